@@ -1,0 +1,1 @@
+"""The profiler for the OpenStack Neutron server."""

@@ -1,0 +1,1 @@
+"""Pure functions from traces to profiles, findings, fits and comparisons."""

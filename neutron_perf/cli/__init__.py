@@ -1,0 +1,1 @@
+"""The neutron-perf command: one file per subcommand."""

@@ -1,0 +1,1 @@
+"""Sends finished traces to their destinations, off the request's thread."""

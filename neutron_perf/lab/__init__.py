@@ -1,0 +1,1 @@
+"""Starts and stops a real Neutron, and what it needs."""

@@ -1,0 +1,110 @@
+"""Names of the tags that spans and processes carry. docs/traces.md explains them."""
+
+from typing import Final
+
+# Process tags.
+FORMAT: Final = "neutron_perf.format"
+FORMAT_VERSION: Final = 1
+PID: Final = "process.pid"
+HOST: Final = "host.name"
+NEUTRON_VERSION: Final = "service.version"
+CONCURRENCY: Final = "neutron_perf.concurrency"  # "threads" or "eventlet"
+
+# On every span. Costs cover the span and its descendants in one thread of control.
+STATEMENTS: Final = "neutron_perf.statements"
+ROWS: Final = "neutron_perf.rows"
+OBJECTS: Final = "neutron_perf.objects"
+CPU_US: Final = "neutron_perf.cpu_us"
+LAYER: Final = "neutron_perf.layer"
+THREAD_ID: Final = "thread.id"  # threading.get_ident() of the native thread
+
+SPAN_KIND: Final = "span.kind"  # server, client, producer or consumer
+ERROR: Final = "error"
+ERROR_TYPE: Final = "error.type"  # the exception's class, never its text
+
+# A span that stands for several calls starts with the first and lasts for their sum.
+CALLS: Final = "neutron_perf.calls"
+# The Neutron frames that issued a statement or made a call: see frames.py.
+STACK: Final = "neutron_perf.stack"
+# Where the function that the span covers is defined.
+CODE_FILE: Final = "code.file.path"
+CODE_LINE: Final = "code.line.number"
+CODE_FUNCTION: Final = "code.function.name"
+# How many resources a request or plugin call returned.
+ITEMS: Final = "neutron_perf.items"
+# How many resources a request or RPC message named: the length of its longest list.
+ITEMS_IN: Final = "neutron_perf.items_in"
+
+# On the first span of each thread of control.
+ENTRY: Final = "neutron_perf.entry"
+PARTIAL: Final = "neutron_perf.partial"  # still running when it was exported
+GC_US: Final = "neutron_perf.gc_us"  # garbage-collection pauses in this thread
+REQUEST_ID: Final = "openstack.request_id"
+GLOBAL_REQUEST_ID: Final = "openstack.global_request_id"
+PROJECT_ID: Final = "openstack.project_id"
+RESOURCE_ID: Final = "openstack.resource_id"
+
+HTTP_METHOD: Final = "http.request.method"
+HTTP_ROUTE: Final = "http.route"
+HTTP_STATUS: Final = "http.response.status_code"
+HTTP_RESPONSE_SIZE: Final = "http.response.body.size"
+QUERY_KEYS: Final = "neutron_perf.query_keys"  # sorted names, comma-separated
+SERVER_ADDRESS: Final = "server.address"
+
+RPC_SYSTEM: Final = "rpc.system"
+RPC_METHOD: Final = "rpc.method"
+RPC_TOPIC: Final = "messaging.destination.name"
+RPC_TIMEOUT_S: Final = "neutron_perf.rpc_timeout_s"  # on calls and their handlers
+QUEUE_WAIT_US: Final = "neutron_perf.queue_wait_us"  # from sending to handling
+
+DB_SYSTEM: Final = "db.system.name"
+DB_STATEMENT: Final = "db.query.text"  # no values; an IN list reads "(...)"
+DB_OPERATION: Final = "db.operation.name"
+DB_TABLE: Final = "db.collection.name"
+DB_PLAN: Final = "neutron_perf.plan"
+LAZY_LOAD: Final = "neutron_perf.lazy_load"
+RELATIONSHIP: Final = "neutron_perf.relationship"  # such as "Port.fixed_ips"
+# Fetching rows and building objects, after the span's end and outside its duration.
+LOAD_US: Final = "neutron_perf.load_us"
+ENTITIES: Final = "neutron_perf.entities"  # objects by class: "Port=20,PortBinding=20"
+# Calls that repeat an earlier read with equal parameters and no write between.
+DUPLICATES: Final = "neutron_perf.duplicates"
+
+# In a large trace, a heavy repeated call keeps its span and exact totals, but its
+# statements become one child span that is marked FOLDED...
+FOLDED: Final = "neutron_perf.folded"
+# ...and each is also credited to the first span with its text and stack. A total by
+# statement skips FOLDED spans and adds these instead.
+FOLDED_CALLS: Final = "neutron_perf.folded_calls"
+FOLDED_US: Final = "neutron_perf.folded_us"
+FOLDED_LOAD_US: Final = "neutron_perf.folded_load_us"
+FOLDED_ROWS: Final = "neutron_perf.folded_rows"
+FOLDED_OBJECTS: Final = "neutron_perf.folded_objects"
+
+# From the ML2 driver.
+PORT_ID: Final = "neutron_perf.port_id"
+PORT_EVENT: Final = "neutron_perf.port_event"
+
+
+class Layer:
+    """Values of LAYER, each with an example of its spans' names."""
+
+    API: Final = "api"  # PUT /v2.0/trunks/{id}/add_subports
+    RPC_HANDLER: Final = "rpc-handler"  # rpc update_subport_bindings
+    RPC_CLIENT: Final = "rpc-client"  # call get_device_details; also cast and fanout
+    RPC_QUEUE: Final = "rpc-queue"  # queue update_subport_bindings
+    PLUGIN: Final = "plugin"  # Ml2Plugin.update_port
+    DRIVER: Final = "driver"  # openvswitch.bind_port
+    CALLBACK: Final = "callback"  # callback DhcpAgentNotifyAPI._native_event_send
+    EXTENDER: Final = "extender"  # extend TrunkPlugin._extend_port_trunk_details
+    POLICY: Final = "policy"  # policy checks
+    TRANSACTION: Final = "transaction"  # transaction write
+    COMMIT: Final = "commit"  # COMMIT; also ROLLBACK
+    RETRY: Final = "retry"  # db retry
+    SQL: Final = "sql"  # SELECT ports
+    HTTP_CLIENT: Final = "http-client"  # HTTP POST compute
+    WAIT: Final = "wait"  # wait db connection; also wait lock
+    TASK: Final = "task"  # task AgentDbMixin.agent_health_check
+    THREAD: Final = "thread"  # thread _ObjectChangeHandler.dispatch_events
+    OSPROFILER: Final = "osprofiler"  # OSProfiler's own trace points
+    BLOCK: Final = "block"  # a block that a test or the simulated agent marks

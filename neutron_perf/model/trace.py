@@ -1,0 +1,86 @@
+"""Traces as plain data."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from neutron_perf.model import tags as tag
+
+TagValue = str | int | float | bool
+Tags = dict[str, TagValue]
+
+
+class Costs(NamedTuple):
+    """What a span and its descendants used."""
+
+    statements: int = 0
+    rows: int = 0
+    objects: int = 0
+    cpu_us: int = 0
+
+
+@dataclass(slots=True)
+class Process:
+    """The process that recorded a span. Its spans share one instance."""
+
+    service: str
+    tags: Tags = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Span:
+    """One timed piece of work. Ids are 16 hex digits; times are Unix microseconds."""
+
+    span_id: str
+    parent_id: str | None
+    name: str
+    start_us: int
+    duration_us: int
+    tags: Tags
+    process: Process
+
+    @property
+    def end_us(self) -> int:
+        return self.start_us + self.duration_us
+
+    @property
+    def layer(self) -> str:
+        return str(self.tags.get(tag.LAYER, ""))
+
+    @property
+    def calls(self) -> int:
+        return self.count(tag.CALLS) or 1
+
+    @property
+    def costs(self) -> Costs:
+        """Totals in this span's own thread of control."""
+        count = self.count
+        return Costs(count(tag.STATEMENTS), count(tag.ROWS), count(tag.OBJECTS), count(tag.CPU_US))
+
+    def count(self, key: str) -> int:
+        """An integer tag, or 0 without one."""
+        value = self.tags.get(key)
+        return value if isinstance(value, int) else 0
+
+
+@dataclass(slots=True)
+class Trace:
+    """A trace, or the part of it that one process recorded. Its id is 32 hex digits.
+
+    A span whose id comes again replaces the earlier one if that was marked partial.
+    """
+
+    trace_id: str
+    spans: list[Span]
+
+    @property
+    def roots(self) -> list[Span]:
+        """The spans whose parent is not here, earliest first."""
+        known = {span.span_id for span in self.spans}
+        orphans = (span for span in self.spans if span.parent_id not in known)
+        return sorted(orphans, key=lambda span: span.start_us)
+
+    @property
+    def costs(self) -> Costs:
+        """Totals over every thread and process."""
+        entries = [span.costs for span in self.spans if span.tags.get(tag.ENTRY)]
+        return Costs(*map(sum, zip(*entries, strict=True)))

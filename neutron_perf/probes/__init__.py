@@ -1,0 +1,1 @@
+"""The only code that wraps Neutron's internals: one file per thing observed."""

@@ -1,0 +1,1 @@
+"""The current request, its spans and costs, and sampling."""

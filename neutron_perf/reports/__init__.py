@@ -1,0 +1,1 @@
+"""Renderings for the terminal and the browser."""

@@ -1,0 +1,1 @@
+"""What Neutron loads: plugin, driver, extensions, options and policy."""

@@ -1,0 +1,1 @@
+"""Runs py-spy and joins its samples to spans."""

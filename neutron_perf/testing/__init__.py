@@ -1,0 +1,1 @@
+"""Budgets, growth assertions and baselines for regression tests."""

@@ -1,0 +1,1 @@
+"""Scenarios that drive a Neutron through its REST API."""
