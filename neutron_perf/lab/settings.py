@@ -1,0 +1,48 @@
+"""What a lab runs, and how."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# Section, then option. A list becomes a comma-separated value.
+Config = Mapping[str, Mapping[str, object]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabSettings:
+    """The defaults give one process on SQLite, tracing the requests that ask for it."""
+
+    port: int = 0  # 0 takes a free one
+    folder: Path | None = None  # keeps configuration and logs; otherwise they are removed
+
+    # Which Neutron. The default is the one installed beside this package.
+    release: str | None = None
+    python: Path | None = None
+    source: Path | None = None  # a folder that holds neutron/
+    patched: bool = False
+    python_path: Sequence[Path] = ()
+
+    # With both URLs, the API runs under uWSGI, and the RPC server and the agent apart.
+    database: str | None = None
+    transport: str | None = None
+    api_workers: int = 2
+    rpc_workers: int = 1
+    rpc_response_timeout: int = 60
+
+    service_plugins: Sequence[str] = ("trunk", "router", "qos", "segments")
+    extension_drivers: Sequence[str] = ("port_security", "qos")
+    mechanism_drivers: Sequence[str] = ("openvswitch",)
+    config: Config = field(default_factory=dict)  # has the last word
+    policy: Mapping[str, str] = field(default_factory=dict)
+
+    plugin: bool = True
+    driver: bool = True  # only with the plugin
+    agent_extension: bool = True  # only with the plugin
+    load_first: bool = False  # the plugin and the driver each lead their list
+    members_may_trace: bool = True
+    sample_rate: float = 0.0
+    trace_folder: Path | None = None
+    exporters: Sequence[str] = ()  # besides the trace folder
+
+    osprofiler_key: str | None = None  # turns OSProfiler on
+    osprofiler_connection: str = "messaging://"
