@@ -1,0 +1,166 @@
+"""Fits growth to measurements, and claims no more than they show.
+
+A term enters the fit only if it is both significant (Student's t) and large enough to matter.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean, median
+from typing import NamedTuple
+
+from neutron_perf.model.growth import Fit, Shape
+from neutron_perf.model.result import COUNTS, METRICS, Curve, Sample
+
+Point = tuple[int, float]
+
+# A time must change by this share to count as growing: a machine's speed drifts that much.
+TIME_CHANGE = 0.3
+# A count must change by this much per item, which a statement per 500 rows does not.
+COUNT_SLOPE = 0.05
+# A count that stays within this share of its median, without a trend, is constant.
+COUNT_JITTER = 0.1
+# The square's least share of the value at the largest size.
+SQUARE_SHARE = 0.2
+# Student's t for 99 % on one side, by degrees of freedom.
+_CRITICAL_T = {1: 31.8, 2: 6.96, 3: 4.54, 4: 3.75, 5: 3.36, 7: 3.0, 10: 2.76, 20: 2.53}
+
+
+class _Polynomial(NamedTuple):
+    coefficients: tuple[float, float, float]
+    margin: float  # of the highest coefficient; infinite if no point is left to check it
+
+
+def fit_growth(points: Iterable[tuple[int, float]], *, exact: bool = False) -> Fit:
+    """Fits (size, value) pairs, in which a size may repeat. Counts are `exact`; times are not."""
+    measured = sorted(points)
+    if not measured:
+        return Fit("unknown", (0.0, 0.0, 0.0), 0, 0)
+    steady = _without_spikes(measured)
+    by_size = itertools.groupby(steady, key=lambda point: point[0])
+    medians = {size: median(value for _, value in group) for size, group in by_size}
+    sizes, values = list(medians), list(medians.values())
+    level = float(median(values))
+
+    def fit(shape: Shape, coefficients: tuple[float, float, float] = (level, 0.0, 0.0)) -> Fit:
+        return Fit(shape, coefficients, len(sizes), sizes[-1])
+
+    if len(sizes) == 1:
+        return fit("unknown")
+
+    if len(sizes) >= 4:
+        curve = _least_squares(steady, degree=2)
+        square = curve.coefficients[2]
+        least = SQUARE_SHARE * values[-1] / sizes[-1] ** 2
+        if square > max(curve.margin, least) and _rises(values, exact):
+            return fit("quadratic", curve.coefficients)
+
+    line = _least_squares(steady, degree=1)
+    slope = line.coefficients[1]
+    least = COUNT_SLOPE if exact else TIME_CHANGE * min(values) / (sizes[-1] - sizes[0])
+    if abs(slope) > least:
+        significant = abs(slope) > line.margin
+        if significant and slope < 0:
+            return fit("falling", line.coefficients)
+        if significant and len(sizes) >= 3 and _is_straight(medians, line):
+            return fit("linear", line.coefficients)
+        # Counts carry no noise, so rising at every size is proof enough.
+        if significant or (exact and all(a < b for a, b in itertools.pairwise(values))):
+            return fit("growing", line.coefficients)
+    if exact:
+        flat = abs(slope) <= least or max(values) - min(values) <= COUNT_JITTER * level
+    else:
+        flat = abs(slope) + line.margin <= least
+    return fit("constant" if flat else "unknown")
+
+
+def fit_curves(samples: Iterable[Sample]) -> list[Curve]:
+    """One fit for each operation and metric, from the samples that succeeded."""
+    points: dict[tuple[str, str], list[Point]] = defaultdict(list)
+    for sample in samples:
+        for metric in METRICS:
+            value = getattr(sample, metric)
+            if sample.outcome == "ok" and value is not None:
+                points[sample.operation, metric].append((sample.size, value))
+    return [
+        Curve(operation, metric, fit_growth(measured, exact=metric in COUNTS))
+        for (operation, metric), measured in points.items()
+    ]
+
+
+def summed(step: Fit) -> Fit:
+    """The growth of a total over sizes 1 to N, from the growth of one step.
+
+    Running totals hide their noise, so fitting them directly would claim too much.
+    """
+    a, b, _ = step.coefficients
+    shapes: dict[Shape, Shape] = {"constant": "linear", "linear": "quadratic"}
+    if step.shape in shapes:
+        return Fit(shapes[step.shape], (0.0, a + b / 2, b / 2), step.sizes, step.largest)
+    mean_step = fmean(step.at(size) for size in range(1, step.largest + 2))
+    shape: Shape = "growing" if step.sizes > 1 and mean_step > 0 else "unknown"
+    return Fit(shape, (0.0, mean_step, 0.0), step.sizes, step.largest)
+
+
+def _without_spikes(points: Sequence[Point]) -> list[Point]:
+    """Drops lone slow points, such as a request that met a full garbage collection."""
+    repeats: dict[int, list[float]] = defaultdict(list)
+    for size, value in points:
+        repeats[size].append(value)
+    usual = {size: median(values) for size, values in repeats.items() if len(values) >= 3}
+    kept = []
+    for index, (size, value) in enumerate(points):
+        nearby = [other for _, other in points[max(index - 2, 0) : index + 3]]
+        # The last points have no larger sizes to be judged by.
+        expected = usual.get(size, median(nearby) if index + 2 < len(points) else value)
+        if value <= 1.5 * expected or value <= expected:
+            kept.append((size, value))
+    return kept
+
+
+def _rises(values: Sequence[float], exact: bool) -> bool:
+    return values[-1] > values[0] * (1 if exact else 1 + TIME_CHANGE)
+
+
+def _is_straight(medians: dict[int, float], line: _Polynomial) -> bool:
+    """False if a few sizes bend away from the line. Among many, that is only scatter."""
+    a, b, _ = line.coefficients
+    misses = [abs(value - a - b * size) for size, value in medians.items()]
+    return median(misses) <= 0.08 * b * (max(medians) - min(medians)) or len(medians) >= 10
+
+
+def _least_squares(points: Sequence[Point], degree: int) -> _Polynomial:
+    """Fits in polynomials that are orthogonal over the sizes, which needs no matrix."""
+    count = len(points)
+    residuals = [value for _, value in points]
+    total = [0.0, 0.0, 0.0]
+    basis: list[tuple[list[float], list[float], float]] = []
+    for power in range(degree + 1):
+        column = [float(size) ** power for size, _ in points]
+        terms = [float(power == index) for index in range(3)]
+        for earlier_column, earlier_terms, earlier_norm in basis:
+            overlap = _dot(column, earlier_column) / earlier_norm
+            column = _plus(column, -overlap, earlier_column)
+            terms = _plus(terms, -overlap, earlier_terms)
+        norm = _dot(column, column)
+        basis.append((column, terms, norm))
+        weight = _dot(residuals, column) / norm
+        residuals = _plus(residuals, -weight, column)
+        total = _plus(total, weight, terms)
+
+    freedom = count - degree - 1
+    margin = math.inf
+    if freedom > 0:
+        critical = min(t for needed, t in _CRITICAL_T.items() if freedom >= needed)
+        margin = critical * math.sqrt(_dot(residuals, residuals) / freedom / norm)
+    # Rounding keeps 1e-15 from being shown as a term.
+    return _Polynomial((round(total[0], 9), round(total[1], 10), round(total[2], 13)), margin)
+
+
+def _dot(left: Sequence[float], right: Sequence[float]) -> float:
+    return math.fsum(a * b for a, b in zip(left, right, strict=True))
+
+
+def _plus(left: Sequence[float], factor: float, right: Sequence[float]) -> list[float]:
+    return [a + factor * b for a, b in zip(left, right, strict=True)]

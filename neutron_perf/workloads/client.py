@@ -1,0 +1,174 @@
+"""A light client for Neutron's REST API, safe to share between threads."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import json
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+import urllib3
+
+from neutron_perf.model import headers as header
+from neutron_perf.model.errors import UserError
+
+Resource = dict[str, Any]
+
+MAX_IDLE_CONNECTIONS = 128
+_TIMING_ENTRY = re.compile(r'(\w+);(?:dur|desc)="?(\d+(?:\.\d+)?)')
+
+
+class ApiError(UserError):
+    """Neutron refused a request."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ServerGone(UserError):
+    """A request got no answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """An answer. A traced one has a trace id, and Server-Timing's figures by name."""
+
+    status: int
+    data: bytes
+    seconds: float
+    trace_id: str | None
+    timing: dict[str, float]
+
+    @property
+    def body(self) -> Any:
+        """Parsed on demand, so that a load test need not pay for it."""
+        return json.loads(self.data) if self.data else None
+
+
+class Client:
+    """Paths are relative to /v2.0. Nothing is retried, as that would hide failures."""
+
+    def __init__(
+        self,
+        endpoint: str,
+        headers: Mapping[str, str] | None = None,
+        *,
+        token: Callable[[], str] | None = None,
+        timeout: float = 600,
+        ca_file: str | None = None,
+    ) -> None:
+        base = endpoint.rstrip("/").removesuffix("/v2.0")
+        self._prefix = f"{urllib3.util.parse_url(base).path or ''}/v2.0/"
+        self._headers = dict(headers or {})
+        self._token = token
+        pools = urllib3.PoolManager(
+            maxsize=MAX_IDLE_CONNECTIONS, retries=False, timeout=timeout, ca_certs=ca_file
+        )
+        self._pool = pools.connection_from_url(base)
+
+    def acting_as(self, headers: Mapping[str, str]) -> Client:
+        """Another identity on the same connections."""
+        other = copy.copy(self)
+        other._headers, other._token = dict(headers), None
+        return other
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, object] | None = None,
+        trace: bool = False,
+        check: bool = True,
+    ) -> Response:
+        headers = {"Accept": "application/json", **self._headers}
+        if self._token:
+            headers["X-Auth-Token"] = self._token()
+        if trace:
+            headers[header.TRACE_REQUEST] = header.TRACE_REQUEST_VALUE
+        data = None
+        if body is not None:
+            data = json.dumps(body).encode()
+            headers["Content-Type"] = "application/json"
+        url = self._prefix + path + (f"?{urlencode(query, doseq=True)}" if query else "")
+
+        started = time.perf_counter()
+        try:
+            answer = self._pool.urlopen(method, url, body=data, headers=headers, redirect=False)
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error.args[-1]
+            raise ServerGone(f"Neutron did not answer {method} {path}: {cause}") from error
+        seconds = time.perf_counter() - started
+
+        if check and answer.status >= 300:
+            raise ApiError(
+                f"Neutron answered {answer.status} to {method} {path}: {_reason(answer.data)}",
+                answer.status,
+            )
+        timing = _TIMING_ENTRY.findall(answer.headers.get(header.SERVER_TIMING, ""))
+        return Response(
+            answer.status,
+            answer.data,
+            seconds,
+            answer.headers.get(header.TRACE_ID),
+            {name: float(value) for name, value in timing},
+        )
+
+    def create(self, collection: str, /, **fields: object) -> Resource:
+        member = member_key(collection)
+        created: Resource = self.request("POST", collection, {member: fields}).body[member]
+        return created
+
+    def create_many(self, collection: str, items: Sequence[Resource]) -> builtins.list[Resource]:
+        if not items:
+            return []
+        key = collection_key(collection)
+        created: list[Resource] = self.request("POST", collection, {key: items}).body[key]
+        return created
+
+    def show(self, collection: str, id: str, /) -> Resource:
+        shown: Resource = self.request("GET", f"{collection}/{id}").body[member_key(collection)]
+        return shown
+
+    def list(self, collection: str, /, **filters: object) -> builtins.list[Resource]:
+        body = self.request("GET", collection, query=filters).body
+        listed: list[Resource] = body[collection_key(collection)]
+        return listed
+
+    def update(self, collection: str, id: str, /, **fields: object) -> Resource:
+        member = member_key(collection)
+        updated: Resource = self.request("PUT", f"{collection}/{id}", {member: fields}).body[member]
+        return updated
+
+    def delete(self, collection: str, id: str, /) -> None:
+        self.request("DELETE", f"{collection}/{id}")
+
+
+def collection_key(collection: str) -> str:
+    """The key of a list in a body: security_groups for security-groups."""
+    return collection.rpartition("/")[2].replace("-", "_")
+
+
+def member_key(collection: str) -> str:
+    """The key of one resource in a body: policy for qos/policies."""
+    key = collection_key(collection)
+    return key[:-3] + "y" if key.endswith("ies") else key.removesuffix("s")
+
+
+def _reason(data: bytes) -> str:
+    """Neutron's message, or the start of a proxy's page, as one printable line."""
+    try:
+        text = str(json.loads(data)["NeutronError"]["message"])
+    except (ValueError, KeyError, TypeError):
+        text = data.decode(errors="replace")
+    return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())

@@ -1,0 +1,107 @@
+import random
+
+import pytest
+
+from neutron_perf.analysis.growth import fit_curves, fit_growth, summed
+from neutron_perf.model.result import Sample
+
+SIZES = (1, 4, 16, 64)
+
+
+def counted(cost, sizes=SIZES):
+    return fit_growth([(n, cost(n)) for n in sizes], exact=True)
+
+
+def timed(cost, seed, sizes=SIZES, repeats=3, noise=0.05):
+    jitter = random.Random(seed)
+    return fit_growth(
+        (n, cost(n) * jitter.lognormvariate(0, noise)) for n in sizes for _ in range(repeats)
+    )
+
+
+@pytest.mark.parametrize(
+    ("cost", "shape", "formula"),
+    [
+        (lambda n: 98, "constant", "98"),
+        (lambda n: 0, "constant", "0"),
+        (lambda n: 9 * n + 36, "linear", "36 + 9 N"),
+        (lambda n: 157 * n, "linear", "157 N"),
+        (lambda n: 1000 + n, "linear", "1,000 + 1 N"),
+        (lambda n: 5 + n * n / 2, "quadratic", "5 + 0.5 N²"),
+        (lambda n: 500 - 2 * n, "falling", "500 - 2 N"),
+    ],
+)
+def test_counts_give_their_formula(cost, shape, formula):
+    fit = counted(cost)
+    assert (fit.shape, fit.formula()) == (shape, formula)
+
+
+def test_one_size_says_nothing():
+    assert counted(lambda n: n, [8, 8, 8]).shape == "unknown"
+    assert fit_growth([]).shape == "unknown"
+
+
+@pytest.mark.parametrize("sizes", [(1, 64), (1, 32, 64)])
+def test_too_few_sizes_show_growth_but_not_its_shape(sizes):
+    assert counted(lambda n: n * n, sizes).shape == "growing"
+
+
+def test_two_single_timings_say_nothing():
+    assert fit_growth([(1, 0.1), (8, 0.2)]).shape == "unknown"
+    assert fit_growth([(1, 0.1), (8, 0.1)]).shape == "unknown"
+
+
+def test_a_statement_per_500_rows_is_constant():
+    assert counted(lambda n: 22 + n // 500, (1, 64, 512, 1024)).shape == "constant"
+
+
+def test_objects_that_shift_with_garbage_collection_are_constant():
+    assert fit_growth([(1, 50), (2, 46), (4, 50), (8, 47)], exact=True).shape == "constant"
+
+
+def test_a_pause_does_not_bend_the_line():
+    points = [(n, 0.1 + 0.002 * n) for n in range(1, 65)] + [(64, 0.228), (64, 0.9)]
+    points[40] = (41, 1.5)
+    assert fit_growth(points).formula(1000) == "100 + 2 N"
+
+
+@pytest.mark.parametrize(
+    ("cost", "shape"),
+    [
+        (lambda n: 0.1, "constant"),
+        (lambda n: 0.02 + 0.001 * n, "linear"),
+        (lambda n: 0.02 + 0.0001 * n * n, "quadratic"),
+    ],
+)
+def test_times_find_their_shape(cost, shape):
+    assert sum(timed(cost, seed).shape == shape for seed in range(100)) >= 95
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_noise_is_seldom_called_growth(repeats):
+    fits = [timed(lambda n: 0.1, seed, repeats=repeats, noise=0.4) for seed in range(200)]
+    assert sum(fit.grows for fit in fits) <= 10
+    assert sum(fit.shape == "unknown" for fit in fits) >= 160
+
+
+def test_linear_steps_sum_to_a_quadratic_total():
+    total = summed(counted(lambda n: 9 * n + 36))
+    assert total.shape == "quadratic"
+    assert total.at(100) == pytest.approx(sum(9 * n + 36 for n in range(1, 101)))
+    assert summed(counted(lambda n: 98)).formula() == "98 N"
+
+
+@pytest.mark.parametrize("cost", [lambda n: 3 + 2 * n, lambda n: 3 + n + n * n])
+def test_size_at_inverts_the_fit(cost):
+    assert counted(cost).size_at(cost(300)) == pytest.approx(300)
+
+
+def test_a_constant_reaches_no_limit():
+    assert counted(lambda n: 5).size_at(60) is None
+
+
+def test_curves_leave_out_failures_and_unmeasured_metrics():
+    samples = [Sample(operation="boot", size=n, seconds=n, statements=2 * n) for n in SIZES]
+    samples.append(Sample(operation="boot", size=512, seconds=60, outcome="timeout"))
+    formulas = {curve.metric: curve.fit.formula() for curve in fit_curves(samples)}
+    assert formulas == {"seconds": "1 N", "statements": "2 N"}
