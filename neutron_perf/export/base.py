@@ -1,0 +1,46 @@
+"""What the pipeline asks of a destination."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from neutron_perf.model.trace import Trace
+
+
+class ExportError(Exception):
+    """A delivery failed. The message is safe to log: no credentials, no remote text."""
+
+    def __init__(self, reason: str, *, retry: bool = False, wait: float = 0.0) -> None:
+        super().__init__(reason)
+        self.retry = retry
+        self.wait = wait
+
+
+class Delivery(NamedTuple):
+    """One attempt's worth of work."""
+
+    # Raises ExportError, or returns how many spans the receiver turned down.
+    send: Callable[[], int]
+    # How many traces are complete once it is sent.
+    traces: int
+    # Seconds that the receiver needs before the next one.
+    rest: float = 0.0
+
+
+class Destination(ABC):
+    """A place for traces. One thread in each process uses it."""
+
+    name: str  # safe to log
+    signed_only = False
+
+    @abstractmethod
+    def deliveries(self, traces: Sequence[Trace]) -> Iterator[Delivery]:
+        """Encodes lazily: nothing more is asked for once a delivery has failed."""
+
+    def disconnect(self) -> None:  # noqa: B027
+        """Forgets any connection, such as one inherited through a fork."""
+
+
+def describe(error: BaseException) -> str:
+    """The cause, without an exception's free text, which may quote a secret."""
+    return (error.strerror if isinstance(error, OSError) else None) or type(error).__name__

@@ -1,0 +1,71 @@
+"""file://DIR: one file per trace and process, in the form that Jaeger's UI uploads."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from neutron_perf.export import ledger
+from neutron_perf.export.base import Delivery, Destination
+from neutron_perf.export.ledger import TraceFile
+from neutron_perf.model import jaeger_json
+from neutron_perf.model.trace import Trace
+
+BUFFER_BYTES = 2**20
+ABANDONED_AFTER_SECONDS = 3600
+
+
+class FolderDestination(Destination):
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self.name = f"file://{path}"
+        self.path = path
+        self._max_bytes = max_bytes
+        self._workspace = path / ".neutron-perf"
+        self._prepared = False
+
+    def deliveries(self, traces: Sequence[Trace]) -> Iterator[Delivery]:
+        yield Delivery(partial(self._store, traces), len(traces))
+
+    def _store(self, traces: Sequence[Trace]) -> int:
+        drafts: list[Path] = []
+        try:
+            files = [self._write_draft(trace, drafts) for trace in traces]
+            # The newest are kept, and the newest of all even if it exceeds the cap alone.
+            while len(files) > 1 and sum(file.disk_size for file in files) > self._max_bytes:
+                del files[0]
+                drafts.pop(0).unlink()
+            ledger.admit(self._workspace / "ledger", self.path, files, self._max_bytes)
+            for file, draft in zip(files, drafts, strict=True):
+                draft.rename(self.path / file.name)
+        except Exception:
+            for draft in drafts:
+                with contextlib.suppress(OSError):
+                    draft.unlink()
+            raise
+        return 0
+
+    def _write_draft(self, trace: Trace, drafts: list[Path]) -> TraceFile:
+        stamp = time.time_ns()
+        draft = self._workspace / f"{stamp}-{os.getpid()}.draft"
+        drafts.append(draft)
+        with open(draft, "xb", buffering=BUFFER_BYTES, opener=self._create) as stream:
+            size = sum(map(stream.write, jaeger_json.encode(trace)))
+        return TraceFile(stamp, bytes.fromhex(trace.trace_id), size)
+
+    def _create(self, path: str, flags: int) -> int:
+        if self._prepared:
+            with contextlib.suppress(FileNotFoundError):  # someone removed the folder
+                return os.open(path, flags, 0o600)
+        self._prepare()
+        return os.open(path, flags, 0o600)
+
+    def _prepare(self) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._workspace.mkdir(mode=0o700, exist_ok=True)
+        for draft in self._workspace.glob("*.draft"):
+            with contextlib.suppress(FileNotFoundError):
+                if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    draft.unlink()
+        self._prepared = True

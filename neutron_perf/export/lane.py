@@ -1,0 +1,200 @@
+"""One destination's bounded queue, and the thread that empties it."""
+
+import contextlib
+import random
+import time
+from _queue import Empty, SimpleQueue  # eventlet leaves these alone
+from collections.abc import Callable
+from typing import NamedTuple
+
+from neutron_perf.export import drop_log, native
+from neutron_perf.export.base import Delivery, Destination, ExportError, describe
+from neutron_perf.model.trace import Trace
+
+BATCH_SPANS = 1000
+LINGER_SECONDS = 0.1
+FIRST_BACKOFF_SECONDS = 0.5
+MAX_BACKOFF_SECONDS = 8.0
+GIVE_UP_SECONDS = 300.0
+
+
+class Counters(NamedTuple):
+    """One destination's totals in this process. The first three count traces."""
+
+    exported: int
+    dropped: int
+    queued: int
+    retries: int
+    rejected_spans: int
+
+
+class Job:
+    """A trace that is built once, by the first lane to need it."""
+
+    __slots__ = ("_build", "_lock", "_trace", "spans")
+
+    def __init__(self, build: Callable[[], Trace], spans: int) -> None:
+        self.spans = spans
+        self._build: Callable[[], Trace] | None = build
+        self._trace: Trace | None = None
+        self._lock = native.lock()
+
+    def trace(self) -> Trace:
+        with self._lock:
+            build, self._build = self._build, None
+            if build:
+                self._trace = build()
+        if self._trace is None:
+            raise ExportError("a trace could not be built")
+        return self._trace
+
+
+class Lane:
+    def __init__(self, destination: Destination, max_spans: int) -> None:
+        self.destination = destination
+        self.accepted = 0
+        self.settled = 0
+        self._max_spans = max_spans
+        self._held_spans = 0
+        self._exported = self._refused = self._retries = self._rejected_spans = 0
+        self._backoff = 0.0
+        self._started = self._closing = False
+        self._lock = native.lock()
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._alarm: SimpleQueue[None] = SimpleQueue()
+        self._log = drop_log.DropLog(destination.name)
+        self._random = random.Random()
+
+    def offer(self, job: Job) -> None:
+        with self._lock:
+            full = self._held_spans and self._held_spans + job.spans > self._max_spans
+            if full or self._closing or not self._start():
+                self._refused += 1
+                if full:
+                    self._log.overflow()
+            else:
+                self._held_spans += job.spans
+                self.accepted += 1
+                self._jobs.put(job)
+        self.write_log()
+
+    def close(self) -> None:
+        """What is queued gets one more attempt, with no back-off."""
+        with self._lock:
+            self._closing = True
+            self._jobs.put(None)
+        self._alarm.put(None)
+
+    def counters(self) -> Counters:
+        with self._lock:
+            dropped = self._refused + self.settled - self._exported
+            queued = self.accepted - self.settled
+            return Counters(self._exported, dropped, queued, self._retries, self._rejected_spans)
+
+    def write_log(self) -> None:
+        self._log.write(self._refused + self.settled - self._exported)
+
+    def write_last_log(self) -> None:
+        counters = self.counters()
+        if counters.queued:
+            self._log.failure("stopped before the queue was empty")
+        self._log.write(counters.dropped + counters.queued, last=True)
+
+    def _start(self) -> bool:
+        if not self._started:
+            try:
+                native.start_thread(self._work)
+                self._started = True
+            except RuntimeError:
+                self._log.failure("no thread could be started")
+        return self._started
+
+    def _work(self) -> None:
+        self.destination.disconnect()
+        while not (self._closing and self._jobs.empty()):
+            wait = self._export(self._next_batch())
+            self._write_log_from_worker()
+            if wait and self._closing:
+                while not self._jobs.empty():
+                    self._settle(self._next_batch(), exported=0)
+            # Meanwhile the queue fills and refuses traces, which costs no encoding.
+            self._back_off(wait)
+        self.destination.disconnect()
+
+    def _next_batch(self) -> list[Job]:
+        batch: list[Job] = []
+        spans = 0
+        with contextlib.suppress(Empty):
+            idle = self._jobs.empty()
+            job = self._jobs.get(timeout=drop_log.INTERVAL_SECONDS)
+            if idle and self._held_spans < min(BATCH_SPANS, self._max_spans // 4):
+                self._back_off(LINGER_SECONDS)
+            while job:
+                batch.append(job)
+                spans += job.spans
+                job = self._jobs.get_nowait() if spans < BATCH_SPANS else None
+        return batch
+
+    def _export(self, batch: list[Job]) -> float:
+        """Returns how long to wait before the next batch: 0 unless this one failed."""
+        traces = []
+        for job in batch:
+            try:
+                traces.append(job.trace())
+            except Exception as error:
+                self._log.problem(f"a trace could not be built ({describe(error)})")
+        exported, wait = 0, 0.0
+        try:
+            for delivery in self.destination.deliveries(traces) if traces else ():
+                self._send(delivery)
+                exported += delivery.traces
+        except ExportError as error:
+            wait = self._note_failure(error)
+        except Exception as error:
+            wait = self._note_failure(ExportError(describe(error)))
+        self._settle(batch, exported)
+        return wait
+
+    def _send(self, delivery: Delivery) -> None:
+        deadline = time.monotonic() + GIVE_UP_SECONDS
+        while True:
+            try:
+                rejected = delivery.send()
+                break
+            except ExportError as error:
+                if not error.retry or self._closing or time.monotonic() + error.wait > deadline:
+                    raise
+                wait = self._note_failure(error)
+            self._write_log_from_worker()
+            self._back_off(wait)
+            self._retries += 1
+        self._backoff = 0.0
+        self._log.success()
+        if rejected:
+            self._rejected_spans += rejected
+            self._log.problem(f"the collector has rejected {self._rejected_spans} spans")
+        if delivery.rest:
+            time.sleep(delivery.rest)
+
+    def _note_failure(self, error: ExportError) -> float:
+        self._log.failure(str(error))
+        self._backoff = min(self._backoff * 2 or FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS)
+        return min(error.wait, GIVE_UP_SECONDS) + self._backoff * self._random.uniform(0.5, 1.0)
+
+    def _settle(self, batch: list[Job], exported: int) -> None:
+        spans = sum(job.spans for job in batch)
+        with self._lock:
+            self._held_spans -= spans
+            self._exported += exported
+            self.settled += len(batch)
+
+    def _back_off(self, seconds: float) -> None:
+        if seconds and not self._closing:
+            with contextlib.suppress(Empty):
+                self._alarm.get(timeout=seconds)
+
+    def _write_log_from_worker(self) -> None:
+        # Under eventlet, logging's locks are green, and a real thread that waits for
+        # one never wakes. The next caller of the pipeline writes the line instead.
+        if not native.is_green():
+            self.write_log()
