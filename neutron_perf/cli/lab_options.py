@@ -1,0 +1,126 @@
+"""The flags that serve, run and audit share, and the lab settings that they give."""
+
+import argparse
+import contextlib
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from neutron_perf.lab import Jaeger, LabSettings
+from neutron_perf.model.errors import UserError
+
+DEFAULTS = LabSettings()
+MAX_WORKERS = 128
+MAX_RPC_TIMEOUT = 86_400
+ASSIGNMENT = re.compile(r"([\w:-]+)\.(\w+)\s*=(.*)")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("which Neutron").add_argument
+    add("--release", metavar="N", help="Neutron 26, 27, 28 or 29; installed once, in a cache")
+    add("--python", type=Path, metavar="PATH", help="the Python of an environment with Neutron")
+    add("--source", type=Path, metavar="DIR", help="a Neutron checkout, run where it is")
+    add("--patched", action="store_true", help="apply our speed-ups to a private copy")
+
+    add = parser.add_argument_group("how it runs").add_argument
+    add("--database", metavar="URL", help="a MariaDB server, on which the lab makes a database")
+    add("--transport", metavar="URL", help="a RabbitMQ virtual host that no Neutron uses")
+    for name, kind in (("api", "uWSGI"), ("rpc", "RPC")):
+        add(
+            f"--{name}-workers",
+            type=whole_number(1, MAX_WORKERS),
+            metavar="N",
+            help=f"{kind} workers, with --database "
+            f"(default: {getattr(DEFAULTS, f'{name}_workers')})",
+        )
+    add(
+        "--rpc-timeout",
+        type=whole_number(1, MAX_RPC_TIMEOUT),
+        default=DEFAULTS.rpc_response_timeout,
+        metavar="SECONDS",
+        help="Neutron's rpc_response_timeout (default: %(default)s)",
+    )
+    for name in ("service_plugins", "extension_drivers"):
+        add(
+            f"--{name.replace('_', '-')}",
+            type=_names,
+            metavar="A,B",
+            help=f"in the place of {','.join(getattr(DEFAULTS, name))}",
+        )
+    add(
+        "--set",
+        type=_assignment,
+        action="append",
+        default=[],
+        dest="assignments",
+        metavar="SECTION.OPTION=VALUE",
+        help="any Neutron option; may be repeated",
+    )
+    add("--lab-folder", type=Path, metavar="DIR", help="keep configuration and logs here")
+
+    add = parser.add_argument_group("where else traces go").add_argument
+    add("--jaeger", action="store_true", help="start jaeger-all-in-one, found on PATH")
+    add(
+        "--export",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="a collector, as otlp+http://HOST:4318 or jaeger+http://HOST:14268; may be repeated",
+    )
+
+
+def jaeger(args: argparse.Namespace) -> contextlib.AbstractContextManager[Jaeger | None]:
+    return Jaeger() if args.jaeger else contextlib.nullcontext()
+
+
+def settings(args: argparse.Namespace, jaeger: Jaeger | None = None, **fields: Any) -> LabSettings:
+    """The fields are the command's own defaults, which the user's flags override."""
+    config = defaultdict(
+        dict, {name: dict(options) for name, options in fields.get("config", {}).items()}
+    )
+    for section, option, value in args.assignments:
+        config[section][option] = value
+    if (args.api_workers or args.rpc_workers) and not args.database:
+        raise UserError("several workers need --database and --transport")
+    flags = {
+        "release": args.release,
+        "python": args.python,
+        "source": args.source,
+        "patched": args.patched or None,
+        "database": args.database,
+        "transport": args.transport,
+        "api_workers": args.api_workers,
+        "rpc_workers": args.rpc_workers,
+        "rpc_response_timeout": args.rpc_timeout,
+        "service_plugins": args.service_plugins,
+        "extension_drivers": args.extension_drivers,
+        "folder": args.lab_folder,
+        "config": dict(config),
+        "exporters": [*args.export, *([jaeger.exporter] if jaeger else [])],
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    return dataclasses.replace(DEFAULTS, **fields | given)
+
+
+def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        with contextlib.suppress(ValueError):
+            if lowest <= int(text) <= highest:
+                return int(text)
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from {lowest} to {highest}")
+
+    return parse
+
+
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _assignment(text: str) -> tuple[str, ...]:
+    match = ASSIGNMENT.fullmatch(text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} must look like DEFAULT.debug=true")
+    return match.groups()

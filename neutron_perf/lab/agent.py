@@ -1,0 +1,77 @@
+"""The owner's handle on the simulated Open vSwitch agent."""
+
+import json
+import socket
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from neutron_perf.lab.config import AGENT_HOST
+from neutron_perf.model.errors import UserError
+
+
+class AgentError(UserError):
+    """The agent could not do what was asked of it."""
+
+
+class CallResult(NamedTuple):
+    trace_id: str | None  # None without the plugin
+    seconds: float
+    result: Any
+
+
+class Agent:
+    """It plugs each compute port that is bound to its host, as if Nova had booted on it."""
+
+    host = AGENT_HOST
+
+    def __init__(self, control_socket: Path) -> None:
+        self._control_socket = control_socket
+
+    def is_ready(self) -> bool:
+        return self._control_socket.exists()
+
+    def wait_until_idle(self, timeout: float = 600) -> None:
+        if not self._ask("wait_until_idle", timeout=timeout):
+            raise TimeoutError(f"the simulated agent was still busy after {timeout:g} s")
+
+    def failures(self) -> list[dict[str, str]]:
+        """Its failed calls since the last reset, each with a call, an error and a resource."""
+        return list(self._ask("failures"))
+
+    def record(self) -> None:
+        """Start a new list of the notifications that it receives."""
+        self._ask("record")
+
+    def notifications(self) -> list[dict[str, Any]]:
+        return list(self._ask("notifications"))
+
+    def pause(self) -> None:
+        """Have it ignore ports and subports, so that only the server works."""
+        self._ask("set_paused", paused=True)
+
+    def resume(self) -> None:
+        self._ask("set_paused", paused=False)
+
+    def call(self, method: str, **arguments: object) -> CallResult:
+        """Make one of the agents' RPC calls, in a trace of its own."""
+        return CallResult(*self._ask("call", method=method, arguments=arguments))
+
+    def register(self, agent_type: str) -> None:
+        """Report an "L3 agent" or a "DHCP agent" on this host, so that its calls get answers."""
+        self._ask("register", agent_type=agent_type)
+
+    def forget(self) -> None:
+        self._ask("forget")
+
+    def _ask(self, command: str, **arguments: object) -> Any:
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.connect(str(self._control_socket))
+                connection.sendall(f"{json.dumps([command, arguments])}\n".encode())
+                with connection.makefile("rb") as stream:
+                    error, answer = json.load(stream)
+        except (OSError, json.JSONDecodeError):
+            raise AgentError("the simulated agent has ended") from None
+        if error:
+            raise AgentError(f"{arguments.get('method', command)} failed: {error}")
+        return answer

@@ -1,0 +1,122 @@
+"""Writes the configuration files that the lab's Neutron and its clients read."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from neutron_perf.lab.settings import Config, LabSettings
+from neutron_perf.model.errors import UserError
+
+ALIAS = "neutron_perf"
+AGENT_HOST = "lab-compute"
+PHYSICAL_NETWORK = "public"
+
+QUOTAS = (
+    "floatingip",
+    "network",
+    "port",
+    "rbac_policy",
+    "router",
+    "router_route",
+    "security_group",
+    "security_group_rule",
+    "subnet",
+)
+
+
+def neutron_options(
+    settings: LabSettings, folder: Path, trace_folder: Path, database_url: str
+) -> Config:
+    def with_ours(names: Sequence[str], wanted: bool) -> list[str]:
+        ours = [ALIAS] if settings.plugin and wanted else []
+        return [*ours, *names] if settings.load_first else [*names, *ours]
+
+    options: dict[str, dict[str, object]] = {
+        "DEFAULT": {
+            "host": "lab-controller",
+            "core_plugin": "ml2",
+            "service_plugins": with_ours(settings.service_plugins, True),
+            "api_paste_config": Path(__file__).with_name("api-paste.ini"),
+            "state_path": folder,
+            "transport_url": settings.transport or "fake:/",
+            "rpc_response_timeout": settings.rpc_response_timeout,
+            "api_workers": settings.api_workers,
+            "rpc_workers": settings.rpc_workers,
+            "rpc_state_report_workers": 0,
+            "graceful_shutdown_timeout": 10,
+            # The simulated agent reports once, so that no heartbeat disturbs a measurement.
+            "agent_down_time": 2_000_000,
+            "dhcp_agent_notification": False,
+            "notify_nova_on_port_status_changes": False,
+            "notify_nova_on_port_data_changes": False,
+            "use_stderr": True,
+        },
+        "database": {"connection": database_url, "sqlite_synchronous": False},
+        "oslo_concurrency": {"lock_path": folder / "locks"},
+        "oslo_messaging_notifications": {"driver": "noop"},
+        "oslo_messaging_rabbit": {"amqp_auto_delete": True},
+        "oslo_policy": {"policy_file": folder / "policy.yaml", "policy_dirs": folder / "policy.d"},
+        "quotas": {"default_quota": -1} | {f"quota_{name}": -1 for name in QUOTAS},
+        "ml2": {
+            "type_drivers": ["vxlan", "vlan", "flat"],
+            "tenant_network_types": "vxlan",
+            "mechanism_drivers": with_ours(settings.mechanism_drivers, settings.driver),
+            "extension_drivers": settings.extension_drivers,
+        },
+        "ml2_type_vxlan": {"vni_ranges": "1:10000"},
+        "ml2_type_vlan": {"network_vlan_ranges": f"{PHYSICAL_NETWORK}:100:1099"},
+        "agent": {"extensions": with_ours([], settings.agent_extension)},
+    }
+    if settings.plugin:
+        options[ALIAS] = {
+            "sample_rate": settings.sample_rate,
+            "exporters": [trace_folder.as_uri(), *settings.exporters],
+            "explain_slower_than_ms": 50,
+        }
+    if settings.osprofiler_key:
+        options["profiler"] = {
+            "enabled": True,
+            "hmac_keys": settings.osprofiler_key,
+            "connection_string": settings.osprofiler_connection,
+        }
+    return options
+
+
+def write_config(path: Path, *layers: Config) -> None:
+    """Later layers win. A running server never sees half a file."""
+    merged: dict[str, dict[str, object]] = defaultdict(dict)
+    for layer in layers:
+        for section, options in layer.items():
+            merged["DEFAULT" if section.upper() == "DEFAULT" else section.lower()].update(options)
+    lines = []
+    for section, options in merged.items():
+        lines.append(f"[{section}]")
+        lines += [_option_line(name, value) for name, value in options.items()]
+        lines.append("")
+    draft = path.with_suffix(".draft")
+    draft.touch(0o600)
+    draft.write_text("\n".join(lines), encoding="utf-8")
+    draft.replace(path)
+
+
+def _option_line(name: str, value: object) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if "\n" in text or "\r" in text:
+        raise UserError(f"the value of {name} must be one line")
+    return f"{name} = {text.replace('$', '$$')}"
+
+
+def write_policy(path: Path, settings: LabSettings) -> None:
+    rules = {"trace_request": "@"} if settings.plugin and settings.members_may_trace else {}
+    rules.update(settings.policy)
+    lines = (f"{json.dumps(name)}: {json.dumps(rule)}\n" for name, rule in rules.items())
+    path.write_text("".join(lines), encoding="utf-8")
+
+
+def write_clouds(path: Path, url: str) -> None:
+    clouds = {
+        f"lab-{role}": {"auth_type": "admin_token", "auth": {"endpoint": url, "token": role}}
+        for role in ("admin", "member")
+    }
+    path.write_text(json.dumps({"clouds": clouds}, indent=2), encoding="utf-8")

@@ -1,0 +1,81 @@
+"""The lab's own database: made for one run, put back on request, dropped at the end.
+
+SQLAlchemy is imported where it is used, because a run on SQLite may never need it here.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from neutron_perf.model.errors import UserError
+
+EXAMPLE = "mysql+pymysql://USER:PASSWORD@HOST:3306/"
+
+Snapshot = dict[str, list[tuple[Any, ...]]]
+
+
+def private_url(server_url: str) -> str:
+    """The URL of a new database on that server, whichever database the URL named."""
+    import sqlalchemy
+
+    try:
+        url = sqlalchemy.make_url(server_url)
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        raise UserError(f"the database URL must look like {EXAMPLE}") from None
+    if url.get_backend_name() not in ("mysql", "mariadb"):
+        raise UserError(f"the database must be MariaDB or MySQL, as in {EXAMPLE}")
+    url = url.set(drivername="mysql+pymysql", database=f"neutron_perf_{uuid.uuid4().hex[:12]}")
+    return str(url.render_as_string(hide_password=False))
+
+
+def create(url: str) -> None:
+    _administer(url, "CREATE DATABASE `{}` CHARACTER SET utf8")
+
+
+def drop(url: str) -> None:
+    _administer(url, "DROP DATABASE IF EXISTS `{}`")
+
+
+def _administer(url: str, statement: str) -> None:
+    import sqlalchemy
+
+    parsed = sqlalchemy.make_url(url)
+    try:
+        with _transaction(parsed.set(database="")) as connection:
+            connection.exec_driver_sql(statement.format(parsed.database))
+    except sqlalchemy.exc.DBAPIError as error:
+        raise UserError(
+            f"the database server at {parsed.host} cannot be used: {error.orig}"
+        ) from None
+
+
+def snapshot(url: str) -> Snapshot:
+    import sqlalchemy
+
+    with _transaction(url) as connection:
+        return {
+            table: list(map(tuple, connection.exec_driver_sql(f"SELECT * FROM `{table}`")))
+            for table in sqlalchemy.inspect(connection).get_table_names()
+        }
+
+
+def restore(url: str, tables: Snapshot) -> None:
+    with _transaction(url) as connection:
+        placeholder = "?"  # SQLite checks no foreign keys unless it is told to
+        if connection.dialect.name != "sqlite":
+            placeholder = "%s"
+            connection.exec_driver_sql("SET foreign_key_checks = 0")
+        for table, rows in tables.items():
+            connection.exec_driver_sql(f"DELETE FROM `{table}`")
+            if rows:
+                values = ", ".join([placeholder] * len(rows[0]))
+                connection.exec_driver_sql(f"INSERT INTO `{table}` VALUES ({values})", rows)
+
+
+@contextlib.contextmanager
+def _transaction(url: Any) -> Iterator[Any]:
+    import sqlalchemy
+
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+        yield connection

@@ -1,0 +1,34 @@
+"""Runs one of the lab's programs: python -m neutron_perf.lab.inside PROGRAM [ARGUMENT...]"""
+
+import importlib.metadata
+import sys
+from typing import Any
+
+from neutron_perf.lab.inside import config_arguments
+
+
+def neutron_script(name: str) -> Any:
+    scripts = importlib.metadata.distribution("neutron").entry_points
+    return scripts.select(group="console_scripts")[name].load()
+
+
+def main(program: str, *arguments: str) -> Any:
+    sys.argv = [program, *config_arguments()]
+    if program == "neutron-db-manage":
+        sys.argv += arguments
+        return neutron_script(program)()
+
+    # Loading it chooses eventlet or threads, as this release does, so it must come first.
+    rpc_server = neutron_script("neutron-rpc-server")
+
+    from neutron_perf.lab.inside import programs, steady
+
+    steady.keep_agent_versions()
+    if program == "neutron-rpc-server":
+        return rpc_server()
+    if program == "neutron-server":
+        return programs.run_server(int(arguments[0]))
+    return programs.run_agent()
+
+
+sys.exit(main(*sys.argv[1:]))

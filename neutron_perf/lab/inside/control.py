@@ -1,0 +1,158 @@
+"""Starts the simulated agent, and answers its handle: one JSON line each way."""
+
+import contextlib
+import json
+import logging
+import os
+import socketserver
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import oslo_messaging
+from neutron.agent import rpc as agent_rpc
+from neutron.agent.l2 import l2_agent_extensions_manager
+from neutron.api.rpc.callbacks import resources
+from neutron.api.rpc.callbacks.consumer import registry as push_registry
+from neutron.conf import service as service_options
+from neutron.conf.agent import common as agent_options
+from neutron_lib import constants, context, rpc
+from neutron_lib.agent import topics
+from oslo_config import cfg
+
+from neutron_perf.lab.config import AGENT_HOST, ALIAS, PHYSICAL_NETWORK
+from neutron_perf.lab.inside import CONTROL_SOCKET_VARIABLE, calls
+from neutron_perf.lab.inside.activity import Activity
+from neutron_perf.lab.inside.ovs_agent import OvsAgent
+
+LOG = logging.getLogger(__name__)
+
+# Each type's binary, topic and configuration.
+AGENT_STATES = {
+    constants.AGENT_TYPE_OVS: (
+        constants.AGENT_PROCESS_OVS,
+        constants.L2_AGENT_TOPIC,
+        {
+            "bridge_mappings": {PHYSICAL_NETWORK: "br-ex"},
+            "integration_bridge": "br-int",
+            "datapath_type": "system",
+            "tunnel_types": ["vxlan"],
+            "tunneling_ip": "192.0.2.1",
+            "ovs_hybrid_plug": False,
+        },
+    ),
+    constants.AGENT_TYPE_L3: (
+        constants.AGENT_PROCESS_L3,
+        topics.L3_AGENT,
+        {"agent_mode": "legacy", "handle_internal_only_routers": True},
+    ),
+    constants.AGENT_TYPE_DHCP: (constants.AGENT_PROCESS_DHCP, topics.DHCP_AGENT, {}),
+}
+
+
+class Commands:
+    """Each public method is one that the handle may ask for."""
+
+    def __init__(self, activity: Activity) -> None:
+        agent_options.register_agent_state_opts_helper(cfg.CONF)
+        service_options.register_service_opts(service_options.RPC_EXTRA_OPTS, cfg.CONF)
+        self._activity = activity
+        self._notifications: list[dict[str, Any]] | None = None
+        extensions = l2_agent_extensions_manager.L2AgentExtensionsManager(cfg.CONF)
+        extensions.initialize(rpc.Connection(), "ovs")
+        self._tracer = extensions[ALIAS].obj if ALIAS in extensions else None
+        self._agent = OvsAgent(activity, extensions)
+        pushed = (*self._agent.plugin_rpc.RESOURCE_TYPES, resources.TRUNK, resources.SUBPORT)
+        for resource_type in pushed:
+            push_registry.register(self._note_push, resource_type)
+        self._state_rpc = agent_rpc.PluginReportStateAPI(topics.REPORTS)
+        self._wait_for_server()
+        self.register(constants.AGENT_TYPE_OVS)
+
+    def wait_until_idle(self, timeout: float) -> bool:
+        return self._activity.wait_until_idle(timeout)
+
+    def failures(self) -> list[dict[str, str]]:
+        return self._agent.failures
+
+    def record(self) -> None:
+        self._notifications = []
+
+    def notifications(self) -> list[dict[str, Any]]:
+        return self._notifications or []
+
+    def set_paused(self, paused: bool) -> None:
+        self._agent.paused = paused
+
+    def call(self, method: str, arguments: dict[str, Any]) -> tuple[str | None, float, Any]:
+        call = calls.prepare(method, arguments)
+        trace = self._tracer.trace(f"agent {method}") if self._tracer else contextlib.nullcontext()
+        with trace as trace_id:
+            start = time.perf_counter()
+            result = call()
+            return trace_id, time.perf_counter() - start, result
+
+    def register(self, agent_type: str) -> None:
+        binary, topic, configurations = AGENT_STATES[agent_type]
+        state = {
+            "agent_type": agent_type,
+            "binary": binary,
+            "host": AGENT_HOST,
+            "topic": topic,
+            "availability_zone": "nova",
+            "configurations": configurations,
+            "resource_versions": resources.LOCAL_RESOURCE_VERSIONS,
+            "start_flag": True,
+        }
+        self._state_rpc.report_state(context.get_admin_context_without_session(), state, True)
+
+    def forget(self) -> None:
+        self._notifications = None
+        self._agent.forget()
+        rpc._BackingOffContextWrapper.reset_timeouts()
+
+    def _wait_for_server(self) -> None:
+        """A message is lost if it is sent before the server has made its queue."""
+        admin = context.get_admin_context_without_session()
+        while True:
+            with contextlib.suppress(oslo_messaging.MessagingException):
+                self._state_rpc.client.prepare(timeout=1).call(admin, "has_alive_neutron_server")
+                return
+            time.sleep(0.1)
+
+    def _note_push(self, _: object, resource_type: str, pushed: Sequence[Any], event: str) -> None:
+        with self._activity:
+            if self._notifications is not None:
+                self._notifications.append(
+                    {"resource_type": resource_type, "event": event, "resources": pushed}
+                )
+
+
+def start_agent(activity: Activity) -> None:
+    commands = Commands(activity)
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self) -> None:
+            command, arguments = json.loads(self.rfile.readline())
+            try:
+                answer = [None, getattr(commands, command)(**arguments)]
+            except Exception as error:
+                LOG.exception("The simulated agent could not %s", command)
+                first_line = str(error).partition("\n")[0]
+                answer = [f"{type(error).__name__}: {first_line}", None]
+            with contextlib.suppress(BrokenPipeError):
+                self.wfile.write(json.dumps(answer, default=_as_data).encode())
+
+    # The socket's name tells the owner that the agent is ready, so it appears last.
+    path = os.environ[CONTROL_SOCKET_VARIABLE]
+    server = socketserver.ThreadingUnixStreamServer(f"{path}~", Handler)
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, name="lab-control", daemon=True).start()
+    os.rename(f"{path}~", path)
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return value.to_dict() if hasattr(value, "to_dict") else str(value)

@@ -1,0 +1,81 @@
+"""The lab's own programs: all of Neutron in one process, and the agent by itself."""
+
+import logging
+import signal
+import socket
+import socketserver
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+from wsgiref import simple_server
+
+from neutron import objects, server
+from neutron.common import config
+from neutron_lib.plugins import directory
+
+from neutron_perf.lab.inside import control, memory_broker, sqlite
+from neutron_perf.lab.inside.activity import Activity
+
+LOG = logging.getLogger(__name__)
+
+# A message that RabbitMQ holds cannot be seen, so wait this long for one to arrive.
+BROKER_QUIET_SECONDS = 0.25
+
+
+class RequestHandler(simple_server.WSGIRequestHandler):
+    disable_nagle_algorithm = True
+
+    def log_message(self, format: str, *args: Any) -> None:
+        LOG.info(format, *args)
+
+
+class HttpServer(socketserver.ThreadingMixIn, simple_server.WSGIServer):
+    daemon_threads = True
+
+    def __init__(self, listener: socket.socket, application: Any) -> None:
+        super().__init__(listener.getsockname(), RequestHandler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        self.server_name, self.server_port = listener.getsockname()
+        self.setup_environ()
+        self.set_app(application)
+
+
+def run_server(listening_fd: int) -> None:
+    activity = Activity(quiet_seconds=0)
+    memory_broker.install(activity)
+
+    def start() -> None:
+        from neutron.server import api
+
+        sqlite.prepare()
+        application = api.api_server()
+        for plugin in directory.get_unique_plugins():
+            try:
+                getattr(plugin, "start_rpc_listeners", list)()
+            except NotImplementedError:
+                continue
+        http = HttpServer(socket.socket(fileno=listening_fd), application)
+        threading.Thread(target=http.serve_forever, name="http", daemon=True).start()
+        control.start_agent(activity)
+
+    _run_until_terminated(start)
+
+
+def run_agent() -> None:
+    _run_until_terminated(lambda: control.start_agent(Activity(BROKER_QUIET_SECONDS)))
+
+
+def _run_until_terminated(start: Callable[[], None]) -> None:
+    def run() -> None:
+        objects.register_objects()
+        start()
+        # A flag, because under eventlet a handler's exception lands in any green thread.
+        signals = []
+        signal.signal(signal.SIGTERM, lambda number, frame: signals.append(number))
+        while not signals:
+            time.sleep(0.1)
+
+    config.register_common_config_options()
+    server.boot_server(run)

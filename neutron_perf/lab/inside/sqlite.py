@@ -1,0 +1,69 @@
+"""Makes SQLite fit for Neutron: the schema, and writers that take turns."""
+
+import runpy
+import threading
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+from neutron.db.migration.models import head
+from oslo_config import cfg
+from oslo_db import options
+from oslo_db.sqlalchemy import enginefacade
+from sqlalchemy import event, orm
+
+RULE_TEMPLATES = (
+    "alembic_migrations/versions/2023.2/expand/c33da356b165_security_group_default_rules.py"
+)
+TURN_SECONDS = 60
+WRITES, HAS_TURN = "lab_writes", "lab_has_turn"
+
+
+def prepare() -> None:
+    cfg.CONF.register_opts(options.database_opts, "database")
+    engine = sqlalchemy.create_engine(cfg.CONF.database.connection)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("PRAGMA synchronous = OFF")
+        metadata = head.get_metadata()
+        metadata.create_all(connection, checkfirst=False)
+        _add_rule_templates(connection, metadata.tables)
+    engine.dispose()
+    _make_writers_take_turns()
+
+
+def _add_rule_templates(connection: Any, tables: Any) -> None:
+    """Neutron's migrations do not run on SQLite, and one of them adds rows."""
+    migration = runpy.run_path(str(Path(head.__file__).parents[1] / RULE_TEMPLATES))
+    table = migration["table_name"]
+    for rule in migration["default_template_rules"]:
+        attributes = {"resource_type": table, "description": rule.pop("description")}
+        added = connection.execute(tables["standardattributes"].insert(), attributes)
+        rule["standard_attr_id"] = added.inserted_primary_key[0]
+        connection.execute(tables[table].insert(), rule)
+
+
+def _make_writers_take_turns() -> None:
+    """SQLite fails a transaction that reads, then writes after another has committed.
+
+    A lock here, unlike BEGIN IMMEDIATE, lets readers and other green threads go on.
+    """
+    turn = threading.RLock()
+    create_session = enginefacade._TransactionFactory._create_session
+
+    def create_marked_session(factory: object, mode: object, bind: object = None) -> Any:
+        session = create_session(factory, mode, bind)
+        session.info[WRITES] = mode is enginefacade._WRITER
+        return session
+
+    def wait_for_turn(session: Any, transaction: object, connection: object) -> None:
+        if session.info.get(WRITES) and not session.info.get(HAS_TURN):
+            session.info[HAS_TURN] = turn.acquire(timeout=TURN_SECONDS)
+
+    def end_turn(session: Any, transaction: Any) -> None:
+        if transaction.parent is None and session.info.pop(HAS_TURN, False):
+            turn.release()
+
+    enginefacade._TransactionFactory._create_session = create_marked_session
+    event.listen(orm.Session, "after_begin", wait_for_turn)
+    event.listen(orm.Session, "after_transaction_end", end_turn)

@@ -1,0 +1,146 @@
+"""Child processes that end with their owner."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from neutron_perf.model.errors import UserError
+
+LOOPBACK = "127.0.0.1"
+START_SECONDS = 600
+STOP_SECONDS = 20
+LOG_TAIL_BYTES = 16_384
+LOG_PREFIX = re.compile(r"^[\d-]+ [\d:.]+ \d+ [A-Z]+ \S+ (\[.*?\] )?")
+COMPLAINT = re.compile(r"Error|ERROR|CRITICAL|Exception|\"fatal\"")
+
+
+def listen(port: int = 0) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port), backlog=1024)
+    except OSError as error:
+        reason = os.strerror(error.errno or 0).lower()
+        raise UserError(f"cannot listen on port {port}: {reason}; choose another") from None
+
+
+@dataclass
+class Child:
+    name: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    @property
+    def pids(self) -> list[int]:
+        """Its own, then its workers'."""
+        workers = psutil.Process(self.process.pid).children(recursive=True)
+        return [self.process.pid, *(worker.pid for worker in workers)]
+
+    def check(self) -> None:
+        status = self.process.poll()
+        if status is not None:
+            ending = f"signal {-status}" if status < 0 else f"status {status}"
+            raise UserError(f"the lab's {self.name} process ended with {ending}{self._cause()}")
+
+    def _cause(self) -> str:
+        with self.log.open("rb") as log:
+            log.seek(max(0, self.log.stat().st_size - LOG_TAIL_BYTES))
+            lines = log.read().decode(errors="replace").splitlines()
+        complaints = [LOG_PREFIX.sub("", line).strip() for line in lines if COMPLAINT.search(line)]
+        last = next(filter(None, reversed(complaints)), "")
+        return f": {last[:400]}" if last else ""
+
+
+class Supervisor:
+    """Starts children in sessions of their own, so that Ctrl-C reaches the owner alone."""
+
+    def __init__(self) -> None:
+        self.children: dict[str, Child] = {}
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-m", "neutron_perf.lab.keeper"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            cwd=Path(__file__).parents[2],
+            start_new_session=True,
+            bufsize=0,
+        )
+
+    def remove_at_end(self, kind: str, name: str | int, wanted: bool = True) -> None:
+        assert self._keeper.stdin
+        self._keeper.stdin.write(f"{json.dumps([wanted, kind, name])}\n".encode())
+
+    def temporary_folder(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="neutron-perf-")
+        self.remove_at_end("folder", folder)
+        return Path(folder)
+
+    def start(
+        self,
+        name: str,
+        command: Sequence[object],
+        folder: Path,
+        environment: Mapping[str, str] | None = None,
+        sockets: Sequence[socket.socket] = (),
+    ) -> None:
+        log = folder / f"{name}.log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                list(map(str, command)),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=folder,
+                env=environment,
+                pass_fds=[listener.fileno() for listener in sockets],
+                start_new_session=True,
+            )
+        self.remove_at_end("group", process.pid)
+        self.children[name] = Child(name, process, log)
+
+    def finish(self, name: str) -> None:
+        """Wait for a child that does one job."""
+        child = self.children[name]
+        if child.process.wait():
+            child.check()
+        self.stop(name)
+
+    def check(self) -> None:
+        for child in self.children.values():
+            child.check()
+
+    def wait_until(self, ready: Callable[[], bool], what: str) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not ready():
+            self.check()
+            if time.monotonic() > deadline:
+                raise UserError(f"{what} was not ready after {START_SECONDS} s")
+            time.sleep(0.05)
+
+    def stop(self, *names: str) -> None:
+        """Ask first, so that they flush their traces; then kill what remains."""
+        processes = [self.children.pop(name).process for name in names]
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_SECONDS)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            self.remove_at_end("group", process.pid, wanted=False)
+
+    def close(self) -> None:
+        try:
+            self.stop(*self.children)
+        finally:
+            self._keeper.communicate()

@@ -1,0 +1,68 @@
+"""The two ways in which the lab lays out Neutron's processes."""
+
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from neutron_perf.lab.agent import Agent
+from neutron_perf.lab.processes import Supervisor
+
+INSIDE = "neutron_perf.lab.inside"
+
+
+@dataclass
+class Launcher:
+    supervisor: Supervisor
+    python: Path
+    folder: Path
+    environment: Mapping[str, str]
+    listener: socket.socket
+    agent: Agent
+
+    def start_one_process(self) -> None:
+        self._start_api("-m", INSIDE, "neutron-server", self.listener.fileno())
+        self.supervisor.wait_until(self.agent.is_ready, "Neutron")
+
+    def start_like_a_deployment(self, api_workers: int) -> None:
+        self._start("schema", "-m", INSIDE, "neutron-db-manage", "upgrade", "heads")
+        self.supervisor.finish("schema")
+        # Each process fills the segment tables as it starts, so let one go first.
+        self._start("rpc", "-m", INSIDE, "neutron-rpc-server")
+        self._start("agent", "-m", INSIDE, "simulated-agent")
+        self.supervisor.wait_until(self.agent.is_ready, "Neutron's RPC server")
+        self._start_api("-c", "import pyuwsgi; pyuwsgi.run()", *self._uwsgi_options(api_workers))
+        self.supervisor.wait_until(
+            lambda: len(list(self.folder.glob("api-worker-*.ready"))) >= api_workers,
+            "Neutron's API",
+        )
+
+    def _uwsgi_options(self, workers: int) -> list[str]:
+        """Devstack's, but for HTTP in the place of Apache, and a failure to load being fatal."""
+        options = [
+            f"http-socket=fd://{self.listener.fileno()}",
+            f"module={INSIDE}.wsgi:application",
+            f"processes={workers}",
+            "master",
+            "lazy-apps",
+            "need-app",
+            "enable-threads",
+            "thunder-lock",
+            "die-on-term",
+            "hook-master-start=unix_signal:15 gracefully_kill_them_all",
+            "worker-reload-mercy=10",
+            "buffer-size=65535",
+            "socket-timeout=60",
+            "add-header=Connection: close",
+            "procname-prefix-spaced=neutron-api",
+            "auto-procname",
+        ]
+        return [f"--{option}" for option in options]
+
+    def _start_api(self, *arguments: object) -> None:
+        command = [self.python, *arguments]
+        self.supervisor.start("api", command, self.folder, self.environment, [self.listener])
+        self.listener.close()  # or clients would hang when Neutron dies
+
+    def _start(self, name: str, *arguments: object) -> None:
+        self.supervisor.start(name, [self.python, *arguments], self.folder, self.environment)
