@@ -16,7 +16,7 @@ from neutron_perf.model.errors import UserError
 _FORMS = "file:///DIR, otlp+http[s]://HOST:4318 or jaeger+http[s]://HOST:14268"
 _DEFAULT_PATHS = {"otlp": "/v1/traces", "jaeger": "/api/traces"}
 _SCHEME = re.compile(r"(otlp|jaeger)\+(https?)")
-_HOST = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]+(?:%\w+)?")
+_HOST = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f]*:[0-9a-f:.]+(?:%\w+)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 

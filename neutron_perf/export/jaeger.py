@@ -1,13 +1,11 @@
 """jaeger+http://: Thrift's binary protocol, as Jaeger's collector takes it on port 14268.
 
-jaeger-client's wire types encode tags and processes, whose bytes are cached. They are
-too slow for each span's own fields, which are packed here in the same layout.
+jaeger-client's wire types are too slow to run for every span. They lay out each kind of
+tag once, as a template, and the values and a span's own fields are packed into that layout.
 """
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from jaeger_client.thrift_gen.jaeger import ttypes
 from thrift.protocol.TBinaryProtocol import TBinaryProtocol
@@ -15,17 +13,17 @@ from thrift.Thrift import TType
 from thrift.transport.TTransport import TMemoryBuffer
 
 from neutron_perf.export.collector import Collector
-from neutron_perf.model.tag_cache import TagCache
-from neutron_perf.model.trace import Process, Span, TagValue
+from neutron_perf.model.tag_cache import Convert, TextCache, literal, tag_encoder
+from neutron_perf.model.trace import Process, Span
 
 _SAMPLED = 1
 _STOP = bytes([TType.STOP])
 _FIELD = struct.Struct(">bh").pack  # type, number
 _LIST = struct.Struct(">bi").pack  # type of the items, count
-_LAST_INTEGER = struct.Struct(">qx").pack
 
 _TRACE_ID_LOW, _TRACE_ID_HIGH, _SPAN_ID, _PARENT_ID = (_FIELD(TType.I64, n) for n in (1, 2, 3, 4))
 _FLAGS_THEN_START = _FIELD(TType.I32, 7) + struct.pack(">i", _SAMPLED) + _FIELD(TType.I64, 8)
+_NAME = _FIELD(TType.STRING, 5)
 _DURATION = _FIELD(TType.I64, 9)
 _TAGS = _FIELD(TType.LIST, 10) + bytes([TType.STRUCT])
 _SPAN_FIELDS = struct.Struct(">25sQ3sQ10sq3sq4si").pack
@@ -53,44 +51,36 @@ class JaegerDestination(Collector):
                 _TAGS,
                 len(span.tags),
             )
-            yield b"".join((fields, *_tags.encoded(span.tags), _name_field(span.name), _STOP))
+            yield b"".join((fields, _encode_tags(span.tags), _NAME, _text(span.name), _STOP))
 
     def encode_request(self, process: Process, spans: Sequence[bytes]) -> bytes:
-        head = _FIELD(TType.STRUCT, 1) + _process(process.service, *process.tags.items())
-        head += _FIELD(TType.LIST, 2) + _LIST(TType.STRUCT, len(spans))
-        return b"".join((head, *spans, _STOP))
+        sender = _FIELD(TType.STRUCT, 1) + _FIELD(TType.STRING, 1) + _text(process.service)
+        sender += _second_field_list(len(process.tags)) + _encode_tags(process.tags) + _STOP
+        return b"".join((sender, _second_field_list(len(spans)), *spans, _STOP))
 
 
-def _serialize(value: Any) -> bytes:
+def _second_field_list(length: int) -> bytes:
+    return _FIELD(TType.LIST, 2) + _LIST(TType.STRUCT, length)
+
+
+def _encode_text(text: str) -> bytes:
+    encoded = str(text).encode(errors="replace")
+    return struct.pack(">i", len(encoded)) + encoded
+
+
+def _layout(key: str, kind: type) -> tuple[bytes, Convert]:
+    tag_type, field, blank, convert = _LAYOUTS.get(kind, _LAYOUTS[str])
     buffer = TMemoryBuffer()
-    value.write(TBinaryProtocol(buffer))
-    return bytes(buffer.getvalue())
+    ttypes.Tag(key, tag_type, **{field: blank}).write(TBinaryProtocol(buffer))
+    before_value = buffer.getvalue().removesuffix(convert(blank) + _STOP)
+    return literal(before_value) + b"%b" + _STOP, convert
 
 
-def _tag(key: str, value: TagValue) -> Any:
-    if isinstance(value, bool):
-        return ttypes.Tag(key, ttypes.TagType.BOOL, vBool=value)
-    if isinstance(value, int):
-        return ttypes.Tag(key, ttypes.TagType.LONG, vLong=value)
-    if isinstance(value, float):
-        return ttypes.Tag(key, ttypes.TagType.DOUBLE, vDouble=value)
-    return ttypes.Tag(key, ttypes.TagType.STRING, vStr=value.encode(errors="replace").decode())
-
-
-def _integer_encoder(key: str) -> Callable[[int], bytes]:
-    head = _serialize(_tag(key, 0)).removesuffix(_LAST_INTEGER(0))
-    return lambda value: head + _LAST_INTEGER(value)
-
-
-@lru_cache(maxsize=2048)
-def _name_field(name: str) -> bytes:
-    encoded = name.encode(errors="replace")
-    return _FIELD(TType.STRING, 5) + struct.pack(">i", len(encoded)) + encoded
-
-
-@lru_cache(maxsize=16)
-def _process(service: str, *tags: tuple[str, TagValue]) -> bytes:
-    return _serialize(ttypes.Process(service, [_tag(*item) for item in tags]))
-
-
-_tags = TagCache(lambda key, value: _serialize(_tag(key, value)), _integer_encoder)
+_text = TextCache(_encode_text).__getitem__
+_LAYOUTS: dict[type, tuple[int, str, object, Convert]] = {
+    str: (ttypes.TagType.STRING, "vStr", "", _text),
+    int: (ttypes.TagType.LONG, "vLong", 0, struct.Struct(">q").pack),
+    bool: (ttypes.TagType.BOOL, "vBool", False, struct.Struct(">?").pack),
+    float: (ttypes.TagType.DOUBLE, "vDouble", 0.0, struct.Struct(">d").pack),
+}
+_encode_tags = tag_encoder(_layout, b"")

@@ -10,7 +10,6 @@ from neutron_perf.export.base import Delivery, Destination
 from neutron_perf.model import tags as tag
 from neutron_perf.model.trace import Span, Trace
 
-FOREIGN_PARENT = "osprofiler.parent_id"
 _EPOCH = datetime(1970, 1, 1)
 
 Notification = dict[str, Any]
@@ -50,7 +49,7 @@ def notifications(trace: Trace) -> Iterator[Notification]:
 
 
 def _notification(base_id: str, span: Span, starting: bool) -> Notification:
-    parent = span.tags.get(FOREIGN_PARENT) or (_uuid(span.parent_id) if span.parent_id else base_id)
+    parent = _uuid(span.parent_id) if span.parent_id else base_id
     moment = _EPOCH + timedelta(microseconds=span.start_us if starting else span.end_us)
     info: dict[str, Any] = {"host": span.process.tags.get(tag.HOST, "")}
     if starting:
@@ -64,7 +63,7 @@ def _notification(base_id: str, span: Span, starting: bool) -> Notification:
         "name": f"{span.name.replace('-', '_')}-{'start' if starting else 'stop'}",
         "base_id": base_id,
         "trace_id": _uuid(span.span_id),
-        "parent_id": parent,
+        "parent_id": span.tags.get(tag.OSPROFILER_PARENT, parent),
         "timestamp": moment.isoformat(timespec="microseconds"),
         "info": info,
     }

@@ -1,15 +1,14 @@
 """otlp+http://: OTLP's JSON encoding, which needs no protobuf package in the server."""
 
 import json
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from neutron_perf.export.base import ExportError
 from neutron_perf.export.collector import Collector
 from neutron_perf.export.endpoint import Answer
 from neutron_perf.model import tags as tag
-from neutron_perf.model.jaeger_json import quoted
-from neutron_perf.model.tag_cache import TagCache
+from neutron_perf.model.jaeger_json import json_bool, json_float, quoted
+from neutron_perf.model.tag_cache import Convert, literal, tag_encoder
 from neutron_perf.model.trace import Process, Span, TagValue
 
 _INTERNAL = 1
@@ -45,12 +44,12 @@ class OtlpDestination(Collector):
                 span.start_us,
                 span.start_us + span.duration_us,
                 _ERROR_STATUS if failed else b"",
-                b",".join(_attributes.encoded(tags)),
+                _encode_tags(tags),
             )
 
     def encode_request(self, process: Process, spans: Sequence[bytes]) -> bytes:
-        resource = _attributes.encoded({**process.tags, "service.name": process.service})
-        return _REQUEST % (b",".join(resource), b",".join(spans))
+        resource = _encode_tags({**process.tags, "service.name": process.service})
+        return _REQUEST % (resource, b",".join(spans))
 
     def rejected_spans(self, answer: Answer) -> int:
         if not answer.body or answer.headers.get_content_type() == "application/x-protobuf":
@@ -62,20 +61,15 @@ class OtlpDestination(Collector):
             raise ExportError("its answer is not OTLP") from None
 
 
-def _encode_attribute(key: str, value: TagValue) -> bytes:
-    if isinstance(value, bool):
-        kind = "boolValue"
-    elif isinstance(value, int):
-        kind, value = "intValue", f"{value:d}"
-    elif isinstance(value, float):
-        kind, value = "doubleValue", value if math.isfinite(value) else json.dumps(value)
-    else:
-        kind = "stringValue"
-    return f'{{"key":{json.dumps(key)},"value":{{"{kind}":{json.dumps(value)}}}}}'.encode()
+def _layout(key: str, kind: type) -> tuple[bytes, Convert | None]:
+    value, convert = _LAYOUTS.get(kind, _LAYOUTS[str])
+    return b'{"key":%b,"value":{%b}}' % (literal(quoted(key)), value), convert
 
 
-def _integer_encoder(key: str) -> Callable[[int], bytes]:
-    return (b'{"key":%b,"value":{"intValue":"%%d"}}' % quoted(key).replace(b"%", b"%%")).__mod__
-
-
-_attributes = TagCache(_encode_attribute, _integer_encoder)
+_LAYOUTS: dict[type, tuple[bytes, Convert | None]] = {
+    str: (b'"stringValue":%b', quoted),
+    int: (b'"intValue":"%d"', None),
+    bool: (b'"boolValue":%b', json_bool),
+    float: (b'"doubleValue":%b', json_float),
+}
+_encode_tags = tag_encoder(_layout, b",")

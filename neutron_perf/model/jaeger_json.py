@@ -2,11 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 
-from neutron_perf.model.tag_cache import TagCache
-from neutron_perf.model.trace import Process, TagValue, Trace
+from neutron_perf.model.tag_cache import Convert, TextCache, literal, tag_encoder
+from neutron_perf.model.trace import Process, Trace
 
 _SPAN = (
     b'%b{"traceID":"%b","spanID":"%b","operationName":%b,"references":[%b],'
@@ -37,35 +36,36 @@ def encode(trace: Trace) -> Iterator[bytes]:
             span.start_us,
             span.duration_us,
             number,
-            b",".join(_tags.encoded(span.tags)),
+            _encode_tags(span.tags),
         )
         separator = b",\n"
     yield b'\n],"processes":{%b}}]}\n' % b",".join(
-        _PROCESS % (number, quoted(process.service), b",".join(_tags.encoded(process.tags)))
+        _PROCESS % (number, quoted(process.service), _encode_tags(process.tags))
         for number, process in processes.values()
     )
 
 
-@lru_cache(maxsize=2048)
-def quoted(name: str) -> bytes:
-    """A short, often repeated text as a JSON string."""
-    return json.dumps(name).encode()
+def json_float(value: float) -> bytes:
+    """JSON has no NaN or Infinity, so they become strings."""
+    text = json.dumps(value)
+    return (text if math.isfinite(value) else f'"{text}"').encode()
 
 
-def _encode_tag(key: str, value: TagValue) -> bytes:
-    if isinstance(value, bool):
-        kind = "bool"
-    elif isinstance(value, int):
-        kind = "int64"
-    elif isinstance(value, float) and math.isfinite(value):
-        kind = "float64"
-    else:
-        kind, value = "string", str(value)
-    return f'{{"key":{json.dumps(key)},"type":"{kind}","value":{json.dumps(value)}}}'.encode()
+def json_bool(value: bool) -> bytes:
+    return b"true" if value else b"false"
 
 
-def _integer_encoder(key: str) -> Callable[[int], bytes]:
-    return (b'{"key":%b,"type":"int64","value":%%d}' % quoted(key).replace(b"%", b"%%")).__mod__
+def _layout(key: str, kind: type) -> tuple[bytes, Convert | None]:
+    rest, convert = _LAYOUTS.get(kind, _LAYOUTS[str])
+    return b'{"key":%b,"type":%b}' % (literal(quoted(key)), rest), convert
 
 
-_tags = TagCache(_encode_tag, _integer_encoder)
+# A text as a JSON string.
+quoted = TextCache(lambda text: json.dumps(str(text)).encode()).__getitem__
+_LAYOUTS: dict[type, tuple[bytes, Convert | None]] = {
+    str: (b'"string","value":%b', quoted),
+    int: (b'"int64","value":%d', None),
+    bool: (b'"bool","value":%b', json_bool),
+    float: (b'"float64","value":%b', json_float),
+}
+_encode_tags = tag_encoder(_layout, b",")

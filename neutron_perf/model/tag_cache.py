@@ -1,54 +1,63 @@
-"""Encodes each repeated tag once. Statements and stacks are long and seldom new."""
+"""Encodes a span's tags with one string formatting, and each long text only once.
 
-from collections.abc import Callable, Iterator
+Spans come in few shapes (the names and types of their tags), and their statements and
+stacks are long but seldom new.
+"""
 
-from neutron_perf.model.trace import Tags, TagValue
+from collections.abc import Callable
+from typing import Any
+
+from neutron_perf.model.trace import Tags
 
 MAX_BYTES = 2 * 2**20
-ENTRY_OVERHEAD_BYTES = 200
-# Larger numbers are mostly times, which would only push the long strings out.
-MAX_CACHED_INTEGER = 255
+MAX_SHAPES = 256
+ENTRY_OVERHEAD_BYTES = 100
 
-# The type is part of the key because True == 1 == 1.0.
-_Key = tuple[str, TagValue, type]
+Convert = Callable[[Any], bytes]
+# For a tag's name and type: a template with one placeholder, and what turns the value
+# into that placeholder's argument, if anything has to.
+Layout = Callable[[str, type], tuple[bytes, Convert | None]]
 
 
-class TagCache(dict[_Key, bytes]):
-    """Encoded tags, forgotten all at once when they outgrow MAX_BYTES."""
+class TextCache(dict[str, bytes]):
+    """Encoded texts, forgotten all at once when they outgrow MAX_BYTES."""
 
-    def __init__(
-        self,
-        encode: Callable[[str, TagValue], bytes],
-        integer_encoder: Callable[[str], Callable[[int], bytes]],
-    ) -> None:
+    def __init__(self, encode: Callable[[str], bytes]) -> None:
         self._encode = encode
-        self._integer_encoder = integer_encoder
-        self._integer_encoders: dict[str, Callable[[int], bytes]] = {}
         self._bytes = 0
 
-    def encoded(self, tags: Tags) -> Iterator[bytes]:
-        values = tags.values()
-        return map(self.__getitem__, zip(tags, values, map(type, values)))  # noqa: B905
-
-    def __missing__(self, entry: _Key) -> bytes:
-        key, value, _ = entry
-        if type(value) is int:
-            encoder = self._integer_encoders.get(key)
-            if encoder is None:
-                self._make_room(len(key))
-                encoder = self._integer_encoders[key] = self._integer_encoder(key)
-            encoded = encoder(value)
-            if value > MAX_CACHED_INTEGER:
-                return encoded
-        else:
-            encoded = self._encode(key, value)
-        self._make_room(len(encoded))
-        self[entry] = encoded
-        return encoded
-
-    def _make_room(self, size: int) -> None:
+    def __missing__(self, text: str) -> bytes:
         if self._bytes > MAX_BYTES:
             self.clear()
-            self._integer_encoders.clear()
             self._bytes = 0
-        self._bytes += size + ENTRY_OVERHEAD_BYTES
+        encoded = self[text] = self._encode(text)
+        self._bytes += len(encoded) + ENTRY_OVERHEAD_BYTES
+        return encoded
+
+
+def tag_encoder(layout: Layout, separator: bytes) -> Callable[[Tags], bytes]:
+    shapes: dict[tuple[object, ...], tuple[bytes, list[tuple[int, Convert]]]] = {}
+
+    def encode(tags: Tags) -> bytes:
+        values: list[Any] = list(tags.values())
+        shape = (*tags, *map(type, values))
+        plan = shapes.get(shape)
+        if plan is None:
+            if len(shapes) >= MAX_SHAPES:
+                shapes.clear()
+            parts = [layout(key, type(value)) for key, value in tags.items()]
+            plan = shapes[shape] = (
+                separator.join(template for template, _ in parts),
+                [(index, convert) for index, (_, convert) in enumerate(parts) if convert],
+            )
+        template, conversions = plan
+        for index, convert in conversions:
+            values[index] = convert(values[index])
+        return template % tuple(values)
+
+    return encode
+
+
+def literal(text: bytes) -> bytes:
+    """Text that is to stand unchanged in a template."""
+    return text.replace(b"%", b"%%")
