@@ -7,7 +7,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import fmean, median
+from statistics import median
 from typing import NamedTuple
 
 from neutron_perf.model.growth import Fit, Shape
@@ -89,18 +89,16 @@ def fit_curves(samples: Iterable[Sample]) -> list[Curve]:
     ]
 
 
-def summed(step: Fit) -> Fit:
-    """The growth of a total over sizes 1 to N, from the growth of one step.
+def summed(step: Fit, every: int = 1) -> Fit:
+    """The growth of a total up to N, from the growth of a step that adds `every` items.
 
     Running totals hide their noise, so fitting them directly would claim too much.
     """
-    a, b, _ = step.coefficients
+    a, b, c = step.coefficients
+    b += c * step.largest * 2 / 3  # A cube has no term here; this keeps the last total right.
     shapes: dict[Shape, Shape] = {"constant": "linear", "linear": "quadratic"}
-    if step.shape in shapes:
-        return Fit(shapes[step.shape], (0.0, a + b / 2, b / 2), step.sizes, step.largest)
-    mean_step = fmean(step.at(size) for size in range(1, step.largest + 2))
-    shape: Shape = "growing" if step.sizes > 1 and mean_step > 0 else "unknown"
-    return Fit(shape, (0.0, mean_step, 0.0), step.sizes, step.largest)
+    shape = shapes.get(step.shape, "growing" if step.sizes > 1 and step.at(every) else "unknown")
+    return Fit(shape, (0.0, a / every + b / 2, b / (2 * every)), step.sizes, step.largest)
 
 
 def _without_spikes(points: Sequence[Point]) -> list[Point]:

@@ -56,8 +56,13 @@ class Settings:
     transport: str = ""
     agent: str = ""  # "simulated", or the real agent's name
     patched: bool = False
+    checkout: bool = False  # a developer's own source, whose version number says little
+    service_plugins: str = ""
+    extension_drivers: str = ""
     api_workers: int | None = None
+    rpc_workers: int | None = None
     rpc_timeout_s: Amount | None = None
+    flame: bool = False  # py-spy was sampling, which slows the server
     python: str = ""
     cpu: str = ""
     cores: int | None = None
@@ -96,6 +101,12 @@ class Result:
     advice: Advice | None = None
     curves: list[Curve] = field(default_factory=list)
     samples: list[Sample]
+
+    @property
+    def chosen_sizes(self) -> list[int]:
+        """The sizes that were asked for. A workload may measure others on its way."""
+        sizes = self.parameters.get("sizes")
+        return [size for size in sizes if isinstance(size, int)] if isinstance(sizes, list) else []
 
     def by_operation(self) -> dict[str, dict[int, list[Sample]]]:
         """The samples that succeeded, by operation as first measured and by rising size."""

@@ -1,0 +1,123 @@
+"""A result as rows of text, which the terminal and the page both show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, median_low
+
+from neutron_perf.model.growth import Fit, three_digits
+from neutron_perf.model.result import COUNTS, METRICS, Result, Sample
+
+HEADINGS = {
+    "seconds": "time",
+    "cpu_seconds": "CPU",
+    "statements": "statements",
+    "rows": "rows",
+    "objects": "objects",
+    "gc_seconds": "GC pauses",
+    "memory_mb": "memory",
+}
+MAX_UNCHOSEN_SIZES = 8
+
+
+@dataclass(frozen=True)
+class OperationTable:
+    operation: str
+    request: str
+    rows: dict[int, dict[str, str]]  # by size, then by the keys of HEADINGS
+    fits: dict[str, Fit]
+    failures: list[str]
+    trace_ids: dict[int, str]
+
+    @property
+    def grows(self) -> bool:
+        return any(fit.grows for fit in self.fits.values())
+
+
+def operation_tables(result: Result) -> list[OperationTable]:
+    """One table per operation: the median of the repeats at each size worth showing."""
+    succeeded = result.by_operation()
+    everything: dict[str, list[Sample]] = {}
+    for sample in result.samples:
+        everything.setdefault(sample.operation, []).append(sample)
+    fits = {(curve.operation, curve.metric): curve.fit for curve in result.curves}
+
+    tables = []
+    for operation, samples in everything.items():
+        by_size = succeeded.get(operation, {})
+        sizes = list(by_size)
+        if len(sizes) > MAX_UNCHOSEN_SIZES and result.chosen_sizes:
+            sizes = [n for n in sizes if n in result.chosen_sizes or n == sizes[-1]]
+        tables.append(
+            OperationTable(
+                operation,
+                next((sample.request for sample in samples if sample.request), ""),
+                {n: {m: figure(m, typical(by_size[n], m)) for m in HEADINGS} for n in sizes},
+                {m: fits[operation, m] for m in METRICS if (operation, m) in fits},
+                [_failure(sample) for sample in samples if sample.outcome != "ok"],
+                {sample.size: sample.trace_id for sample in samples if sample.trace_id},
+            )
+        )
+    return tables
+
+
+def typical(repeats: Sequence[Sample], metric: str) -> float | None:
+    values = [value for sample in repeats if (value := getattr(sample, metric)) is not None]
+    if not values:
+        return None
+    return float(median_low(values) if metric in COUNTS else median(values))
+
+
+def points(by_size: dict[int, list[Sample]], metric: str) -> list[tuple[int, float]]:
+    values = ((size, typical(repeats, metric)) for size, repeats in by_size.items())
+    return [(size, value) for size, value in values if value is not None]
+
+
+def figure(metric: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    if metric.endswith("seconds"):
+        return duration(value)
+    return f"{value:,.0f} MB" if metric == "memory_mb" else f"{value:,.0f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{three_digits(seconds)} s"
+    return f"{seconds * 1000:.{0 if seconds >= 0.01 or not seconds else 1}f} ms"
+
+
+def shape(fit: Fit) -> str:
+    if fit.shape == "unknown":
+        return "one size" if fit.sizes < 2 else "unclear"
+    return fit.shape
+
+
+def formula(fit: Fit, metric: str) -> str:
+    """Empty unless the fit has a shape that a formula describes."""
+    if fit.shape not in ("linear", "quadratic"):
+        return ""
+    return f"{fit.formula(1000)} ms" if metric.endswith("seconds") else fit.formula()
+
+
+def setting_lines(result: Result) -> list[str]:
+    """The software and the hardware behind the figures."""
+    s = result.settings
+    software = [
+        s.neutron and f"Neutron {s.neutron}{' with our patches' if s.patched else ''}",
+        s.database and f"database {s.database}",
+        s.transport and f"transport {s.transport}",
+        s.agent and f"{s.agent} agent",
+    ]
+    hardware = [
+        s.cores and f"{s.cores} cores",
+        s.cpu,
+        s.memory_gb and f"{s.memory_gb:.0f} GB",
+        s.python and f"Python {s.python}",
+    ]
+    lines = (", ".join(str(part) for part in parts if part) for parts in (software, hardware))
+    return [line for line in lines if line]
+
+
+def _failure(sample: Sample) -> str:
+    what = "an RPC call timed out" if sample.outcome == "timeout" else "it failed"
+    return f"At N = {sample.size:,} {what}, after {duration(sample.seconds)}."

@@ -1,0 +1,244 @@
+"""Says in plain words what a trunk run shows. Every claim follows from its samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from neutron_perf.model import trunk_study as op
+from neutron_perf.model.finding import Finding, Kind
+from neutron_perf.model.growth import three_digits
+from neutron_perf.model.result import Result, Sample
+from neutron_perf.model.trace import Trace
+from neutron_perf.reports.charts import Chart, Series
+from neutron_perf.reports.result_tables import HEADINGS, duration, figure, points, typical
+from neutron_perf.reports.waterfall import fold
+
+# A list must load this many times the objects of its twin to be called slow.
+SLOW_LIST = 1.5
+
+
+@dataclass(frozen=True)
+class Effect:
+    title: str
+    sentences: list[str]
+    charts: list[Chart] = field(default_factory=list)
+    trace_id: str | None = None
+    cause: Finding | None = None
+
+
+def trunk_effects(
+    result: Result, traces: Sequence[Trace] = (), findings: Sequence[Finding] = ()
+) -> list[Effect]:
+    """What the workflows that ran can show; nothing for another workload."""
+    if result.workload != op.WORKLOAD:
+        return []
+    study = _Study(result, traces, findings)
+    effects = [study.adding(), study.cascade(), study.listing(), study.sizing()]
+    return [effect for effect in effects if effect]
+
+
+class _Study:
+    def __init__(
+        self, result: Result, traces: Sequence[Trace], findings: Sequence[Finding]
+    ) -> None:
+        self._result = result
+        self._samples = result.by_operation()
+        self._traces = {trace.trace_id: trace for trace in traces}
+        self._findings = findings
+
+    def adding(self) -> Effect | None:
+        if op.ADD_ALL not in self._samples:
+            return None
+        first, last = self._sizes(op.ADD_ONE)
+        statements, objects = (self._result.fit(op.ADD_ONE, m) for m in ("statements", "objects"))
+        sentences = [
+            f"Adding subport {first:,} loaded {self._text(op.ADD_ONE, first, 'objects')} ORM "
+            f"objects in {self._text(op.ADD_ONE, first, 'seconds')}."
+        ]
+        if last > first:
+            sentences.append(
+                f"Adding subport {last:,} loaded {self._text(op.ADD_ONE, last, 'objects')} in "
+                f"{self._text(op.ADD_ONE, last, 'seconds')}."
+            )
+        title = "Adding subports one by one"
+        if objects and objects.shape == "linear":
+            title = "Each add costs more than the last, so adding N subports is quadratic"
+            sentences.append(
+                f"Each add loads {three_digits(objects.slope)} more objects for every subport "
+                "that the trunk already has."
+            )
+        elif objects and objects.shape == "constant":
+            title = "Adding a subport loads as much on a large trunk as on a small one"
+        if objects and objects.grows and statements and statements.shape == "constant":
+            sentences.append(
+                f"It runs {statements.at(last):,.0f} SQL statements at every size, so counting "
+                "queries would not show this."
+            )
+        if last > first:
+            sentences.append(
+                f"One `openstack network trunk set --subport` per subport, {last:,} in all, loads "
+                f"{self._text(op.ADD_ALL, last, 'objects')} objects and spends "
+                f"{self._text(op.ADD_ALL, last, 'seconds')} in these requests."
+            )
+        per_add = [self._series(op.ADD_ONE, m, HEADINGS[m]) for m in ("objects", "statements")]
+        charts = [
+            Chart("Work in one add", per_add, x_title="subports"),
+            self._chart("Time of one add", "seconds", {op.ADD_ONE: "time"}),
+            self._chart("Objects loaded by all adds so far", "objects", {op.ADD_ALL: "objects"}),
+        ]
+        return self._effect(title, sentences, charts, op.ADD_ONE, (Kind.GROWTH, Kind.OVER_FETCH))
+
+    def cascade(self) -> Effect | None:
+        if op.BOOT_BIND in self._samples:
+            operation, subports = op.BOOT_BIND, self._sizes(op.BOOT_BIND)[1]
+        elif op.BATCH_BIND in self._samples:
+            operation, subports = op.BATCH_BIND, self._sizes(op.BATCH_BIND)[0]
+        else:
+            return None
+        size = self._sizes(operation)[1]
+        title = "Binding subports"
+        sentences = [
+            f"To bind {subports:,} subport{'s' * (subports > 1)}, the agent makes the call "
+            f"`{op.BIND_HANDLER.removeprefix('rpc ')}`, which ran "
+            f"{self._text(operation, size, 'statements')} SQL statements in "
+            f"{self._text(operation, size, 'seconds')}."
+        ]
+        if subports > 1 and (repeated := self._repeated_call(operation, subports)):
+            name, calls, share = repeated
+            title = f"One RPC call sets off a cascade: {name} for each subport"
+            sentences.append(f"It called `{name}` {calls:,} times, for {share:.0%} of that time.")
+        statements = self._result.fit(op.BOOT_BIND, "statements")
+        if statements and statements.shape == "linear":
+            sentences.append(f"Each subport adds {three_digits(statements.slope)} statements.")
+        charts = [
+            self._chart("Statements in that call", "statements", {op.BOOT_BIND: "statements"}),
+            self._chart(
+                "Time at boot",
+                "seconds",
+                {op.BOOT_BIND: "that call", op.BOOT_SETTLED: "until the trunk is ACTIVE"},
+            ),
+        ]
+        return self._effect(title, sentences, charts, operation, (Kind.CASCADE,))
+
+    def listing(self) -> Effect | None:
+        if op.LIST_ALL not in self._samples:
+            return None
+        size = self._sizes(op.LIST_ALL)[1]
+
+        def cost(operation: str) -> str:
+            objects, time = (self._text(operation, size, m) for m in ("objects", "seconds"))
+            return f"{objects} objects in {time}"
+
+        parent, unrelated = (
+            typical(self._samples[operation][size], "objects") or 0
+            for operation in (op.LIST_PARENT, op.LIST_UNRELATED)
+        )
+        title = "Listing the parent's port loads about as much as listing any other"
+        if parent > SLOW_LIST * unrelated:
+            title = "Listing one port gets slow when it is a trunk's parent"
+        sentences = [
+            f"With {size:,} subport{'s' * (size > 1)}, `GET /v2.0/ports?device_id=` for the "
+            f"parent's server returned one port, and loaded {cost(op.LIST_PARENT)}.",
+            f"For an unrelated server it also returned one, and loaded {cost(op.LIST_UNRELATED)}; "
+            f"for an unknown one, {cost(op.LIST_UNKNOWN)}.",
+            f"Listing all {self._text(op.LIST_ALL, size, 'items')} ports loaded "
+            f"{cost(op.LIST_ALL)}.",
+        ]
+        names = {
+            op.LIST_PARENT: "parent's device",
+            op.LIST_UNRELATED: "unrelated device",
+            op.LIST_UNKNOWN: "unknown device",
+            op.LIST_ALL: "all ports",
+        }
+        charts = [
+            self._chart("Time of a port list", "seconds", names),
+            self._chart("Objects loaded by a port list", "objects", names),
+        ]
+        return self._effect(
+            title, sentences, charts, op.LIST_PARENT, (Kind.GROWTH, Kind.OVER_FETCH)
+        )
+
+    def sizing(self) -> Effect | None:
+        advice = self._result.advice
+        if advice is None:
+            return None
+        basis = "Interpolated" if advice.largest_trunk < advice.measured_up_to else "Extrapolated"
+        sentences = [
+            f"Binding took {duration(advice.seconds_per_subport)} per subport, and the agent waits "
+            f"{advice.rpc_timeout_s:g} s for the answer. {basis} from calls with up to "
+            f"{advice.measured_up_to:,}, a server can boot with about {advice.largest_trunk:,} "
+            "subports on this machine.",
+            f"Add more after the boot, in batches of {advice.batch:,}, which leaves at least half "
+            "of the timeout spare.",
+        ]
+        sentences += [
+            f'The timeout really struck in "{sample.operation}" at {sample.size:,} subports.'
+            for sample in self._result.samples
+            if sample.outcome == "timeout"
+        ]
+        ways = {
+            op.ADD_ALL_SETTLED: "one by one",
+            op.BATCHES_SETTLED: f"in batches of {self._result.parameters.get('batch')}",
+            op.BOOT_SETTLED: "at boot",
+        }
+        charts = [
+            self._chart("Time until N subports are ACTIVE", "seconds", ways),
+            self._chart("Server memory", "memory_mb", ways),
+            self._chart("Garbage-collection pauses on the way", "gc_seconds", ways),
+        ]
+        title = f"About {advice.largest_trunk:,} subports fit the RPC timeout"
+        return Effect(title, sentences, _drawable(charts))
+
+    def _sizes(self, operation: str) -> tuple[int, int]:
+        return min(self._samples[operation]), max(self._samples[operation])
+
+    def _text(self, operation: str, size: int, metric: str) -> str:
+        return figure(metric, typical(self._samples[operation].get(size, []), metric))
+
+    def _series(self, operation: str, metric: str, name: str) -> Series:
+        measured = points(self._samples.get(operation, {}), metric)
+        return Series(name, measured, self._result.fit(operation, metric))
+
+    def _chart(self, title: str, metric: str, names: dict[str, str]) -> Chart:
+        series = [self._series(operation, metric, name) for operation, name in names.items()]
+        unit = "s" if metric.endswith("seconds") else "MB" * (metric == "memory_mb")
+        return Chart(title, [one for one in series if one.points], unit, "subports")
+
+    def _traced(self, operation: str) -> Sample | None:
+        """The largest sample whose trace was kept."""
+        samples = [s for repeats in self._samples[operation].values() for s in repeats]
+        return next((sample for sample in reversed(samples) if sample.trace_id), None)
+
+    def _repeated_call(self, operation: str, subports: int) -> tuple[str, int, float] | None:
+        """The name, count and share of the call that the handler makes most dearly per subport."""
+        sample = self._traced(operation)
+        if sample is None or sample.trace_id not in self._traces:
+            return None
+        rows = fold(self._traces[sample.trace_id]).descendants()
+        handler = next((row for row in rows if row.name == op.BIND_HANDLER), None)
+        if handler is None:
+            return None
+        calls = (r for r in handler.descendants() if r.calls >= subports and r.layer == "plugin")
+        row = max(calls, key=lambda row: row.duration_us, default=None)
+        if row is None or not handler.duration_us:
+            return None
+        return row.name, row.calls, row.duration_us / handler.duration_us
+
+    def _effect(
+        self,
+        title: str,
+        sentences: list[str],
+        charts: list[Chart],
+        operation: str,
+        kinds: Sequence[str],
+    ) -> Effect:
+        sample = self._traced(operation)
+        if sample is None:
+            return Effect(title, sentences, _drawable(charts))
+        causes = [f for f in self._findings if f.kind in kinds and f.operation == sample.request]
+        # Several steps can make the same request, as the lists do.
+        cause = min(causes, key=lambda finding: finding.step != operation, default=None)
+        return Effect(title, sentences, _drawable(charts), sample.trace_id, cause)
+
+
+def _drawable(charts: list[Chart]) -> list[Chart]:
+    return [chart for chart in charts if any(series.points for series in chart.series)]
