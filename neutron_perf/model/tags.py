@@ -16,7 +16,7 @@ ROWS: Final = "neutron_perf.rows"
 OBJECTS: Final = "neutron_perf.objects"
 CPU_US: Final = "neutron_perf.cpu_us"
 LAYER: Final = "neutron_perf.layer"
-THREAD_ID: Final = "thread.id"  # threading.get_ident() of the native thread
+THREAD_ID: Final = "thread.id"  # threading.get_ident(); under eventlet, the greenlet's
 
 SPAN_KIND: Final = "span.kind"  # server, client, producer or consumer
 ERROR: Final = "error"
@@ -26,11 +26,13 @@ ERROR_TYPE: Final = "error.type"  # the exception's class, never its text
 CALLS: Final = "neutron_perf.calls"
 # The Neutron frames that issued a statement or made a call: see frames.py.
 STACK: Final = "neutron_perf.stack"
+# The frames of STACK that are inside a `for`: "INDEX:LINE,...", with 0 the innermost.
+LOOPS: Final = "neutron_perf.loops"
 # Where the function that the span covers is defined.
 CODE_FILE: Final = "code.file.path"
 CODE_LINE: Final = "code.line.number"
 CODE_FUNCTION: Final = "code.function.name"
-# How many resources a request or plugin call returned.
+# How many resources a request or plugin call returned, or distinct results a statement.
 ITEMS: Final = "neutron_perf.items"
 # How many resources a request or RPC message named: the length of its longest list.
 ITEMS_IN: Final = "neutron_perf.items_in"
@@ -64,7 +66,7 @@ DB_TABLE: Final = "db.collection.name"
 DB_PLAN: Final = "neutron_perf.plan"
 LAZY_LOAD: Final = "neutron_perf.lazy_load"
 RELATIONSHIP: Final = "neutron_perf.relationship"  # such as "Port.fixed_ips"
-# Fetching rows and building objects, after the span's end and outside its duration.
+# Building objects from rows, after the span's end and outside its duration.
 LOAD_US: Final = "neutron_perf.load_us"
 ENTITIES: Final = "neutron_perf.entities"  # objects by class: "Port=20,PortBinding=20"
 # Calls that repeat an earlier read with equal parameters and no write between.
@@ -80,6 +82,10 @@ FOLDED_US: Final = "neutron_perf.folded_us"
 FOLDED_LOAD_US: Final = "neutron_perf.folded_load_us"
 FOLDED_ROWS: Final = "neutron_perf.folded_rows"
 FOLDED_OBJECTS: Final = "neutron_perf.folded_objects"
+
+EVENT: Final = "neutron_perf.event"  # on a callback: "port.after_update"
+# The id, in OSProfiler's form, of a parent that OSProfiler recorded elsewhere.
+OSPROFILER_PARENT: Final = "osprofiler.parent_id"
 
 # From the ML2 driver.
 PORT_ID: Final = "neutron_perf.port_id"

@@ -73,6 +73,14 @@ OPTIONS: list[cfg.Opt] = [
         help="A request folds its repeated statements and calls to stay near this many "
         "spans. Its totals stay exact.",
     ),
+    cfg.IntOpt(
+        "explain_slower_than_ms",
+        default=0,
+        min=0,
+        mutable=True,
+        help="In a traced request, ask the database for the plan of a SELECT that took this "
+        "long. That costs one more round trip. 0 turns this off.",
+    ),
     cfg.ListOpt(
         "disabled_probes",
         default=[],

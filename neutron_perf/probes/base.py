@@ -1,0 +1,129 @@
+"""How a probe wraps Neutron, and how it keeps its own faults from Neutron."""
+
+import functools
+import inspect
+import logging
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from neutron_perf.recording.callers import stack_of
+from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.recorder import CURRENT, Recording, current
+from neutron_perf.recording.tracer import TRACER
+
+LOG = logging.getLogger(__name__)
+
+Function = Callable[..., Any]
+Result = TypeVar("Result")
+# Sees a call that has returned: its recording, span, arguments and result.
+After = Callable[[Recording, Node, tuple[Any, ...], dict[str, Any], Any], None]
+
+
+class Probe:
+    """A probe plans its changes first, so one that does not fit changes nothing."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.on = True
+        self._steps: list[Callable[[], object]] = []
+
+    def patch(self, target: str, wrap: Callable[[Any], Any]) -> None:
+        """Plan to replace "module:name" or "module:Class.name" by wrap(original)."""
+        module, _, path = target.partition(":")
+        owner_path, _, name = path.rpartition(".")
+        owner = pkgutil.resolve_name(f"{module}:{owner_path}")
+        original = inspect.getattr_static(owner, name)
+        self.plan(lambda: setattr(owner, name, wrap(original)))
+
+    def plan(self, step: Callable[[], object]) -> None:
+        self._steps.append(step)
+
+    def apply(self) -> None:
+        for step in self._steps:
+            step()
+
+    def fail(self) -> None:
+        """Call while handling an exception. Its text is not logged: it may hold values."""
+        if self.on:
+            self.on = False
+            kind, _, trace = sys.exc_info()
+            while trace is not None and trace.tb_next is not None:
+                trace = trace.tb_next
+            where = trace and f"{trace.tb_frame.f_code.co_name}, line {trace.tb_lineno}"
+            name = kind and kind.__name__
+            LOG.warning("neutron-perf turned its %s probe off: %s in %s", self.name, name, where)
+
+    def safely(self, function: Callable[..., Result], *args: Any) -> Result | None:
+        if self.on:
+            try:
+                return function(*args)
+            except Exception:
+                self.fail()
+        return None
+
+    def spanned(
+        self,
+        original: Function,
+        point: Point | Callable[..., Point | None],
+        *,
+        stack: bool = False,
+        after: After | None = None,
+    ) -> Function:
+        """`original` with a span round it. `point` may be a function of its arguments."""
+
+        @functools.wraps(original)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            recording = current()
+            if recording is None or not self.on:
+                return original(*args, **kwargs)
+            anchor, node = recording.anchor, None
+            try:
+                chosen = point if isinstance(point, Point) else point(*args, **kwargs)
+                if stack:
+                    caller = sys._getframe(1)
+                    recording.anchor = (caller, stack_of(caller, anchor))
+                if chosen is not None:
+                    node = recording.open(chosen, recording.anchor[1] if stack else None)
+            except Exception:
+                self.fail()
+            try:
+                result = original(*args, **kwargs)
+            except BaseException as error:
+                if node is not None:
+                    node.fail(type(error).__name__)
+                raise
+            finally:
+                recording.anchor = anchor
+                try:
+                    if node is not None:
+                        recording.close(node)
+                except Exception:
+                    self.fail()
+            if after is not None and node is not None:
+                self.safely(after, recording, node, args, kwargs, result)
+            return result
+
+        return wrapper
+
+    def run(self, recording: Recording | None, work: Callable[[], Result]) -> Result:
+        """Do `work` as the whole of `recording`, or outside any trace if that is None."""
+        token = CURRENT.set(recording)
+        try:
+            return work()
+        except BaseException as error:
+            if recording is not None and not recording.finished:
+                recording.root.fail(type(error).__name__)
+            raise
+        finally:
+            CURRENT.reset(token)
+            if recording is not None:
+                self.finish(recording)
+
+    def finish(self, recording: Recording) -> None:
+        # Even if the probe has failed since: an open recording would be held for ever.
+        try:
+            TRACER.finish(recording)
+        except Exception:
+            self.fail()

@@ -1,0 +1,55 @@
+"""The list of probes: which fit the installed Neutron, and turning them on."""
+
+import importlib
+import logging
+from collections.abc import Iterable
+
+from neutron_perf.probes.base import Probe
+
+LOG = logging.getLogger(__name__)
+
+# An agent has no API, plugins or database.
+AGENT_PROBES = ("rpc", "osprofiler", "threads", "tasks", "http_client", "locks", "runtime")
+SERVER_PROBES = (
+    "http",
+    "plugins",
+    "ml2",
+    "callbacks",
+    "extenders",
+    "policy",
+    "transactions",
+    "sql",
+    "orm",
+    "workers",
+    *AGENT_PROBES,
+)
+
+installed: dict[str, Probe] = {}
+
+
+def _planned(probe: Probe) -> Probe:
+    importlib.import_module(f"neutron_perf.probes.{probe.name}").install(probe)
+    return probe
+
+
+def install(names: Iterable[str] = SERVER_PROBES) -> None:
+    """Turn probes on, once per process. One that does not fit is left out with a log line."""
+    for name in names:
+        if name not in installed:
+            probe = installed[name] = Probe(name)
+            try:
+                _planned(probe).apply()
+            except Exception as error:
+                probe.on = False
+                LOG.warning("neutron-perf left its %s probe out: %r", name, error)
+
+
+def check() -> dict[str, str | None]:
+    """For each probe, None if it fits, or why not. This changes nothing."""
+    reasons: dict[str, str | None] = dict.fromkeys(SERVER_PROBES)
+    for name in SERVER_PROBES:
+        try:
+            _planned(Probe(name))
+        except Exception as error:
+            reasons[name] = f"{type(error).__name__}: {error}"
+    return reasons

@@ -1,0 +1,58 @@
+"""Names and source locations for the functions that get spans."""
+
+import functools
+import inspect
+import re
+from typing import Any
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.trace import Tags
+from neutron_perf.recording.callers import relative_file
+
+_UUID = r"[0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4}-?[0-9a-f]{4}-?[0-9a-f]{12}"
+_IDENTIFIER = re.compile(f"(req-)?{_UUID}", re.IGNORECASE)
+
+
+def is_uuid(value: object) -> bool:
+    """True for a UUID or request id. Anything else in such a place may be a user's value."""
+    return isinstance(value, str) and _IDENTIFIER.fullmatch(value) is not None
+
+
+def _innermost(function: Any) -> Any:
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = inspect.unwrap(getattr(function, "__func__", function))
+    # oslo.messaging's expected_exceptions hides the handler without functools.wraps.
+    if getattr(function, "__module__", None) == "oslo_messaging.rpc.server":
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        return inspect.unwrap(cells["func"].cell_contents) if "func" in cells else function
+    return function
+
+
+def short_name(function: Any) -> str:
+    """Class.method or function. Never a repr, which may hold values."""
+    inner = _innermost(function)
+    name = str(getattr(inner, "__qualname__", type(inner).__name__))
+    return name.replace(".<locals>", "")
+
+
+def code_tags(function: Any) -> Tags:
+    inner = _innermost(function)
+    code = getattr(inner, "__code__", None)
+    if code is None:
+        return {}
+    return {
+        tag.CODE_FILE: relative_file(code.co_filename, str(inner.__module__)),
+        tag.CODE_LINE: code.co_firstlineno,
+        tag.CODE_FUNCTION: code.co_name,
+    }
+
+
+def longest_list(value: object, depth: int = 3) -> int:
+    """How many items a message names: the longest list near its surface."""
+    if isinstance(value, list | set):
+        return len(value)
+    if not depth or not isinstance(value, dict | tuple):
+        return 0
+    members = value.values() if isinstance(value, dict) else value
+    return max((longest_list(member, depth - 1) for member in members), default=0)

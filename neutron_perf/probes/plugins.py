@@ -1,0 +1,90 @@
+"""The public methods of the core plugin and the service plugins."""
+
+import functools
+import inspect
+from collections.abc import Iterator
+from types import FunctionType, MethodType
+from typing import Any
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.tags import Layer
+from neutron_perf.probes.base import After, Function, Probe
+from neutron_perf.probes.naming import code_tags, longest_list
+from neutron_perf.recording.callers import watch_package
+from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.recorder import Recording
+
+
+def public_methods(instance: object) -> Iterator[tuple[str, FunctionType]]:
+    """Without touching a property, or a method that the instance has replaced."""
+    for name in dir(type(instance)):
+        member = inspect.getattr_static(instance, name, None)
+        if isinstance(member, FunctionType) and name[0] != "_" and name not in vars(instance):
+            yield name, member
+
+
+def wrap_method(
+    probe: Probe, instance: object, name: str, point: Point, after: After | None = None
+) -> None:
+    """On the instance: Neutron finds its decorated methods by their identity in the class."""
+    function = getattr(type(instance), name)
+    wrapper = probe.spanned(function, point, stack=point.layer == Layer.PLUGIN, after=after)
+    setattr(instance, name, MethodType(wrapper, instance))
+
+
+def for_each_plugin(probe: Probe, visit: Function) -> None:
+    """Plan to visit the plugins that have loaded, and those that load later."""
+    from neutron_lib.plugins import directory
+
+    def adding(original: Function) -> Function:
+        @functools.wraps(original)
+        def add_plugin(plugins: Any, alias: str, plugin: object) -> None:
+            original(plugins, alias, plugin)
+            probe.safely(visit, plugin)
+
+        return add_plugin
+
+    def visit_loaded() -> None:
+        for plugin in list(directory._get_plugin_directory()._plugins.values()):
+            probe.safely(visit, plugin)
+
+    probe.patch("neutron_lib.plugins.directory:_PluginDirectory.add_plugin", adding)
+    probe.plan(visit_loaded)
+
+
+def _takes_context(function: FunctionType) -> bool:
+    """The methods that do a request's work do, unlike get_plugin_type and its kind."""
+    parameters = list(inspect.signature(function).parameters)
+    return any("context" in name or name in ("ctx", "ctxt") for name in parameters[1:3])
+
+
+def _count_items(
+    recording: Recording, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+) -> None:
+    if isinstance(result, list):
+        node.add(tag.ITEMS, len(result))
+    root = recording.root
+    method = root.tags.get(tag.HTTP_METHOD) if root.tags else None
+    if method in ("POST", "PUT") and ".get_" not in node.point.name and _is_outermost(node):
+        root.set(tag.ITEMS_IN, longest_list((*args, *kwargs.values())) or 1)
+
+
+def _is_outermost(node: Node) -> bool:
+    ancestor = node.parent
+    while ancestor is not None and ancestor.point.layer != Layer.PLUGIN:
+        ancestor = ancestor.parent
+    return ancestor is None
+
+
+def install(probe: Probe) -> None:
+    def wrap_plugin(plugin: object) -> None:
+        cls = type(plugin)
+        if cls.__module__.startswith(("neutron_perf.server", "unittest.")):
+            return
+        watch_package(cls.__module__)
+        for name, function in public_methods(plugin):
+            if _takes_context(function):
+                point = Point(f"{cls.__name__}.{name}", Layer.PLUGIN, code_tags(function))
+                wrap_method(probe, plugin, name, point, _count_items)
+
+    for_each_plugin(probe, wrap_plugin)

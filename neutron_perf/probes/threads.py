@@ -1,0 +1,118 @@
+"""Follows a trace into the threads, greenthreads and pool jobs that it starts."""
+
+import functools
+import sys
+from typing import Any
+
+from neutron_perf.model.tags import Layer
+from neutron_perf.probes import osprofiler
+from neutron_perf.probes.base import Function, Probe
+from neutron_perf.probes.naming import code_tags, short_name
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import CURRENT, Recording, current
+from neutron_perf.recording.tracer import TRACER, under_eventlet
+
+# A thread that one of these starts outlives the request that happened to need it first.
+INFRASTRUCTURE = (
+    "amqp",
+    "concurrent.futures",
+    "eventlet",
+    "futurist",
+    "kombu",
+    "multiprocessing",
+    "neutron_perf.export",
+    "neutron_perf.recording",
+    "opentelemetry",
+    "oslo_messaging",
+    "oslo_service",
+    "ovsdbapp",
+    "tooz",
+)
+EXECUTORS = (
+    "concurrent.futures:ThreadPoolExecutor",
+    "futurist:ThreadPoolExecutor",
+    "futurist:GreenThreadPoolExecutor",
+)
+
+
+class Job:
+    """Work that one thread has handed to another."""
+
+    def __init__(self, probe: Probe, leader: Recording, work: Function, named: Any) -> None:
+        self._probe, self._leader, self._work = probe, leader, work
+        self._parent_id = leader.span_id(leader.current)
+        self._point = Point(f"thread {short_name(named)}", Layer.THREAD, code_tags(named))
+        leader.handed_off = True
+        if leader.group.collect is not None:
+            leader.group.unfinished.add(self)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        group = self._leader.group
+        recording = self._probe.safely(TRACER.start, group, self._point, self._parent_id)
+        if recording is not None:
+            recording.leader, recording.errand = self._leader, self
+        try:
+            return self._probe.run(recording, lambda: self._work(*args, **kwargs))
+        finally:
+            osprofiler.forget_trace()
+
+
+def _job(probe: Probe, work: Function, named: Any) -> Job | None:
+    leader = current()
+    if leader is None or not leader.group.wanted:
+        return None
+    starter = str(sys._getframe(3).f_globals.get("__name__"))
+    return None if starter.startswith(INFRASTRUCTURE) else Job(probe, leader, work, named)
+
+
+def install(probe: Probe) -> None:
+    def starting(original: Function) -> Function:
+        @functools.wraps(original)
+        def start(thread: Any) -> None:
+            if current() is not None and thread.ident is None and "run" not in vars(thread):
+                target = getattr(thread, "_target", None) or getattr(thread, "function", None)
+                job = probe.safely(_job, probe, thread.run, target or thread.run)
+                if job is not None:
+
+                    def run() -> None:
+                        del thread.run
+                        job()
+
+                    thread.run = run
+            original(thread)
+
+        return start
+
+    def submitting(original: Function, position: int) -> Function:
+        @functools.wraps(original)
+        def submit(*args: Any, **kwargs: Any) -> Any:
+            if current() is not None and len(args) > position:
+                job = probe.safely(_job, probe, args[position], args[position])
+                args = (*args[:position], job or args[position], *args[position + 1 :])
+            return original(*args, **kwargs)
+
+        return submit
+
+    # This thread sends its own request's events, then sleeps and serves other requests.
+    def first_batch_only(original: Function) -> Function:
+        @functools.wraps(original)
+        def notify(notifier: Any) -> None:
+            recording = current()
+            try:
+                original(notifier)
+            finally:
+                if recording is not None and recording.root.point.layer == Layer.THREAD:
+                    CURRENT.set(None)
+                    probe.finish(recording)
+
+        return notify
+
+    probe.patch("threading:Thread.start", starting)
+    for executor in EXECUTORS:
+        probe.patch(f"{executor}.submit", functools.partial(submitting, position=1))
+    if under_eventlet():
+        for name in ("spawn", "spawn_n"):
+            for module in ("eventlet", "eventlet.greenthread"):
+                probe.patch(f"{module}:{name}", functools.partial(submitting, position=0))
+            probe.patch(f"eventlet:GreenPool.{name}", functools.partial(submitting, position=1))
+    probe.patch("neutron.notifiers.batch_notifier:BatchNotifier._notify", first_batch_only)

@@ -1,0 +1,126 @@
+"""Finds the Neutron frames beneath a statement or call, cheaply.
+
+Stacks are nodes of one tree, so equal stacks are one object, and text is made only at export.
+"""
+
+import dis
+from functools import lru_cache
+from pathlib import PurePath
+from types import CodeType, FrameType
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.frames import Frame, format_stack
+from neutron_perf.model.trace import Tags
+
+MAX_FRAMES = 80
+MAX_KNOWN_STACKS = 20_000
+# Decorators put these between nearly every two frames that matter.
+DECORATOR_NAMES = frozenset({"wrapper", "wrapped", "_wrapped", "inner", "decorator", "decorated"})
+
+_packages: set[str] = set()
+# By code file: its path below the import root, or "" if it is not Neutron's.
+_files: dict[str, str] = {}
+
+
+class Stack:
+    __slots__ = ("callees", "caller", "code", "frame", "offset")
+
+    def __init__(self, frame: Frame | None, caller: "Stack | None") -> None:
+        self.frame = frame
+        self.caller = caller
+        self.code: CodeType | None = None
+        self.offset = 0
+        self.callees: dict[tuple[str, int], Stack] = {}
+
+
+# A running frame and its stack: a walk that reaches it need go no further.
+Anchor = tuple[FrameType | None, Stack]
+
+EMPTY = Stack(None, None)
+NO_ANCHOR: Anchor = (None, EMPTY)
+_known: list[Stack] = []
+
+
+def watch_package(module_name: str) -> None:
+    """Count this module's package as Neutron's, as for an out-of-tree plugin."""
+    package = module_name.partition(".")[0]
+    if package not in _packages and package != "neutron_perf":
+        _packages.add(package)
+        _files.clear()
+
+
+def relative_file(filename: str, module_name: str) -> str:
+    """The path of a module below its import root, which tells nothing of the machine."""
+    depth = module_name.count(".") + 1 + filename.endswith("__init__.py")
+    return "/".join(PurePath(filename).parts[-depth:]).lstrip("/")
+
+
+def _classify(frame: FrameType) -> str:
+    module = str(frame.f_globals.get("__name__"))
+    package = module.partition(".")[0]
+    ours = package == "neutron_perf"
+    watched = package in _packages or package.startswith(("neutron", "networking_"))
+    filename = frame.f_code.co_filename
+    generated = filename.startswith("<")
+    file = relative_file(filename, module) if watched and not (ours or generated) else ""
+    _files[filename] = file
+    return file
+
+
+def stack_of(frame: FrameType | None, anchor: Anchor) -> Stack:
+    stop, stack = anchor
+    files = _files
+    found = []
+    while frame is not stop:
+        if frame is None:
+            stack = EMPTY
+            break
+        code = frame.f_code
+        file = files.get(code.co_filename)
+        if file is None:
+            file = _classify(frame)
+        if file and code.co_name not in DECORATOR_NAMES:
+            found.append((file, frame))
+        frame = frame.f_back
+    for file, frame in reversed(found):
+        key = (file, frame.f_lineno)
+        stack = stack.callees.get(key) or _add(stack, key, frame)
+    return stack
+
+
+def _add(caller: Stack, key: tuple[str, int], running: FrameType) -> Stack:
+    if len(_known) >= MAX_KNOWN_STACKS:
+        for stack in (EMPTY, *_known):
+            stack.callees.clear()
+        _known.clear()
+    stack = caller.callees[key] = Stack(Frame(key[0], key[1] or 0, running.f_code.co_name), caller)
+    stack.code, stack.offset = running.f_code, running.f_lasti
+    _known.append(stack)
+    return stack
+
+
+@lru_cache(maxsize=2048)
+def stack_tags(stack: Stack) -> Tags:
+    frames: list[Frame] = []
+    loops = []
+    link: Stack | None = stack
+    while link is not None and link.frame and link.code and len(frames) < MAX_FRAMES:
+        around = [line for start, end, line in _loops(link.code) if start < link.offset < end]
+        if around:
+            loops.append(f"{len(frames)}:{around[-1]}")
+        frames.append(link.frame)
+        link = link.caller
+    texts = {tag.STACK: format_stack(frames), tag.LOOPS: ",".join(loops)}
+    return {key: text for key, text in texts.items() if text}
+
+
+@lru_cache(maxsize=2048)
+def _loops(code: CodeType) -> list[tuple[int, int, int]]:
+    """The first and last bytecode offset, and the line, of each `for` in a function."""
+    return [
+        (step.offset, step.argval, line or code.co_firstlineno)
+        for step in dis.get_instructions(code)
+        if step.opname == "FOR_ITER"
+        for start, end, line in code.co_lines()
+        if start <= step.offset < end
+    ]

@@ -1,0 +1,92 @@
+"""The plain records that a running request appends to its buffer."""
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.trace import Tags, TagValue
+from neutron_perf.recording.callers import Stack
+
+
+class Point:
+    """What all spans of one function or statement share. Made once, compared by identity."""
+
+    __slots__ = ("layer", "name", "summed", "tags")
+
+    def __init__(
+        self, name: str, layer: str, tags: Tags | None = None, *, summed: bool = False
+    ) -> None:
+        self.name = name
+        self.layer = layer
+        self.tags: Tags = {tag.LAYER: layer, **(tags or {})}
+        self.summed = summed
+
+
+class Work:
+    """What statements cost. Rows and objects arrive after a statement has run."""
+
+    __slots__ = (
+        "duplicates",
+        "entities",
+        "items",
+        "load_ns",
+        "ns",
+        "objects",
+        "rows",
+        "statements",
+    )
+
+    def __init__(self) -> None:
+        self.statements = self.rows = self.objects = self.duplicates = 0
+        self.ns = self.load_ns = self.items = 0
+        self.entities: dict[type, int] = {}
+
+
+class Node:
+    """One span. Times are perf_counter nanoseconds; counts are summed only at export.
+
+    A node that is entered again lays its calls end to end. `shift` maps real time onto
+    that line, so children stay inside their parent.
+    """
+
+    __slots__ = (
+        "calls",
+        "cpu",
+        "cpu_entered",
+        "duration",
+        "entered",
+        "folded_work",
+        "index",
+        "parent",
+        "point",
+        "shift",
+        "stack",
+        "start",
+        "statements_entered",
+        "tags",
+        "work",
+    )
+
+    def __init__(
+        self, index: int, point: Point, parent: "Node | None", stack: Stack | None
+    ) -> None:
+        self.index = index
+        self.point = point
+        self.parent = parent
+        self.stack = stack
+        self.calls = self.start = self.duration = self.shift = self.cpu = 0
+        self.entered = self.cpu_entered = self.statements_entered = 0
+        self.tags: Tags | None = None
+        self.work: Work | None = None
+        self.folded_work: Work | None = None
+
+    def set(self, key: str, value: TagValue) -> None:
+        if self.tags is None:
+            self.tags = {key: value}
+        else:
+            self.tags[key] = value
+
+    def add(self, key: str, amount: int) -> None:
+        earlier = self.tags.get(key, 0) if self.tags else 0
+        self.set(key, int(earlier) + amount)
+
+    def fail(self, error_type: str) -> None:
+        self.set(tag.ERROR, True)
+        self.set(tag.ERROR_TYPE, error_type)

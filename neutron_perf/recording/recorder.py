@@ -1,0 +1,219 @@
+"""The buffer of one thread of control. This is the hot path: it only appends and adds."""
+
+import threading
+import time
+from contextvars import ContextVar
+from time import perf_counter_ns, thread_time_ns
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.tags import Layer
+from neutron_perf.recording.callers import NO_ANCHOR, Anchor, Stack
+from neutron_perf.recording.group import Group, new_id
+from neutron_perf.recording.nodes import Node, Point, Work
+
+# As shares of max_spans. Up to DETAILED, each call has a span. Beyond it, repeats merge,
+# but up to OUTLINED a heavy call keeps a span of its own. Beyond FULL, nothing new is named.
+DETAILED, OUTLINED, FULL = 0.6, 1.1, 1.4
+HEAVY_STATEMENTS = 15
+MAX_READS = 20_000
+
+FOLDED = Point("SQL (folded)", Layer.SQL, {tag.FOLDED: True})
+
+# Each thread and each greenlet has a context of its own, and starts with an empty one.
+CURRENT: ContextVar["Recording | None"] = ContextVar("neutron_perf", default=None)
+current = CURRENT.get
+
+
+class Statement:
+    """A statement in flight, and the ledgers that its rows and objects go to."""
+
+    __slots__ = ("cpu_started", "ledgers", "node", "started")
+
+    def __init__(self, node: Node, ledgers: tuple[Work, ...], started: int, cpu: int) -> None:
+        self.node = node
+        self.ledgers = ledgers
+        self.started = started
+        self.cpu_started = cpu
+
+
+class Recording:
+    def __init__(self, group: Group, point: Point, parent_id: str | None = None) -> None:
+        self.group = group
+        self.parent_id = parent_id
+        self.first_id = new_id(63)
+        self.thread_id = threading.get_ident()
+        self.epoch_ns = time.time_ns() - perf_counter_ns()
+        self.root = self.current = Node(0, point, None, None)
+        self.nodes = [self.root]
+        self.anchor: Anchor = NO_ANCHOR
+        self.statements = self.rows = self.objects = 0
+        self.sql_ns = self.load_ns = self.gc_ns = self.gc_started = 0
+        self.executing: Statement | None = None
+        self.loading: Statement | None = None
+        # When oslo.db last caught an error that it may retry, and the error's class.
+        self.retrying: tuple[int, str] | None = None
+        self.reads: set[int] = set()
+        # CPU that other greenlets used on this thread, and when they took over.
+        self.cpu_elsewhere = self.cpu_paused = 0
+        self.queue_wait_us: int | None = None
+        self.handed_off = self.finished = False
+        # This recording's entry in group.unfinished.
+        self.errand: object = None
+        # Who started this thread, and the threads that ended before it and leave with it.
+        self.leader: Recording | None = None
+        self.followers: list[Recording] = []
+        # Nodes that a partial export has sent in their final form, once there was one.
+        self.sent: set[int] | None = None
+        self.merged: dict[tuple[int, Point, Stack | None], Node] = {}
+        self.first_statements: dict[tuple[Point, Stack | None], Node] = {}
+        self._indexed = 0
+        self._heavy: set[Point] = set()
+        self._outline: Node | None = None
+        self._detailed = int(group.max_spans * DETAILED)
+        group.spans += 1
+        self.root.start = self.root.entered = perf_counter_ns()
+        self.root.cpu_entered = thread_time_ns()
+        self.root.calls = 1
+
+    def span_id(self, node: Node) -> str:
+        return f"{self.first_id + node.index:016x}"
+
+    @property
+    def elapsed_ns(self) -> int:
+        return self.root.duration if self.finished else perf_counter_ns() - self.root.entered
+
+    @property
+    def cpu_ns(self) -> int:
+        """CPU time so far. Only this recording's own thread may ask."""
+        return thread_time_ns() - self.cpu_elsewhere - self.root.cpu_entered
+
+    def open(self, point: Point, stack: Stack | None = None) -> Node | None:
+        """Enter a span. None means that the call is folded into its parent."""
+        if self._outline is not None:
+            return None
+        group = self.group
+        node: Node | None
+        if point.summed:
+            node = self._merge(point, stack)
+        elif group.spans < self._detailed:
+            node = self._append(point, stack)
+        elif self._deserves_outline(point):
+            node = self._outline = self._append(point, stack)
+        else:
+            node = self._merge(point, stack)
+        if node is not None:
+            node.entered = now = perf_counter_ns()
+            self._place(node, now)
+            node.statements_entered = self.statements
+            node.cpu_entered = thread_time_ns() - self.cpu_elsewhere
+            self.current = node
+        return node
+
+    def close(self, node: Node) -> None:
+        # Generators and OSProfiler's start and stop can end spans out of order.
+        while node.entered and node is not self.current:
+            self.close(self.current)
+        if not node.entered:
+            return
+        node.cpu += thread_time_ns() - self.cpu_elsewhere - node.cpu_entered
+        node.duration += perf_counter_ns() - node.entered
+        node.entered = 0
+        self.current = node.parent or node
+        if self.statements - node.statements_entered >= HEAVY_STATEMENTS:
+            self._heavy.add(node.point)
+        if node is self._outline:
+            self._outline = None
+
+    def add_past(self, point: Point, stack: Stack | None, started: int) -> Node | None:
+        """Record a wait that has just ended. Even a folded call shows these."""
+        detailed = self.group.spans < self._detailed
+        node = self._append(point, stack) if detailed else self._merge(point, stack)
+        if node is not None:
+            self._place(node, started)
+            node.duration += perf_counter_ns() - started
+        return node
+
+    def begin_statement(self, point: Point, stack: Stack, read_key: int | None) -> Statement:
+        """`read_key` is a hash of a read and its parameters, or None if it is no read."""
+        node, first = self._statement_node(point, stack)
+        if node.work is None:
+            node.work = Work()
+        ledgers: tuple[Work, ...] = (node.work,)
+        if first is not None:
+            first.folded_work = first.folded_work or Work()
+            first.folded_work.statements += 1
+            ledgers = (node.work, first.folded_work)
+        node.work.statements += 1
+        self.statements += 1
+        if read_key in self.reads:
+            node.work.duplicates += 1
+        elif read_key is not None and len(self.reads) < MAX_READS:
+            self.reads.add(read_key)
+        now = perf_counter_ns()
+        self._place(node, now)
+        return Statement(node, ledgers, now, thread_time_ns() - self.cpu_elsewhere)
+
+    def charge_database_time(self, statement: Statement, started: int, cpu_started: int) -> None:
+        """For executing and for fetching: SQLite does most of its work in the fetch."""
+        node = statement.node
+        node.cpu += thread_time_ns() - self.cpu_elsewhere - cpu_started
+        elapsed = perf_counter_ns() - started
+        node.duration += elapsed
+        self.sql_ns += elapsed
+        for ledger in statement.ledgers:
+            ledger.ns += elapsed
+
+    def finish(self) -> None:
+        self.close(self.root)
+        self.finished = True
+        self.anchor, self.executing, self.loading = NO_ANCHOR, None, None
+        self.reads, self.merged, self.first_statements = set(), {}, {}
+
+    def _append(self, point: Point, stack: Stack | None) -> Node:
+        node = Node(len(self.nodes), point, self.current, stack)
+        self.nodes.append(node)
+        self.group.spans += 1
+        return node
+
+    def _merge(self, point: Point, stack: Stack | None) -> Node | None:
+        key = (self.current.index, point, stack)
+        node = self.merged.get(key)
+        if node is None and self.group.spans < self.group.max_spans * FULL:
+            node = self.merged[key] = self._append(point, stack)
+        return node
+
+    def _place(self, node: Node, now: int) -> None:
+        if node.calls:
+            node.shift = now - node.start - node.duration
+        else:
+            node.shift = self.current.shift
+            node.start = now - node.shift
+        node.calls += 1
+
+    def _deserves_outline(self, point: Point) -> bool:
+        return (
+            point.layer == Layer.PLUGIN
+            and point in self._heavy
+            and not self.current.shift
+            and self.group.spans < self.group.max_spans * OUTLINED
+        )
+
+    def _statement_node(self, point: Point, stack: Stack) -> tuple[Node, Node | None]:
+        """The node that counts a statement and, if that is FOLDED, the first of its kind."""
+        if self._outline is None and self.group.spans < self._detailed:
+            return self._append(point, stack), None
+        first = self._first_statement(point, stack) if self._outline is not None else None
+        node = self._merge(point, stack) if first is None else None
+        if node is not None:
+            return node, None
+        key = (self.current.index, FOLDED, None)
+        if key not in self.merged:
+            self.merged[key] = self._append(FOLDED, None)
+        return self.merged[key], first or self._first_statement(point, stack)
+
+    def _first_statement(self, point: Point, stack: Stack) -> Node | None:
+        for node in self.nodes[self._indexed :]:
+            if node.point.layer == Layer.SQL and node.index not in (self.sent or ()):
+                self.first_statements.setdefault((node.point, node.stack), node)
+        self._indexed = len(self.nodes)
+        return self.first_statements.get((point, stack))

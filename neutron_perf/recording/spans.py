@@ -1,0 +1,120 @@
+"""Turns a recording into spans. This runs off the request's thread."""
+
+from time import perf_counter_ns
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.tags import Layer
+from neutron_perf.model.trace import Process, Span, Tags, Trace
+from neutron_perf.recording.callers import stack_tags
+from neutron_perf.recording.nodes import Node, Work
+from neutron_perf.recording.recorder import Recording
+
+
+def to_trace(recordings: list[Recording], process: Process) -> Trace:
+    """Finished recordings of one trace, less what a partial export has already sent."""
+    spans = []
+    for recording in recordings:
+        own = _spans(recording, recording.nodes, process)
+        if recording.sent is None:
+            spans += own + _queue_span(recording, own[0])
+        else:
+            spans += [span for index, span in enumerate(own) if index not in recording.sent]
+    return Trace(recordings[0].group.trace_id, spans)
+
+
+def to_partial_trace(recording: Recording, process: Process) -> Trace:
+    """What a running recording has so far. Spans that may yet change are marked partial."""
+    nodes = list(recording.nodes)
+    changing = {node.index for node in nodes if node.entered}
+    changing.update(node.index for node in list(recording.merged.values()))
+    changing.update(node.index for node in list(recording.first_statements.values()))
+    # The newest node may be half made, and a statement gets its rows after it ends.
+    changing.add(len(nodes) - 1)
+    changing.update(s.node.index for s in (recording.executing, recording.loading) if s)
+    spans = _spans(recording, nodes, process)
+    for index, span in enumerate(spans):
+        if index in changing:
+            span.tags[tag.PARTIAL] = True
+    recording.sent = set(range(len(nodes))) - changing
+    return Trace(recording.group.trace_id, spans + _queue_span(recording, spans[0]))
+
+
+def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Span]:
+    first_id, epoch, thread_id = recording.first_id, recording.epoch_ns, recording.thread_id
+    executing, now = recording.executing, perf_counter_ns()
+    ids = [f"{number:016x}" for number in range(first_id, first_id + len(nodes))]
+    statements, rows, objects, child_cpu = ([0] * len(nodes) for _ in range(4))
+    spans = []
+    # Children come after their parents, so one pass backwards completes every total.
+    for node in reversed(nodes):
+        index, point, work = node.index, node.point, node.work
+        tags = point.tags.copy()
+        start, duration = node.start or now, node.duration
+        if entered := node.entered:
+            duration += max(0, now - entered)
+        elif executing is not None and node is executing.node:
+            duration += now - executing.started
+        if work is not None:
+            statements[index] += work.statements
+            rows[index] += work.rows
+            objects[index] += work.objects
+            _add_work(tags, work, node.folded_work)
+        cpu = max(node.cpu, child_cpu[index])
+        tags[tag.STATEMENTS] = statements[index]
+        tags[tag.ROWS] = rows[index]
+        tags[tag.OBJECTS] = objects[index]
+        tags[tag.CPU_US] = cpu // 1000
+        tags[tag.THREAD_ID] = thread_id
+        if node.calls > 1:
+            tags[tag.CALLS] = node.calls
+        if node.stack is not None:
+            tags.update(stack_tags(node.stack))
+        if node.tags:
+            tags.update(node.tags)
+        if node.parent is None:
+            parent_id = recording.parent_id
+            tags[tag.ENTRY] = True
+            tags[tag.GC_US] = recording.gc_ns // 1000
+        else:
+            parent = node.parent.index
+            parent_id = ids[parent]
+            statements[parent] += statements[index]
+            rows[parent] += rows[index]
+            objects[parent] += objects[index]
+            child_cpu[parent] += cpu
+        start_us = (epoch + start) // 1000
+        duration_us = (epoch + start + duration) // 1000 - start_us
+        spans.append(Span(ids[index], parent_id, point.name, start_us, duration_us, tags, process))
+    spans.reverse()
+    return spans
+
+
+def _add_work(tags: Tags, work: Work, folded: Work | None) -> None:
+    if work.load_ns:
+        tags[tag.LOAD_US] = work.load_ns // 1000
+        tags[tag.ITEMS] = work.items
+    if work.duplicates:
+        tags[tag.DUPLICATES] = work.duplicates
+    if work.entities:
+        counts = list(work.entities.items())
+        tags[tag.ENTITIES] = ",".join([f"{cls.__name__}={count}" for cls, count in counts])
+    if folded is not None:
+        tags[tag.FOLDED_CALLS] = folded.statements
+        tags[tag.FOLDED_US] = folded.ns // 1000
+        tags[tag.FOLDED_LOAD_US] = folded.load_ns // 1000
+        tags[tag.FOLDED_ROWS] = folded.rows
+        tags[tag.FOLDED_OBJECTS] = folded.objects
+
+
+def _queue_span(recording: Recording, handler: Span) -> list[Span]:
+    """The time between a message's sending and its handler, as the handler's sibling."""
+    wait_us = recording.queue_wait_us
+    if wait_us is None:
+        return []
+    handler.tags[tag.QUEUE_WAIT_US] = wait_us
+    tags: Tags = dict.fromkeys((tag.STATEMENTS, tag.ROWS, tag.OBJECTS, tag.CPU_US), 0)
+    tags |= {tag.LAYER: Layer.RPC_QUEUE, tag.THREAD_ID: recording.thread_id}
+    name = f"queue {handler.tags.get(tag.RPC_METHOD)}"
+    span_id = f"{recording.first_id - 1:016x}"
+    start_us = handler.start_us - wait_us
+    return [Span(span_id, handler.parent_id, name, start_us, wait_us, tags, handler.process)]

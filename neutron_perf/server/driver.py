@@ -1,0 +1,65 @@
+"""A mechanism driver that marks a port's life cycle on the trace, and decides nothing."""
+
+from typing import Any
+
+from neutron_lib.plugins.ml2.api import MechanismDriver
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.tags import Layer
+from neutron_perf.recording.recorder import current
+from neutron_perf.recording.tracer import TRACER
+from neutron_perf.server.activation import activate
+
+NOT_BOUND = ("unbound", "binding_failed")
+
+
+class PerfMechanismDriver(MechanismDriver):
+    def initialize(self) -> None:
+        activate()
+
+    def create_port_postcommit(self, context: Any) -> None:
+        _mark(context.current, ["created"])
+
+    def update_port_postcommit(self, context: Any) -> None:
+        if current() is not None:
+            _mark(context.current, _changes(context.original or {}, context.current))
+
+    def delete_port_postcommit(self, context: Any) -> None:
+        _mark(context.current, ["deleted"])
+
+    def filter_hosts_with_segment_access(self, *args: Any, **kwargs: Any) -> set[str]:
+        # ML2 unites the drivers' answers, and filters only if every driver overrides this.
+        return set()
+
+    def check_vlan_transparency(self, context: Any) -> bool | None:
+        return _no_opinion()
+
+    def check_vlan_qinq(self, context: Any) -> bool | None:
+        return _no_opinion()
+
+
+def _no_opinion() -> bool | None:
+    """Neutron 29 lets a driver abstain. Before it, anything but True is a veto."""
+    from neutron.plugins.ml2.managers import MechanismManager
+
+    return None if hasattr(MechanismManager, "_mech_driver_tri_state_check") else True
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    events = []
+    vif_type = after.get("binding:vif_type")
+    if vif_type != before.get("binding:vif_type"):
+        events.append(vif_type if vif_type in NOT_BOUND else "bound")
+    if after.get("status") != before.get("status"):
+        events.append(str(after.get("status")).lower())
+    return events or ["updated"]
+
+
+def _mark(port: dict[str, Any], events: list[str]) -> None:
+    recording = current()
+    # In a folded call, the current span is not this hook's own.
+    if recording is None or recording.current.point.layer != Layer.DRIVER:
+        return
+    recording.current.set(tag.PORT_EVENT, ",".join(events))
+    if TRACER.rules().resource_ids:
+        recording.current.set(tag.PORT_ID, str(port.get("id")))
