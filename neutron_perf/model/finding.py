@@ -86,6 +86,7 @@ class Finding:
     trace_id: str = ""
     span_id: str = ""
     requests: int = 1  # how many requests show it
+    total_us: int = 0  # over all of them
     step: str | None = None  # the workload's name for the request
 
     @property
@@ -112,6 +113,7 @@ class Finding:
             "trace_id": self.trace_id,
             "span_id": self.span_id,
             "requests": self.requests,
+            "total_us": self.total_us,
             "step": self.step,
             "stack": [frame._asdict() for frame in self.stack],
         }

@@ -1,0 +1,44 @@
+"""Where a request's time went."""
+
+from collections import Counter
+
+from neutron_perf.analysis.requests import Request
+from neutron_perf.model import tags as tag
+from neutron_perf.model.tags import Layer
+
+_LABELS = {
+    Layer.SQL: "SQL",
+    Layer.COMMIT: "SQL",
+    Layer.API: "Python: API",
+    Layer.RPC_HANDLER: "Python: RPC handler",
+    Layer.PLUGIN: "Python: plugins",
+    Layer.DRIVER: "Python: ML2 drivers",
+    Layer.CALLBACK: "Python: callbacks",
+    Layer.EXTENDER: "Python: extenders",
+    Layer.POLICY: "Python: policy",
+    Layer.TASK: "Python: task",
+    Layer.THREAD: "Python: threads",
+    Layer.BLOCK: "Python: caller",
+    Layer.RPC_CLIENT: "RPC calls",
+    Layer.HTTP_CLIENT: "HTTP calls",
+    Layer.WAIT: "lock and connection waits",
+    Layer.RETRY: "database retries",
+}
+# These only bracket the code of the layer around them.
+BRACKETS = frozenset({Layer.TRANSACTION, Layer.OSPROFILER})
+
+
+def time_breakdown(request: Request) -> dict[str, int]:
+    """Microseconds by label, largest first. They add up to its time and its queue wait."""
+    times: Counter[str] = Counter({"RPC queue": request.queue_us})
+    labels: dict[str | None, str] = {}
+    for span in request.spans:
+        layer = span.layer
+        label = labels.get(span.parent_id) if layer in BRACKETS else _LABELS.get(layer)
+        labels[span.span_id] = label = label or layer
+        if layer == Layer.SQL:
+            times[label] += span.duration_us
+            times["ORM loading"] += span.count(tag.LOAD_US)
+        else:
+            times[label] += request.own_us(span)
+    return dict((+times).most_common())

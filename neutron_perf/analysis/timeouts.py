@@ -1,0 +1,54 @@
+"""Finds RPC handlers that are near their caller's timeout, or will be at a larger size."""
+
+from collections.abc import Iterator
+
+from neutron_perf.analysis.case import Case, duration
+from neutron_perf.model import tags as tag
+from neutron_perf.model.finding import Finding, Kind
+from neutron_perf.model.tags import Layer
+
+NEAR_SHARE = 0.5
+# A handler that is far from its timeout is at risk if it gets there by this size.
+REACHABLE_SIZE = 1000
+
+
+def find_timeout_risk(case: Case) -> Iterator[Finding]:
+    request = case.request
+    timeout_s = request.root.tags.get(tag.RPC_TIMEOUT_S)
+    if request.root.layer != Layer.RPC_HANDLER or not isinstance(timeout_s, int | float):
+        return
+    if not 0 < timeout_s < 1e9:
+        return
+    used_us = request.root.duration_us + request.queue_us
+    loops = [finding for finding in case.explained.values() if "repeats" in finding.evidence]
+    loop = max(loops, key=lambda finding: finding.time_us, default=None)
+    size = int(loop.evidence["repeats"]) if loop else request.items
+    # Work in other threads is in the loop's time but does not hold up the answer.
+    per_item_us = min(loop.time_us if loop else used_us, request.root.duration_us) / size
+    crossing = None
+    if size > 1 and per_item_us:
+        crossing = max(int(size + (timeout_s * 1e6 - used_us) / per_item_us) + 1, 1)
+    is_near = used_us >= NEAR_SHARE * timeout_s * 1e6
+    if not is_near and not (loop and crossing and crossing <= REACHABLE_SIZE):
+        return
+    summary = f"the handler uses {duration(used_us)} of its caller's {timeout_s:g} s timeout"
+    evidence: dict[str, int | float | str] = {"timeout_s": timeout_s, "used_us": used_us}
+    if crossing:
+        summary += (
+            f" for {size:,} items; at {duration(per_item_us)} each it crosses it at about "
+            f"{crossing:,} items"
+        )
+        evidence |= {"items": size, "per_item_us": round(per_item_us), "crosses_at": crossing}
+    finding = case.finding(
+        Kind.TIMEOUT_RISK,
+        case.nodes[0],
+        where=loop.where if loop else None,
+        time_us=loop.time_us if loop else used_us,
+        summary=summary,
+        suggestion="Send the items in smaller batches or make each cheaper; until then, raise "
+        "rpc_response_timeout.",
+        evidence=evidence,
+    )
+    if loop:
+        finding.stack = loop.stack
+    yield finding

@@ -1,0 +1,149 @@
+"""neutron-perf explain: name the lines that make traced requests slow."""
+
+import argparse
+import gc
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from rich.console import Console
+
+from neutron_perf.analysis.explain import explain
+from neutron_perf.analysis.sizes import Step, steps_of
+from neutron_perf.cli import findings_output
+from neutron_perf.cli.findings_output import warn
+from neutron_perf.model import jaeger_query
+from neutron_perf.model.errors import UserError
+from neutron_perf.model.result import RESULT_FILE, Result, read_result
+from neutron_perf.model.trace import Trace
+from neutron_perf.model.trace_reader import join, read_traces
+from neutron_perf.reports.profile import print_profile
+
+JAEGER_VARIABLE = "NEUTRON_PERF_JAEGER_URL"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="PATH_OR_TRACE_ID",
+        help="a trace file, a folder, a link to a trace in Jaeger, or a trace id or request id "
+        "(req-UUID), which is looked up in the files given, and in Jaeger",
+    )
+    parser.add_argument(
+        "--jaeger",
+        "--jaeger-url",
+        metavar="URL",
+        default=os.environ.get(JAEGER_VARIABLE),
+        help=f"Jaeger's UI, such as http://HOST:16686 (default: ${JAEGER_VARIABLE})",
+    )
+    parser.add_argument(
+        "--operation",
+        metavar="PATTERN",
+        help="only traces with an operation that matches, such as 'GET /v2.0/ports*'",
+    )
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write an offline report")
+    findings_output.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    accepted = findings_output.read_acceptances(args)
+    if args.html and args.html.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--html takes the name of the page to write, not {args.html}")
+    # Millions of spans and no garbage: the collector would only walk them again and again.
+    gc.disable()
+    try:
+        paths, traces = _read(args)
+        gc.freeze()
+    finally:
+        gc.enable()
+    results = _results(paths)
+    steps: dict[str, Step] = {}
+    for result in results:
+        steps |= steps_of(result)
+    explanation = explain(traces, steps)
+    if not explanation.operations:
+        raise UserError("the traces hold no request that neutron-perf recorded")
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    status = findings_output.report(console, explanation, accepted, args)
+    if not args.json:
+        print_profile(console, explanation, None if args.all else 10, details=args.verbose)
+    if args.html:
+        from neutron_perf.reports.html import write_report  # its charts are slow to import
+
+        write_report(
+            args.html,
+            title="neutron-perf explain",
+            findings=explanation.findings,
+            traces=traces,
+            result=results[0] if len(results) == 1 else None,
+            jaeger_url=args.jaeger,
+        )
+        warn(f"wrote {args.html}")
+    return status
+
+
+def _read(args: argparse.Namespace) -> tuple[list[Path], list[Trace]]:
+    paths, ids, parts = [], [], []
+    for source in args.sources:
+        if source.startswith(("http://", "https://")):
+            base, _, trace_id = source.partition("?")[0].rstrip("/").rpartition("/trace/")
+            if not base:
+                raise UserError("a link must look like http://HOST:16686/trace/ID; or use --jaeger")
+            args.jaeger = args.jaeger or base
+            parts += jaeger_query.fetch(base, trace_id)
+        elif jaeger_query.is_id(source) and not os.path.exists(source):
+            ids.append(source)
+        else:
+            path = Path(source).expanduser()
+            paths.append(path.parent if path.name == RESULT_FILE and path.is_file() else path)
+
+    problems: list[str] = []
+    on_disk = read_traces(paths, problems.append)
+    parts += [] if ids else on_disk
+    for wanted in ids:
+        try:
+            parts += _look_up(wanted, on_disk, args.jaeger)
+        except UserError as error:
+            problems.append(str(error))
+    last = None if parts else problems.pop()
+    for problem in problems:
+        warn(problem)
+    if last:
+        raise UserError(findings_output.printable(last))
+
+    traces = join(parts) if len(paths) < len(args.sources) else parts
+    if args.operation:
+        traces = [trace for trace in traces if _has_operation(trace, args.operation)]
+        if not traces:
+            raise UserError(f"no trace has an operation that matches {args.operation!r}")
+    return paths, traces
+
+
+def _look_up(wanted: str, on_disk: list[Trace], jaeger_url: str | None) -> list[Trace]:
+    if found := [trace for trace in on_disk if jaeger_query.has_id(trace, wanted)]:
+        return found
+    if jaeger_url:
+        return jaeger_query.fetch(jaeger_url, wanted)
+    if on_disk:
+        raise UserError(f"{wanted} is in none of the files; add --jaeger URL to look there")
+    raise UserError(f"to find {wanted}, add a folder of traces or --jaeger http://HOST:16686")
+
+
+def _has_operation(trace: Trace, pattern: str) -> bool:
+    return any(fnmatchcase(name, pattern) for name in {span.name for span in trace.spans})
+
+
+def _results(paths: list[Path]) -> list[Result]:
+    """The results of the runs that these paths are in: they know each trace's size."""
+    folders = (path if path.is_dir() else path.parent for path in paths)
+    runs = (folder.parent if folder.name == "traces" else folder for folder in folders)
+    results = []
+    for folder in dict.fromkeys(runs):
+        if (folder / RESULT_FILE).is_file():
+            try:
+                results.append(read_result(folder))
+            except UserError as error:
+                warn(f"{error}; sizes are taken from the traces")
+    return results

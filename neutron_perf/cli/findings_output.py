@@ -1,0 +1,96 @@
+"""How `explain` and `audit` show findings, and leave out the accepted ones."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from neutron_perf.analysis.case import counted
+from neutron_perf.analysis.explain import Explanation
+from neutron_perf.model.accepted import DEFAULT_FILE, Acceptance, add_accepted, read_accepted
+from neutron_perf.model.errors import UserError
+from neutron_perf.model.finding import findings_document
+from neutron_perf.reports.findings import by_cause, plain, print_findings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("findings").add_argument
+    add("--json", action="store_true", help="print the findings as JSON, and nothing else")
+    add("--all", action="store_true", help="show every finding and row, not the worst ten")
+    add("-v", "--verbose", action="store_true", help="show statements and whole stacks")
+    add("--check", action="store_true", help="exit 1 if there is a finding that is not accepted")
+    add(
+        "--accepted",
+        type=Path,
+        metavar="FILE",
+        help=f"findings to leave out (default: {DEFAULT_FILE}, if it exists)",
+    )
+    add(
+        "--accept",
+        type=_numbers,
+        metavar="N,N|all",
+        help="add the findings with these numbers to that file",
+    )
+
+
+def read_acceptances(args: argparse.Namespace) -> list[Acceptance]:
+    """Call this before the work, so that a mistake in the file costs no wait."""
+    file = args.accepted or DEFAULT_FILE
+    must_exist = args.accepted and args.accept is None
+    return read_accepted(file) if must_exist or file.exists() else []
+
+
+def report(
+    console: Console, explanation: Explanation, accepted: list[Acceptance], args: argparse.Namespace
+) -> int:
+    """Drops the accepted findings from the explanation, prints the rest, and gives the status."""
+    file = args.accepted or DEFAULT_FILE
+    found = len(by_cause(explanation.findings))
+    _drop(explanation, accepted)
+    if args.accept is not None:
+        causes = by_cause(explanation.findings)
+        numbers = args.accept or range(1, len(causes) + 1)
+        if max(numbers, default=0) > len(causes):
+            raise UserError(f"--accept {max(numbers)}: there are only {len(causes)} findings")
+        add_accepted(file, (finding for number in numbers for finding in causes[number - 1]))
+        warn(f"added {counted(len(numbers), 'finding')} to {file}")
+        _drop(explanation, read_accepted(file))
+
+    if args.json:
+        print(json.dumps(findings_document(explanation.findings), indent=1))
+    else:
+        print_findings(console, explanation, None if args.all else 10, details=args.verbose)
+        if hidden := found - len(by_cause(explanation.findings)):
+            console.print(Text(f"\nLeft out: {hidden} accepted in {file}.", "dim"), soft_wrap=True)
+    if explanation.unfinished:
+        warn(f"{counted(explanation.unfinished, 'request')} had not finished; figures are so far")
+    return 1 if args.check and explanation.findings else 0
+
+
+def printable(text: str) -> str:
+    return plain(text).plain
+
+
+def warn(message: str) -> None:
+    print(f"neutron-perf: {printable(message)}", file=sys.stderr)
+
+
+def _drop(explanation: Explanation, accepted: list[Acceptance]) -> None:
+    explanation.findings = [
+        finding
+        for finding in explanation.findings
+        if not any(entry.covers(finding) for entry in accepted)
+    ]
+
+
+def _numbers(text: str) -> list[int]:
+    """An empty list stands for all."""
+    if text.lower() == "all":
+        return []
+    words = text.replace(",", " ").split()
+    if not words or not all(word.isdecimal() and int(word[:9]) > 0 for word in words):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither `all` nor findings' numbers")
+    return sorted(set(map(int, words)))

@@ -1,0 +1,97 @@
+"""The file of findings that a team has accepted. It holds no line numbers, which shift."""
+
+import glob
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from neutron_perf.model.errors import UserError
+from neutron_perf.model.finding import TITLES, Finding
+from neutron_perf.model.result import write_whole
+
+DEFAULT_FILE: Final = Path(".neutron-perf-accepted")
+FORMAT_VERSION: Final = 1
+MAX_BYTES: Final = 2**20
+
+_HEADER = f"""\
+# Findings that neutron-perf leaves out: KIND FILE:FUNCTION [OPERATION]  # reason
+format {FORMAT_VERSION}
+"""
+_FORMAT = re.compile(r"format\s+(\d{1,9})")
+_ENTRY = re.compile(r"(\S+)\s+([^\s:]*):(\S*)(?:\s+(.+))?")
+
+
+class Acceptance(NamedTuple):
+    """Each part is a shell pattern."""
+
+    kind: str
+    file: str
+    function: str
+    operation: str
+
+    def covers(self, finding: Finding) -> bool:
+        return (
+            fnmatchcase(finding.kind, self.kind)
+            and fnmatchcase(" ".join(finding.operation.split()), self.operation)
+            and any(
+                fnmatchcase(line.file, self.file) and fnmatchcase(line.function, self.function)
+                for line in (finding.where, finding.loop or finding.where)
+            )
+        )
+
+
+def read_accepted(file: Path) -> list[Acceptance]:
+    entries = []
+    for number, line in enumerate(_text(file).splitlines(), 1):
+        if not (line := " ".join(line.partition("#")[0].split())):
+            continue
+        place = f"{file}: line {number}"
+        if version := _FORMAT.fullmatch(line):
+            if int(version[1]) > FORMAT_VERSION:
+                raise UserError(f"{place}: format {version[1]} is newer; upgrade neutron-perf")
+        elif not (entry := _ENTRY.fullmatch(line)):
+            raise UserError(f"{place}: expected KIND FILE:FUNCTION [OPERATION]")
+        elif not any(fnmatchcase(kind, entry[1].lower()) for kind in TITLES):
+            raise UserError(f"{place}: {entry[1]!r} is not one of {', '.join(TITLES)}")
+        elif entry[3].isdecimal():
+            raise UserError(f"{place}: give the function's name in place of the line number")
+        else:
+            entries.append(Acceptance(entry[1].lower(), entry[2], entry[3], entry[4] or "*"))
+    return entries
+
+
+def add_accepted(file: Path, findings: Iterable[Finding]) -> None:
+    """Appends to the file, so its comments and order stay."""
+    text = _text(file) if file.exists() else _HEADER
+    if text and not text.endswith("\n"):
+        text += "\n"
+    for finding in findings:
+        place = ":".join(_literal(part, " :") for part in finding.where[::2])
+        operation = _literal(" ".join(finding.operation.split()), "")
+        text += f"{finding.kind} {place} {operation}\n"
+    try:
+        write_whole(file.resolve(), text.encode())
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}") from error
+
+
+def _literal(name: str, separators: str) -> str:
+    """A pattern for this name that cannot be read as a comment or as another entry."""
+    return "".join(
+        c if c.isprintable() and c not in f"#{separators}" else "?" for c in glob.escape(name)
+    )
+
+
+def _text(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise UserError(f"{file}: larger than the limit of {MAX_BYTES >> 20} MB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise UserError(f"{file}: not UTF-8 text; save it as UTF-8") from error
