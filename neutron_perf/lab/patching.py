@@ -17,7 +17,7 @@ from pathlib import Path
 from neutron_perf.model.errors import UserError
 
 _SHIPPED = Path(__file__).with_name("series")
-_FILE_HEADER = re.compile(rb"^--- (\S+).*\n\+\+\+ (\S+).*\n@@ ", re.MULTILINE)
+_FILE_HEADER = re.compile(r"^--- (\S+).*\n\+\+\+ (\S+).*\n@@ ", re.MULTILINE)
 # No fuzz: a hunk whose context has changed needs a person to look at it.
 _PATCH = ("patch", "-p1", "--force", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-")
 
@@ -87,8 +87,8 @@ def _change(folder: Path, patches: list[Path], *, reverse: bool) -> list[str]:
     _require_neutron(folder)
     if not shutil.which("patch"):
         raise UserError("patch is not on PATH: install it, as with `apt-get install patch`")
-    files = sorted({file for patch in patches for file in _files_of(patch)})
     try:
+        files = sorted({file for patch in patches for file in _files_of(patch)})
         # On the folder's own file system, so that each file is replaced by a rename.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".patching-") as scratch:
             wanted, opposite = Path(scratch, "wanted"), Path(scratch, "opposite")
@@ -102,13 +102,17 @@ def _change(folder: Path, patches: list[Path], *, reverse: bool) -> list[str]:
                 return []
             _exchange(folder, wanted, Path(scratch, "replaced"), files)
     except OSError as error:
-        raise UserError(f"cannot patch {folder}: {error.strerror or error}") from error
+        raise UserError(f"cannot patch {folder}: {error}") from error
     return [patch.name for patch in patches]
 
 
+def _read(patch: Path) -> str:
+    return patch.read_text(encoding="utf-8-sig", errors="surrogateescape")
+
+
 def _files_of(patch: Path) -> set[Path]:
-    names = {name for header in _FILE_HEADER.findall(patch.read_bytes()) for name in header}
-    files = {Path(os.fsdecode(name.partition(b"/")[2])) for name in names - {b"/dev/null"}}
+    names = {name for header in _FILE_HEADER.findall(_read(patch)) for name in header}
+    files = {Path(name.partition("/")[2]) for name in names - {"/dev/null"}}
     if not files:
         raise UserError(f"{patch.name} is not a unified diff in ASCII or UTF-8")
     for file in files:
@@ -127,14 +131,14 @@ def _rehearse(
             shutil.copy(folder / file, stage / file)
     for patch in reversed(patches) if reverse else patches:
         done = subprocess.run(
-            [*_PATCH, *(["--reverse"] if reverse else []), "--input", str(patch)],
+            [*_PATCH, *(["--reverse"] if reverse else [])],
             cwd=stage,
-            stdin=subprocess.DEVNULL,
+            input=_read(patch),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env={**os.environ, "LC_ALL": "C"},
-            text=True,
-            errors="replace",
+            encoding="utf-8",
+            errors="surrogateescape",
         )
         if done.returncode:
             raise _Misfit(
@@ -148,7 +152,9 @@ def _first_complaint(output: str) -> str:
     for line in output.splitlines():
         if line.startswith("patching file "):
             file = line.removeprefix("patching file ") + ": "
-        elif "succeeded" not in line and not line.startswith("(Stripping"):
+        elif line.startswith("can't find file") and (header := re.search(r"\|--- a/(\S+)", output)):
+            return f"{header[1]} is missing"
+        elif "succeeded" not in line:
             return file + line.rstrip(".")
     return "patch gave no reason"
 

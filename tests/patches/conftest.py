@@ -1,0 +1,44 @@
+import contextlib
+import dataclasses
+from pathlib import Path
+
+import pytest
+
+from neutron_perf.lab import Lab, LabSettings
+
+# Each optional table that a port's load joins or probes has its extension here.
+WITNESSED = LabSettings(
+    service_plugins=(
+        *LabSettings.service_plugins,
+        "port_forwarding",
+        "tests.patches.witness.Witness",
+    ),
+    extension_drivers=(
+        *LabSettings.extension_drivers,
+        *("port_hints", "port_trusted", "port_hardware_offload_type"),
+    ),
+    python_path=[Path(__file__).parents[2]],
+    api_workers=1,
+    plugin=False,
+)
+
+
+@contextlib.contextmanager
+def witnessed_lab(**changes):
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as environment:
+            environment.setenv("PYTHONHASHSEED", "0")  # Neutron makes lists from sets
+            lab = stack.enter_context(Lab(dataclasses.replace(WITNESSED, **changes)))
+        yield lab
+
+
+@pytest.fixture(scope="package")
+def stock_lab():
+    with witnessed_lab() as lab:
+        yield lab
+
+
+@pytest.fixture(scope="package")
+def patched_lab():
+    with witnessed_lab(patched=True) as lab:
+        yield lab

@@ -1,0 +1,154 @@
+import difflib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from neutron_perf.lab import patching
+from neutron_perf.model.errors import UserError
+
+
+def diff(file, before, after):
+    names = (f"a/{file}" if before else "/dev/null", f"b/{file}" if after else "/dev/null")
+    return "".join(difflib.unified_diff(before.splitlines(True), after.splitlines(True), *names))
+
+
+def contents(folder):
+    return {
+        str(path.relative_to(folder)): path.read_text() if path.is_file() else None
+        for path in folder.rglob("*")
+    }
+
+
+@pytest.fixture
+def folder(tmp_path):
+    package = tmp_path / "a checkout" / "neutron"
+    package.mkdir(parents=True)
+    for name, text in {"__init__": "", "a": "one\ntwo\n", "old": "old\n"}.items():
+        (package / f"{name}.py").write_text(text)
+    return package.parent
+
+
+@pytest.fixture
+def series(tmp_path):
+    series = tmp_path / "series"
+    series.mkdir()
+    first = diff("neutron/a.py", "one\ntwo\n", "one\n2\n") + diff("neutron/new.py", "", "new\n")
+    second = diff("neutron/a.py", "one\n2\n", "1\n2\n") + diff("neutron/old.py", "old\n", "")
+    (series / "0001-first.patch").write_text(first)
+    (series / "0002-second.patch").write_text(second)
+    return series
+
+
+NAMES = ["0001-first.patch", "0002-second.patch"]
+PATCHED = {
+    "neutron": None,
+    "neutron/__init__.py": "",
+    "neutron/a.py": "1\n2\n",
+    "neutron/new.py": "new\n",
+}
+
+
+def test_apply_and_revert_twice(folder, series):
+    before = contents(folder)
+    assert [patching.apply(folder, series) for _ in range(2)] == [NAMES, []]
+    assert contents(folder) == PATCHED
+    assert [patching.revert(folder, series) for _ in range(2)] == [NAMES, []]
+    assert contents(folder) == before
+
+
+def test_a_copy_leaves_the_source_and_its_hard_links_alone(folder, series, tmp_path):
+    before = contents(folder)
+    assert patching.patched_copy(folder, tmp_path / "copy", series) == NAMES
+    assert (contents(tmp_path / "copy"), contents(folder)) == (PATCHED, before)
+    with pytest.raises(UserError, match="exists already"):
+        patching.patched_copy(folder, tmp_path / "copy", series)
+
+    cached = tmp_path / "cached.py"  # as uv installs files
+    cached.hardlink_to(folder / "neutron/a.py")
+    patching.apply(folder, series)
+    assert cached.read_text() == "one\ntwo\n"
+
+
+def test_a_misfit_is_named_and_changes_nothing(folder, series, tmp_path):
+    (series / "0003-misfit.patch").write_text(diff("neutron/a.py", "x\ny\n", "x\nz\n"))
+    before = contents(folder)
+    message = r"^0003-misfit.patch does not fit .*neutron/a.py: Hunk #1 FAILED"
+    with pytest.raises(UserError, match=message):
+        patching.apply(folder, series)
+    with pytest.raises(UserError, match=message):
+        patching.patched_copy(folder, tmp_path / "copy", series)
+    assert (contents(folder), contents(tmp_path / "copy")) == (before, {})
+
+
+def test_a_missing_file_is_named(folder, series):
+    (folder / "neutron/a.py").unlink()
+    with pytest.raises(UserError, match=r"^0001-first.patch does not fit .*neutron/a.py"):
+        patching.apply(folder, series)
+
+
+def test_an_edit_since_patching_stops_the_revert(folder, series):
+    patching.apply(folder, series)
+    (folder / "neutron/new.py").write_text("mine\n")
+    before = contents(folder)
+    with pytest.raises(UserError, match=r"0001-first\.patch"):
+        patching.revert(folder, series)
+    assert contents(folder) == before
+
+
+def test_a_failure_while_replacing_puts_everything_back(folder, series, monkeypatch):
+    before, replace = contents(folder), Path.replace
+
+    def refuse_one(source, target):
+        if source == folder / "neutron/old.py":
+            raise PermissionError(13, "Permission denied")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", refuse_one)
+    with pytest.raises(UserError, match="Permission denied"):
+        patching.apply(folder, series)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"", "not a unified diff"),
+        (diff("neutron/a.py", "1\n", "2\n").encode("utf-16"), "not a unified diff"),
+        (diff("setup.py", "", "x\n").encode(), "outside neutron/"),
+        (diff("neutron/../x.py", "", "x\n").encode(), "outside neutron/"),
+    ],
+)
+def test_a_bad_patch_is_refused(folder, series, text, message):
+    (series / "0003-bad.patch").write_bytes(text)
+    with pytest.raises(UserError, match=f"0003-bad.patch .*{message}"):
+        patching.apply(folder, series)
+
+
+def test_patches_saved_on_windows_apply(folder, series):
+    for patch in series.iterdir():
+        patch.write_bytes(b"\xef\xbb\xbf" + patch.read_bytes().replace(b"\n", b"\r\n"))
+    patching.apply(folder, series)
+    assert contents(folder) == PATCHED
+
+
+def test_wrong_folders_and_releases(folder, series):
+    with pytest.raises(UserError, match="does not hold the neutron/ package"):
+        patching.apply(folder / "neutron", series)
+    with pytest.raises(UserError, match=r"holds no \*.patch files"):
+        patching.apply(folder, folder)
+    with pytest.raises(UserError, match=r"no patches for Neutron 26\.0\.0, only for Neutron 29"):
+        patching.series_for("26.0.0")
+
+
+def test_the_command(folder, series):
+    def run(*arguments):
+        command = [sys.executable, "-m", patching.__name__, *arguments, folder]
+        done = subprocess.run(command, capture_output=True, text=True)
+        return done.returncode, (done.stdout + done.stderr).splitlines()
+
+    assert run("--series", series) == (0, [f"Applied {name}" for name in NAMES])
+    assert run("--series", series, "--reverse") == (0, [f"Reverted {name}" for name in NAMES])
+    status, [line] = run()
+    assert status == 2 and line.startswith("neutron-perf: 0001-")

@@ -1,0 +1,52 @@
+"""Trunks to measure, for the tests and the benchmark."""
+
+import time
+
+from neutron_perf.model import tags
+from neutron_perf.model.trace_reader import read_traces
+
+BULK = 64
+
+
+def new_trunk(client, size):
+    """Its ports share a network. Under "spare" is one more subport, not added."""
+    network = client.create("networks")["id"]
+    client.create("subnets", network_id=network, ip_version=4, cidr="10.0.0.0/20")
+    ports = []
+    while missing := size + 2 - len(ports):
+        ports += client.create_many("ports", [{"network_id": network}] * min(missing, BULK))
+    spare, *sub_ports = (
+        {"port_id": port["id"], "segmentation_type": "vlan", "segmentation_id": vlan}
+        for vlan, port in enumerate(ports[1:], 1)
+    )
+    return client.create("trunks", port_id=ports[0]["id"], sub_ports=sub_ports) | {"spare": spare}
+
+
+def boot(lab, client, trunk):
+    """The device takes the trunk's id."""
+    binding = {"binding:host_id": lab.agent.host, "device_owner": "compute:nova"}
+    client.update("ports", trunk["port_id"], device_id=trunk["id"], **binding)
+    return trunk
+
+
+def add_one(client, trunk, **options):
+    body = {"sub_ports": [trunk["spare"]]}
+    return client.request("PUT", f"trunks/{trunk['id']}/add_subports", body, **options)
+
+
+def remove_it(client, trunk):
+    client.request("PUT", f"trunks/{trunk['id']}/remove_subports", {"sub_ports": [trunk["spare"]]})
+
+
+def bind_subports(lab, trunk):
+    """Make the agent's call, and return the costs of its handler."""
+    call = lab.agent.call("update_subport_bindings", parent_port_id=trunk["port_id"])
+    bound = [port["binding:vif_type"] for port in call.result[trunk["id"]]]
+    assert bound == ["ovs"] * len(trunk["sub_ports"])
+    for _ in range(120):
+        for trace in read_traces([lab.trace_folder], lambda problem: None):
+            for span in trace.spans if trace.trace_id == call.trace_id else ():
+                if span.name == "rpc update_subport_bindings" and tags.PARTIAL not in span.tags:
+                    return span.costs
+        time.sleep(0.5)
+    raise TimeoutError("the handler's trace did not arrive")
