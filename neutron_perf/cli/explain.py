@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
         write_report(
             args.html,
             title="neutron-perf explain",
-            findings=explanation.findings,
+            explanation=explanation,
             traces=traces,
             result=results[0] if len(results) == 1 else None,
             jaeger_url=args.jaeger,

@@ -1,0 +1,236 @@
+"""The contents of the audited cloud.
+
+At size N there are N of every resource, each with the related objects that it usually has.
+There is also one *hub* of every kind, with N dependents: a network with N subnets and ports,
+a router with N interfaces, a group with N rules, and so on.
+"""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final
+
+from neutron_perf.workloads.agent import Agent, boot_fields
+from neutron_perf.workloads.client import Client, Resource
+
+MAX_SIZE: Final = 250
+# Numbers that no unit of the fill uses, for what the measurements create and delete.
+SPARE: Final = MAX_SIZE + 1
+
+
+@dataclass(frozen=True)
+class Actors:
+    """The member owns nearly everything. The neighbour shares with it, and it with them."""
+
+    admin: Client
+    member: Client
+    neighbour: Client
+    member_project: str
+    neighbour_project: str
+
+
+class Cloud:
+    def __init__(self, actors: Actors, agent: Agent, physical_network: str) -> None:
+        self.actors = actors
+        self.size = 0
+        self.hubs: dict[str, str] = {}  # ids by collection
+        self.servers: list[str] = []  # the ids of the N bound ports
+        self.external = ""
+        self.routed = ""
+        self._agent = agent
+        self._changes = itertools.count()
+        self._physical_network = physical_network
+
+    def grow_to(self, size: int) -> None:
+        if not self.hubs:
+            self._add_hubs()
+        while self.size < size:
+            self.size += 1
+            self._add_unit(self.size)
+            self._add_to_hubs(self.size)
+
+    def fresh_text(self) -> str:
+        """Never the same twice, and also valid as a project's id."""
+        return f"c{next(self._changes):031x}"
+
+    def vlan(self, number: int) -> Resource:
+        return {
+            "network_type": "vlan",
+            "physical_network": self._physical_network,
+            "segmentation_id": 2000 + number,
+        }
+
+    def _add_hubs(self) -> None:
+        admin, member, hubs = self.actors.admin, self.actors.member, self.hubs
+        self.external = admin.create("networks", **{"router:external": True})["id"]
+        _subnet(admin, self.external, "100.64.0.0/20", enable_dhcp=False)
+        self.routed = admin.create("networks", shared=True, **_provider(self.vlan(0)))["id"]
+        hubs["segments"] = admin.list("segments", network_id=self.routed)[0]["id"]
+
+        hubs["address-scopes"] = member.create("address-scopes", name="hub", ip_version=4)["id"]
+        hubs["subnetpools"] = member.create(
+            "subnetpools",
+            name="hub",
+            prefixes=["10.0.0.0/16"],
+            default_prefixlen=24,
+            address_scope_id=hubs["address-scopes"],
+        )["id"]
+        hubs["qos/policies"] = self._policy()
+        hubs["address-groups"] = member.create("address-groups", addresses=["192.0.2.0/32"])["id"]
+        hubs["security-groups"] = member.create("security-groups", name="hub")["id"]
+        hubs["security-group-rules"] = self._rule(hubs["security-groups"], 22)
+        hubs["networks"] = member.create("networks", qos_policy_id=hubs["qos/policies"])["id"]
+        hubs["subnets"] = self._pooled_subnet(hubs["networks"], hubs["subnetpools"])
+        hubs["rbac-policies"] = _share(member, "network", hubs["networks"], "0" * 32)
+        hubs["routers"] = self._router(hubs["subnets"])
+        hubs["ports"] = self.port(hubs["networks"], hubs["subnets"])
+        hubs["trunks"] = member.create("trunks", port_id=hubs["ports"])["id"]
+        admin.update("ports", hubs["ports"], **boot_fields(self._agent))
+        hubs["floatingips"] = self._floating_ip(hubs["ports"])
+
+    def _add_unit(self, number: int) -> None:
+        """One more of everything."""
+        actors, member = self.actors, self.actors.member
+        scope = member.create("address-scopes", name="unit", ip_version=4)["id"]
+        pool = member.create(
+            "subnetpools",
+            name="unit",
+            prefixes=[f"10.{number}.0.0/16"],
+            default_prefixlen=24,
+            address_scope_id=scope,
+        )["id"]
+        policy = self._policy()
+        addresses = member.create("address-groups", addresses=["192.0.2.1/32", "192.0.2.2/32"])
+        group = member.create("security-groups", name="unit")["id"]
+        self._rule(group, 22, remote_group_id=self.hubs["security-groups"])
+        self._rule(group, 443, remote_address_group_id=addresses["id"])
+        network = actors.admin.create(
+            "networks",
+            project_id=actors.member_project,
+            qos_policy_id=policy,
+            **_provider(self.vlan(1000 + number)),
+        )["id"]
+        subnet = self._pooled_subnet(network, pool)
+        router = self._router(subnet)
+        route = {"destination": "198.18.0.0/24", "nexthop": f"10.{number}.0.250"}
+        member.update("routers", router, routes=[route])
+
+        server = self.port(
+            network,
+            subnet,
+            security_groups=[group, self.hubs["security-groups"]],
+            qos_policy_id=policy,
+            allowed_address_pairs=[{"ip_address": f"10.{number}.0.251"}],
+            extra_dhcp_opts=[{"opt_name": "mtu", "opt_value": "1400"}],
+        )
+        subport = self.port(self.hubs["networks"], self.hubs["subnets"])
+        member.create("trunks", port_id=server, sub_ports=[subport_fields(subport, 1)])
+        actors.admin.update("ports", server, **boot_fields(self._agent))
+        self.servers.append(server)
+        self._floating_ip(server)
+        for collection, id in (("networks", network), ("ports", server), ("routers", router)):
+            member.request("PUT", f"{collection}/{id}/tags", {"tags": ["audit", f"unit-{number}"]})
+
+        # Policy has to look further when an object, or its parent, is another project's.
+        shared = {"address_scope": scope, "subnetpool": pool, "address_group": addresses["id"]}
+        for kind, id in {**shared, "security_group": group, "network": network}.items():
+            _share(member, kind, id, actors.neighbour_project)
+        _share(actors.admin, "qos_policy", policy, actors.neighbour_project)
+        actors.neighbour.create("ports", network_id=network)
+        theirs = actors.neighbour.create("networks")["id"]
+        _subnet(actors.neighbour, theirs, f"172.16.{number}.0/24")
+        _share(actors.neighbour, "network", theirs, actors.member_project)
+        self._add_subport(self.port(theirs), number)
+
+    def _add_to_hubs(self, number: int) -> None:
+        admin, member, hubs = self.actors.admin, self.actors.member, self.hubs
+        subnet = self._pooled_subnet(hubs["networks"], hubs["subnetpools"])
+        member.request(
+            "PUT", f"routers/{hubs['routers']}/add_router_interface", {"subnet_id": subnet}
+        )
+        member.create(
+            "subnetpools",
+            name="hub",
+            prefixes=[f"192.168.{number}.0/24"],
+            address_scope_id=hubs["address-scopes"],
+        )
+        self._rule(hubs["security-groups"], 1000 + number)
+        member.request(
+            "PUT",
+            f"address-groups/{hubs['address-groups']}/add_addresses",
+            {"addresses": [f"192.0.2.{number}/32"]},
+        )
+        _share(member, "network", hubs["networks"], f"{number:032x}")
+        segment = admin.create("segments", network_id=self.routed, **self.vlan(number))["id"]
+        _subnet(admin, self.routed, f"172.17.{number}.0/24", segment_id=segment)
+
+    def _add_subport(self, port: str, vlan: int) -> None:
+        path = f"trunks/{self.hubs['trunks']}/add_subports"
+        self.actors.member.request("PUT", path, {"sub_ports": [subport_fields(port, vlan)]})
+
+    def _policy(self) -> str:
+        admin = self.actors.admin
+        policy: str = admin.create("qos/policies", project_id=self.actors.member_project)["id"]
+        admin.create(f"qos/policies/{policy}/bandwidth_limit_rules", max_kbps=100_000)
+        admin.create(f"qos/policies/{policy}/dscp_marking_rules", dscp_mark=26)
+        admin.create(f"qos/policies/{policy}/minimum_bandwidth_rules", min_kbps=1000)
+        return policy
+
+    def _rule(self, group: str, port: int, **more: str) -> str:
+        fields = rule_fields(group, port) | more
+        return str(self.actors.member.create("security-group-rules", **fields)["id"])
+
+    def _pooled_subnet(self, network: str, pool: str) -> str:
+        fields = {"network_id": network, "subnetpool_id": pool, "dns_nameservers": ["192.0.2.53"]}
+        return str(self.actors.member.create("subnets", ip_version=4, **fields)["id"])
+
+    def _router(self, subnet: str) -> str:
+        member = self.actors.member
+        router = member.create("routers", external_gateway_info={"network_id": self.external})
+        member.request("PUT", f"routers/{router['id']}/add_router_interface", {"subnet_id": subnet})
+        return str(router["id"])
+
+    def port(self, network: str, subnet: str | None = None, **fields: object) -> str:
+        fields.setdefault("security_groups", [self.hubs["security-groups"]])
+        if subnet:
+            fields["fixed_ips"] = [{"subnet_id": subnet}]
+        return str(self.actors.member.create("ports", network_id=network, **fields)["id"])
+
+    def _floating_ip(self, port: str) -> str:
+        fields = {"floating_network_id": self.external, "port_id": port}
+        return str(self.actors.member.create("floatingips", **fields)["id"])
+
+
+def subport_fields(port: str, vlan: int) -> Resource:
+    return {"port_id": port, "segmentation_type": "vlan", "segmentation_id": vlan}
+
+
+def rule_fields(group: str, port: int) -> Resource:
+    return {
+        "security_group_id": group,
+        "direction": "ingress",
+        "protocol": "tcp",
+        "port_range_min": port,
+        "port_range_max": port,
+    }
+
+
+def share_fields(kind: str, id: str, project: str) -> Resource:
+    return {
+        "object_type": kind,
+        "object_id": id,
+        "action": "access_as_shared",
+        "target_tenant": project,
+    }
+
+
+def _share(client: Client, kind: str, id: str, project: str) -> str:
+    return str(client.create("rbac-policies", **share_fields(kind, id, project))["id"])
+
+
+def _subnet(client: Client, network: str, cidr: str, **more: object) -> None:
+    client.create("subnets", network_id=network, cidr=cidr, ip_version=4, **more)
+
+
+def _provider(segment: Mapping[str, object]) -> Resource:
+    return {f"provider:{name}": value for name, value in segment.items()}
