@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from neutron_perf.export import destinations
+from neutron_perf.export.settings import ExportSettings
 from neutron_perf.lab import Jaeger, LabSettings
 from neutron_perf.model.errors import UserError
 
@@ -33,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             f"--{name}-workers",
             type=whole_number(1, MAX_WORKERS),
             metavar="N",
-            help=f"{kind} workers, with --database "
+            help=f"{kind} workers, with --transport "
             f"(default: {getattr(DEFAULTS, f'{name}_workers')})",
         )
     add(
@@ -83,8 +85,10 @@ def settings(args: argparse.Namespace, jaeger: Jaeger | None = None, **fields: A
     )
     for section, option, value in args.assignments:
         config[section][option] = value
-    if (args.api_workers or args.rpc_workers) and not args.database:
+    if (args.api_workers or args.rpc_workers) and not args.transport:
         raise UserError("several workers need --database and --transport")
+    for url in args.export:
+        destinations.parse(url, ExportSettings())
     flags = {
         "release": args.release,
         "python": args.python,

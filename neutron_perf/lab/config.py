@@ -37,7 +37,6 @@ def neutron_options(
             "host": "lab-controller",
             "core_plugin": "ml2",
             "service_plugins": with_ours(settings.service_plugins, True),
-            "api_paste_config": Path(__file__).with_name("api-paste.ini"),
             "state_path": folder,
             "transport_url": settings.transport or "fake:/",
             "rpc_response_timeout": settings.rpc_response_timeout,
@@ -73,6 +72,10 @@ def neutron_options(
             "sample_rate": settings.sample_rate,
             "exporters": [trace_folder.as_uri(), *settings.exporters],
             "explain_slower_than_ms": 50,
+            "partial_after_seconds": 0,  # Jaeger would show the spans that come again twice
+            # A measurement must lose no trace.
+            "export_queue_spans": 400_000,
+            "trace_folder_max_mb": 20_000,
         }
     if settings.osprofiler_key:
         options["profiler"] = {

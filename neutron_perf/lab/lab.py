@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,8 @@ class Lab:
             "patched": settings.patched,
             "database": "mysql" if settings.database else "sqlite",
             "transport": "rabbit" if settings.transport else "memory",
-            "api_workers": settings.api_workers if settings.database else 1,
-            "rpc_workers": settings.rpc_workers if settings.database else 1,
+            "api_workers": settings.api_workers if settings.transport else 1,
+            "rpc_workers": settings.rpc_workers if settings.transport else 1,
             "rpc_response_timeout": settings.rpc_response_timeout,
             "backend": "simulated",
             "service_plugins": ",".join(settings.service_plugins),
@@ -103,8 +104,8 @@ class Lab:
 
     def _start(self, stack: contextlib.ExitStack) -> None:
         settings = self.settings
-        if bool(settings.database) != bool(settings.transport):
-            raise UserError("--database and --transport go together: give both or neither")
+        if settings.transport and not settings.database:
+            raise UserError("--transport needs --database, because processes cannot share SQLite")
         listener = stack.enter_context(listen(settings.port))
         self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         neutron = releases.find(settings)
@@ -116,6 +117,7 @@ class Lab:
         self._make_database()
         self._choose_source(neutron.folder)
         self.configure({})
+        shutil.copy(Path(__file__).with_name("api-paste.ini"), self.folder)
         config.write_policy(self.folder / "policy.yaml", settings)
         config.write_clouds(self.clouds_file, self.url)
 
@@ -126,6 +128,8 @@ class Lab:
             self._supervisor, self.python, self.folder, environment, listener, self.agent
         )
         if settings.database:
+            launcher.make_schema()
+        if settings.transport:
             launcher.start_like_a_deployment(settings.api_workers)
         else:
             launcher.start_one_process()
@@ -141,9 +145,10 @@ class Lab:
         self.trace_folder.mkdir(0o700, parents=True, exist_ok=True)
 
     def _make_database(self) -> None:
-        if self.settings.database and self.settings.transport:
-            self.database_url = database.private_url(self.settings.database)
+        if self.settings.transport:
             broker.require_unused(self.settings.transport)
+        if self.settings.database:
+            self.database_url = database.private_url(self.settings.database)
             database.create(self.database_url)
             self._supervisor.remove_at_end("database", self.database_url)
         else:

@@ -20,16 +20,18 @@ class Launcher:
     listener: socket.socket
     agent: Agent
 
+    def make_schema(self) -> None:
+        self._start("schema", "-m", INSIDE, "neutron-db-manage", "upgrade", "heads")
+        self.supervisor.finish("schema")
+
     def start_one_process(self) -> None:
         self._start_api("-m", INSIDE, "neutron-server", self.listener.fileno())
         self.supervisor.wait_until(self.agent.is_ready, "Neutron")
 
     def start_like_a_deployment(self, api_workers: int) -> None:
-        self._start("schema", "-m", INSIDE, "neutron-db-manage", "upgrade", "heads")
-        self.supervisor.finish("schema")
         # Each process fills the segment tables as it starts, so let one go first.
         self._start("rpc", "-m", INSIDE, "neutron-rpc-server")
-        self._start("agent", "-m", INSIDE, "simulated-agent")
+        self._start("agent", "-m", INSIDE, "neutron-simulated-agent")
         self.supervisor.wait_until(self.agent.is_ready, "Neutron's RPC server")
         self._start_api("-c", "import pyuwsgi; pyuwsgi.run()", *self._uwsgi_options(api_workers))
         self.supervisor.wait_until(

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import socketserver
-import threading
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +24,7 @@ from neutron_perf.lab.config import AGENT_HOST, ALIAS, PHYSICAL_NETWORK
 from neutron_perf.lab.inside import CONTROL_SOCKET_VARIABLE, calls
 from neutron_perf.lab.inside.activity import Activity
 from neutron_perf.lab.inside.ovs_agent import OvsAgent
+from neutron_perf.lab.inside.serving import serve_in_background
 
 LOG = logging.getLogger(__name__)
 
@@ -148,11 +148,11 @@ def start_agent(activity: Activity) -> None:
     path = os.environ[CONTROL_SOCKET_VARIABLE]
     server = socketserver.ThreadingUnixStreamServer(f"{path}~", Handler)
     server.daemon_threads = True
-    threading.Thread(target=server.serve_forever, name="lab-control", daemon=True).start()
+    serve_in_background(server)
     os.rename(f"{path}~", path)
 
 
 def _as_data(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
-    return value.to_dict() if hasattr(value, "to_dict") else str(value)
+    return dict(value.items()) if hasattr(value, "obj_fields") else str(value)

@@ -1,10 +1,10 @@
 """The lab's own programs: all of Neutron in one process, and the agent by itself."""
 
+import gc
 import logging
 import signal
 import socket
 import socketserver
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +16,7 @@ from neutron_lib.plugins import directory
 
 from neutron_perf.lab.inside import control, memory_broker, sqlite
 from neutron_perf.lab.inside.activity import Activity
+from neutron_perf.lab.inside.serving import serve_in_background
 
 LOG = logging.getLogger(__name__)
 
@@ -49,15 +50,14 @@ def run_server(listening_fd: int) -> None:
     def start() -> None:
         from neutron.server import api
 
-        sqlite.prepare()
+        sqlite.prepare_if_used()
         application = api.api_server()
         for plugin in directory.get_unique_plugins():
             try:
                 getattr(plugin, "start_rpc_listeners", list)()
             except NotImplementedError:
                 continue
-        http = HttpServer(socket.socket(fileno=listening_fd), application)
-        threading.Thread(target=http.serve_forever, name="http", daemon=True).start()
+        serve_in_background(HttpServer(socket.socket(fileno=listening_fd), application))
         control.start_agent(activity)
 
     _run_until_terminated(start)
@@ -76,6 +76,7 @@ def _run_until_terminated(start: Callable[[], None]) -> None:
         signal.signal(signal.SIGTERM, lambda number, frame: signals.append(number))
         while not signals:
             time.sleep(0.1)
+        gc.freeze()  # or collecting all of Neutron's objects would delay the exit by seconds
 
     config.register_common_config_options()
     server.boot_server(run)

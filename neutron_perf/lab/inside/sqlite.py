@@ -9,7 +9,7 @@ import sqlalchemy
 from neutron.db.migration.models import head
 from oslo_config import cfg
 from oslo_db import options
-from oslo_db.sqlalchemy import enginefacade
+from oslo_db.sqlalchemy import enginefacade, engines
 from sqlalchemy import event, orm
 
 RULE_TEMPLATES = (
@@ -19,8 +19,10 @@ TURN_SECONDS = 60
 WRITES, HAS_TURN = "lab_writes", "lab_has_turn"
 
 
-def prepare() -> None:
+def prepare_if_used() -> None:
     cfg.CONF.register_opts(options.database_opts, "database")
+    if not cfg.CONF.database.connection.startswith("sqlite"):
+        return
     engine = sqlalchemy.create_engine(cfg.CONF.database.connection)
     with engine.begin() as connection:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
@@ -29,6 +31,7 @@ def prepare() -> None:
         metadata.create_all(connection, checkfirst=False)
         _add_rule_templates(connection, metadata.tables)
     engine.dispose()
+    _keep_connections()
     _make_writers_take_turns()
 
 
@@ -41,6 +44,13 @@ def _add_rule_templates(connection: Any, tables: Any) -> None:
         added = connection.execute(tables["standardattributes"].insert(), attributes)
         rule["standard_attr_id"] = added.inserted_primary_key[0]
         connection.execute(tables[table].insert(), rule)
+
+
+def _keep_connections() -> None:
+    """oslo.db opens the file anew for each transaction, and SQLite then rereads the schema."""
+    create_engine = engines._create_engine
+    pooling = {"poolclass": sqlalchemy.QueuePool, "pool_size": 0, "pool_use_lifo": True}
+    engines._create_engine = lambda url, **arguments: create_engine(url, **arguments | pooling)
 
 
 def _make_writers_take_turns() -> None:

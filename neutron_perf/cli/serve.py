@@ -1,0 +1,119 @@
+"""neutron-perf serve: keeps the lab's Neutron in the foreground."""
+
+import argparse
+import contextlib
+import shlex
+import signal
+import sys
+import time
+from pathlib import Path
+
+from neutron_perf.cli import lab_options
+from neutron_perf.lab import Jaeger, Lab
+from neutron_perf.model import headers
+from neutron_perf.model.trace_reader import read_traces
+
+NEUTRON_PORT = 9696
+POLL_SECONDS = 0.5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--port",
+        type=lab_options.whole_number(0, 65535),
+        default=NEUTRON_PORT,
+        metavar="N",
+        help="on 127.0.0.1; 0 takes a free one (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--traces", type=Path, metavar="DIR", help="keep traces here; otherwise they go at the end"
+    )
+    parser.add_argument(
+        "--sample-rate",
+        type=_share,
+        default=1.0,
+        metavar="SHARE",
+        help="share of requests to trace (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--os-profile", metavar="KEY", help="turn OSProfiler on, with this HMAC key"
+    )
+    lab_options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    lab_options.settings(args)  # Refuses bad flags before anything is started.
+    # SIGINT too, because a shell starts a background job with that signal ignored.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with lab_options.jaeger(args) as jaeger:
+        settings = lab_options.settings(
+            args,
+            jaeger,
+            port=args.port,
+            trace_folder=args.traces,
+            sample_rate=args.sample_rate,
+            osprofiler_key=args.os_profile,
+        )
+        print("Starting Neutron...", file=sys.stderr)
+        with Lab(settings) as lab, contextlib.suppress(KeyboardInterrupt):
+            links = TraceLinks(lab.trace_folder, jaeger) if jaeger else None
+            print(instructions(lab, jaeger), flush=True)
+            while True:
+                time.sleep(POLL_SECONDS)
+                lab.check()
+                if links:
+                    links.print_new()
+    return 0
+
+
+def instructions(lab: Lab, jaeger: Jaeger | None) -> str:
+    traces = shlex.quote(str(lab.trace_folder))
+    ask = f"{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}"
+    lines = [
+        f"Neutron {lab.neutron_version} is ready at {lab.url}",
+        "",
+        "Call it as admin, or as a project member:",
+        f"  export OS_CLIENT_CONFIG_FILE={shlex.quote(str(lab.clouds_file))}",
+        "  openstack --os-cloud lab-admin network agent list",
+        "  openstack --os-cloud lab-member network create demo",
+        f"  curl -i -H 'X-Auth-Token: member' -H '{ask}' {lab.url}/v2.0/ports",
+        "",
+        "Have the simulated Open vSwitch agent plug a port:",
+        f"  openstack --os-cloud lab-admin port set --host {lab.agent.host} "
+        "--device-owner compute:nova PORT",
+        "",
+        "See where the time went:",
+        f"  neutron-perf explain {traces}",
+        *([f"  {jaeger.url}"] if jaeger else []),
+        "",
+        f"Configuration and logs are in {lab.folder}.",
+    ]
+    if not lab.settings.trace_folder and not lab.settings.folder:
+        lines.append("The traces are removed at the end; --traces DIR keeps them.")
+    return "\n".join([*lines, "Ctrl-C stops it."])
+
+
+class TraceLinks:
+    """Prints a link into Jaeger for each trace that reaches the folder from now on."""
+
+    def __init__(self, folder: Path, jaeger: Jaeger) -> None:
+        self._folder = folder
+        self._jaeger = jaeger
+        self._seen = set(folder.glob("*.json"))
+
+    def print_new(self) -> None:
+        files = set(self._folder.glob("*.json"))
+        new, self._seen = files - self._seen, files
+        for trace in read_traces(new, on_problem=lambda problem: print(problem, file=sys.stderr)):
+            # A trace comes in parts, and the part with its first span names it.
+            for span in trace.roots:
+                if span.parent_id is None:
+                    print(f"{self._jaeger.link(trace.trace_id)}  {span.name}", flush=True)
+
+
+def _share(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1")
