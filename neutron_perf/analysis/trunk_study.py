@@ -13,6 +13,8 @@ from neutron_perf.model.trace import Trace
 
 # A batch should leave the handler this much of the timeout, for a busier or slower server.
 HEADROOM = 0.5
+# Up to this many steps, each gets its total.
+FEW_STEPS = 8
 
 
 def conclude(measured: Result, traces: Iterable[Trace] = ()) -> Result:
@@ -67,7 +69,7 @@ def advise(result: Result, timeout: float) -> Advice | None:
 def _running_totals(operation: str, steps: Sequence[Sample], sizes: Sequence[int]) -> list[Sample]:
     totals = []
     for count, step in enumerate(steps, 1):
-        if step.size in sizes or count == len(steps) or len(steps) <= 8:
+        if step.size in sizes or count == len(steps) or len(steps) <= FEW_STEPS:
             figures: dict[str, Any] = {}
             for metric in (*METRICS, "gc_seconds"):
                 values = [getattr(sample, metric) for sample in steps[:count]]

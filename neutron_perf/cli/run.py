@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -50,13 +50,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     plan = run_trunk.plan(args)
     lab_options.settings(args)  # Refuses bad flags before anything is made or started.
-    folder = run_folder.claim(args.out, args.workload)
-    with contextlib.ExitStack() as stack:
-        stack.callback(run_folder.release, folder)
-        jaeger = stack.enter_context(lab_options.jaeger(args))
+    with run_folder.claim(args.out, args.workload) as folder, lab_options.jaeger(args) as jaeger:
         measurement = Measurement(args.workload, plan, folder)
         settings = lab_options.settings(args, jaeger, trace_folder=measurement.store.inbox)
-        with _one_interruption():
+        # Saving is never interrupted.
+        with _on_stop_signal(lambda number, frame: None):
             stopped_by = measurement.take(settings)
             measurement.publish(jaeger)
         if stopped_by:
@@ -88,7 +86,7 @@ class Measurement:
     def take(self, settings: LabSettings) -> UserError | Interrupted | None:
         """Runs the workload, and returns what stopped it early."""
         try:
-            with self._progress:
+            with _on_stop_signal(_interrupt), self._progress:
                 self._progress.begin("starting Neutron")
                 with Lab(settings) as lab:
                     self._drive(lab)
@@ -148,24 +146,21 @@ class Measurement:
         write_result(conclude(so_far), self._folder)
 
 
+def _interrupt(number: int, frame: object) -> None:
+    """Only the first signal counts: another must not cut short the stopping of the lab."""
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    raise Interrupted(number)
+
+
 @contextlib.contextmanager
-def _one_interruption() -> Iterator[None]:
-    """The first signal stops the run. Later ones must not cut short the saving that follows."""
-
-    def interrupt(number: int, frame: object) -> None:
-        for each in STOP_SIGNALS:
-            signal.signal(each, lambda *_: None)
-        raise Interrupted(number)
-
-    # nohup ignores SIGHUP on purpose.
-    wanted = [
-        n for n in STOP_SIGNALS if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
-    ]
+def _on_stop_signal(handler: Callable[[int, object], None]) -> Iterator[None]:
     previous = {number: signal.getsignal(number) for number in STOP_SIGNALS}
-    for number in wanted:
-        signal.signal(number, interrupt)
+    for number, action in previous.items():
+        if (number, action) != (signal.SIGHUP, signal.SIG_IGN):  # as under nohup
+            signal.signal(number, handler)
     try:
         yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        for number, action in previous.items():
+            signal.signal(number, action)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from neutron_perf.model.errors import UserError
@@ -14,23 +15,29 @@ FLAMES = "flames"
 DEFAULT_PARENT = Path("out")
 
 
-def claim(out: Path | None, name: str) -> Path:
-    """Makes the folder and its traces/. Of two runs that start together, only one gets it."""
+@contextlib.contextmanager
+def claim(out: Path | None, name: str) -> Iterator[Path]:
+    """Makes the folder and its traces/. Of two runs that start together, only one gets it.
+
+    A run that writes nothing leaves nothing, so that its command can be repeated.
+    """
     if out is None:
+        existed = False
         stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        return next(folder for name in names if _take(folder := DEFAULT_PARENT / name))
-    out = out.expanduser()
-    if not _take(out):
-        raise UserError(f"{out} holds an earlier run; give another --out, or remove that folder")
-    return out
-
-
-def release(folder: Path) -> None:
-    """Removes what claim() made if nothing was written, so that the command can be repeated."""
-    with contextlib.suppress(OSError):
-        (folder / TRACES).rmdir()
-        folder.rmdir()
+        folder = next(filter(_take, (DEFAULT_PARENT / name for name in names)))
+    else:
+        folder = out.expanduser()
+        existed = folder.exists()
+        if not _take(folder):
+            raise UserError(f"{folder} holds an earlier run; give another --out, or move that one")
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            (folder / TRACES).rmdir()
+            if not existed:
+                folder.rmdir()
 
 
 def _take(folder: Path) -> bool:

@@ -6,7 +6,7 @@ import re
 from neutron_perf.cli.lab_options import whole_number
 from neutron_perf.workloads.trunk import MAX_SIZE, WORKFLOWS, Plan
 
-DEFAULT_SIZES = "1,4,16,64"
+DEFAULT_SIZES = "1,4,16,32"
 MAX_SIZES = 64
 MAX_REPEATS = 100
 BATCHES = 8  # as in the published study
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--batch",
         type=whole_number(1, MAX_SIZE),
         metavar="N",
-        help="subports per request in the batches workflow (default: an eighth of the largest size)",
+        help="subports in each batch (default: an eighth of the largest size)",
     )
     add(
         "--workflows",

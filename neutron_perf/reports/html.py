@@ -13,6 +13,7 @@ from neutron_perf.model.result import COUNTS, Result, write_whole
 from neutron_perf.model.trace import Trace
 from neutron_perf.reports import result_tables
 from neutron_perf.reports.charts import Chart, Series
+from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.page import render
 from neutron_perf.reports.result_tables import HEADINGS, OperationTable, points
 from neutron_perf.reports.trunk_effects import trunk_effects
@@ -44,10 +45,10 @@ def write_report(
     jaeger_url: str | None = None,
 ) -> None:
     """`flames` holds SVG documents by title. `jaeger_url` is the address of Jaeger's UI."""
-    findings = explanation.findings[:MAX_FINDINGS]
+    causes = by_cause(explanation.findings)
     effects = trunk_effects(result, traces, explanation.findings) if result else []
     tables = result_tables.operation_tables(result) if result else []
-    cited = [effect.trace_id for effect in effects] + [finding.trace_id for finding in findings]
+    cited = [effect.trace_id for effect in effects] + [cause[0].trace_id for cause in causes]
     cited += [row.slowest_trace_id for row in explanation.operations]
     waterfalls = _waterfalls(traces, cited, result)
     groups = defaultdict(list)
@@ -62,7 +63,8 @@ def write_report(
         settings=result_tables.setting_lines(result) if result else [],
         effects=effects,
         explanation=explanation,
-        findings=findings,
+        causes=causes[:MAX_FINDINGS],
+        causes_left_out=len(causes[MAX_FINDINGS:]),
         finding_chart=_finding_chart,
         tables=tables,
         charts=_growth_charts(result, tables) if result else {},

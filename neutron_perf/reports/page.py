@@ -5,8 +5,8 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
+from neutron_perf.analysis.case import counted, duration
 from neutron_perf.reports.charts import line_chart
-from neutron_perf.reports.result_tables import duration
 
 
 def render(template: str, **values: object) -> str:
@@ -25,7 +25,8 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         svg=line_chart,
         number="{:,}".format,
-        us=lambda microseconds: duration(microseconds / 1e6),
+        us=duration,
+        counted=counted,
         prose=_with_code,
     )
     return environment

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median, median_low
 
-from neutron_perf.model.growth import Fit, three_digits
+from neutron_perf.analysis.case import duration
+from neutron_perf.model.growth import Fit
 from neutron_perf.model.result import COUNTS, METRICS, Result, Sample
 
 HEADINGS = {
@@ -76,14 +77,8 @@ def figure(metric: str, value: float | None) -> str:
     if value is None:
         return "-"
     if metric.endswith("seconds"):
-        return duration(value)
+        return duration(value * 1e6)
     return f"{value:,.0f} MB" if metric == "memory_mb" else f"{value:,.0f}"
-
-
-def duration(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{three_digits(seconds)} s"
-    return f"{seconds * 1000:.{0 if seconds >= 0.01 or not seconds else 1}f} ms"
 
 
 def shape(fit: Fit) -> str:
@@ -120,4 +115,4 @@ def setting_lines(result: Result) -> list[str]:
 
 def _failure(sample: Sample) -> str:
     what = "an RPC call timed out" if sample.outcome == "timeout" else "it failed"
-    return f"At N = {sample.size:,} {what}, after {duration(sample.seconds)}."
+    return f"At N = {sample.size:,} {what}, after {figure('seconds', sample.seconds)}."

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from neutron_perf.model.result import COUNTS, Result
+from neutron_perf.reports.findings import PROSE_WIDTH, plain
 from neutron_perf.reports.result_tables import (
     HEADINGS,
     OperationTable,
@@ -21,7 +22,6 @@ from neutron_perf.reports.trunk_effects import Effect
 # Widths that fit 80 columns and keep the operations' tables in line with each other.
 COLUMNS = {"seconds": 9, **dict.fromkeys(COUNTS, 11), "gc_seconds": 10, "memory_mb": 9}
 SHAPE_STYLES = {"linear": "yellow", "growing": "yellow", "quadratic": "bold red"}
-PROSE_WIDTH = 100
 
 
 def print_result(console: Console, result: Result) -> None:
@@ -39,7 +39,7 @@ def print_effects(console: Console, effects: Sequence[Effect]) -> None:
         prose = Text(" ".join(effect.sentences))
         console.print(Padding.indent(prose, 3), width=width)
         if effect.cause and effect.cause.where.file:
-            console.print(Text(f"   {effect.cause.where}", "cyan"), soft_wrap=True)
+            console.print(plain(f"   {effect.cause.where}", "cyan"), soft_wrap=True)
 
 
 def print_trace_links(console: Console, result: Result, link: Callable[[str], str]) -> None:

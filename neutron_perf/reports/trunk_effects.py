@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from neutron_perf.analysis.case import counted, duration
 from neutron_perf.model import trunk_study as op
 from neutron_perf.model.finding import Finding, Kind
 from neutron_perf.model.growth import three_digits
 from neutron_perf.model.result import Result, Sample
+from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Trace
 from neutron_perf.reports.charts import Chart, Series
-from neutron_perf.reports.result_tables import HEADINGS, duration, figure, points, typical
+from neutron_perf.reports.result_tables import HEADINGS, figure, points, typical
 from neutron_perf.reports.waterfall import fold
 
 # A list must load this many times the objects of its twin to be called slow.
@@ -49,7 +51,7 @@ class _Study:
         if op.ADD_ALL not in self._samples:
             return None
         first, last = self._sizes(op.ADD_ONE)
-        statements, objects = (self._result.fit(op.ADD_ONE, m) for m in ("statements", "objects"))
+        objects = self._result.fit(op.ADD_ONE, "objects")
         sentences = [
             f"Adding subport {first:,} loaded {self._text(op.ADD_ONE, first, 'objects')} ORM "
             f"objects in {self._text(op.ADD_ONE, first, 'seconds')}."
@@ -68,10 +70,12 @@ class _Study:
             )
         elif objects and objects.shape == "constant":
             title = "Adding a subport loads as much on a large trunk as on a small one"
-        if objects and objects.grows and statements and statements.shape == "constant":
+        counts = points(self._samples[op.ADD_ONE], "statements")
+        level = [size for size, count in counts if count == counts[-1][1]]
+        if objects and objects.grows and len(level) > 1:
             sentences.append(
-                f"It runs {statements.at(last):,.0f} SQL statements at every size, so counting "
-                "queries would not show this."
+                f"Yet subport {level[0]:,} and subport {last:,} both take {counts[-1][1]:,.0f} SQL "
+                "statements, so counting queries would not show this."
             )
         if last > first:
             sentences.append(
@@ -97,7 +101,7 @@ class _Study:
         size = self._sizes(operation)[1]
         title = "Binding subports"
         sentences = [
-            f"To bind {subports:,} subport{'s' * (subports > 1)}, the agent makes the call "
+            f"To bind {counted(subports, 'subport')}, the agent makes the call "
             f"`{op.BIND_HANDLER.removeprefix('rpc ')}`, which ran "
             f"{self._text(operation, size, 'statements')} SQL statements in "
             f"{self._text(operation, size, 'seconds')}."
@@ -136,7 +140,7 @@ class _Study:
         if parent > SLOW_LIST * unrelated:
             title = "Listing one port gets slow when it is a trunk's parent"
         sentences = [
-            f"With {size:,} subport{'s' * (size > 1)}, `GET /v2.0/ports?device_id=` for the "
+            f"With {counted(size, 'subport')}, `GET /v2.0/ports?device_id=` for the "
             f"parent's server returned one port, and loaded {cost(op.LIST_PARENT)}.",
             f"For an unrelated server it also returned one, and loaded {cost(op.LIST_UNRELATED)}; "
             f"for an unknown one, {cost(op.LIST_UNKNOWN)}.",
@@ -163,7 +167,7 @@ class _Study:
             return None
         basis = "Interpolated" if advice.largest_trunk < advice.measured_up_to else "Extrapolated"
         sentences = [
-            f"Binding took {duration(advice.seconds_per_subport)} per subport, and the agent waits "
+            f"Binding took {duration(advice.seconds_per_subport * 1e6)} per subport, and the agent waits "
             f"{advice.rpc_timeout_s:g} s for the answer. {basis} from calls with up to "
             f"{advice.measured_up_to:,}, a server can boot with about {advice.largest_trunk:,} "
             "subports on this machine.",
@@ -217,7 +221,9 @@ class _Study:
         handler = next((row for row in rows if row.name == op.BIND_HANDLER), None)
         if handler is None:
             return None
-        calls = (r for r in handler.descendants() if r.calls >= subports and r.layer == "plugin")
+        calls = (
+            r for r in handler.descendants() if r.calls >= subports and r.layer == Layer.PLUGIN
+        )
         row = max(calls, key=lambda row: row.duration_us, default=None)
         if row is None or not handler.duration_us:
             return None

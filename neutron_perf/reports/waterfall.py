@@ -19,7 +19,6 @@ class Row:
 
     spans: Sequence[Span]
     children: list["Row"] = field(default_factory=list)
-    left_out: int = 0  # rows beneath it that were too small
 
     @property
     def name(self) -> str:
@@ -74,7 +73,6 @@ def fold(trace: Trace) -> Row:
         by_name: dict[str, list[Span]] = defaultdict(list)
         for span in spans:
             by_name[span.name].append(span)
-        parent.left_out = len(by_name)
         for group in by_name.values():
             weight = sum(weights[span.span_id] for span in group)
             if weight >= least:
@@ -87,7 +85,6 @@ def fold(trace: Trace) -> Row:
             break
         *_, parent, row = heapq.heappop(waiting)
         parent.children.append(row)
-        parent.left_out -= 1
         offer(row, [child for span in row.spans for child in children[span.span_id]])
     for row in (whole, *whole.descendants()):
         row.children.sort(key=lambda child: child.start_us)

@@ -11,6 +11,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.result import write_whole
 from neutron_perf.model.trace import Span, Trace
 from neutron_perf.model.trace_reader import join, read_traces
+from neutron_perf.workloads.trace_trimming import join_trimmed
 
 
 class TraceStore:
@@ -24,23 +25,24 @@ class TraceStore:
         self.inbox = folder / ".inbox"
         self._held = folder / ".held"  # outside the inbox, whose size cap deletes old files
         self._on_problem = on_problem
-        self._kept: set[str] = set()
+        self._kept: dict[str, list[Path]] = {}  # each one's parts, as they arrived
         self._entries: dict[str, list[Span]] = defaultdict(list)
 
     def keep(self, trace_id: str) -> None:
         """Call this before the next collect()."""
-        self._kept.add(trace_id)
-        (self._held / trace_id).mkdir(parents=True, exist_ok=True)
+        self._kept[trace_id] = []
+        self._held.mkdir(parents=True, exist_ok=True)
 
     def collect(self) -> None:
-        for file in sorted(self.inbox.glob("[!.]*.json")):
+        files = self.inbox.glob("[!.]*.json")
+        for file in sorted(files, key=lambda file: file.stat().st_mtime_ns):
             parts = read_traces([file], self._on_problem)
             for part in parts:
                 self._entries[part.trace_id] += [
                     _without_text(span) for span in part.spans if span.tags.get(tag.ENTRY)
                 ]
             if parts and parts[0].trace_id in self._kept:
-                file.replace(self._held / parts[0].trace_id / file.name)
+                self._kept[parts[0].trace_id].append(file.replace(self._held / file.name))
             else:
                 file.unlink()
 
@@ -51,15 +53,18 @@ class TraceStore:
 
     def has(self, trace_id: str) -> bool:
         """Whether finish() writes, or wrote, a file for this trace."""
-        return trace_id in self._kept and bool(self._entries.get(trace_id))
+        return bool(self._kept.get(trace_id))
 
     def finish(self) -> list[Trace]:
         """Joins and writes the kept traces. Call it once the server has flushed or stopped."""
         self.collect()
-        files = sorted(self._held.glob("*/*.json"))
-        traces = read_traces(files, self._on_problem)
-        for trace in traces:
-            write_whole(self.folder / f"{trace.trace_id}.json", jaeger_json.dumps(trace))
+        traces = []
+        for trace_id, files in self._kept.items():
+            parts = (part for file in files for part in read_traces([file], self._on_problem))
+            trace = join_trimmed(trace_id, parts)
+            if trace.spans:
+                write_whole(self.folder / f"{trace_id}.json", jaeger_json.dumps(trace))
+                traces.append(trace)
         for folder in (self.inbox, self._held):
             shutil.rmtree(folder, ignore_errors=True)
         return traces

@@ -14,7 +14,7 @@ class TrunkPorts:
     """As in the published study, each of a trunk's subports has a network and subnet of its own.
 
     Trunks share those networks, but not ports: a port that was once bound is cheaper to bind
-    again, and unbinding it costs more than making another.
+    again, and unbinding it costs as much as making another.
     """
 
     def __init__(self, client: Client, on_port: Callable[[int], None]) -> None:
