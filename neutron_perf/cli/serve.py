@@ -55,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
             sample_rate=args.sample_rate,
             osprofiler_key=args.os_profile,
         )
-        print("Starting Neutron...", file=sys.stderr)
+        if sys.stderr.isatty():
+            print("Starting Neutron...", end="\r", file=sys.stderr, flush=True)
         with Lab(settings) as lab, contextlib.suppress(KeyboardInterrupt):
             links = TraceLinks(lab.trace_folder, jaeger) if jaeger else None
             print(instructions(lab, jaeger), flush=True)

@@ -64,7 +64,7 @@ def neutron_options(
             "extension_drivers": settings.extension_drivers,
         },
         "ml2_type_vxlan": {"vni_ranges": "1:10000"},
-        "ml2_type_vlan": {"network_vlan_ranges": f"{PHYSICAL_NETWORK}:100:1099"},
+        "ml2_type_vlan": {"network_vlan_ranges": [f"{PHYSICAL_NETWORK}:100:1099", "elsewhere"]},
         "agent": {"extensions": with_ours([], settings.agent_extension)},
     }
     if settings.plugin:
@@ -107,6 +107,9 @@ def _option_line(name: str, value: object) -> str:
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     if "\n" in text or "\r" in text:
         raise UserError(f"the value of {name} must be one line")
+    # oslo.config strips one pair of quotes, and expands $name.
+    if text != text.strip(" \t'\""):
+        text = f'"{text}"'
     return f"{name} = {text.replace('$', '$$')}"
 
 

@@ -49,8 +49,8 @@ class Child:
     def check(self) -> None:
         status = self.process.poll()
         if status is not None:
-            ending = f"signal {-status}" if status < 0 else f"status {status}"
-            raise UserError(f"the lab's {self.name} process ended with {ending}{self._cause()}")
+            ending = f"signal {-status}" if status < 0 else f"status {status}{self._cause()}"
+            raise UserError(f"the lab's {self.name} process ended with {ending}")
 
     def _cause(self) -> str:
         with self.log.open("rb") as log:

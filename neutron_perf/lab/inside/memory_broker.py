@@ -26,7 +26,7 @@ def _through_json(value: object) -> Any:
 
 
 def install(activity: Activity) -> None:
-    listeners: dict[str, list[Listener]] = defaultdict(list)
+    listeners: dict[str, list[Any]] = defaultdict(list)
 
     class Listener(base.PollStyleListener):
         def __init__(self, exchanges: object, targets: list[Any], pool: object = None) -> None:

@@ -1,0 +1,153 @@
+import contextlib
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+from neutron_perf.cli.main import main
+from tests.lab.traces import eventually
+
+
+@contextlib.contextmanager
+def serving(*flags):
+    command = [sys.executable, "-m", "neutron_perf", "serve", "--port", "0", *flags]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def read_until(process, ending):
+    text = ""
+    while not text.rstrip().endswith(ending):
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        text += line
+    return text
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def assert_all_end(processes):
+    def ended(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    assert processes
+    eventually(lambda: all(map(ended, processes)))
+
+
+@pytest.mark.usefixtures("jaeger")
+def test_a_session_as_the_instructions_describe_it(tmp_path):
+    traces = tmp_path / "my traces, kept"
+    with serving("--jaeger", "--traces", str(traces)) as process:
+        instructions = read_until(process, "Ctrl-C stops it.")
+        clouds = shlex.split(re.search("OS_CLIENT_CONFIG_FILE=(.*)", instructions)[1])[0]
+
+        def openstack(role, words):
+            return subprocess.run(
+                [Path(sys.executable).with_name("openstack"), "--os-cloud", f"lab-{role}", *words],
+                env={"OS_CLIENT_CONFIG_FILE": clouds, "HOME": str(tmp_path)},
+                capture_output=True,
+                text=True,
+            )
+
+        create = ["network", "create", "--share", "demo", "-f", "value", "-c", "name"]
+        assert "403" in openstack("member", create).stderr
+        assert openstack("admin", create).stdout == "demo\n"
+        assert openstack("member", ["network", "list", "-fvalue", "-cName"]).stdout == "demo\n"
+
+        link = read_until(process, "POST /v2.0/networks").splitlines()[-1].split()[0]
+        eventually(lambda: requests.get(link.replace("/trace/", "/api/traces/"), timeout=30).ok)
+        children = descendants(process)
+        addresses = {
+            connection.laddr.ip
+            for child in children
+            for connection in child.net_connections()
+            if not connection.raddr
+        }
+        assert addresses == {"127.0.0.1"}
+
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert_all_end(children)
+    assert not os.path.exists(clouds)
+    assert any(traces.glob("*.json"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_during_the_start_leaves_nothing(number):
+    with serving() as process:
+        neutron = eventually(
+            lambda: [each for each in descendants(process) if "neutron-server" in each.cmdline()]
+        )
+        folder, children = neutron[0].cwd(), descendants(process)
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert_all_end(children)
+    assert not os.path.exists(folder)
+
+
+def test_it_ends_when_neutron_dies():
+    with serving() as process:
+        read_until(process, "Ctrl-C stops it.")
+        children = descendants(process)
+        next(each for each in children if "neutron-server" in each.cmdline()).kill()
+        assert process.wait(60) == 2
+        assert process.stderr.read().endswith("the lab's api process ended with signal 9\n")
+    assert_all_end(children)
+
+
+@pytest.mark.slow
+def test_sigkill_leaves_no_worker_of_a_deployment(database_url, transport_url):
+    with serving("--database", database_url, "--transport", transport_url) as process:
+        read_until(process, "Ctrl-C stops it.")
+        children = descendants(process)
+    assert_all_end(children)
+
+
+def test_a_port_in_use_gets_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with serving("--port", str(port)) as process:
+            error = process.communicate(timeout=60)[1]
+    assert process.returncode == 2
+    assert error.splitlines() == [
+        f"neutron-perf: cannot listen on port {port}: address already in use; choose another"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--port 70000", "from 0 to 65535"),
+        ("--sample-rate nan", "from 0 to 1"),
+        ("--export otlp+htp://127.0.0.1:4318", "otlp+htp"),
+        ("--set debug=true", "DEFAULT.debug=true"),
+        ("--api-workers 4", "--transport"),
+    ],
+)
+def test_a_bad_flag_gets_one_line(capsys, flags, message):
+    assert main(["serve", *flags.split()]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_a_missing_jaeger_says_how_to_install_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with serving("--jaeger") as process:
+        assert "conda install" in process.communicate(timeout=60)[1]
+    assert process.returncode == 2
