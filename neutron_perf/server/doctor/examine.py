@@ -1,0 +1,28 @@
+"""Runs every check."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from neutron_perf.server.doctor import exporters, loading, probes, tuning
+from neutron_perf.server.doctor.config import Config
+from neutron_perf.server.doctor.note import Note
+
+_ORDER = ("ok", "warning", "problem")
+
+
+def examine(files: Iterable[Path], *, offline: bool) -> list[Note]:
+    """The notes on these files, the worst last."""
+    config = Config(files)
+    notes = [
+        *loading.check_plugin(config),
+        *loading.check_options(config),
+        *loading.check_sampling(config),
+        *loading.check_osprofiler(config),
+        *exporters.check_exporters(config, offline=offline),
+        *probes.check_probes(config),
+        *tuning.check_workers(config),
+        *tuning.check_logging(config),
+        *tuning.check_database_pool(config),
+        *config.invalid.values(),
+    ]
+    return sorted(dict.fromkeys(notes), key=lambda note: _ORDER.index(note.level))

@@ -1,0 +1,90 @@
+"""Would each exporter take a trace?"""
+
+import getpass
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+
+from neutron_perf.export import destinations
+from neutron_perf.export.base import ExportError, describe
+from neutron_perf.export.collector import Collector
+from neutron_perf.export.folder import FolderDestination
+from neutron_perf.export.settings import ExportSettings
+from neutron_perf.model.errors import UserError
+from neutron_perf.server import options
+from neutron_perf.server.doctor.config import Config
+from neutron_perf.server.doctor.loading import osprofiler_is_on
+from neutron_perf.server.doctor.note import Note
+
+SUBJECT = f"[{options.GROUP}] exporters"
+
+
+def check_exporters(config: Config, *, offline: bool) -> Iterator[Note]:
+    settings = ExportSettings(
+        timeout=config.ours("export_timeout"),
+        ca_file=config.ours("export_ca_file") or None,
+        headers=config.ours("export_headers"),
+        folder_max_mb=config.ours("trace_folder_max_mb"),
+    )
+    urls = config.ours("exporters")
+    if not urls and SUBJECT not in config.invalid:
+        fix = "Name one, such as file:///var/log/neutron/traces or otlp+http://HOST:4318."
+        if osprofiler_is_on(config) and not config.ours("sample_rate"):
+            yield Note("warning", SUBJECT, "is empty, so traces go only to OSProfiler", fix)
+        else:
+            yield Note("problem", SUBJECT, "is empty, so traces go nowhere", fix)
+    if settings.ca_file and not os.access(settings.ca_file, os.R_OK):
+        fix = "Name a PEM file that Neutron's user can read."
+        yield Note("problem", f"[{options.GROUP}] export_ca_file", "cannot be read", fix)
+    for url in urls:
+        try:
+            destination = destinations.parse(url, settings)
+        except UserError as error:
+            yield Note("problem", SUBJECT, f"is refused: {error}", "Correct it.")
+            continue
+        if isinstance(destination, FolderDestination):
+            yield _check_folder(destination, settings.folder_max_mb)
+        elif isinstance(destination, Collector) and not offline:
+            yield _check_collector(destination)
+        else:
+            yield Note("ok", destination.name, "is well formed; not contacted")
+
+
+def _check_collector(collector: Collector) -> Note:
+    try:
+        collector.check()
+    except ExportError as error:
+        fix = (
+            "Check that it runs, its port (OTLP 4318, Jaeger 14268), and any path, "
+            "export_ca_file and export_headers."
+        )
+        return Note("problem", collector.name, f"takes no traces: {error}", fix)
+    return Note("ok", collector.name, "accepted an empty request")
+
+
+def _check_folder(destination: FolderDestination, max_mb: int) -> Note:
+    name, path, user = destination.name, destination.path, getpass.getuser()
+    create = "Create it for Neutron's user: install -d -m 700 -o USER FOLDER"
+    nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+    if not os.path.isdir(nearest):
+        return Note("problem", name, f"cannot be used: {nearest} is not a folder", create)
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        return Note("problem", name, f"cannot be written by {user}", create)
+    try:
+        free_mb = shutil.disk_usage(nearest).free // 2**20
+        mode = stat.S_IMODE(nearest.stat().st_mode)
+    except OSError as error:
+        return Note("problem", name, f"cannot be used: {describe(error)}", create)
+    if not free_mb:
+        return Note("problem", name, "is on a full disk", "Free some space.")
+    if nearest == path and mode & 0o077:
+        return Note(
+            "warning", name, f"is open to other users (mode {mode:o})", "Run chmod 700 on it."
+        )
+    if free_mb < max_mb:
+        message = f"has {free_mb} MB free, less than its cap of {max_mb} MB"
+        return Note(
+            "warning", name, message, "Lower trace_folder_max_mb, unless it is nearly reached."
+        )
+    return Note("ok", name, f"can be written by {user}")

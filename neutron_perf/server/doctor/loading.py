@@ -1,0 +1,104 @@
+"""Will Neutron load the plugin, understand its options and trace anything?"""
+
+import difflib
+import importlib.metadata
+from collections.abc import Iterator
+
+from oslo_config import cfg
+
+from neutron_perf.server import options
+from neutron_perf.server.doctor.config import Config
+from neutron_perf.server.doctor.note import Note
+
+ALIAS = "neutron_perf"
+DEFAULT_HMAC_KEY = "SECRET_KEY"
+
+
+def check_plugin(config: Config) -> Iterator[Note]:
+    subject = "[DEFAULT] service_plugins"
+    plugins = config.get("DEFAULT", cfg.ListOpt("service_plugins", default=[]))
+    (entry,) = importlib.metadata.distribution("neutron-perf").entry_points.select(
+        group="neutron.service_plugins"
+    )
+    if {ALIAS, entry.value.replace(":", ".")} & set(plugins):
+        yield Note("ok", subject, f"loads {ALIAS}")
+    else:
+        fix = f"Add {ALIAS} to the comma-separated list, and restart Neutron."
+        yield Note("problem", subject, f"does not load {ALIAS}", fix)
+
+    subject = "[ml2] mechanism_drivers"
+    drivers = config.get("ml2", cfg.ListOpt("mechanism_drivers"))
+    if drivers is None:
+        yield Note("warning", subject, "is not in these files", "Give ml2_conf.ini as well.")
+    elif drivers == [ALIAS]:
+        fix = "Keep your own driver in the list, such as ovn or openvswitch."
+        yield Note("problem", subject, f"has only {ALIAS}, which binds no port", fix)
+    elif ALIAS in drivers:
+        yield Note("ok", subject, f"loads {ALIAS}")
+    else:
+        message = f"does not load {ALIAS}, so traces lack ports' life cycles"
+        yield Note("warning", subject, message, f"Add {ALIAS} to the list if you want them.")
+
+
+def check_options(config: Config) -> Iterator[Note]:
+    known = [option.name for option in options.OPTIONS]
+    for name in known:
+        config.ours(name)
+    for name in sorted(config.sections.get(options.GROUP, {}).keys() - known):
+        # A name like none of ours is not shown: it may be a token that slipped to its own line.
+        if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.75):
+            subject = f"[{options.GROUP}] {name}"
+            yield Note("problem", subject, "is not an option", f"Rename it to {close[0]}.")
+        else:
+            fix = f"Remove any but these: {', '.join(known)}."
+            yield Note("warning", f"[{options.GROUP}]", "has an unknown option", fix)
+    for section in difflib.get_close_matches(options.GROUP, config.sections, cutoff=0.85):
+        if section != options.GROUP:
+            yield Note("problem", f"[{section}]", "is not read", f"Rename it to [{options.GROUP}].")
+    for name in sorted(config.sections["DEFAULT"].keys() & known):
+        yield Note("problem", f"[DEFAULT] {name}", "is not read", f"Move it to [{options.GROUP}].")
+
+
+def check_sampling(config: Config) -> Iterator[Note]:
+    subject = f"[{options.GROUP}] sample_rate"
+    rate, include, exclude = map(config.ours, ("sample_rate", "include", "exclude"))
+    if subject in config.invalid:
+        return
+    if not rate:
+        message = "is 0, so only requests that ask for it are traced"
+        yield Note("warning", subject, message, "To trace others too, set a share such as 0.01.")
+    elif "*" in exclude or (include and set(include) <= set(exclude)):
+        subject = f"[{options.GROUP}] exclude"
+        yield Note("problem", subject, "leaves nothing to sample", "Narrow its patterns.")
+    else:
+        limits = ("include", "min_duration_ms", "min_statements", "max_traces_per_second")
+        limited = ", ".join(filter(config.ours, limits))
+        narrowed = f", narrowed by {limited}" if limited else ""
+        yield Note("ok", subject, f"traces {rate * 100:g} % of requests{narrowed}")
+
+
+def osprofiler_is_on(config: Config) -> bool:
+    old_name = config.get("profiler", cfg.BoolOpt("profiler_enabled", default=False))
+    return bool(config.get("profiler", cfg.BoolOpt("enabled", default=old_name)))
+
+
+def check_osprofiler(config: Config) -> Iterator[Note]:
+    if not osprofiler_is_on(config):
+        yield Note("ok", "[profiler] enabled", "is off, so `openstack --os-profile` traces nothing")
+        return
+    keys = config.get("profiler", cfg.ListOpt("hmac_keys", default=[DEFAULT_HMAC_KEY]))
+    subject, fix = "[profiler] hmac_keys", "Set a key of your own: openssl rand -hex 24"
+    if DEFAULT_HMAC_KEY in keys:
+        message = "has the default HMAC key, so anyone can force traces without logging in"
+        yield Note("problem", subject, message, fix)
+    elif not any(keys):
+        yield Note("problem", subject, "is empty, so no signed request is traced", fix)
+    else:
+        yield Note("ok", subject, "has a key of your own")
+    connection = config.get("profiler", cfg.StrOpt("connection_string", default=""))
+    if connection.startswith("jaeger://"):
+        message = "names the jaeger:// driver, which OSProfiler 4.4 removed"
+        fix = (
+            f"Use messaging:// or redis:// here, and jaeger+http:// in [{options.GROUP}] exporters."
+        )
+        yield Note("warning", "[profiler] connection_string", message, fix)

@@ -1,0 +1,40 @@
+"""Which probes fit the Neutron that is installed beside this package?"""
+
+import importlib.metadata
+import warnings
+from collections.abc import Iterator
+
+from neutron_perf.probes import catalog
+from neutron_perf.server import options
+from neutron_perf.server.doctor.config import Config
+from neutron_perf.server.doctor.note import Note
+
+SUPPORTED = ("26", "27", "28", "29")
+
+
+def check_probes(config: Config) -> Iterator[Note]:
+    try:
+        version = importlib.metadata.version("neutron")
+    except importlib.metadata.PackageNotFoundError:
+        fix = "Install neutron-perf in Neutron's own Python environment, and run doctor there."
+        yield Note("problem", "Neutron", "is not installed in this Python environment", fix)
+        return
+    if version.partition(".")[0] not in SUPPORTED:
+        message = f"is not among the tested releases, {SUPPORTED[0]} to {SUPPORTED[-1]}"
+        yield Note("warning", f"Neutron {version}", message, "Try it outside production first.")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # from importing Neutron's libraries
+        misfits = catalog.check()
+    disabled = set(config.ours("disabled_probes"))
+    if disabled - misfits.keys():
+        subject, fix = f"[{options.GROUP}] disabled_probes", f"Choose from {', '.join(misfits)}."
+        yield Note("warning", subject, "names a probe that does not exist", fix)
+    for name, reason in misfits.items():
+        if reason and name not in disabled:
+            fix = "Traces will lack its spans. Update neutron-perf, or list it in disabled_probes."
+            yield Note("warning", f"probe {name}", f"does not fit Neutron {version}: {reason}", fix)
+    if fitting := [name for name, reason in misfits.items() if not (reason or name in disabled)]:
+        yield Note("ok", "probes", f"that fit Neutron {version}: {', '.join(fitting)}")
+    if off := [name for name in misfits if name in disabled]:
+        yield Note("ok", "probes", f"that are disabled: {', '.join(off)}")

@@ -1,0 +1,54 @@
+"""Settings that are known to slow Neutron down."""
+
+from collections.abc import Iterator
+
+from oslo_config import cfg
+
+from neutron_perf.server.doctor.config import Config
+from neutron_perf.server.doctor.note import Note
+
+# The defaults of oslo.db and oslo.messaging.
+POOL_SIZE, POOL_OVERFLOW, RPC_THREADS = 5, 50, 64
+
+
+def check_workers(config: Config) -> Iterator[Note]:
+    message = "gives a single API worker, so all requests share one core"
+    workers = config.get("DEFAULT", cfg.IntOpt("api_workers"))
+    if workers is not None and workers <= 1:
+        fix = "Set it to about one per core; under uWSGI, set `processes` to match."
+        yield Note("warning", "[DEFAULT] api_workers", message, fix)
+    if "uwsgi" in config.sections:
+        uwsgi = config.sections["uwsgi"]
+        # Kept as text: uWSGI also takes expressions such as %k.
+        if uwsgi.get("processes", uwsgi.get("workers", "1")) == "1":
+            yield Note("warning", "[uwsgi] processes", message, "Set it to about one per core.")
+
+
+def check_logging(config: Config) -> Iterator[Note]:
+    if config.get("DEFAULT", cfg.BoolOpt("debug")):
+        message = "is on, and debug logging slows every request"
+        yield Note("warning", "[DEFAULT] debug", message, "Set debug = false.")
+    if config.get("database", cfg.IntOpt("connection_debug")):
+        message = "logs every SQL statement"
+        yield Note("warning", "[database] connection_debug", message, "Set connection_debug = 0.")
+
+
+def check_database_pool(config: Config) -> Iterator[Note]:
+    size = config.get("database", cfg.IntOpt("max_pool_size", default=POOL_SIZE))
+    overflow = config.get("database", cfg.IntOpt("max_overflow", default=POOL_OVERFLOW))
+    if size == 0 or overflow < 0:  # no limit
+        return
+    demands = [
+        ("DEFAULT", cfg.IntOpt("executor_thread_pool_size", default=RPC_THREADS)),
+        ("DEFAULT", cfg.IntOpt("wsgi_default_pool_size", default=0)),
+        ("uwsgi", cfg.IntOpt("threads", default=0)),
+    ]
+    threads, source = max((config.get(s, o), f"[{s}] {o.name}") for s, o in demands)
+    if size + overflow < threads:
+        yield Note(
+            "warning",
+            "[database] max_pool_size",
+            f"and max_overflow give a pool of {size + overflow} connections for the {threads} "
+            f"threads of {source}, so a busy worker waits for one",
+            f"Set max_overflow = {threads - size} if the database allows it, or use fewer threads.",
+        )

@@ -1,0 +1,146 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+OVS = (
+    "Q_AGENT=openvswitch",
+    "Q_ML2_PLUGIN_MECHANISM_DRIVERS=openvswitch,l2population",
+    "ENABLED_SERVICES=q-svc,q-agt,q-l3",
+)
+START, STOP = (f"systemctl {verb} devstack@perf-jaeger.service" for verb in ("start", "stop"))
+PATCH = "--- a/neutron/{0}\n+++ b/neutron/{0}\n@@ -1 +1 @@\n-slow\n+fast\n"
+
+
+def test_one_line_gives_a_traced_cloud(host):
+    log = host.run("stack")
+    config, key_file = host.config(), host.data / "hmac_key"
+    key = key_file.read_text().strip()
+    assert config["DEFAULT"]["service_plugins"] == "trunk,neutron_perf"
+    assert config["ml2"]["mechanism_drivers"] == "ovn,neutron_perf"
+    assert config["neutron_perf"] == {
+        "sample_rate": "1.0",
+        "exporters": f"jaeger+http://127.0.0.1:14268,file://{host.data}/traces",
+    }
+    assert (config["profiler"]["enabled"], config["profiler"]["hmac_keys"]) == ("True", key)
+    assert re.fullmatch("[0-9a-f]{48}", key)
+    assert key not in log
+    assert key_file.stat().st_mode & 0o777 == 0o600
+    checkout = Path(__file__).parents[2]
+    assert host.calls() == [f"pip install -e {checkout}", "pip install py-spy", START]
+    assert os.access(host.config(host.unit)["Service"]["execstart"].split()[0], os.X_OK)
+    assert "http://127.0.0.1:16686" in log
+
+
+def test_stacking_twice_changes_nothing_and_the_rest_undoes_it(host):
+    extra = (*OVS, "NEUTRON_PERF_EXPORTERS='otlp+http://collector/in?a=b&c=d'")
+    host.run("stack", *extra)
+    first = host.config()
+    assert first["ml2"]["mechanism_drivers"] == "openvswitch,l2population,neutron_perf"
+    assert first["neutron_perf"]["exporters"].endswith(",otlp+http://collector/in?a=b&c=d")
+    assert first["agent"]["extensions"] == "neutron_perf"
+    assert host.config(host.root / "etc/l3_agent.ini") == {"agent": {"extensions": "neutron_perf"}}
+    host.run("stack", *extra)
+    assert host.config() == first
+
+    host.run("unstack", *extra)
+    assert host.calls()[-2:] == [START, STOP]
+    assert host.config()["DEFAULT"]["service_plugins"] == "trunk"
+    assert host.config()["ml2"]["mechanism_drivers"] == "openvswitch,l2population"
+    assert not {"neutron_perf", "profiler", "agent"} & set(host.config())
+    assert not host.config(host.root / "etc/l3_agent.ini")
+    host.run("clean", *extra)
+    assert host.calls()[-1] == "pip uninstall neutron-perf"
+    assert not host.data.exists()
+
+
+def test_clean_before_any_stack_is_harmless(host):
+    host.run("clean")
+    assert not (host.root / "etc").exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "exporters"),
+    [
+        ("NEUTRON_PERF_JAEGER_URL='https://[fd00::1]:16686/ui'", "jaeger+https://[fd00::1]:14268"),
+        ("NEUTRON_PERF_JAEGER_EXPORTER=otlp+http://there:4318", "otlp+http://there:4318"),
+        ("disable_service perf-jaeger", ""),
+        ("ENABLED_SERVICES=q-agt SERVICE_HOST=controller", "jaeger+http://controller:14268"),
+    ],
+)
+def test_without_a_jaeger_of_our_own(host, setting, exporters):
+    host.run(
+        "stack",
+        "NEUTRON_PERF_EXPORTERS= NEUTRON_PERF_SAMPLE_RATE=0.25 SERVICE_LISTEN_ADDRESS=0.0.0.0",
+        setting,
+    )
+    assert host.config()["neutron_perf"].get("exporters", "") == exporters
+    assert host.config()["neutron_perf"]["sample_rate"] == "0.25"
+    assert not host.unit.exists()
+
+
+def test_beside_osprofilers_plugin_its_key_and_jaeger_are_used(host):
+    theirs = "DEVSTACK_PLUGINS=osprofiler,neutron-perf OSPROFILER_COLLECTOR=otlp"
+    host.config_files[0].parent.mkdir()
+    host.config_files[0].write_text("[profiler]\nhmac_keys = theirs\n")
+    host.run("stack", theirs)
+    assert host.config()["neutron_perf"]["exporters"].startswith("otlp+http://127.0.0.1:4318,")
+    assert not host.unit.exists()
+    host.run("clean", theirs)
+    assert host.config()["profiler"] == {"hmac_keys": "theirs"}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "NEUTRON_PERF_SAMPLE_RATE=10%",
+        "NEUTRON_PERF_JAEGER_URL=jaeger:16686",
+        "NEUTRON_PERF_JAEGER_SHA256=",
+        f"NEUTRON_PERF_JAEGER_SHA256={'0' * 64}",
+    ],
+)
+def test_a_bad_setting_or_checksum_stops_with_its_name(host, setting):
+    log = host.run("stack", setting, fails=True)
+    assert re.search(rf"ERROR.*{setting.partition('=')[0]}", log)
+    assert not (host.data / "jaeger-all-in-one").exists()
+
+
+@pytest.fixture
+def patchable(host):
+    """Two files of a Neutron checkout, and a series that changes both."""
+    series, package = host.root / "series", host.root / "neutron/neutron"
+    series.mkdir()
+    package.mkdir(parents=True)
+    for number, name in enumerate(("__init__.py", "db.py"), 1):
+        (package / name).write_text("slow\n")
+        (series / f"000{number}-change.patch").write_text(PATCH.format(name))
+    host.settings += [f"NEUTRON_PERF_APPLY_PATCHES=True NEUTRON_PERF_PATCH_SERIES={series}"]
+    return lambda: [path.read_text().strip() for path in sorted(package.iterdir())]
+
+
+def test_patches_apply_once_and_come_out_again(host, patchable):
+    for action, setting, expected in [
+        ("stack", "", "fast"),
+        ("stack", "NEUTRON_PERF_APPLY_PATCHES=False", "slow"),
+        ("stack", "", "fast"),
+        ("stack", "", "fast"),
+        ("clean", "", "slow"),
+    ]:
+        host.run(action, setting)
+        assert patchable() == [expected] * 2
+
+
+def test_a_patch_that_does_not_fit_is_named_and_nothing_changes(host, patchable):
+    (host.root / "neutron/neutron/db.py").write_text("other\n")
+    assert "0002-change.patch does not fit" in host.run("stack", fails=True)
+    assert patchable() == ["slow", "other"]
+
+
+@pytest.mark.slow
+def test_the_pinned_jaeger_has_its_checksum(best_host):
+    if not best_host.checkout:
+        pytest.skip("downloading needs devstack's own functions: set DEVSTACK_DIR")
+    best_host.settings.clear()
+    best_host.run("stack")
+    assert (best_host.data / "jaeger-all-in-one").read_bytes()[:4] == b"\x7fELF"
