@@ -1,0 +1,35 @@
+"""A probe's own fault never reaches Neutron."""
+
+import pytest
+
+from neutron_perf.probes import catalog
+from neutron_perf.probes.base import Probe
+from neutron_perf.recording.blocks import capture
+
+
+def target():
+    return "answer"
+
+
+def test_a_failing_probe_turns_itself_off_with_one_line(caplog):
+    def broken_point():
+        raise KeyError("a user's value")
+
+    wrapped = Probe("example").spanned(target, broken_point)
+    with capture("block"):
+        assert [wrapped(), wrapped()] == ["answer", "answer"]
+    (line,) = caplog.messages
+    assert line.startswith("neutron-perf turned its example probe off: KeyError in broken_point")
+    assert "value" not in line
+
+
+def test_a_probe_that_does_not_fit_changes_nothing():
+    probe = Probe("example")
+    probe.patch(f"{__name__}:target", lambda original: None)
+    with pytest.raises(AttributeError):
+        probe.patch(f"{__name__}:renamed", lambda original: None)
+    assert target() == "answer"
+
+
+def test_every_probe_fits_the_installed_neutron():
+    assert catalog.check() == dict.fromkeys(catalog.SERVER_PROBES)

@@ -1,0 +1,100 @@
+"""Folding keeps a trace small and its totals exact, whatever the shape of the work."""
+
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.tags import Layer
+from neutron_perf.model.trace import Process
+from neutron_perf.model.trace_reader import join
+from neutron_perf.recording.callers import EMPTY
+from neutron_perf.recording.group import Group
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import Recording
+from neutron_perf.recording.spans import to_partial_trace, to_trace
+from tests.probes.traces import assert_well_formed, named
+
+PROCESS = Process("test")
+STATEMENTS = [Point(f"SELECT t{n}", Layer.SQL) for n in range(40)]
+CALLS = [Point(f"Plugin.call{n}", Layer.PLUGIN) for n in range(3)]
+CALLS.append(Point("summed", Layer.EXTENDER, summed=True))
+
+# A step is a statement, or a call with how often it repeats and its own steps.
+steps = st.recursive(
+    st.sampled_from(STATEMENTS),
+    lambda inner: st.tuples(st.sampled_from(CALLS), st.integers(1, 5), st.lists(inner, max_size=5)),
+    max_leaves=12,
+)
+
+
+def perform(recording, step, ran):
+    if isinstance(step, Point):
+        statement = recording.begin_statement(step, EMPTY, None)
+        recording.charge_database_time(statement, statement.started, statement.cpu_started)
+        ran[step.name] += 1
+        return
+    point, times, inner = step
+    for _ in range(times):
+        node = recording.open(point)
+        for each in inner:
+            perform(recording, each, ran)
+        if node is not None:
+            recording.close(node)
+
+
+def record(work, max_spans):
+    recording, ran = Recording(Group(max_spans), Point("root", Layer.API)), Counter()
+    for step in work:
+        perform(recording, step, ran)
+    recording.finish()
+    return to_trace([recording], PROCESS), ran
+
+
+def totals_by_statement(trace):
+    totals = Counter()
+    for span in trace.spans:
+        if span.layer == Layer.SQL and not span.tags.get(tag.FOLDED):
+            totals[span.name] += span.calls + span.count(tag.FOLDED_CALLS)
+    return totals
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(steps, max_size=8), st.sampled_from([10, 40, 5000]))
+def test_totals_are_exact_and_size_is_bounded(work, max_spans):
+    trace, ran = record(work, max_spans)
+    assert_well_formed(trace)
+    assert trace.costs.statements == ran.total()
+    assert len(trace.spans) <= 3 * max_spans
+
+
+def test_a_cascade_of_1024_keeps_each_call_and_each_statements_total():
+    trace, ran = record([(CALLS[0], 1024, [(CALLS[1], 4, STATEMENTS)])], 5000)
+    assert [span.costs.statements for span in named(trace.spans, CALLS[0].name)] == [160] * 1024
+    assert totals_by_statement(trace) == ran
+    assert len(trace.spans) < 5500
+
+
+def test_a_partial_export_and_the_rest_join_to_the_whole():
+    recording, ran = Recording(Group(200), Point("root", Layer.API)), Counter()
+    perform(recording, (CALLS[0], 5, STATEMENTS), ran)
+    early = to_partial_trace(recording, PROCESS)
+    perform(recording, (CALLS[0], 5, STATEMENTS), ran)
+    recording.finish()
+    late = to_trace([recording], PROCESS)
+    for parts in ([early, late], [late, early]):
+        (whole,) = join(parts)
+        assert_well_formed(whole)
+        assert totals_by_statement(whole) == ran
+    assert len(late.spans) < len(whole.spans)
+
+
+def test_a_span_that_ends_out_of_order_closes_its_children():
+    recording = Recording(Group(200), Point("root", Layer.API))
+    outer, inner = recording.open(CALLS[0]), recording.open(CALLS[1])
+    recording.close(outer)
+    recording.close(inner)
+    assert recording.current is recording.root
+    recording.finish()
+    assert_well_formed(to_trace([recording], PROCESS))
