@@ -7,7 +7,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import median
+from statistics import median, median_low
 from typing import NamedTuple
 
 from neutron_perf.model.growth import Fit, Shape
@@ -48,6 +48,9 @@ def fit_growth(points: Iterable[tuple[int, float]], *, exact: bool = False) -> F
 
     if len(sizes) == 1:
         return fit("unknown")
+
+    if exact and (plateau := _plateau(medians)) is not None:
+        return fit("constant", (plateau, 0.0, 0.0))
 
     if len(sizes) >= 4:
         curve = _least_squares(steady, degree=2)
@@ -115,6 +118,15 @@ def _without_spikes(points: Sequence[Point]) -> list[Point]:
         if value <= 1.5 * expected or value <= expected:
             kept.append((size, value))
     return kept
+
+
+def _plateau(medians: dict[int, float]) -> float | None:
+    """The count, if the last doubling of the size leaves it level. A first item often differs."""
+    largest = max(medians)
+    start = max((size for size in medians if size * 2 <= largest), default=min(medians))
+    upper = [value for size, value in medians.items() if size >= start]
+    level = max(upper) - min(upper) <= COUNT_SLOPE * (largest - start)
+    return float(median_low(upper)) if level else None
 
 
 def _rises(values: Sequence[float], exact: bool) -> bool:

@@ -18,14 +18,16 @@ FEW_STEPS = 8
 
 
 def conclude(measured: Result, traces: Iterable[Trace] = ()) -> Result:
-    result = dataclasses.replace(measured, curves=fit_curves(measured.samples))
+    samples = list(measured.samples)
+    result = dataclasses.replace(measured, samples=samples, curves=fit_curves(samples))
     by_operation = measured.by_operation()
     for total, step in op.TOTALS.items():
         if step not in by_operation:
             continue
         # Repeats take a subport off again, so only each size's first sample is on the way to N.
         steps = [repeats[0] for repeats in by_operation[step].values()]
-        result.samples = [*result.samples, *_running_totals(total, steps, measured.chosen_sizes)]
+        end = 1 + max(i for i, sample in enumerate(result.samples) if sample.operation == step)
+        result.samples[end:end] = _running_totals(total, steps, measured.chosen_sizes)
         result.curves += [
             Curve(total, curve.metric, summed(curve.fit, every=steps[0].size))
             for curve in result.curves

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import os
 import signal
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
@@ -21,7 +22,12 @@ from neutron_perf.model import trunk_study
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Result, write_result
 from neutron_perf.reports.html import write_report
-from neutron_perf.reports.results import print_effects, print_result, print_trace_links
+from neutron_perf.reports.results import (
+    print_effects,
+    print_result,
+    print_trace_links,
+    print_warnings,
+)
 from neutron_perf.reports.trunk_effects import trunk_effects
 from neutron_perf.workloads.client import Client
 from neutron_perf.workloads.measuring import Journal
@@ -125,6 +131,7 @@ class Measurement:
         if jaeger:
             print_trace_links(console, result, jaeger.link)
         print_effects(console, trunk_effects(result, traces, explanation.findings))
+        print_warnings(console, result)
         console.print(f"\nCurves, findings and waterfalls: {report}", soft_wrap=True)
 
     def _drive(self, lab: Lab) -> None:
@@ -141,6 +148,8 @@ class Measurement:
 
     def _save_so_far(self) -> None:
         """For a run that gets no chance to tidy up, as when the kernel runs out of memory."""
+        load = os.getloadavg()[0] / (os.cpu_count() or 1)
+        self.result.load = round(max(load, self.result.load or 0), 2)
         samples = [dataclasses.replace(s, trace_id=None) for s in self._journal.samples()]
         so_far = dataclasses.replace(self.result, samples=samples, stopped="it was cut off")
         write_result(conclude(so_far), self._folder)

@@ -96,6 +96,7 @@ class Result:
     workload: str
     started: str = ""  # ISO 8601, UTC
     stopped: str | None = None  # why the run ended early
+    load: Amount | None = None  # the machine's highest load average, per core
     settings: Settings = field(default_factory=Settings)
     parameters: dict[str, int | str | list[int | str]] = field(default_factory=dict)
     advice: Advice | None = None

@@ -61,6 +61,7 @@ def write_report(
         title=title,
         result=result,
         settings=result_tables.setting_lines(result) if result else [],
+        warnings=result_tables.warnings(result) if result else [],
         effects=effects,
         explanation=explanation,
         causes=causes[:MAX_FINDINGS],

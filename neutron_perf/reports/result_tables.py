@@ -18,6 +18,8 @@ HEADINGS = {
     "memory_mb": "memory",
 }
 MAX_UNCHOSEN_SIZES = 8
+# Per core. A run by itself stays below this.
+BUSY_LOAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,18 @@ def setting_lines(result: Result) -> list[str]:
     ]
     lines = (", ".join(str(part) for part in parts if part) for parts in (software, hardware))
     return [line for line in lines if line]
+
+
+def warnings(result: Result) -> list[str]:
+    found = []
+    if result.stopped:
+        found.append(f"This run ended early: {result.stopped}. It shows what it had measured.")
+    if result.load and result.load > BUSY_LOAD:
+        found.append(
+            f"The machine was busy, with a load of {result.load:.1f} per core. "
+            "The counts hold, but the times and their growth do not."
+        )
+    return found
 
 
 def _failure(sample: Sample) -> str:

@@ -16,6 +16,7 @@ from neutron_perf.reports.result_tables import (
     operation_tables,
     setting_lines,
     shape,
+    warnings,
 )
 from neutron_perf.reports.trunk_effects import Effect
 
@@ -40,6 +41,11 @@ def print_effects(console: Console, effects: Sequence[Effect]) -> None:
         console.print(Padding.indent(prose, 3), width=width)
         if effect.cause and effect.cause.where.file:
             console.print(plain(f"   {effect.cause.where}", "cyan"), soft_wrap=True)
+
+
+def print_warnings(console: Console, result: Result) -> None:
+    for warning in warnings(result):
+        console.print(Text(f"\n{warning}", "yellow"), width=min(console.width, PROSE_WIDTH))
 
 
 def print_trace_links(console: Console, result: Result, link: Callable[[str], str]) -> None:
@@ -67,8 +73,8 @@ def _print_operation(console: Console, table: OperationTable) -> None:
         shapes = {m: Text(shape(fit), SHAPE_STYLES.get(fit.shape, "")) for m, fit in fits.items()}
         grid.add_row(Text("growth", "dim"), *(shapes.get(metric, "") for metric in COLUMNS))
         console.print(grid)
-    formulas = [f"{HEADINGS[m]} {text}" for m, fit in fits.items() if (text := formula(fit, m))]
+    formulas = [f"{HEADINGS[m]} = {text}" for m, fit in fits.items() if (text := formula(fit, m))]
     if formulas:
-        console.print(Padding.indent(Text("; ".join(formulas), "dim"), 2))
+        console.print(Text(f"  {';  '.join(formulas)}", "dim"), soft_wrap=True)
     for failure in table.failures:
         console.print(Text(f"  {failure}", "red"))

@@ -83,10 +83,14 @@ class _Study:
                 f"{self._text(op.ADD_ALL, last, 'objects')} objects and spends "
                 f"{self._text(op.ADD_ALL, last, 'seconds')} in these requests."
             )
-        per_add = [self._series(op.ADD_ONE, m, HEADINGS[m]) for m in ("objects", "statements")]
+
+        def per_add(*metrics: str) -> list[Series]:
+            series = (self._series(op.ADD_ONE, metric, HEADINGS[metric]) for metric in metrics)
+            return [one for one in series if one.points]
+
         charts = [
-            Chart("Work in one add", per_add, x_title="subports"),
-            self._chart("Time of one add", "seconds", {op.ADD_ONE: "time"}),
+            Chart("Work in one add", per_add("objects", "statements"), x_title="subports"),
+            Chart("Time of one add", per_add("seconds", "cpu_seconds"), "s", "subports"),
             self._chart("Objects loaded by all adds so far", "objects", {op.ADD_ALL: "objects"}),
         ]
         return self._effect(title, sentences, charts, op.ADD_ONE, (Kind.GROWTH, Kind.OVER_FETCH))
@@ -109,7 +113,9 @@ class _Study:
         if subports > 1 and (repeated := self._repeated_call(operation, subports)):
             name, calls, share = repeated
             title = f"One RPC call sets off a cascade: {name} for each subport"
-            sentences.append(f"It called `{name}` {calls:,} times, for {share:.0%} of that time.")
+            sentences.append(
+                f"It called `{name}` {calls:,} times, for {share * 100:.0f} % of that time."
+            )
         statements = self._result.fit(op.BOOT_BIND, "statements")
         if statements and statements.shape == "linear":
             sentences.append(f"Each subport adds {three_digits(statements.slope)} statements.")
@@ -155,6 +161,7 @@ class _Study:
         }
         charts = [
             self._chart("Time of a port list", "seconds", names),
+            self._chart("CPU time of a port list", "cpu_seconds", names),
             self._chart("Objects loaded by a port list", "objects", names),
         ]
         return self._effect(
@@ -166,8 +173,9 @@ class _Study:
         if advice is None:
             return None
         basis = "Interpolated" if advice.largest_trunk < advice.measured_up_to else "Extrapolated"
+        each = duration(advice.seconds_per_subport * 1e6)
         sentences = [
-            f"Binding took {duration(advice.seconds_per_subport * 1e6)} per subport, and the agent waits "
+            f"Binding took {each} per subport, and the agent waits "
             f"{advice.rpc_timeout_s:g} s for the answer. {basis} from calls with up to "
             f"{advice.measured_up_to:,}, a server can boot with about {advice.largest_trunk:,} "
             "subports on this machine.",

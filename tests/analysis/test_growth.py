@@ -55,6 +55,12 @@ def test_a_statement_per_500_rows_is_constant():
     assert counted(lambda n: 22 + n // 500, (1, 64, 512, 1024)).shape == "constant"
 
 
+@pytest.mark.parametrize("sizes", [range(1, 5), range(1, 33), SIZES])
+def test_a_cheaper_first_item_is_not_growth(sizes):
+    fit = counted(lambda n: 91 if n == 1 else 99, [1, 1, *sizes])
+    assert (fit.shape, fit.formula()) == ("constant", "99")
+
+
 def test_objects_that_shift_with_garbage_collection_are_constant():
     assert fit_growth([(1, 50), (2, 46), (4, 50), (8, 47)], exact=True).shape == "constant"
 
