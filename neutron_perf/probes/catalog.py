@@ -21,6 +21,7 @@ SERVER_PROBES = (
     "sql",
     "orm",
     "workers",
+    "batches",
     *AGENT_PROBES,
 )
 

@@ -9,7 +9,7 @@ from neutron_perf.probes import osprofiler
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
 from neutron_perf.recording.nodes import Point
-from neutron_perf.recording.recorder import CURRENT, Recording, current
+from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.recording.tracer import TRACER, under_eventlet
 
 # A thread that one of these starts outlives the request that happened to need it first.
@@ -93,20 +93,6 @@ def install(probe: Probe) -> None:
 
         return submit
 
-    # This thread sends its own request's events, then sleeps and serves other requests.
-    def first_batch_only(original: Function) -> Function:
-        @functools.wraps(original)
-        def notify(notifier: Any) -> None:
-            recording = current()
-            try:
-                original(notifier)
-            finally:
-                if recording is not None and recording.root.point.layer == Layer.THREAD:
-                    CURRENT.set(None)
-                    probe.finish(recording)
-
-        return notify
-
     probe.patch("threading:Thread.start", starting)
     for executor in EXECUTORS:
         probe.patch(f"{executor}.submit", functools.partial(submitting, position=1))
@@ -115,4 +101,3 @@ def install(probe: Probe) -> None:
             for module in ("eventlet", "eventlet.greenthread"):
                 probe.patch(f"{module}:{name}", functools.partial(submitting, position=0))
             probe.patch(f"eventlet:GreenPool.{name}", functools.partial(submitting, position=1))
-    probe.patch("neutron.notifiers.batch_notifier:BatchNotifier._notify", first_batch_only)

@@ -5,6 +5,7 @@ import functools
 import importlib.metadata
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
 from oslo_config import cfg
 from oslo_log import log
@@ -71,9 +72,16 @@ def _destinations(conf: cfg.ConfigOpts, settings: ExportSettings) -> list[Destin
             found.append(destinations.parse(url, settings))
         except UserError as error:
             LOG.error("Ignoring one of [neutron_perf] exporters: %s", error)
-    if "profiler" in conf and conf.profiler.enabled:
+    if "profiler" in conf and conf.profiler.enabled and not _osprofiler_would_repeat(conf):
         found.append(OSProfilerDestination(_notify_osprofiler))
     return found
+
+
+def _osprofiler_would_repeat(conf: cfg.ConfigOpts) -> bool:
+    """Its OTLP driver would put a second copy of each span in a collector that we feed."""
+    driver = urlsplit(conf.profiler.connection_string)
+    ours = conf[options.GROUP].exporters
+    return driver.scheme == "otlp" and any(str(driver.hostname) in url for url in ours)
 
 
 def _notify_osprofiler(payload: dict[str, Any]) -> None:

@@ -1,0 +1,153 @@
+"""What tracing costs a server in CPU, beside no plugin and stock OSProfiler.
+
+    python -m benchmarks.overhead [--rounds 20] [--redis redis://127.0.0.1:6379]
+
+The servers take turns request by request, so the machine's moods hit all alike. CPU is the
+whole process's, exporter threads included. Exit status 1 means that a target was missed.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import psutil
+import redis
+from osprofiler import _utils
+
+from neutron_perf.lab import Lab, LabSettings
+from tests.lab.client import Api
+
+PORTS = 20
+REQUESTS_PER_ROUND = 10
+KEY = "benchmark"
+BASELINE, STOCK = "no plugin", "stock OSProfiler, Redis"
+
+
+class Sink(BaseHTTPRequestHandler):
+    """A simulated collector: it takes everything, and its CPU is not the server's."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *args: object) -> None:
+        pass
+
+
+@contextmanager
+def sink() -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Sink) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def variants(collector: str, redis_url: str) -> dict[str, tuple[LabSettings, float | None]]:
+    def tracing(**options: str) -> LabSettings:
+        config = {"neutron_perf": {"explain_slower_than_ms": 0, **options}}
+        return LabSettings(sample_rate=1, config=config)
+
+    stock = LabSettings(
+        plugin=False,
+        osprofiler_key=KEY,
+        osprofiler_connection=redis_url,
+        config={"profiler": {"trace_sqlalchemy": True}},
+    )
+    return {
+        BASELINE: (LabSettings(plugin=False), None),
+        "no plugin, a second server": (LabSettings(plugin=False), None),
+        "ours, idle": (LabSettings(), 1.02),
+        "ours, tracing to files": (tracing(), 1.10),
+        "ours, tracing to OTLP": (tracing(exporters=f"otlp+{collector}"), 1.10),
+        "ours, tracing to Jaeger": (tracing(exporters=f"jaeger+{collector}"), 1.10),
+        STOCK: (stock, None),
+    }
+
+
+class Server:
+    def __init__(self, lab: Lab, store: redis.Redis | None) -> None:
+        self.api, self.store = Api(lab), store
+        self.process = psutil.Process(lab.pids["api"][0])
+        first = self.api.port_on_new_network()
+        self.port_id = first["id"]
+        self.api.succeed(
+            "POST", "ports", {"ports": [{"network_id": first["network_id"]}] * (PORTS - 1)}
+        )
+
+    def send(self, operation: Callable[["Server"], object]) -> None:
+        if self.store is None:
+            operation(self)
+            return
+        base_id = str(uuid.uuid4())
+        data, signature = _utils.signed_pack({"base_id": base_id, "parent_id": base_id}, KEY)
+        self.api.headers |= {"X-Trace-Info": data.decode(), "X-Trace-HMAC": signature}
+        operation(self)
+        self.api.lab.agent.wait_until_idle()
+        if not self.store.delete(f"osprofiler_opt:{base_id}"):
+            raise RuntimeError("stock OSProfiler recorded nothing")
+
+    def cpu(self) -> float:
+        times = self.process.cpu_times()
+        return float(times.user + times.system)
+
+
+OPERATIONS: dict[str, Callable[[Server], object]] = {
+    "port update": lambda s: s.api.update("port", s.port_id, name=uuid.uuid4().hex),
+    f"list of {PORTS} ports": lambda s: s.api.succeed("GET", "ports"),
+}
+
+
+def one_round(
+    servers: dict[str, Server], operation: Callable[[Server], object]
+) -> dict[str, float]:
+    before = {name: server.cpu() for name, server in servers.items()}
+    for _ in range(REQUESTS_PER_ROUND):
+        for server in random.sample(list(servers.values()), len(servers)):
+            server.send(operation)
+    time.sleep(1.5)  # for the exporters' last batch
+    return {name: server.cpu() - before[name] for name, server in servers.items()}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--redis", default="redis://127.0.0.1:6379")
+    args = parser.parse_args()
+    os.environ["PYTHONHASHSEED"] = "0"  # or dictionary layouts alone set servers apart
+    missed = False
+    with ExitStack() as stack:
+        plan = variants(stack.enter_context(sink()), args.redis)
+        store = redis.Redis.from_url(args.redis)
+        servers = {
+            name: Server(stack.enter_context(Lab(settings)), store if name == STOCK else None)
+            for name, (settings, _) in plan.items()
+        }
+        for title, operation in OPERATIONS.items():
+            rounds = [one_round(servers, operation) for _ in range(args.rounds + 1)][1:]
+            base = statistics.mean(each[BASELINE] for each in rounds)
+            print(f"\n{title}: {base / REQUESTS_PER_ROUND * 1000:.0f} ms of CPU with no plugin")
+            for name, (_, target) in list(plan.items())[1:]:
+                extra = [(each[name] - each[BASELINE]) / base for each in rounds]
+                ratio = 1 + statistics.mean(extra)
+                margin = 2 * statistics.stdev(extra) / len(extra) ** 0.5
+                over = target is not None and ratio > target
+                verdict = f"target {target:.2f} {'MISSED' if over else 'met'}" if target else ""
+                print(f"  {name:28} {ratio:.3f} ± {margin:.3f}  {verdict}", flush=True)
+                missed |= over
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
