@@ -22,7 +22,7 @@ class FolderDestination(Destination):
         self.name = f"file://{path}"
         self.path = path
         self._max_bytes = max_bytes
-        self._workspace = path / ".neutron-perf"
+        self.workspace = path / ".neutron-perf"
         self._prepared = False
 
     def deliveries(self, traces: Sequence[Trace]) -> Iterator[Delivery]:
@@ -36,7 +36,7 @@ class FolderDestination(Destination):
             while len(files) > 1 and sum(file.disk_size for file in files) > self._max_bytes:
                 del files[0]
                 drafts.pop(0).unlink()
-            ledger.admit(self._workspace / "ledger", self.path, files, self._max_bytes)
+            ledger.admit(self.workspace / "ledger", self.path, files, self._max_bytes)
             for file, draft in zip(files, drafts, strict=True):
                 draft.rename(self.path / file.name)
         except Exception:
@@ -48,7 +48,7 @@ class FolderDestination(Destination):
 
     def _write_draft(self, trace: Trace, drafts: list[Path]) -> TraceFile:
         stamp = time.time_ns()
-        draft = self._workspace / f"{stamp}-{os.getpid()}.draft"
+        draft = self.workspace / f"{stamp}-{os.getpid()}.draft"
         drafts.append(draft)
         with open(draft, "xb", buffering=BUFFER_BYTES, opener=self._create) as stream:
             size = sum(map(stream.write, jaeger_json.encode(trace)))
@@ -63,8 +63,8 @@ class FolderDestination(Destination):
 
     def _prepare(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._workspace.mkdir(mode=0o700, exist_ok=True)
-        for draft in self._workspace.glob("*.draft"):
+        self.workspace.mkdir(mode=0o700, exist_ok=True)
+        for draft in self.workspace.glob("*.draft"):
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     draft.unlink()

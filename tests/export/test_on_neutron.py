@@ -1,12 +1,16 @@
 """One real Neutron, exporting to every kind of destination at once."""
 
+import base64
 import contextlib
 import dataclasses
+import hmac
+import json
 import os
 import re
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -46,17 +50,33 @@ def spans_on_disk(lab, trace_id):
     return [span for trace in traces for span in trace.spans]
 
 
+def list_ports_signed(lab):
+    key = lab.settings.osprofiler_key
+    if lab.settings.release in ("26", "27", "28"):
+        # Their OSProfiler knows only SHA-1 signatures, which our client no longer makes.
+        base_id, api = str(uuid.uuid4()), Api(lab)
+        info = base64.urlsafe_b64encode(
+            json.dumps({"base_id": base_id, "parent_id": base_id}).encode()
+        )
+        api.headers |= {
+            "X-Trace-Info": info,
+            "X-Trace-HMAC": hmac.digest(key.encode(), info, "sha1").hex(),
+        }
+        api.succeed("GET", "ports")
+        return base_id
+    client = [Path(sys.executable).with_name("openstack"), "--os-cloud", "lab-admin"]
+    output = subprocess.check_output(
+        [*client, "--os-profile", key, "port", "list"],
+        env={**os.environ, "OS_CLIENT_CONFIG_FILE": str(lab.clouds_file)},
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return re.search(r"Trace ID: (\S+)", output)[1]
+
+
 def test_a_signed_request_reaches_every_receiver_whole(exporting, collectors, jaeger, redis_url):
     Api(exporting).port_on_new_network()
-    client = [Path(sys.executable).with_name("openstack"), "--os-cloud", "lab-admin"]
-    done = subprocess.run(
-        [*client, "--os-profile", exporting.settings.osprofiler_key, "port", "list"],
-        env={**os.environ, "OS_CLIENT_CONFIG_FILE": str(exporting.clouds_file)},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    base_id = re.search(r"Trace ID: (\S+)", done.stdout + done.stderr)[1]
+    base_id = list_ports_signed(exporting)
     trace_id = base_id.replace("-", "")
     try:
         wait_for(lambda: "SELECT ports" in {s.name for s in spans_on_disk(exporting, trace_id)})

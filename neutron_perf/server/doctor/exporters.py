@@ -71,6 +71,12 @@ def _check_folder(destination: FolderDestination, max_mb: int) -> Note:
         return Note("problem", name, f"cannot be used: {nearest} is not a folder", create)
     if not os.access(nearest, os.W_OK | os.X_OK):
         return Note("problem", name, f"cannot be written by {user}", create)
+    workspace = destination.workspace
+    if os.path.lexists(workspace) and not (
+        os.path.isdir(workspace) and os.access(workspace, os.W_OK | os.X_OK)
+    ):
+        message = f"has a {workspace.name} that {user} cannot write to"
+        return Note("problem", name, message, "Delete it; it will be rebuilt.")
     try:
         free_mb = shutil.disk_usage(nearest).free // 2**20
         mode = stat.S_IMODE(nearest.stat().st_mode)

@@ -146,6 +146,12 @@ def test_a_folder_that_others_can_read(doctor, tmp_path):
     assert "mode 755" in doctor("")[1][0]
 
 
+def test_a_folder_whose_bookkeeping_is_blocked(doctor, tmp_path):
+    (tmp_path / "traces").mkdir()
+    (tmp_path / "traces/.neutron-perf").touch()
+    assert "Delete it" in doctor("")[1][0]
+
+
 def test_a_probe_that_does_not_fit(doctor, monkeypatch):
     monkeypatch.setattr(catalog, "check", lambda: {"sql": "no such method"})
     assert "no such method" in doctor("")[1][0]
