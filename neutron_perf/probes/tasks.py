@@ -14,7 +14,7 @@ from neutron_perf.recording.tracer import TRACER
 def _begin(task: Function) -> Recording | None:
     name = f"task {short_name(task)}"
     group = TRACER.sample(lambda: name)
-    return group and TRACER.start(group, Point(name, Layer.TASK, code_tags(task)))
+    return TRACER.start(group, Point(name, Layer.TASK, code_tags(task))) if group else None
 
 
 def install(probe: Probe) -> None:

@@ -1,10 +1,12 @@
 """Which requests are traced, and who may ask."""
 
+import base64
+import hmac
+import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from osprofiler import _utils
 
 from neutron_perf.model import headers
 from neutron_perf.model import tags as tag
@@ -27,7 +29,9 @@ def traced_operations(lab, new):
 
 def signed(lab, key, base_id):
     api = Api(lab, "member")
-    data, signature = _utils.signed_pack({"base_id": base_id, "parent_id": base_id}, key)
+    data = base64.urlsafe_b64encode(json.dumps({"base_id": base_id, "parent_id": base_id}).encode())
+    # Every release of OSProfiler accepts SHA-1; only the newest accept SHA-256.
+    signature = hmac.new(key.encode(), data, "sha1").hexdigest()
     api.headers |= {"X-Trace-Info": data.decode(), "X-Trace-HMAC": signature}
     return api
 
