@@ -25,6 +25,9 @@ class Node:
     parent: "Node | None"
     depth: int = 0
     children: "dict[object, Node]" = field(default_factory=dict)
+    statements_by_stack: "dict[object, list[Node]]" = field(default_factory=dict)
+    # A statement that is neither a BEGIN or ping, nor an eager load that follows another.
+    is_own_statement: bool = False
     calls: int = 0  # those that have a span here
     credited: int = 0  # further runs of a statement, in folded calls above it
     time_us: int = 0  # for a statement, with the loading of its rows
@@ -48,12 +51,25 @@ class Node:
         return self.layer == Layer.SQL
 
     @property
+    def is_read(self) -> bool:
+        return self.is_sql and self.name.startswith("SELECT")
+
+    @property
     def stack(self) -> tuple[Frame, ...]:
         return stack_of(self.span)
 
     @property
     def statement(self) -> str | None:
         return str(self.span.tags.get(tag.DB_STATEMENT, "")) or None
+
+    def with_followers(self) -> "list[Node]":
+        """A statement and those that come with it: they have its stack and are not their own."""
+        stack = self.span.tags.get(tag.STACK)
+        siblings = self.parent.statements_by_stack[stack] if self.parent and self.is_sql else ()
+        return [
+            self,
+            *(node for node in siblings if node is not self and not node.is_own_statement),
+        ]
 
     def ancestors(self) -> "Iterator[Node]":
         """Nearest first."""
@@ -101,9 +117,7 @@ def call_tree(request: Request) -> Node:
             continue
         else:
             key = (span.name, tags.get(tag.STACK), tags.get(tag.DB_STATEMENT))
-            node = parent.children.get(key) or parent.children.setdefault(
-                key, Node(span, layer, parent, parent.depth + 1)
-            )
+            node = parent.children.get(key) or _add_child(parent, key, span)
         nodes[span.span_id] = node.parent if node.parent and node.depth > MAX_DEPTH else node
         node.calls += span.calls
         if layer == Layer.SQL:
@@ -115,6 +129,25 @@ def call_tree(request: Request) -> Node:
             node.objects += span.count(tag.OBJECTS)
             _add_own(node, span, request)
     return root
+
+
+def _add_child(parent: Node, key: object, span: Span) -> Node:
+    node = parent.children[key] = Node(span, span.layer, parent, parent.depth + 1)
+    if node.is_sql:
+        earlier = parent.statements_by_stack.setdefault(span.tags.get(tag.STACK), [])
+        node.is_own_statement = tag.DB_TABLE in span.tags and (
+            tag.LAZY_LOAD in span.tags
+            or not _is_eager_load(node)
+            or not any(each.is_own_statement and each.is_read for each in earlier)
+        )
+        earlier.append(node)
+    return node
+
+
+def _is_eager_load(node: Node) -> bool:
+    """Whether it has the form of one: by a list of keys, or by the first query as a subquery."""
+    text = node.statement or ""
+    return node.is_read and (" IN (" in text or "FROM (SELECT" in text)
 
 
 def _add_statement(node: Node, span: Span) -> None:

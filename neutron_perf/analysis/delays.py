@@ -50,7 +50,7 @@ def find_slow_statements(case: Case) -> Iterator[Finding]:
         if not _reaches(max(each_us, node.time_us if node.runs > 1 else 0), case, SLOW_STATEMENT):
             continue
         rows = slow.count(tag.ROWS) // slow.calls
-        reads = node.name.startswith("SELECT")
+        reads = node.is_read
         finding = case.finding(
             Kind.SLOW_STATEMENT,
             node,
@@ -115,7 +115,7 @@ def find_waits(case: Case) -> Iterator[Finding]:
             Kind.WAIT,
             case.nodes[0],
             time_us=request.queue_us,
-            summary=f"the message waits {duration(request.queue_us)} in the queue for a "
+            summary=f"The message waits {duration(request.queue_us)} in the queue for a "
             f"handler that takes {duration(request.root.duration_us)}",
             suggestion="Raise rpc_workers, or speed up the handlers that keep the workers busy.",
             evidence={"wait_us": request.queue_us},
@@ -200,7 +200,7 @@ def find_long_transactions(case: Case) -> Iterator[Finding]:
         node,
         where=case.helpers.issuer(stack_of(span)) if stack_of(span) else None,
         time_us=span.duration_us,
-        summary=f"a write transaction in {call.name} stays open for "
+        summary=f"A write transaction in {call.name} stays open for "
         f"{duration(span.duration_us)} and {counted(statements, 'statement')}",
         suggestion="It holds its locks all that time: move reads and remote calls out of it, "
         "or commit in batches.",

@@ -14,8 +14,9 @@ from neutron_perf.model.tags import Layer
 MIN_EXPLODED_ROWS = 50
 ROW_MULTIPLE = 3
 MIN_FETCHED = 50
-FETCHED_PER_ITEM = 20
+FETCHED_PER_ITEM = 30
 BYTES_PER_FETCHED = 40  # an answer that has more does carry what was loaded
+BYTES_PER_ENTRY, FETCHED_PER_ENTRY = 10, 2.5  # as in a list of addresses or ids
 MIN_FETCHED_SHARE = 0.2
 MIN_DUPLICATES = 10
 MIN_DUPLICATE_ROWS = 200
@@ -44,7 +45,7 @@ def find_row_explosions(case: Case) -> Iterator[Finding]:
         entities = entities_of([node])
         if not tables or not entities:
             continue
-        commonest, most = entities.most_common(1)[0]
+        most = max(entities.values())
         if rows < ROW_MULTIPLE * max(most, case.request.items):
             continue
         yield case.finding(
@@ -53,8 +54,7 @@ def find_row_explosions(case: Case) -> Iterator[Finding]:
             time_us=node.time_us,
             covers=[node],
             summary=f"{node.name} fetches {rows:,} rows for "
-            f"{counted(entities.total(), 'object')}, of which no class has more than "
-            f"{most:,} ({commonest})",
+            f"{counted(entities.total(), 'object')}, when {most:,} rows would hold them",
             suggestion="Load the joined collections by separate statements (selectin), or "
             f"filter with EXISTS instead of a join. It joins {', '.join(tables)}.",
             evidence={"rows": node.rows, "objects": node.objects, "joins": ", ".join(tables)},
@@ -67,20 +67,40 @@ def find_over_fetch(case: Case) -> Iterator[Finding]:
     enough = max(MIN_FETCHED, FETCHED_PER_ITEM * request.items, answer_bytes / BYTES_PER_FETCHED)
     if max(request.costs.objects, request.costs.rows) < enough:
         return
-    sites: dict[tuple[Frame, Node | None], list[Node]] = defaultdict(list)
+    sites: dict[Frame, dict[object, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    calls: dict[Node, Node | None] = {}
     for node in case.open_statements():
         if node.rows:
-            sites[fetch_site(case, node)].append(node)
-    for (where, call), nodes in sites.items():
-        # Rows count where they are not turned into objects.
-        fetched = sum(node.objects or node.rows for node in nodes)
-        widest = max(nodes, key=lambda node: node.rows / node.runs)
+            where, calls[node] = fetch_site(case, node)
+            sites[where][calls[node] or (node.parent, node.span.tags.get(tag.STACK))].append(node)
+    for where, reads in sites.items():
+        # Many small reads are another fault, so the widest alone must be too wide.
+        read = max(reads.values(), key=_fetched_at_once)
+        nodes = [node for each in reads.values() for node in each]
+        widest = max(read, key=lambda node: (node.objects or node.rows) / node.runs)
+        fetched, rows = _fetched_at_once(read), widest.rows / widest.runs
         if (
             fetched >= enough
-            and fetched >= MIN_FETCHED_SHARE * request.costs.objects
-            and widest.rows / widest.runs > 2 * request.items
+            and rows > 2 * request.items
+            and not answer_lists(rows, fetched, answer_bytes)
+            and sum(map(_fetched, nodes)) >= MIN_FETCHED_SHARE * request.costs.objects
         ):
-            yield _over_fetch(case, where, call or widest, nodes)
+            time_us = sum(each.time_us for each in {calls[node] or node for node in nodes})
+            yield _over_fetch(case, where, calls[widest] or widest, nodes, time_us)
+
+
+def answer_lists(entries: float, fetched: float, answer_bytes: int) -> bool:
+    """Whether the answer has room to name each entry, and each cost next to nothing to load."""
+    return answer_bytes >= BYTES_PER_ENTRY * entries and fetched <= FETCHED_PER_ENTRY * entries
+
+
+def _fetched(node: Node) -> int:
+    """Rows count where they are not turned into objects."""
+    return node.objects or (node.rows if node.is_own_statement else 0)
+
+
+def _fetched_at_once(read: list[Node]) -> float:
+    return sum(map(_fetched, read)) / min(node.runs for node in read)
 
 
 def fetch_site(case: Case, statement: Node) -> tuple[Frame, Node | None]:
@@ -96,7 +116,9 @@ def fetch_site(case: Case, statement: Node) -> tuple[Frame, Node | None]:
     return case.place(statement), None
 
 
-def _over_fetch(case: Case, where: Frame, subject: Node, nodes: list[Node]) -> Finding:
+def _over_fetch(
+    case: Case, where: Frame, subject: Node, nodes: list[Node], time_us: int
+) -> Finding:
     objects = sum(node.objects for node in nodes)
     rows = sum(node.rows for node in nodes)
     commonest = entities_of(nodes).most_common(3)
@@ -106,9 +128,9 @@ def _over_fetch(case: Case, where: Frame, subject: Node, nodes: list[Node]) -> F
         Kind.OVER_FETCH,
         subject,
         where=where,
-        time_us=sum(node.time_us for node in nodes) if subject.is_sql else subject.time_us,
+        time_us=time_us,
         covers=nodes,
-        summary=f"{subject.name} loads {loaded} in a request for "
+        summary=f"This line loads {loaded} through {subject.name}, in a request for "
         f"{counted(case.request.items, 'item')}",
         suggestion="Select only the columns that this line uses, and filter or count in SQL.",
         evidence={"objects": objects, "rows": rows, "items": case.request.items},
@@ -118,16 +140,11 @@ def _over_fetch(case: Case, where: Frame, subject: Node, nodes: list[Node]) -> F
 def find_duplicate_reads(case: Case) -> Iterator[Finding]:
     by_text: dict[str | None, list[Node]] = defaultdict(list)
     for node in case.open_statements():
-        if node.duplicates and tag.DB_TABLE in node.span.tags:
+        if node.duplicates and node.is_own_statement:
             by_text[node.statement].append(node)
-    # A read and the eager loads that follow it have the same stacks, and are one cause.
-    by_stacks: dict[object, list[list[Node]]] = defaultdict(list)
-    for nodes in by_text.values():
-        by_stacks[frozenset(node.span.tags.get(tag.STACK) for node in nodes)].append(nodes)
     costs = case.request.costs
-    for statements in by_stacks.values():
-        read = statements[0]
-        everything = [node for nodes in statements for node in nodes]
+    for read in by_text.values():
+        everything = [each for node in read for each in node.with_followers()]
         again = sum(node.duplicates for node in read)
         wasted = sum(node.duplicates for node in everything)
         rows = sum(node.rows * node.duplicates // node.runs for node in everything)

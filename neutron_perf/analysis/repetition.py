@@ -16,6 +16,7 @@ from neutron_perf.model.tags import Layer
 MIN_REPEATS = 5
 MIN_STATEMENT_SHARE = 0.05
 CASCADE_STATEMENTS = 10  # per call
+KINDS_IN_A_FIXED_LOOP = 3
 
 # A span of any other layer leaves the process, so it costs something without any SQL.
 _IN_PROCESS = frozenset(
@@ -40,9 +41,9 @@ class Repeat(NamedTuple):
 
 
 def find_repetition(case: Case) -> Iterator[Finding]:
-    groups = _by_cause([_repeat(case, node) for node in case.nodes if _is_repeated(node)])
-    for group in groups:
-        nodes = [repeat.node for repeat in group]
+    repeats = [_repeat(case, node) for node in case.nodes if _is_repeated(node)]
+    for group in _by_cause(case, repeats):
+        nodes = _nodes_of(group)
         if all(node in case.explained for node in nodes) and not _is_quadratic(nodes):
             continue
         statements = sum(node.statements for node in nodes)
@@ -50,6 +51,16 @@ def find_repetition(case: Case) -> Iterator[Finding]:
             node.layer not in _IN_PROCESS for node in nodes
         ):
             yield _finding(case, group)
+
+
+def _nodes_of(group: list[Repeat]) -> list[Node]:
+    """Each once, and none that is within another."""
+    nodes = dict.fromkeys(node for repeat in group for node in repeat.node.with_followers())
+    return [node for node in nodes if not any(outer in nodes for outer in node.ancestors())]
+
+
+def _writes(node: Node) -> bool:
+    return any(inner.is_sql and inner.name.startswith(_WRITES) for inner in node.walk())
 
 
 def _is_quadratic(nodes: list[Node]) -> bool:
@@ -74,13 +85,17 @@ def _is_repeated(node: Node) -> bool:
         # Calls without a stack may come from many lines, so their statements speak for them.
         if not node.statements or tag.STACK not in node.span.tags:
             return False
-        if node.is_sql and not _touches_a_table(node):
+        if node.is_sql and not node.is_own_statement:
             return False
     return node.calls >= MIN_REPEATS * _caller(node).calls
 
 
-def _touches_a_table(node: Node) -> bool:
-    return tag.DB_TABLE in node.span.tags
+def _varies(node: Node) -> bool:
+    """Whether its line also runs other statements: then its loop is over kinds, not items."""
+    stack = node.span.tags.get(tag.STACK)
+    siblings = node.parent.statements_by_stack.get(stack, ()) if node.parent else ()
+    reads = [each for each in siblings if each.is_own_statement and each.is_read]
+    return len(reads) >= KINDS_IN_A_FIXED_LOOP
 
 
 def _repeat(case: Case, node: Node) -> Repeat:
@@ -93,6 +108,8 @@ def _repeat(case: Case, node: Node) -> Repeat:
         if int(index) < within
     )
     own = [mark for mark in marks if not case.helpers.is_plumbing(stack[mark[0]])]
+    if len(own) > 1 and _varies(node):
+        del own[0]
     loops = tuple(Loop(stack[i]._replace(line=line), stack[i + 1 :]) for i, line in own)
     if not stack:
         where = case.place(node)
@@ -105,19 +122,29 @@ def _repeat(case: Case, node: Node) -> Repeat:
     return Repeat(node, where, loops)
 
 
-def _by_cause(repeats: list[Repeat]) -> list[list[Repeat]]:
+def _by_cause(case: Case, repeats: list[Repeat]) -> list[list[Repeat]]:
     """One group per loop, with the loops nested in it.
 
-    A loop that only hands items to code in another file is no common cause: each
-    function that it reaches has to be fixed by itself.
+    A loop that changes nothing, and only hands items to code in other files, is no common
+    cause: each function that it reaches has to be fixed by itself.
     """
     busy = {repeat.loops[0] for repeat in repeats if repeat.loops}
-    groups: dict[object, list[Repeat]] = defaultdict(list)
+    by_loop: dict[Frame | None, list[Repeat]] = defaultdict(list)
     for repeat in repeats:
-        loops = [
-            loop for loop in repeat.loops if loop in busy and loop.header.file == repeat.where.file
-        ]
-        groups[loops[-1].header if loops else function_of(repeat.where)].append(repeat)
+        loops = tuple(loop for loop in repeat.loops if loop in busy)[-1:]
+        by_loop[loops[0].header if loops else None].append(repeat._replace(loops=loops))
+    groups: dict[object, list[Repeat]] = defaultdict(list)
+    for header, members in by_loop.items():
+        changes = any(_writes(repeat.node) for repeat in members)
+        for repeat in members:
+            if header is None or not (changes or repeat.where.file == header.file):
+                groups[function_of(repeat.where)].append(repeat)
+            elif repeat.where.file == header.file:
+                groups[header].append(repeat)
+            else:
+                within = repeat.node.stack[: -len(repeat.loops[0].callers) or None]
+                where = case.helpers.asker([f for f in within if f.file == header.file])
+                groups[header].append(repeat._replace(where=where))
     return list(groups.values())
 
 
@@ -126,13 +153,13 @@ def _finding(case: Case, group: list[Repeat]) -> Finding:
     for repeat in group:
         by_line[repeat.where].append(repeat)
     # Counts rank the lines and ties keep their order, so the verdict repeats.
-    lines = sorted(by_line, key=lambda line: -sum(r.node.statements for r in by_line[line]))
+    lines = sorted(by_line, key=lambda line: -sum(n.statements for n in _nodes_of(by_line[line])))
     main = max(by_line[lines[0]], key=lambda repeat: (repeat.node.statements, repeat.node.runs))
     node = main.node
-    nodes = [repeat.node for repeat in group]
+    nodes = _nodes_of(group)
     statements = sum(each.statements for each in nodes)
-    writes = any(inner.is_sql and inner.name.startswith(_WRITES) for inner in node.walk())
-    is_cascade = writes and node.statements >= CASCADE_STATEMENTS * node.runs
+    writes = _writes(node)
+    is_cascade = writes and not node.is_sql and node.statements >= CASCADE_STATEMENTS * node.runs
     evidence: dict[str, int | float | str] = {
         "repeats": node.runs,
         "items": case.request.items,
@@ -161,7 +188,7 @@ def _summary(case: Case, node: Node, statements: int) -> str:
     summary = f"{node.name}, {node.runs:,} times"
     if case.request.items > 1:
         summary += f" for {counted(case.request.items, 'item')}"
-    if node.is_sql and node.name.startswith("SELECT") and not node.rows:
+    if node.is_read and not node.rows:
         summary += ", all empty"
     elif node.is_sql and node.duplicates >= node.runs - 1:
         summary += ", all with the same parameters"

@@ -20,6 +20,7 @@ class Request:
     children: dict[str, list[Span]]  # by span id, in the whole trace
     costs: Costs
     time_us: int  # of the root and of each thread
+    items: int  # how many resources it returned or was given
 
     @property
     def root(self) -> Span:
@@ -28,11 +29,6 @@ class Request:
     @property
     def operation(self) -> str:
         return self.root.name
-
-    @property
-    def items(self) -> int:
-        """How many resources it returned or was given."""
-        return max(self.root.count(tag.ITEMS), self.root.count(tag.ITEMS_IN), 1)
 
     @property
     def queue_us(self) -> int:
@@ -92,4 +88,12 @@ def _request(trace_id: str, root: Span, children: dict[str, list[Span]]) -> Requ
             if child.tags.get(tag.ENTRY):
                 threads.append(child)
     costs = Costs(*map(sum, zip(*(thread.costs for thread in threads), strict=True)))
-    return Request(trace_id, spans, children, costs, sum(span.duration_us for span in threads))
+    time_us = sum(span.duration_us for span in threads)
+    return Request(trace_id, spans, children, costs, time_us, _items(root, children))
+
+
+def _items(root: Span, children: dict[str, list[Span]]) -> int:
+    """Where the root did not count its answer, the plugin call that made the answer did."""
+    counters = [root] if tag.ITEMS in root.tags else children.get(root.span_id, [])
+    answered = (span.count(tag.ITEMS) for span in counters if span.layer != Layer.SQL)
+    return max(1, root.count(tag.ITEMS_IN), *answered)

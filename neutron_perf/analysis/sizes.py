@@ -6,8 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from neutron_perf.analysis.call_tree import Node
-from neutron_perf.analysis.case import Case
-from neutron_perf.analysis.loading import BYTES_PER_FETCHED, FETCHED_PER_ITEM, fetch_site
+from neutron_perf.analysis.case import Case, counted
+from neutron_perf.analysis.loading import (
+    BYTES_PER_FETCHED,
+    FETCHED_PER_ITEM,
+    answer_lists,
+    fetch_site,
+)
 from neutron_perf.analysis.repetition import repeating_line
 from neutron_perf.analysis.requests import Request
 from neutron_perf.model import tags as tag
@@ -120,9 +125,15 @@ def find_growth(series: Series, case: Case) -> Iterator[Finding]:
             sites[where].append((node, call or node))
     for where, pairs in sites.items():
         nodes = [node for node, _ in pairs]
-        subject = max(pairs, key=lambda pair: (pair[0].runs, pair[0].rows))[1]
-        if growth := growth_of(nodes, subject.name, MIN_INCREASE):
-            yield _finding(case, series, growth, where, subject, nodes)
+        growth = growth_of(nodes, "", MIN_INCREASE)
+        # What only the largest request does may be a cache that had just expired.
+        if growth and growth.points[-2][1]:
+            repeats = growth.measure == "statements"
+            _, subject = max(
+                pairs,
+                key=lambda p: (p[0].is_own_statement, p[0].runs) if repeats else (1, p[0].rows),
+            )
+            yield _finding(case, series, growth._replace(span=subject.name), where, subject, nodes)
 
 
 def _key(node: Node) -> object:
@@ -138,7 +149,7 @@ def _by_statement(case: Case) -> dict[object, list[Node]]:
 
 
 def _outgrows_answer(growth: Growth, requests: list[Request]) -> bool:
-    (_, low), (_, high) = growth.points[-2:]
+    (before, low), (after, high) = growth.points[-2:]
     in_all, per_item = MIN_INCREASE[growth.measure]
     if high - low < in_all or growth.per_item < per_item:
         return False
@@ -148,6 +159,8 @@ def _outgrows_answer(growth: Growth, requests: list[Request]) -> bool:
     if large.items > small.items > 1 and high / large.items >= 2 * max(low / small.items, 2):
         return True
     more_bytes = large.root.count(tag.HTTP_RESPONSE_SIZE) - small.root.count(tag.HTTP_RESPONSE_SIZE)
+    if answer_lists(after - before, high - low, more_bytes):
+        return False
     more_items = large.items - small.items
     return high - low > max(FETCHED_PER_ITEM * more_items, more_bytes / BYTES_PER_FETCHED)
 
@@ -159,7 +172,7 @@ def _finding(
     answer = (
         f"the answer goes from {small.items:,} to {large.items:,} items"
         if large.items != small.items
-        else f"the answer stays at {large.items:,}"
+        else f"the answer stays at {counted(large.items, 'item')}"
     )
     repeats = growth.measure == "statements"
     return case.finding(
@@ -167,8 +180,8 @@ def _finding(
         subject,
         where=where,
         time_us=sum(node.time_us for node in nodes),
-        summary=f"{subject.name} takes {growth.points[-1][1]:,} {growth.measure} at size "
-        f"{series.sizes[-1]:,}, and {answer}",
+        summary=f"This line costs {growth.points[-1][1]:,} {growth.measure} at size "
+        f"{series.sizes[-1]:,}, through {subject.name}, while {answer}",
         suggestion="Handle all the items in one statement."
         if repeats
         else "Filter or count in SQL, and do not load collections that this line leaves unused.",

@@ -31,7 +31,7 @@ def find_timeout_risk(case: Case) -> Iterator[Finding]:
     is_near = used_us >= NEAR_SHARE * timeout_s * 1e6
     if not is_near and not (loop and crossing and crossing <= REACHABLE_SIZE):
         return
-    summary = f"the handler uses {duration(used_us)} of its caller's {timeout_s:g} s timeout"
+    summary = f"The handler uses {duration(used_us)} of its caller's {timeout_s:g} s timeout"
     evidence: dict[str, int | float | str] = {"timeout_s": timeout_s, "used_us": used_us}
     if crossing:
         summary += (

@@ -26,7 +26,7 @@ from neutron_perf.workloads.audit.operations import RESOURCES, ROLES, VERBS
 from neutron_perf.workloads.client import Client
 from neutron_perf.workloads.trace_store import TraceStore
 
-DEFAULT_SIZES = "2,8,16"
+DEFAULT_SIZES = "2,4,8"
 NEIGHBOUR_PROJECT = "e" * 32
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from neutron_perf.analysis.blame import function_of
@@ -61,7 +60,8 @@ def _print_cause(console: Console, number: int, cause: list[Finding], details: b
     width = min(console.width, PROSE_WIDTH)
 
     def prose(text: str, style: str = "") -> None:
-        console.print(Padding.indent(plain(text, style), indent), width=width)
+        for row in plain(text).wrap(console, max(width - indent, 20)):
+            line(row.plain.rstrip(), style)
 
     def line(text: str, style: str = "") -> None:
         """Unwrapped, so that it can be copied and clicked."""
