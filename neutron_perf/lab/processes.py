@@ -21,9 +21,10 @@ from neutron_perf.model.errors import UserError
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 600
 STOP_SECONDS = 20
-LOG_TAIL_BYTES = 16_384
+LOG_TAIL_BYTES = 65_536
 LOG_PREFIX = re.compile(r"^[\d-]+ [\d:.]+ \d+ [A-Z]+ \S+ (\[.*?\] )?")
-COMPLAINT = re.compile(r"Error|ERROR|CRITICAL|Exception|\"fatal\"")
+NEUTRON_ERROR = re.compile(r" (ERROR|CRITICAL) neutron\S* \[[^]]*-\] (?!Unhandled)")
+EXCEPTION = re.compile(r'(Error|Exception|Invalid\w*|NotFound|^ERROR|"fatal")[:,]')
 
 
 def listen(port: int = 0) -> socket.socket:
@@ -56,9 +57,13 @@ class Child:
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - LOG_TAIL_BYTES))
             lines = log.read().decode(errors="replace").splitlines()
-        complaints = [LOG_PREFIX.sub("", line).strip() for line in lines if COMPLAINT.search(line)]
-        last = next(filter(None, reversed(complaints)), "")
-        return f": {last[:400]}" if last else ""
+        # Neutron often names the culprit in a line of its own, then raises something vague.
+        causes = [
+            LOG_PREFIX.sub("", matching[-1]).strip()[:300]
+            for pattern in (NEUTRON_ERROR, EXCEPTION)
+            if (matching := list(filter(pattern.search, lines)))
+        ]
+        return f": {' '.join(dict.fromkeys(causes))}" if causes else ""
 
 
 class Supervisor:

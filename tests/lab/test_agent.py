@@ -118,7 +118,6 @@ def test_each_call_is_answered_in_a_trace_of_its_own(api):
         ("update_device_list", {"devices_up": [port_id], "devices_down": []}, port_id),
         ("security_group_info_for_devices", devices, port["security_groups"][0]),
         ("security_group_rules_for_devices", devices, port["security_groups"][0]),
-        ("pull", {"resource_type": "Port", "resource_id": port_id}, network_id),
         ("bulk_pull", {"resource_type": "Port", "filter_kwargs": {"id": [port_id]}}, network_id),
         ("get_network_info", {"network_id": network_id}, port_id),
         ("get_active_networks_info", {}, port_id),

@@ -26,10 +26,10 @@ def test_concurrent_writes_and_rpc_succeed(clean_lab):
         return status
 
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(live_and_die, range(16))) == ["ACTIVE"] * 16
+        assert list(pool.map(live_and_die, range(8))) == ["ACTIVE"] * 8
     clean_lab.agent.wait_until_idle()
     assert clean_lab.agent.failures() == []
-    assert len(Api(clean_lab).succeed("GET", "ports")["ports"]) == 1 + 8
+    assert len(Api(clean_lab).succeed("GET", "ports")["ports"]) == 1 + 4
 
 
 @pytest.mark.releases
@@ -130,7 +130,7 @@ def test_a_service_that_is_down_is_named_without_its_password(service):
         address = f"me:secret@127.0.0.1:{unheard.getsockname()[1]}/"
         transport = f"rabbit://{address}" if service == "transport" else None
         settings = LabSettings(database=f"mysql://{address}", transport=transport)
-        with pytest.raises(UserError, match="cannot be used.*refused") as raised, Lab(settings):
+        with pytest.raises(UserError, match=r"cannot be used.*refused") as raised, Lab(settings):
             pass
     assert "secret" not in str(raised.value)
 

@@ -36,7 +36,7 @@ def converse(lab):
     def ask(step, method, path, body=None, api=admin):
         response = api.request(method, path, body)
         lab.agent.wait_until_idle()
-        body = response.json() if response.content else {}
+        body = (response.content and response.json()) or {}
         names = {name.lower() for name in response.headers} - OUR_HEADERS
         answers[step] = response.status_code, names, steady(body)
         return next(iter(body.values()), None) if "id" not in body else body

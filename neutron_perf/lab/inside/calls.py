@@ -40,7 +40,6 @@ ENDPOINTS = {
     "tunnel_sync": TUNNELS,  # tunnel_ip, tunnel_type
     "security_group_info_for_devices": FIREWALL._replace(defaults={"call_version": "1.3"}),
     "security_group_rules_for_devices": FIREWALL,  # devices, as above
-    "pull": RESOURCES,  # resource_type, resource_id
     "bulk_pull": RESOURCES,  # resource_type, filter_kwargs
     "get_active_networks_info": DHCP,
     "get_network_info": DHCP,  # network_id
