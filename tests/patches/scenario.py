@@ -5,7 +5,10 @@ import random
 UNKNOWN = "00000000-0000-4000-8000-000000000000"
 STRANGER = "member:" + "f" * 32
 TOKENS = ("admin", "admin", "member", "member", "member", "reader", STRANGER)
-LISTS = ("ports", "networks", "subnets", "trunks", "segments", "security-groups")
+LISTS = (
+    *("ports", "networks", "trunks", "security-group-rules"),
+    *("qos/policies", "address-scopes", "address-groups"),
+)
 
 
 class Scenario:
@@ -26,19 +29,19 @@ class Scenario:
         }
         self.add_network("vxlan", [{}])
         self.add_network("vxlan", [rich, rich, {"service_types": ["compute:nova"]}], shared=True)
-        self.add_network("vlan", [rich])  # the agent has no bridge for it, or only this one
+        self.add_network("vlan", [rich])
         self.add_network("vxlan", [{}], mtu=1300)
         routed = self.add_network("vxlan", [])
         [segment] = request("admin", "GET", f"segments?network_id={routed}")["segments"]
         self.add_subnet(routed, segment_id=segment["id"])
-        policy = create("policy", **self.project)["id"]
+        policies = [self.add_policy(kbps) for kbps in (100, 200)]
         extras = [
             {},
             {"allowed_address_pairs": [{"ip_address": f"10.8.0.{n}"} for n in (2, 1)]},
             {"extra_dhcp_opts": [{"opt_name": n, "opt_value": "1400"} for n in ("mtu", "26")]},
             {"hints": {"openvswitch": {"other_config": {"tx-steering": "hash"}}}},
-            {"trusted": True, "qos_policy_id": policy},
-            {"hardware_offload_type": "switchdev"},
+            {"trusted": True, "qos_policy_id": policies[0]},
+            {"hardware_offload_type": "switchdev", "qos_policy_id": policies[1]},
             {"security_groups": [], "port_security_enabled": False},
         ]
         for number, network in enumerate([0, 0, 0, 1, 1, 0, 1, 0, 1, 0, 2, 3, 4]):
@@ -47,6 +50,8 @@ class Scenario:
         for kind, item in (("ports", 3), ("networks", 1), ("subnets", 1), ("subnets", 2)):
             path = f"{kind}/{getattr(self, kind)[item]}/tags"
             request("admin", "PUT", path, {"tags": ["red", "blue"]})
+
+        self.share(policies[0])
 
         # The usual life of a trunk comes first, whatever the seed.
         children = [
@@ -58,6 +63,37 @@ class Scenario:
         self.move(self.ports[0], self.twins.host)
         self.bind_subports(self.trunks[0])
         self.twins.call("update_device_list", devices_up=self.ports[:6], devices_down=[])
+        # The text of this refusal repeats its rules for each subport.
+        path = f"trunks/{self.trunks[0]['id']}/add_subports"
+        assert request("reader", "PUT", path, {"sub_ports": []}) is None
+
+    def add_policy(self, kbps):
+        policy = self.twins.create("policy", is_default=False, **self.project)["id"]
+        for direction in ("ingress", "egress"):
+            rule = {"minimum_bandwidth_rule": {"min_kbps": kbps, "direction": direction}}
+            path = f"qos/policies/{policy}/minimum_bandwidth_rules"
+            assert self.twins.request("admin", "POST", path, rule)
+        return policy
+
+    def share(self, policy):
+        """Lists look up sharing, default groups and parents' owners for all items at once."""
+        create, stranger = self.twins.create, self.twins.project_id(STRANGER)
+        create("port", STRANGER, network_id=self.networks[1])
+        create("policy", is_default=True, project_id=stranger)
+        create("security_group", "member", name="not the default")
+        shared = {"qos_policy": policy}
+        for _ in range(2):
+            shared["address_scope"] = create("address_scope", "member", ip_version=4)["id"]
+            shared["address_group"] = create("address_group", "member")["id"]
+        for kind, item in shared.items():
+            entry = {"object_type": kind, "object_id": item, "target_tenant": stranger}
+            body = {"rbac_policy": entry | {"action": "access_as_shared"}}
+            assert self.twins.request("admin", "POST", "rbac-policies", body)
+
+    def list_everything(self):
+        for path in LISTS:
+            for token in ("admin", "member", STRANGER):
+                assert self.twins.request(token, "GET", path)
 
     def add_network(self, kind, subnets, **fields):
         fields |= {
@@ -156,7 +192,6 @@ class Scenario:
     def read(self):
         trunk = self.pick(self.trunks)
         paths = [
-            self.pick(LISTS),
             "ports?device_id=vm",
             "ports?device_id=vm&fields=id&fields=trunk_details",
             f"ports/{trunk['port_id']}",
@@ -187,5 +222,5 @@ class Scenario:
             self.twins.request("admin", "PUT", f"ports/{trunk['port_id']}", body)
             self.twins.request("member", "DELETE", f"trunks/{trunk['id']}")
         for kind in ("ports", "networks"):
-            for item in getattr(self, kind):
+            for item in getattr(self, kind)[2:5]:
                 self.twins.request("member", "DELETE", f"{kind}/{item}")

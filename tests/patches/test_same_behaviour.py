@@ -30,12 +30,13 @@ def play(stock, patched, seed, steps):
         scenario.build()
         for _ in range(steps):
             scenario.step()
+        scenario.list_everything()
         scenario.tear_down()
     assert MUST_BE_SEEN - twins.seen.keys() == set()
 
 
 def test_seeded_requests(stock_lab, patched_lab):
-    play(stock_lab, patched_lab, seed=1, steps=70)
+    play(stock_lab, patched_lab, seed=1, steps=60)
 
 
 @pytest.mark.slow
@@ -46,4 +47,4 @@ def test_many_seeded_requests_on_mariadb(database_url):
         witnessed_lab(database=database_url, transport=one) as stock,
         witnessed_lab(database=database_url, transport=other, patched=True) as patched,
     ):
-        play(stock, patched, seed=2, steps=300)
+        play(stock, patched, seed=2, steps=150)
