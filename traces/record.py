@@ -15,7 +15,7 @@ from neutron_perf.model.result import read_result, write_whole
 from neutron_perf.model.trace import Trace
 from neutron_perf.model.trace_reader import read_traces
 
-SIZE = 32
+SIZE = 16
 RECORDINGS = {
     "add-subport-2": (op.ADD_ONE, 2),
     f"add-subport-{SIZE}": (op.ADD_ONE, SIZE),
@@ -25,7 +25,7 @@ RECORDINGS = {
     f"list-unrelated-{SIZE}": (op.LIST_UNRELATED, SIZE),
 }
 # The server then records the first update_port in detail, and folds the others.
-MAX_SPANS = 500
+MAX_SPANS = 1700
 
 
 def excerpt(file: Path, name: str) -> Trace:

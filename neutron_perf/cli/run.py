@@ -58,7 +58,10 @@ def run(args: argparse.Namespace) -> int:
     lab_options.settings(args)  # Refuses bad flags before anything is made or started.
     with run_folder.claim(args.out, args.workload) as folder, lab_options.jaeger(args) as jaeger:
         measurement = Measurement(args.workload, plan, folder)
-        settings = lab_options.settings(args, jaeger, trace_folder=measurement.store.inbox)
+        # A partial trace is how the workload sees a handler that outlives its caller's timeout.
+        config = {"neutron_perf": {"partial_after_seconds": args.rpc_timeout}}
+        inbox = measurement.store.inbox
+        settings = lab_options.settings(args, jaeger, trace_folder=inbox, config=config)
         # Saving is never interrupted.
         with _on_stop_signal(lambda number, frame: None):
             stopped_by = measurement.take(settings)

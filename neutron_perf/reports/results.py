@@ -27,7 +27,7 @@ SHAPE_STYLES = {"linear": "yellow", "growing": "yellow", "quadratic": "bold red"
 
 def print_result(console: Console, result: Result) -> None:
     for line in setting_lines(result):
-        console.print(Text(line, "dim"))
+        console.print(plain(line, "dim"))
     for table in operation_tables(result):
         console.print()
         _print_operation(console, table)
@@ -36,8 +36,8 @@ def print_result(console: Console, result: Result) -> None:
 def print_effects(console: Console, effects: Sequence[Effect]) -> None:
     width = min(console.width, PROSE_WIDTH)
     for number, effect in enumerate(effects, 1):
-        console.print(Text(f"\n{number}. {effect.title}", "bold"), width=width)
-        prose = Text(" ".join(effect.sentences))
+        console.print(Text("\n") + plain(f"{number}. {effect.title}", "bold"), width=width)
+        prose = plain(" ".join(effect.sentences))
         console.print(Padding.indent(prose, 3), width=width)
         if effect.cause and effect.cause.where.file:
             console.print(plain(f"   {effect.cause.where}", "cyan"), soft_wrap=True)
@@ -61,7 +61,7 @@ def print_trace_links(console: Console, result: Result, link: Callable[[str], st
 
 def _print_operation(console: Console, table: OperationTable) -> None:
     request = table.request if table.request != table.operation else ""
-    console.print(Text.assemble((table.operation, "bold"), (f"  {request}".rstrip(), "dim")))
+    console.print(Text.assemble(plain(table.operation, "bold"), plain(f"  {request}", "dim")))
     grid = Table(box=None, padding=(0, 0, 0, 1), header_style="dim")
     grid.add_column("N", justify="right", min_width=7)
     for metric, width in COLUMNS.items():

@@ -87,15 +87,21 @@ class TrunkStudy:
         """Runs each operation once, so that no sample pays for imports or compiling SQL."""
         self._observer.begin("warming up")
         first, second = TrunkPorts(self._client, lambda count: None).subports(range(1, 3))
-        trunk, device = self._booted_trunk([first], trace=True)
-        self._put_subports(trunk, "add", [second], trace=True)
-        self._require_active(trunk)
-        for query in ({"device_id": device}, {}):
+        parent = self._ports.parent()
+        trunk = self._create_trunk(parent, [first], trace=True).body["trunk"]["id"]
+        booted = self._boot(parent, trace=True)
+        # A cold server may well miss a short RPC timeout, and is warm all the same.
+        if self._outcome(trunk) == "ok":
+            self._put_subports(trunk, "add", [second], trace=True)
+            self._outcome(trunk)
+        else:
+            self._wait_for_handler(booted.trace_id or "")
+        for query in ({"device_id": booted.body["port"]["device_id"]}, {}):
             self._client.request("GET", "ports", query=query, trace=True)
 
     def _one_by_one(self) -> None:
         self._observer.begin("one by one: booting")
-        trunk, device = self._booted_trunk([])
+        trunk, device = self._booted_trunk()
         unrelated = self._client.update("ports", self._ports.parent(), **boot_fields(self._agent))
         lists = {
             op.LIST_PARENT: {"device_id": device},
@@ -106,13 +112,15 @@ class TrunkStudy:
         reached = 0
         for size in self._plan.sizes:
             for subport in self._subports("one by one", range(reached + 1, size + 1)):
-                self._add_one(trunk, subport, keep=subport["segmentation_id"] == size)
+                if self._add_one(trunk, subport, keep=subport["segmentation_id"] == size) != "ok":
+                    return
             for _ in range(self._plan.repeats - 1):
                 self._put_subports(trunk, "remove", [subport])
                 self._require_active(trunk)
                 self._client.delete("ports", subport["port_id"])
                 [subport] = self._subports("one by one", range(size, size + 1))
-                self._add_one(trunk, subport, keep=False)
+                if self._add_one(trunk, subport, keep=False) != "ok":
+                    return
             self._observer.begin(f"listing ports at {size:,} subports")
             for repeat in range(self._plan.repeats):
                 for operation, query in lists.items():
@@ -123,13 +131,12 @@ class TrunkStudy:
             self._observer.checkpoint()
             reached = size
 
-    def _add_one(self, trunk: str, subport: Resource, *, keep: bool) -> None:
+    def _add_one(self, trunk: str, subport: Resource, *, keep: bool) -> Outcome:
         size = subport["segmentation_id"]
         self._observer.begin(f"one by one: adding subport {size:,}")
         response = self._put_subports(trunk, "add", [subport], trace=True)
         entry = self._journal.add(response, op.ADD_ONE, size, keep=keep)
-        if self._settle(entry, trunk, 1, op.ADD_ONE_SETTLED) != "ok":
-            raise UserError(f"the trunk did not become ACTIVE after subport {size:,} was added")
+        return self._settle(entry, trunk, 1, op.ADD_ONE_SETTLED)
 
     def _at_boot(self) -> None:
         for size in self._plan.sizes:
@@ -145,7 +152,7 @@ class TrunkStudy:
 
     def _batches(self) -> None:
         self._observer.begin("in batches: booting")
-        trunk, _ = self._booted_trunk([])
+        trunk, _ = self._booted_trunk()
         batch, ends = self._plan.batch, self._plan.batch_ends
         for size in ends:
             subports = self._subports("in batches", range(size - batch + 1, size + 1))
@@ -164,11 +171,11 @@ class TrunkStudy:
         self._wait_for_agent()
         return subports
 
-    def _booted_trunk(self, subports: list[Resource], *, trace: bool = False) -> tuple[str, str]:
-        """The ids of a new ACTIVE trunk and of its server."""
+    def _booted_trunk(self) -> tuple[str, str]:
+        """The ids of a new, empty, ACTIVE trunk and of its server."""
         parent = self._ports.parent()
-        trunk = self._create_trunk(parent, subports, trace=trace).body["trunk"]["id"]
-        device = self._boot(parent, trace=trace).body["port"]["device_id"]
+        trunk = self._create_trunk(parent, [], trace=False).body["trunk"]["id"]
+        device = self._boot(parent, trace=False).body["port"]["device_id"]
         self._require_active(trunk)
         return trunk, device
 

@@ -87,7 +87,7 @@ def test_a_finding_leads_to_its_folded_waterfall_and_to_jaeger(show, traces):
     cascade.get_by_text("waterfall").click()
 
     waterfall = page.locator(":target")
-    row = waterfall.get_by_text("32 \N{MULTIPLICATION SIGN} Ml2Plugin.update_port").first
+    row = waterfall.get_by_text("16 \N{MULTIPLICATION SIGN} Ml2Plugin.update_port").first
     expect(row).to_be_in_viewport()
     trace_id = waterfall.get_attribute("id").removeprefix("trace-")
     link = waterfall.get_by_text("Open in Jaeger")
