@@ -85,7 +85,7 @@ def test_beside_osprofilers_plugin_its_key_and_jaeger_are_used(host):
     host.config_files[0].parent.mkdir()
     host.config_files[0].write_text("[profiler]\nhmac_keys = theirs\n")
     host.run("stack", theirs)
-    assert host.config()["neutron_perf"]["exporters"].startswith("otlp+http://127.0.0.1:4318,")
+    assert host.config()["neutron_perf"]["exporters"].startswith("otlp+http://localhost:4318,")
     assert not host.unit.exists()
     host.run("clean", theirs)
     assert host.config()["profiler"] == {"hmac_keys": "theirs"}
@@ -144,3 +144,9 @@ def test_the_pinned_jaeger_has_its_checksum(best_host):
     best_host.settings.clear()
     best_host.run("stack")
     assert (best_host.data / "jaeger-all-in-one").read_bytes()[:4] == b"\x7fELF"
+
+
+def test_the_default_series_is_the_one_for_the_installed_neutron(host, patchable):
+    first = min((Path(__file__).parents[2] / "patches/29").glob("*.patch"))
+    log = host.run("stack", "NEUTRON_PERF_PATCH_SERIES=", fails=True)
+    assert f"{first.name} does not fit" in log

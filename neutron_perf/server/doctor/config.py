@@ -76,7 +76,7 @@ def _parse(file: Path) -> dict[str, dict[str, list[str]]]:
     except OSError as error:
         raise UserError(f"cannot read {file}: {error.strerror}; run as Neutron's user") from None
     except UnicodeError:
-        raise UserError(f"{file} is not UTF-8, so Neutron cannot read it either") from None
+        raise UserError(f"{file} is not UTF-8, or the locale is not; Neutron needs both") from None
     except iniparser.ParseError as error:
         cause = error.msg
         if (error.line or "").startswith("\N{BYTE ORDER MARK}"):
