@@ -32,13 +32,19 @@ BASELINE, STOCK = "no plugin", "stock OSProfiler, Redis"
 
 
 class Sink(BaseHTTPRequestHandler):
-    """A simulated collector: it takes everything, and its CPU is not the server's."""
+    """A simulated collector: its CPU is not the server's. The path picks a fault."""
 
     protocol_version = "HTTP/1.1"
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(200)
+        if self.path == "/hanging":
+            time.sleep(60)
+            return
+        if self.path == "/garbage":
+            self.wfile.write(b"garbage\r\n")
+            return
+        self.send_response({"/429": 429, "/500": 500}.get(self.path, 200))
         self.send_header("Content-Length", "0")
         self.end_headers()
 
@@ -56,9 +62,12 @@ def sink() -> Iterator[str]:
 
 def variants(collector: str, redis_url: str) -> dict[str, tuple[LabSettings, float | None]]:
     def tracing(**options: str) -> LabSettings:
-        config = {"neutron_perf": {"explain_slower_than_ms": 0, **options}}
+        defaults = {"explain_slower_than_ms": 0, "export_queue_spans": 20_000}
+        config = {"neutron_perf": {**defaults, "partial_after_seconds": 30, **options}}
         return LabSettings(sample_rate=1, config=config)
 
+    failing = [f"otlp+{collector}/{fault}" for fault in ("hanging", "garbage", "429", "500")]
+    failing.append(f"otlp+{collector.replace('127.0.0.1', '127.0.0.2')}")  # nothing listens there
     stock = LabSettings(
         plugin=False,
         osprofiler_key=KEY,
@@ -72,6 +81,7 @@ def variants(collector: str, redis_url: str) -> dict[str, tuple[LabSettings, flo
         "ours, tracing to files": (tracing(), 1.10),
         "ours, tracing to OTLP": (tracing(exporters=f"otlp+{collector}"), 1.10),
         "ours, tracing to Jaeger": (tracing(exporters=f"jaeger+{collector}"), 1.10),
+        "ours, five failing collectors": (tracing(exporters=",".join(failing)), None),
         STOCK: (stock, None),
     }
 
@@ -80,6 +90,7 @@ class Server:
     def __init__(self, lab: Lab, store: redis.Redis | None) -> None:
         self.api, self.store = Api(lab), store
         self.process = psutil.Process(lab.pids["api"][0])
+        self.latencies: list[float] = []
         first = self.api.port_on_new_network()
         self.port_id = first["id"]
         self.api.succeed(
@@ -87,15 +98,15 @@ class Server:
         )
 
     def send(self, operation: Callable[["Server"], object]) -> None:
-        if self.store is None:
-            operation(self)
-            return
         base_id = str(uuid.uuid4())
-        data, signature = _utils.signed_pack({"base_id": base_id, "parent_id": base_id}, KEY)
-        self.api.headers |= {"X-Trace-Info": data.decode(), "X-Trace-HMAC": signature}
+        if self.store is not None:
+            data, signature = _utils.signed_pack({"base_id": base_id, "parent_id": base_id}, KEY)
+            self.api.headers |= {"X-Trace-Info": data.decode(), "X-Trace-HMAC": signature}
+        started = time.perf_counter()
         operation(self)
+        self.latencies.append(time.perf_counter() - started)
         self.api.lab.agent.wait_until_idle()
-        if not self.store.delete(f"osprofiler_opt:{base_id}"):
+        if self.store is not None and not self.store.delete(f"osprofiler_opt:{base_id}"):
             raise RuntimeError("stock OSProfiler recorded nothing")
 
     def cpu(self) -> float:
@@ -135,7 +146,11 @@ def main() -> int:
             for name, (settings, _) in plan.items()
         }
         for title, operation in OPERATIONS.items():
-            rounds = [one_round(servers, operation) for _ in range(args.rounds + 1)][1:]
+            one_round(servers, operation)  # warms the caches
+            for server in servers.values():
+                server.latencies.clear()
+            rounds = [one_round(servers, operation) for _ in range(args.rounds)]
+            medians = {name: statistics.median(each.latencies) for name, each in servers.items()}
             base = statistics.mean(each[BASELINE] for each in rounds)
             print(f"\n{title}: {base / REQUESTS_PER_ROUND * 1000:.0f} ms of CPU with no plugin")
             for name, (_, target) in list(plan.items())[1:]:
@@ -144,7 +159,10 @@ def main() -> int:
                 margin = 2 * statistics.stdev(extra) / len(extra) ** 0.5
                 over = target is not None and ratio > target
                 verdict = f"target {target:.2f} {'MISSED' if over else 'met'}" if target else ""
-                print(f"  {name:28} {ratio:.3f} ± {margin:.3f}  {verdict}", flush=True)
+                latency = f"median latency {medians[name] / medians[BASELINE]:.3f}"
+                print(
+                    f"  {name:30} CPU {ratio:.3f} ± {margin:.3f}  {latency}  {verdict}", flush=True
+                )
                 missed |= over
     return int(missed)
 
