@@ -136,7 +136,7 @@ def _add_child(parent: Node, key: object, span: Span) -> Node:
     if node.is_sql:
         earlier = parent.statements_by_stack.setdefault(span.tags.get(tag.STACK), [])
         node.is_own_statement = tag.DB_TABLE in span.tags and (
-            tag.LAZY_LOAD in span.tags
+            bool(span.tags.get(tag.LAZY_LOAD))
             or not _is_eager_load(node)
             or not any(each.is_own_statement and each.is_read for each in earlier)
         )

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+from neutron_perf.cli.main import main
+from neutron_perf.model.result import read_result
+from neutron_perf.workloads.audit.operations import RESOURCES
+
+
+def test_it_finds_the_lists_that_issue_statements_per_item(tmp_path, capsys):
+    flags = ["--only", "list", "--roles", "member", "--sizes", "1,4", "--json", "--check"]
+    assert main(["audit", *flags, "--out", str(tmp_path)]) == 1
+    findings = json.loads(capsys.readouterr().out)["findings"]
+    per_item = {
+        finding["operation"].removeprefix("GET /v2.0/")
+        for finding in findings
+        if finding["growth"] and finding["growth"]["measure"] == "statements"
+    }
+    assert per_item == {
+        "address-groups",
+        "address-scopes",
+        "ports",
+        "qos/policies",
+        "security-group-rules",
+    }
+    assert len(read_result(tmp_path).by_operation()) == 2 * len(RESOURCES)
+    assert "from_db_object" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_every_operation_can_be_measured(tmp_path, capsys):
+    assert main(["audit", "--sizes", "1,2", "--out", str(tmp_path)]) == 0
+    result = read_result(tmp_path)
+    assert all(sample.statements for sample in result.samples)
+    assert {"rpc sync_routers", "delete router as member"} < set(result.by_operation())
+    assert "create qos policy as member" in capsys.readouterr().out  # refused
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [(["--sizes", "8"], "two sizes"), (["--only", "lsit"], "not one of list, show")],
+)
+def test_a_mistyped_flag_gets_one_line(capsys, flags, cause):
+    assert main(["audit", *flags]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line

@@ -1,0 +1,102 @@
+import json
+
+import pytest
+
+from neutron_perf.cli.main import main
+from neutron_perf.model import jaeger_json
+from tests.analysis.synthetic import request, sql
+
+REQUEST_ID = "req-0b1c2d3e-0000-4000-8000-00000000abcd"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NEUTRON_PERF_JAEGER_URL", raising=False)
+
+
+def write(folder, name="slow.json", line=12, table="rules", **tags):
+    read = sql(f"SELECT {table}", [f"app.py:{line} in list_things@{line - 1}"])
+    (folder / name).write_bytes(jaeger_json.dumps(request(*[read] * 9, items=9, **tags)))
+
+
+def test_the_answer_comes_first(tmp_path, capsys):
+    write(tmp_path)
+    assert main(["explain", "slow.json"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "1 finding in 1 request."
+    assert lines[2].startswith("1. Repeated per item in GET /v2.0/things")
+    assert lines[4] == "   app.py:12 in list_things"
+
+
+def test_json_stays_clean_beside_a_bad_file(tmp_path, capsys):
+    write(tmp_path)
+    (tmp_path / "cut.json").write_text('{"data": [')
+    assert main(["explain", ".", "--json"]) == 0
+    out, err = capsys.readouterr()
+    document = json.loads(out)
+    [finding] = document["findings"]
+    assert (document["format"], finding["kind"]) == (1, "n-plus-one")
+    assert finding["where"] == {"file": "app.py", "line": 12, "function": "list_things"}
+    assert err == "neutron-perf: cut.json: it is truncated\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.json"], "missing.json: No such file"),
+        (["."], "no trace files"),
+        ([REQUEST_ID], "--jaeger"),
+        ([REQUEST_ID, "--jaeger", "jaeger:16686"], "must look like"),
+        ([".", "--accepted", "missing"], "missing: No such file"),
+        ([".", "--html", "trace.json"], "--html"),
+    ],
+)
+def test_bad_input_gets_one_line(capsys, arguments, cause):
+    assert main(["explain", *arguments]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+def test_a_request_id_picks_from_a_folder(tmp_path, capsys):
+    write(tmp_path)
+    write(tmp_path, "wanted.json", table="wanted", request_id=REQUEST_ID)
+    main(["explain", ".", REQUEST_ID, "--json"])
+    [finding] = json.loads(capsys.readouterr().out)["findings"]
+    assert (finding["subject"], finding["requests"]) == ("SELECT wanted", 1)
+
+
+def test_an_accepted_finding_stays_hidden_when_lines_shift(tmp_path, capsys):
+    write(tmp_path)
+    assert main(["explain", "slow.json", "--check"]) == 1
+    assert main(["explain", "slow.json", "--accept", "1"]) == 0
+    write(tmp_path, line=345)
+    assert main(["explain", "slow.json", "--check"]) == 0
+    assert "Left out: 1 accepted" in capsys.readouterr().out
+    write(tmp_path, "other.json")
+    other = tmp_path / "other.json"
+    other.write_text(other.read_text().replace("list_things", "list_others"))
+    assert main(["explain", "other.json", "--check"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("format 2", "newer"), ("slow a.py:f", "not one of"), ("cascade a.py:12", "function's name")],
+)
+def test_a_bad_accepted_file_is_refused_and_kept(tmp_path, capsys, text, cause):
+    write(tmp_path)
+    (tmp_path / "known").write_text(text)
+    assert main(["explain", "slow.json", "--accepted", "known", "--accept", "all"]) == 2
+    assert cause in capsys.readouterr().err
+    assert (tmp_path / "known").read_text() == text
+
+
+def test_markup_stays_text(tmp_path, capsys):
+    write(tmp_path, table="[red]<script>\x1b[2J:smile:")
+    assert main(["explain", "slow.json", "-v", "--html", "page.html"]) == 0
+    out = capsys.readouterr().out
+    assert "[red]<script>\\x1b[2J:smile:" in out
+    assert "\x1b" not in out
+    page = (tmp_path / "page.html").read_text()
+    assert "[red]&lt;script&gt;" in page
+    assert "[red]<script>" not in page
