@@ -1,0 +1,142 @@
+"""Flamegraphs as SVG that needs no other file: callers above, time as width."""
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from pathlib import Path
+from typing import NamedTuple
+
+from neutron_perf.analysis.case import duration
+from neutron_perf.model.samples import Profile, Stack, read_steps
+from neutron_perf.reports.page import render
+
+MAX_BOXES = 2500
+MAX_DEPTH = 250
+MAX_NAME = 160
+SMALLEST_SHARE = 0.0005
+
+
+@dataclass(slots=True)
+class _Node:
+    time_us: int = 0
+    before_us: int = 0
+    lines: Counter[int] = field(default_factory=Counter)
+    children: dict[tuple[str, str], "_Node"] = field(default_factory=dict)  # by function, file
+
+
+class _Box(NamedTuple):
+    depth: int
+    left: float  # per cent
+    width: float
+    label: str
+    detail: str
+    colour: str
+
+
+def flamegraph(
+    profile: Profile, title: str, *, before: Profile | None = None, all_frames: bool = False
+) -> str:
+    """With `before`, colour shows the change, and a box is as wide as its time in both together.
+
+    So code that only one of the two ran is drawn too.
+    """
+    root = _Node()
+    for source, earlier in ((profile, False), (before or Profile(1), True)):
+        for stack, time_us in source.time_us.items():
+            _add(root, stack if all_frames else _without_wrappers(stack), time_us, earlier)
+    summary = f"{duration(root.time_us)} in about {profile.samples:,} samples."
+    legend = "Orange is Neutron, blue the database layer, green other code, purple the profiler."
+    if before:
+        summary = f"{duration(root.before_us)} before, {duration(root.time_us)} after."
+        legend = "Red takes longer after, blue less. Width is the time of both together."
+    return render(
+        "flamegraph.svg",
+        title=_printable(title),
+        summary=f"{summary} {legend}",
+        caution=profile.caution or (before.caution if before else ""),
+        boxes=_boxes(root, compared=before is not None),
+    )
+
+
+def differentials(before: Path, after: Path) -> dict[str, str]:
+    """One for each step that both runs' folders have samples of."""
+    earlier = read_steps(before)
+    return {
+        step: flamegraph(profile, step, before=earlier[step])
+        for step, profile in read_steps(after).items()
+        if step in earlier
+    }
+
+
+def _is_neutron(file: str) -> bool:
+    return file.startswith("neutron/")
+
+
+def _without_wrappers(stack: Stack) -> Stack:
+    """Middleware and decorators between Neutron's frames would triple the height."""
+    last = max((i for i, frame in enumerate(stack) if _is_neutron(frame.file)), default=0)
+    callers = (frame for frame in stack[:last] if _is_neutron(frame.file) or not frame.file)
+    return (*callers, *stack[last:])
+
+
+def _add(root: _Node, stack: Stack, time_us: int, earlier: bool) -> None:
+    path = [root]
+    for frame in stack[:MAX_DEPTH]:
+        children, key = path[-1].children, (frame.function, frame.file)
+        if key not in children:
+            children[key] = _Node()
+        path.append(children[key])
+        path[-1].lines[frame.line] += time_us
+    for node in path:
+        if earlier:
+            node.before_us += time_us
+        else:
+            node.time_us += time_us
+
+
+def _boxes(root: _Node, *, compared: bool) -> list[_Box]:
+    """The widest first, so that the limit costs only the narrowest."""
+    total = root.time_us + root.before_us
+    boxes: list[_Box] = []
+    waiting = [(-total, 0, 0, ("all", ""), root)] if total else []
+    while waiting and len(boxes) < MAX_BOXES:
+        negated, depth, left, (function, file), node = heappop(waiting)
+        share = -100 * negated / total
+        label = _printable(function)
+        place = f" ({_printable(file)}:{node.lines.most_common(1)[0][0]})" if file else ""
+        if compared:
+            cost = f"{duration(node.before_us)} before, {duration(node.time_us)} after"
+            colour = _change_colour(node)
+        else:
+            cost, colour = f"{duration(node.time_us)}, {share:.1f} %", _colour(function, file)
+        boxes.append(_Box(depth, 100 * left / total, share, label, f"{place}: {cost}", colour))
+        for key, child in sorted(node.children.items()):
+            width = child.time_us + child.before_us
+            if width >= total * SMALLEST_SHARE:
+                heappush(waiting, (-width, depth + 1, left, key, child))
+            left += width
+    return boxes
+
+
+def _colour(function: str, file: str) -> str:
+    lightness = 70 + zlib.crc32(ascii(function).encode()) % 12
+    if not file:
+        return "#d5d8dc"
+    if file.startswith("neutron_perf/"):
+        return f"hsl(275,45%,{lightness}%)"
+    if file.startswith("neutron"):
+        return f"hsl(30,95%,{lightness}%)"
+    if file.startswith(("sqlalchemy/", "oslo_db/", "pymysql/")):
+        return f"hsl(205,65%,{lightness}%)"
+    return f"hsl(110,30%,{lightness}%)"
+
+
+def _change_colour(node: _Node) -> str:
+    change = (node.time_us - node.before_us) / max(node.time_us, node.before_us)
+    return f"hsl({5 if change > 0 else 215},85%,{94 - 28 * abs(change):.0f}%)"
+
+
+def _printable(text: str) -> str:
+    """XML has no way to hold most control characters."""
+    return "".join(c if c.isprintable() else "\ufffd" for c in text[:MAX_NAME])

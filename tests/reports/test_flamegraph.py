@@ -1,0 +1,65 @@
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+from neutron_perf.model.errors import UserError
+from neutron_perf.model.frames import Frame
+from neutron_perf.model.samples import STEPS_FILE, Profile, read_steps, write_steps
+from neutron_perf.reports.flamegraph import MAX_BOXES, differentials, flamegraph
+
+
+def profile(times):
+    stacks = {
+        tuple(Frame("neutron/a.py", 1, name) for name in names.split(";")): seconds * 10**6
+        for names, seconds in times.items()
+    }
+    return Profile(50, Counter(stacks))
+
+
+def titles(svg):
+    return [node.text for node in ElementTree.fromstring(svg).findall(".//{*}title")]
+
+
+def test_markup_stays_text():
+    svg = flamegraph(profile({"<script>&\0": 1}), "</svg>")
+    assert titles(svg)[1].startswith("<script>&\ufffd (neutron/a.py:1)")
+
+
+def test_too_few_samples_are_called_so():
+    assert "Too few samples" in flamegraph(profile({}), "")
+    assert "Too few samples" in flamegraph(profile({"a": 1}), "")
+    assert "Too few samples" not in flamegraph(profile({"a": 2}), "")
+
+
+def test_size_is_bounded():
+    svg = flamegraph(profile({f"f{n};a;b;c": 1 for n in range(1000)}), "")
+    assert len(titles(svg)) == MAX_BOXES
+
+
+def test_a_differential_shows_new_and_vanished_code(tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / name / "flames").mkdir(parents=True)
+        write_steps({"add": profile({name: 3}), name: profile({"a": 1})}, tmp_path / name)
+    [svg] = differentials(tmp_path / "old", tmp_path / "new").values()
+    boxes = ElementTree.fromstring(svg).findall("{*}svg")[1:]
+    assert {box[2].text: box[1].get("fill")[:6] for box in boxes} == {
+        "new": "hsl(5,",
+        "old": "hsl(21",
+    }
+    assert differentials(tmp_path, tmp_path / "new") == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"format": 2}', "upgrade"),
+        ('{"format": 1, "fra', "truncated"),
+        ('{"format": 1, "frames": [], "stacks": [[0]], "steps": {}}', "damaged"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, text, cause):
+    (tmp_path / "flames").mkdir()
+    (tmp_path / STEPS_FILE).write_text(text)
+    with pytest.raises(UserError, match=f"steps.samples.*{cause}"):
+        read_steps(tmp_path)
