@@ -21,6 +21,7 @@ COMMANDS = {
     "explain": "name the lines that make traced requests slow",
     "audit": "measure growth across the API",
     "flame": "record py-spy flamegraphs of a live server",
+    "check": "run the regression suite on a Neutron release or checkout",
     "compare": "compare two run folders",
     "doctor": "check a server's configuration",
 }

@@ -1,6 +1,7 @@
 """Recordings of a block of code that is not a request."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -69,6 +70,20 @@ class Capture:
     def unfinished(self) -> set[object]:
         """Threads still running, and the ids of messages that no handler here has finished."""
         return set(self.group.unfinished) - self._earlier
+
+    @property
+    def ended(self) -> int:
+        """How many threads of control have finished."""
+        return len(self._recordings)
+
+    def running_threads(self) -> list[str]:
+        jobs = (errand for errand in self.unfinished if not isinstance(errand, str))
+        return [getattr(job, "_point", self.recording.root.point).name for job in jobs]
+
+    def handlers_by_sender(self) -> Counter[str | None]:
+        """How many RPC handlers have finished, by the id of the span that sent their message."""
+        finished = list(self._recordings)
+        return Counter(r.parent_id for r in finished if r.root.point.layer == Layer.RPC_HANDLER)
 
     def wait(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout

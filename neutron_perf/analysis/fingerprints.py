@@ -1,0 +1,155 @@
+"""Names statements so that equal ones meet across runs, and says which of them changed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+from neutron_perf.analysis.blame import Helpers, frames_of, function_of
+from neutron_perf.analysis.tables import work_of
+from neutron_perf.model import tags as tag
+from neutron_perf.model.frames import Frame
+from neutron_perf.model.tags import Layer
+from neutron_perf.model.trace import Span
+
+_QUOTES = re.compile(r'[`"]')
+_ASSIGNMENTS = re.compile(r" SET .*?(?= WHERE |$)| ON (?:DUPLICATE|CONFLICT) .*")
+_FILTERED = re.compile(
+    r"\b(\w+) ?(?:(?:[<>!]?=|[<>]|(?:NOT )?LIKE) ?\?|(?:NOT )?IN \(\.\.\.\))"
+    r"|\? = [\w.]*?(\w+)\b(?!\.)"
+)
+
+
+class Counts(NamedTuple):
+    statements: int = 0
+    rows: int = 0
+    objects: int = 0
+
+    def plus(self, other: "Counts") -> "Counts":
+        return Counts(*(mine + its for mine, its in zip(self, other, strict=True)))
+
+
+@dataclass(slots=True)
+class Use:
+    """All runs of the statements that share a fingerprint."""
+
+    counts: Counts = field(default_factory=Counts)
+    table: str = ""
+    text: str = ""
+    lines: dict[Frame, Counts] = field(default_factory=dict)
+
+
+class Change(NamedTuple):
+    fingerprint: str
+    before: Counts
+    after: Counts
+    text: str
+    where: Frame | None  # the line with most of the difference
+
+    @property
+    def kind(self) -> str:
+        if not self.before.statements:
+            return "new"
+        if not self.after.statements:
+            return "vanished"
+        if self.before == self.after:
+            return "rewritten"
+        return "grew" if self.is_worse else "shrank"
+
+    @property
+    def is_worse(self) -> bool:
+        return any(new > old for old, new in zip(self.before, self.after, strict=True))
+
+    def increase(self, counts: Iterable[str] = Counts._fields) -> int:
+        return sum(getattr(self.after, name) - getattr(self.before, name) for name in counts)
+
+    def figures(self) -> str:
+        """Such as "statements 2 -> 22, rows 2 -> 40"."""
+        pairs = zip(Counts._fields, self.before, self.after, strict=True)
+        moved = [f"{name} {old:,} -> {new:,}" for name, old, new in pairs if old != new]
+        return ", ".join(moved) or "equal counts"
+
+
+@lru_cache(maxsize=4096)
+def fingerprint(name: str, text: str) -> str:
+    """Such as "SELECT ports by device_id, 9 joins".
+
+    It leaves out what shifts for no reason: aliases, the order of joins and filters, whether
+    a filter has one value or a list, and the columns that are read or written.
+    """
+    text = _ASSIGNMENTS.sub("", _QUOTES.sub("", text))
+    columns = sorted({left or right for left, right in _FILTERED.findall(text)})
+    joins = text.count(" JOIN ")
+    filtered = f" by {' '.join(columns)}" if columns else ""
+    return name + filtered + (f", {joins} join{'s' * (joins > 1)}" if joins else "")
+
+
+def tally(spans: Iterable[Span]) -> dict[str, Use]:
+    """By fingerprint."""
+    uses: dict[str, Use] = {}
+    by_stack: dict[tuple[str, str], Counts] = defaultdict(Counts)
+    for span in spans:
+        tags = span.tags
+        if span.layer != Layer.SQL or tags.get(tag.FOLDED):
+            continue
+        text = str(tags.get(tag.DB_STATEMENT, ""))
+        key = fingerprint(span.name, text)
+        uses.setdefault(key, Use(table=str(tags.get(tag.DB_TABLE, "")), text=text))
+        place = key, str(tags.get(tag.STACK, ""))
+        for work in work_of(span):
+            by_stack[place] = by_stack[place].plus(Counts(work.calls, work.rows, work.objects))
+
+    helpers = Helpers(frames_of(stack) for _, stack in by_stack)
+    for (key, stack), counts in by_stack.items():
+        use = uses[key]
+        use.counts = use.counts.plus(counts)
+        if frames := frames_of(stack):
+            line = helpers.asker(frames)
+            use.lines[line] = use.lines.get(line, Counts()).plus(counts)
+    return uses
+
+
+def changes(before: Mapping[str, Use], after: Mapping[str, Use]) -> list[Change]:
+    """The largest increase first."""
+    found = []
+    for key in sorted({*before, *after}):
+        old, new = before.get(key, Use()), after.get(key, Use())
+        if old.counts != new.counts:
+            change = Change(key, old.counts, new.counts, new.text or old.text, None)
+            larger, smaller = (new, old) if change.is_worse else (old, new)
+            found.append(change._replace(where=_responsible(larger, smaller)))
+    return sorted(found, key=lambda change: -change.increase())
+
+
+def merge_rewrites(found: Iterable[Change]) -> list[Change]:
+    """Statements that vanished and came back with other joins become one change."""
+    groups: dict[object, list[Change]] = defaultdict(list)
+    for change in found:
+        one_sided = change.kind in ("new", "vanished")
+        groups[change.fingerprint.partition(", ")[0] if one_sided else change].append(change)
+    merged = []
+    for base, group in groups.items():
+        if len({change.kind for change in group}) == 1:
+            merged += group
+            continue
+        newest = max(group, key=lambda change: change.after)
+        before = reduce(Counts.plus, (change.before for change in group))
+        after = reduce(Counts.plus, (change.after for change in group))
+        merged.append(Change(f"{base}, other joins", before, after, newest.text, newest.where))
+    return merged
+
+
+def _responsible(larger: Use, smaller: Use) -> Frame | None:
+    """An edit moves line numbers, so the two sides meet by function."""
+    surplus: dict[tuple[str, str], int] = defaultdict(int)
+    for sign, use in ((1, larger), (-1, smaller)):
+        for line, counts in use.lines.items():
+            surplus[function_of(line)] += sign * sum(counts)
+
+    def weight(line: Frame) -> tuple[int, int]:
+        same_line = sum(smaller.lines.get(line, ()))
+        return surplus[function_of(line)], sum(larger.lines[line]) - same_line
+
+    return max(larger.lines, key=weight, default=None)

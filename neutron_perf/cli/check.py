@@ -1,0 +1,128 @@
+"""neutron-perf check: runs the regression suite on a Neutron."""
+
+import argparse
+import contextlib
+import dataclasses
+from datetime import datetime, timezone
+from pathlib import Path
+
+from pytest import ExitCode
+
+from neutron_perf.analysis.growth import fit_curves
+from neutron_perf.cli import lab_options, run_folder
+from neutron_perf.cli.run_settings import settings_of
+from neutron_perf.lab import LabSettings
+from neutron_perf.model import jaeger_json
+from neutron_perf.model.errors import UserError
+from neutron_perf.model.result import Result, Sample, write_result, write_whole
+from neutron_perf.testing.counted_lab import CountedLab
+from neutron_perf.testing.suite import runner
+
+WORKLOAD = "check"
+MAX_REPEATS = 1000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("which Neutron").add_argument
+    add("--source", type=Path, metavar="DIR", help="a Neutron checkout, run where it is")
+    add("--release", metavar="N", help="Neutron 26, 27, 28 or 29; installed once, in a cache")
+    add("--python", type=Path, metavar="PATH", help="the Python of an environment with Neutron")
+    add("--patched", action="store_true", help="apply our speed-ups, and their tighter limits")
+    add("--database", metavar="URL", help="a MariaDB server, in the place of SQLite")
+
+    add = parser.add_argument_group("baselines").add_argument
+    add("--baselines", type=Path, metavar="DIR", help="your own, in the place of the shipped ones")
+    add("--update", action="store_true", help="record the baselines")
+    add("--exact", action="store_true", help="fail also on less than a baseline")
+
+    add = parser.add_argument
+    add("-k", dest="words", metavar="WORDS", help="only the tests that match, as in pytest")
+    add(
+        "--repeat",
+        type=lab_options.whole_number(1, MAX_REPEATS),
+        default=1,
+        metavar="N",
+        help="run the suite N times on one boot",
+    )
+    add("--junit", type=Path, metavar="FILE", help="write JUnit XML")
+    add("--out", type=Path, metavar="DIR", help="write a run folder, for compare and explain")
+
+
+def run(args: argparse.Namespace) -> int:
+    baselines = _baselines_folder(args)
+    settings = LabSettings(
+        **{name: getattr(args, name) for name in ("source", "release", "python", "patched")},
+        database=args.database,
+    )
+    own = args.baselines or ("DIR" if args.source or args.python else None)
+    how_to_update = "run this command with --update" + (f" --baselines {own}" if own else "")
+    suite = runner.SuiteRun(CountedLab(settings), baselines, args.update, how_to_update)
+    for file in suite.baseline_files():
+        file.read()  # Refuses a damaged one before Neutron boots.
+
+    claimed = run_folder.claim(args.out, WORKLOAD) if args.out else contextlib.nullcontext()
+    with claimed as folder, suite.running_lab as lab:
+        result = Result(
+            workload=WORKLOAD,
+            started=datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            settings=settings_of(lab),
+            parameters={"counts": "exact"},
+            samples=[],
+        )
+        for rerun in range(args.repeat):
+            suite.taken.clear()
+            status = suite.run(_pytest_options(args))
+            if folder and suite.taken:
+                _add_to_folder(folder, result, suite.taken, rerun)
+            if status != ExitCode.OK:
+                break
+            suite.update = False  # The repeats then show that the new baselines hold.
+        lab.check()
+    if status == ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
+    if status == ExitCode.NO_TESTS_COLLECTED:
+        raise UserError(f"no test matches -k {args.words!r}")
+    return int(status) if status in (ExitCode.OK, ExitCode.TESTS_FAILED) else UserError.exit_status
+
+
+def _baselines_folder(args: argparse.Namespace) -> Path:
+    if args.baselines is None:
+        if args.update and (args.source or args.python):
+            raise UserError("the shipped baselines are for releases; give yours --baselines DIR")
+        return runner.FOLDER
+    folder: Path = args.baselines.absolute()
+    if args.update:
+        folder.mkdir(parents=True, exist_ok=True)
+    if not folder.is_dir():
+        raise UserError(f"{args.baselines} is not a folder; --update records baselines there")
+    return folder
+
+
+def _pytest_options(args: argparse.Namespace) -> list[str]:
+    options = ["--tb=short", "-q" if args.repeat > 1 else "-v"]
+    if args.words:
+        options += ["-k", args.words]
+    if args.junit:
+        options.append(f"--junitxml={args.junit}")
+    if args.exact:
+        options.append("-Werror::neutron_perf.testing.baselines.BaselineWarning")
+    return options
+
+
+def _add_to_folder(folder: Path, result: Result, taken: list[runner.Taken], rerun: int) -> None:
+    for operation, size, measurement in taken:
+        trace = measurement.trace
+        sample = Sample(
+            operation=operation,
+            size=size,
+            seconds=round(measurement.seconds, 6),
+            rerun=rerun,
+            **measurement.counts._asdict(),
+        )
+        if not rerun:
+            file = folder / run_folder.TRACES / f"{trace.trace_id}.json"
+            write_whole(file, jaeger_json.dumps(trace))
+            sample = dataclasses.replace(sample, trace_id=trace.trace_id)
+        result.samples.append(sample)
+    result.curves = fit_curves(result.samples)
+    write_result(result, folder)

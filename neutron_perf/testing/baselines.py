@@ -1,0 +1,116 @@
+"""Holds a test to the statements that it ran when its baseline was recorded."""
+
+import contextlib
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from neutron_perf.analysis.fingerprints import Counts, Use, changes
+from neutron_perf.model.errors import UserError
+from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
+from neutron_perf.testing.failure import failure
+from neutron_perf.testing.measurement import Measurement
+from neutron_perf.testing.measuring import measure
+
+UPDATE_VARIABLE = "NEUTRON_PERF_UPDATE"
+# tox hides CI from the tests, but passes its value on under another name.
+CI_VARIABLES = ("CI", "__TOX_ENVIRONMENT_VARIABLE_ORIGINAL_CI")
+
+
+class BaselineWarning(UserWarning):
+    """A baseline was recorded, or could be tighter."""
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def file_beside(module: Path) -> BaselineFile:
+    return BaselineFile(module.with_suffix(SUFFIX))
+
+
+class Perf:
+    """The baselines of one test."""
+
+    def __init__(
+        self,
+        file: BaselineFile,
+        test: str,
+        *,
+        update: bool = False,
+        how_to_update: str = f"set {UPDATE_VARIABLE}=1",
+        record_missing: bool = True,
+    ) -> None:
+        self._file = file
+        self._test = test
+        self._update = update or _is_set(UPDATE_VARIABLE)
+        self._how_to_update = how_to_update
+        self._record_missing = record_missing and not any(map(_is_set, CI_VARIABLES))
+        self._used: Counter[str] = Counter()
+
+    @contextlib.contextmanager
+    def baseline(self, name: str = "") -> Iterator[Measurement]:
+        """Raise AssertionError if a statement of the block is new, or costs more than it did."""
+        __tracebackhide__ = True
+        with measure(self._full_name(name)) as measurement:
+            yield measurement
+        self.check(measurement, name)
+
+    def check(self, measurement: Measurement, name: str = "") -> None:
+        """The same for a finished measurement, such as one that assert_growth returned."""
+        __tracebackhide__ = True
+        name = self._full_name(name)
+        self._used[name] += 1
+        if self._used[name] > 1:
+            name += f" #{self._used[name]}"
+        platform = _platform(measurement.release, measurement.database)
+        stored = self._file.read().get(name, {})
+        # A block with no statements has no database, and its baseline holds on every one.
+        expected = stored.get(platform, stored.get(_platform(measurement.release, "")))
+        if expected is not None and not self._update:
+            self._compare(name, expected, measurement)
+            return
+        what = f"{name!r} on {platform} in {self._file.path}"
+        if not (self._update or self._record_missing):
+            raise AssertionError(
+                f"There is no baseline for {what}. To record it, {self._how_to_update}."
+            )
+        try:
+            self._file.record(name, platform, {k: u.counts for k, u in measurement.uses.items()})
+        except OSError as error:
+            raise UserError(f"cannot write {self._file.path}: {error.strerror}") from None
+        if not self._update:
+            warnings.warn(f"Recorded {what}; commit it.", BaselineWarning, stacklevel=2)
+
+    def _full_name(self, name: str) -> str:
+        return ": ".join(filter(None, [self._test, name]))
+
+    def _compare(self, name: str, expected: Baseline, measurement: Measurement) -> None:
+        __tracebackhide__ = True
+        found = changes({key: Use(counts) for key, counts in expected.items()}, measurement.uses)
+        if not found:
+            return
+        totals = [
+            f"{count} {_total(expected, count):,} -> {getattr(measurement, count):,}"
+            for count in Counts._fields
+        ]
+        against = f"its baseline in {self._file.path.name}: {', '.join(totals)}."
+        if any(change.is_worse for change in found):
+            found.sort(key=lambda change: not change.is_worse)
+            advice = f"If that is intended, {self._how_to_update}."
+            raise failure([f"{name} exceeds {against}"], found, measurement, advice)
+        warnings.warn(
+            f"{name} costs less than {against} To keep the gain, {self._how_to_update}.",
+            BaselineWarning,
+            stacklevel=2,
+        )
+
+
+def _platform(release: str, database: str) -> str:
+    return " ".join(filter(None, [release and f"neutron {release}", database])) or "any"
+
+
+def _total(baseline: Baseline, count: str) -> int:
+    return sum(getattr(counts, count) for counts in baseline.values())

@@ -1,0 +1,101 @@
+"""Upper limits on what a block may cost."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from neutron_perf.analysis.fingerprints import Counts, changes
+from neutron_perf.testing.failure import failure, worst_first
+from neutron_perf.testing.measurement import Measurement
+from neutron_perf.testing.measuring import measure
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def checked_limits(*limits: float | None) -> dict[str, float]:
+    """The limits that are set, by the name of their count."""
+    given = {n: limit for n, limit in zip(Counts._fields, limits, strict=True) if limit is not None}
+    if not given:
+        raise ValueError("give a limit for statements, rows or objects")
+    for name, limit in given.items():
+        if isinstance(limit, bool) or not isinstance(limit, int | float) or not limit >= 0:
+            raise ValueError(f"{name} must be a number from 0 up, not {limit!r}")
+    return given
+
+
+class budget:
+    """Raise AssertionError if a block or a function costs more. With `table`, count only the
+    statements on that table."""
+
+    def __init__(
+        self,
+        *,
+        statements: int | None = None,
+        rows: int | None = None,
+        objects: int | None = None,
+        table: str | None = None,
+    ) -> None:
+        self._limits = checked_limits(statements, rows, objects)
+        self._table = table
+        self._entered: list[contextlib.AbstractContextManager[Measurement]] = []
+
+    def __enter__(self) -> Measurement:
+        block = self._block("budget")
+        measurement = block.__enter__()
+        self._entered.append(block)
+        return measurement
+
+    def __exit__(self, *exception: Any) -> None:
+        __tracebackhide__ = True
+        self._entered.pop().__exit__(*exception)
+
+    def __call__(self, function: Function) -> Function:
+        returns_at_once = (
+            inspect.isclass,
+            inspect.isgeneratorfunction,
+            inspect.iscoroutinefunction,
+            inspect.isasyncgenfunction,
+        )
+        if any(test(function) for test in returns_at_once):
+            raise TypeError("budget decorates plain functions; elsewhere use `with budget(...)`")
+
+        @wraps(function)
+        def budgeted(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            with self._block(getattr(function, "__name__", "budget")):
+                return function(*args, **kwargs)
+
+        return cast(Function, budgeted)
+
+    @contextlib.contextmanager
+    def _block(self, name: str) -> Iterator[Measurement]:
+        __tracebackhide__ = True
+        with measure(name) as measurement:
+            yield measurement
+        if error := self._verdict(measurement):
+            raise error
+
+    def _verdict(self, measurement: Measurement) -> AssertionError | None:
+        uses, used, scope = measurement.uses, measurement.counts, ""
+        if self._table is not None:
+            uses = {key: use for key, use in uses.items() if use.table == self._table}
+            used = Counts(*map(sum, zip(*(use.counts for use in uses.values()), strict=True)))
+            scope = f" on {self._table}"
+            if not uses and any(self._limits.values()):
+                tables = sorted({use.table for use in measurement.uses.values()} - {""})
+                return AssertionError(
+                    f"No statement was on the table {self._table!r}. If that is right, give it a "
+                    f"budget of 0. The block's tables: {', '.join(tables) or 'none'}."
+                )
+        over = {n: limit for n, limit in self._limits.items() if getattr(used, n) > limit}
+        if not over:
+            return None
+        verdict = [
+            f"Over budget by {getattr(used, name) - limit:,}: {getattr(used, name):,} {name}"
+            f"{scope}, and the limit is {limit:,}."
+            for name, limit in over.items()
+        ]
+        dearest = worst_first(changes({}, uses), list(over))
+        return failure(verdict, dearest, measurement, compared=False)

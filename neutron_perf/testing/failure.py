@@ -1,0 +1,55 @@
+"""The text of a failed check, and its saved trace."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from neutron_perf.analysis.fingerprints import Change
+from neutron_perf.model import jaeger_json
+from neutron_perf.testing.measurement import Measurement
+
+FOLDER_VARIABLE = "NEUTRON_PERF_FAILURES"
+MOST_STATEMENTS = 10
+
+
+def failure(
+    verdict: Sequence[str],
+    changes: Sequence[Change],
+    measurement: Measurement,
+    advice: str = "",
+    *,
+    compared: bool = True,
+) -> AssertionError:
+    """Unless `compared`, the changes are from nothing, and only their totals are shown."""
+    lines = [*verdict, ""]
+    for change in changes[:MOST_STATEMENTS]:
+        figures = f"{change.kind}: {change.figures()}" if compared else _totals(change)
+        lines += [f"  {change.fingerprint}", f"      {figures}"]
+        if change.where:
+            lines.append(f"      {change.where}")
+    if len(changes) > MOST_STATEMENTS:
+        lines.append(f"  and {len(changes) - MOST_STATEMENTS} more")
+    return AssertionError("\n".join([*lines, "", *filter(None, [advice]), _saved(measurement)]))
+
+
+def worst_first(changes: Sequence[Change], counts: Sequence[str]) -> list[Change]:
+    """Those that raised one of the counts."""
+    raised = [change for change in changes if any(change.increase([name]) > 0 for name in counts)]
+    return sorted(raised, key=lambda change: -change.increase(counts))
+
+
+def _totals(change: Change) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in change.after._asdict().items())
+
+
+def _saved(measurement: Measurement) -> str:
+    folder = Path(os.environ.get(FOLDER_VARIABLE) or tempfile.gettempdir())
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        handle, path = tempfile.mkstemp(".json", "neutron-perf-", folder)
+        with open(handle, "wb") as stream:
+            stream.writelines(jaeger_json.encode(measurement.trace))
+    except OSError as error:
+        return f"The trace could not be saved in {folder}: {error.strerror}"
+    return f"The trace is saved: neutron-perf explain {path}"

@@ -1,0 +1,81 @@
+"""Limits on how an operation's cost grows with the size of what it works on."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+from neutron_perf.analysis.fingerprints import changes
+from neutron_perf.model.growth import three_digits
+from neutron_perf.testing.budgets import checked_limits
+from neutron_perf.testing.failure import failure, worst_first
+from neutron_perf.testing.measurement import CannotCount, Measurement
+from neutron_perf.testing.measuring import measure
+
+Built = TypeVar("Built")
+
+
+def assert_growth(
+    build: Callable[[int], Built],
+    operation: Callable[[Built], object],
+    *,
+    sizes: Sequence[int] = (2, 4, 8),
+    statements: float | None = 0,
+    rows: float | None = 0,
+    objects: float | None = 0,
+) -> dict[int, Measurement]:
+    """Raise AssertionError if `operation(build(n))` costs more per item than the limits.
+
+    0 requires a constant count, and None leaves it unchecked. The smallest size runs once more
+    beforehand, to warm caches. Returns the measurements by size.
+    """
+    __tracebackhide__ = True
+    limits = checked_limits(statements, rows, objects)
+    measured = measure_sizes(build, operation, sizes)
+    judge_growth(measured, limits)
+    return measured
+
+
+def measure_sizes(
+    build: Callable[[int], Built], operation: Callable[[Built], object], sizes: Sequence[int]
+) -> dict[int, Measurement]:
+    rising = sorted(set(sizes))
+    if len(rising) < 2 or rising[0] < 0:
+        raise ValueError(f"sizes needs two or more different numbers from 0 up, not {sizes!r}")
+    operation(build(rising[0]))
+    measured = {}
+    for size in rising:
+        built = build(size)
+        with measure(f"size {size}") as measured[size]:
+            operation(built)
+    return measured
+
+
+def judge_growth(measured: dict[int, Measurement], limits: dict[str, float]) -> None:
+    __tracebackhide__ = True
+    if not any(measurement.statements for measurement in measured.values()):
+        raise CannotCount("The operation ran no statement at any size, so it shows no growth.")
+    # The largest step shows a fault most clearly.
+    for small, large in reversed(list(pairwise(measured))):
+        if error := _verdict(measured, small, large, limits):
+            raise error
+
+
+def _verdict(
+    measured: dict[int, Measurement], small: int, large: int, limits: dict[str, float]
+) -> AssertionError | None:
+    verdict, over = [], []
+    for name, limit in limits.items():
+        counts = {size: getattr(measurement, name) for size, measurement in measured.items()}
+        per_item = (counts[large] - counts[small]) / (large - small)
+        if per_item > limit:
+            allowed = f"the limit is {limit:g}" if limit else "should be constant"
+            series = ", ".join(f"{count:,} at N = {size:,}" for size, count in counts.items())
+            verdict.append(
+                f"{name.capitalize()} grow by {three_digits(per_item)} per item, and {allowed}: "
+                f"{series}."
+            )
+            over.append(name)
+    if not over:
+        return None
+    grown = worst_first(changes(measured[small].uses, measured[large].uses), over)
+    return failure([*verdict, f"From N = {small:,} to {large:,}:"], grown, measured[large])

@@ -1,0 +1,52 @@
+"""What a block of code cost."""
+
+from functools import cached_property
+
+from neutron_perf.analysis.fingerprints import Counts, Use, tally
+from neutron_perf.model.trace import Trace
+
+
+class CannotCount(AssertionError):
+    """Some of a block's work was out of sight, so that passing would prove nothing."""
+
+
+class Measurement:
+    """Its figures are ready once the block has ended."""
+
+    def __init__(self) -> None:
+        self._trace: Trace | None = None
+        self.seconds = 0.0
+        # What the counts depend on, as in "29 patched" and "sqlite". Either may be empty.
+        self.release = self.database = ""
+
+    def complete(self, trace: Trace) -> None:
+        self._trace = trace
+
+    @property
+    def trace(self) -> Trace:
+        if self._trace is None:
+            raise RuntimeError("a measurement has no figures until its block has ended")
+        return self._trace
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts(*self.trace.costs[:3])
+
+    @property
+    def statements(self) -> int:
+        return self.counts.statements
+
+    @property
+    def rows(self) -> int:
+        return self.counts.rows
+
+    @property
+    def objects(self) -> int:
+        return self.counts.objects
+
+    @cached_property
+    def uses(self) -> dict[str, Use]:
+        return tally(self.trace.spans)
+
+    def __repr__(self) -> str:
+        return f"<Measurement {'running' if self._trace is None else self.counts}>"

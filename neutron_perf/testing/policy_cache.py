@@ -1,0 +1,50 @@
+"""Keeps the clock out of counts. Neutron's policy remembers a resource's owner for five seconds.
+
+While it is measured, each block or request has a cache of its own, empty and without expiry.
+"""
+
+import functools
+import sys
+from typing import Any
+
+from neutron_perf.recording.recorder import current
+
+ATTRIBUTE = "_cache"
+MEASURED = "_neutron_perf_cache"
+
+
+class _Cache:
+    def __init__(self, trace_id: str) -> None:
+        self.trace_id = trace_id
+        self._values: dict[str, object] = {}
+
+    def get(self, key: str) -> object:
+        from oslo_cache.core import NO_VALUE
+
+        return self._values.get(key, NO_VALUE)
+
+    def set(self, key: str, value: object) -> None:
+        self._values[key] = value
+
+
+def _get(check: Any) -> Any:
+    recording, own = current(), vars(check)
+    if recording is None or recording.group.collect is None:
+        return own.get(ATTRIBUTE)
+    if MEASURED not in own or own[MEASURED].trace_id != recording.group.trace_id:
+        own[MEASURED] = _Cache(recording.group.trace_id)
+    return own[MEASURED]
+
+
+def _set(check: Any, cache: object) -> None:
+    vars(check)[ATTRIBUTE] = cache
+
+
+@functools.cache
+def _replace(owner_check: type) -> None:
+    setattr(owner_check, ATTRIBUTE, property(_get, _set))
+
+
+def make_steady() -> None:
+    if policy := sys.modules.get("neutron.policy"):
+        _replace(policy.OwnerCheck)

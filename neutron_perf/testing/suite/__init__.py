@@ -1,0 +1,1 @@
+"""The regression suite that `neutron-perf check` runs, with its baselines."""
