@@ -24,7 +24,7 @@ RECORDINGS = {
     f"list-parent-{SIZE}": (op.LIST_PARENT, SIZE),
     f"list-unrelated-{SIZE}": (op.LIST_UNRELATED, SIZE),
 }
-# The server then records the first update_port in detail, and folds the others.
+# The server then records the first update_port in detail, and folds later ones.
 MAX_SPANS = 1700
 
 
