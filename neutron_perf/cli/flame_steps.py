@@ -41,7 +41,7 @@ class StepFlames:
         if self._targets and step != self._step:
             self._recording.close()
             self._step = step
-            sampler = Sampler(self._targets, self._warn, rate=RATE, pause=True)
+            sampler = Sampler(self._targets, self._warn, rate=RATE)
             self._recording.enter_context(sampler)
             self._recording.callback(self._keep, step, sampler)
 

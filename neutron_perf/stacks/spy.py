@@ -31,7 +31,7 @@ class Spy:
         self.output = folder / f"{target.pid}.out"
         self._log = folder / f"{target.pid}.log"
         # In a container, the process knows itself by another number, which its spans carry.
-        self.own_pid = int((_status(target.pid, "NSpid") or [target.pid])[-1])
+        self.own_pid = int((_status(target.pid, "NSpid") or [str(target.pid)])[-1])
         command = [_program(), "record", f"--pid={target.pid}", f"--output={self.output}"]
         self._started_us = time.time_ns() // 1000
         with self._log.open("wb") as log:
@@ -88,10 +88,10 @@ class Spy:
         """Why its samples may mislead, if they may."""
         said = self._said()
         if "behind in sampling" in said:
-            return "py-spy fell over a second behind; lower --rate"
+            return "py-spy fell over a second behind, so widths are rough; the host is too busy for this rate"
         counts = re.search(r"Samples: (\d+) Errors: (\d+)", said)
         if counts and int(counts[2]) > max(int(counts[1]) // 10, 5):
-            return f"py-spy failed to read {counts[2]} samples; --pause avoids that"
+            return f"py-spy failed to read {counts[2]} samples; `flame --pause` avoids that"
         return ""
 
     def _handles_interrupt(self) -> bool:

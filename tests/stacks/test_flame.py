@@ -18,7 +18,7 @@ from neutron_perf.model.samples import read_timeline, write_timeline
 from neutron_perf.model.trace_reader import read_traces
 from neutron_perf.stacks import spy
 from neutron_perf.stacks.discovery import role_of, target_of
-from neutron_perf.stacks.formats import short_path
+from neutron_perf.stacks.formats import raw_counts, short_path
 from neutron_perf.stacks.join import join
 from neutron_perf.stacks.sampler import Sampler
 
@@ -143,3 +143,10 @@ def test_roles(command, role):
 @pytest.mark.parametrize("root", ["/v/lib/python3.11/site-packages", "/opt/stack/neutron"])
 def test_paths_start_at_the_import_root(root):
     assert short_path(f"{root}/neutron/db/api.py") == "neutron/db/api.py"
+
+
+def test_waiting_threads_do_not_count_as_running():
+    counts = raw_counts(
+        "f (a.py:1);Condition.wait (/lib/python3.11/threading.py:3) 9\nf (a.py:2) 4\n"
+    )
+    assert counts == {(("a.py", 2, "f"),): 4}
