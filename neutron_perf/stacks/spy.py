@@ -88,7 +88,7 @@ class Spy:
         """Why its samples may mislead, if they may."""
         said = self._said()
         if "behind in sampling" in said:
-            return "py-spy fell over a second behind, so widths are rough; the host is too busy for this rate"
+            return "py-spy fell behind, so widths are rough: the host is too busy for this rate"
         counts = re.search(r"Samples: (\d+) Errors: (\d+)", said)
         if counts and int(counts[2]) > max(int(counts[1]) // 10, 5):
             return f"py-spy failed to read {counts[2]} samples; `flame --pause` avoids that"
