@@ -15,6 +15,7 @@ from neutron_perf.analysis.explain import explain
 from neutron_perf.analysis.sizes import steps_of
 from neutron_perf.analysis.trunk_study import conclude
 from neutron_perf.cli import lab_options, run_folder, run_trunk
+from neutron_perf.cli.flame_steps import StepFlames
 from neutron_perf.cli.run_progress import RunProgress
 from neutron_perf.cli.run_settings import server_memory_mb, server_processes, settings_of
 from neutron_perf.lab import Jaeger, Lab, LabSettings
@@ -49,6 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="where to write (default: a new folder under out/)"
     )
+    parser.add_argument(
+        "--flame", action="store_true", help="record each step with py-spy, which slows the server"
+    )
     run_trunk.add_arguments(parser)
     lab_options.add_arguments(parser)
 
@@ -57,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     plan = run_trunk.plan(args)
     lab_options.settings(args)  # Refuses bad flags before anything is made or started.
     with run_folder.claim(args.out, args.workload) as folder, lab_options.jaeger(args) as jaeger:
-        measurement = Measurement(args.workload, plan, folder)
+        measurement = Measurement(args.workload, plan, folder, flame=args.flame)
         # A partial trace is how the workload sees a handler that outlives its caller's timeout.
         config = {"neutron_perf": {"partial_after_seconds": args.rpc_timeout}}
         inbox = measurement.store.inbox
@@ -79,10 +83,13 @@ def run(args: argparse.Namespace) -> int:
 class Measurement:
     """One run, from starting the lab to the files in its folder."""
 
-    def __init__(self, workload: str, plan: Plan, folder: Path) -> None:
+    def __init__(self, workload: str, plan: Plan, folder: Path, *, flame: bool = False) -> None:
         self._plan = plan
         self._folder = folder
         self._progress = RunProgress(plan.work)
+        self._flame = flame
+        self._flames = StepFlames(folder / run_folder.FLAMES, self._progress.warn)
+        self._progress.on_begin = self._flames.begin
         self.store = TraceStore(folder / run_folder.TRACES, self._progress.warn)
         self._journal = Journal(self.store, lambda: None)
         self.result = Result(
@@ -126,6 +133,7 @@ class Measurement:
             explanation=explanation,
             traces=traces,
             result=result,
+            flames=self._flames.publish(),
             jaeger_url=jaeger.url if jaeger else None,
         )
 
@@ -138,11 +146,14 @@ class Measurement:
         console.print(f"\nCurves, findings and waterfalls: {report}", soft_wrap=True)
 
     def _drive(self, lab: Lab) -> None:
-        self.result.settings = settings_of(lab)
+        self.result.settings = settings_of(lab, flame=self._flame)
         processes = server_processes(lab)
         self._journal = Journal(self.store, lambda: server_memory_mb(processes))
         self._progress.on_checkpoint = self._save_so_far
-        with contextlib.closing(Client(lab.url, lab.headers())) as client:
+        with (
+            contextlib.closing(Client(lab.url, lab.headers())) as client,
+            self._flames.watching(process.pid for process in processes if self._flame),
+        ):
             try:
                 TrunkStudy(self._plan, client, lab.agent, self._journal, self._progress).run()
             except UserError:

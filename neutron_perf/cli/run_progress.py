@@ -13,6 +13,7 @@ LOG_SECONDS = 10
 class RunProgress:
     def __init__(self, work: int) -> None:
         self.on_checkpoint: Callable[[], None] = lambda: None
+        self.on_begin: Callable[[str], None] = lambda step: None
         self._console = Console(stderr=True, markup=False, highlight=False)
         self._bar = Progress(
             TimeElapsedColumn(),
@@ -37,6 +38,7 @@ class RunProgress:
             self._bar.stop()
 
     def begin(self, step: str) -> None:
+        self.on_begin(step)
         self._bar.update(self._task, description=step)
         if self._bar.disable and time.monotonic() - self._logged > LOG_SECONDS:
             self._logged = time.monotonic()

@@ -183,3 +183,11 @@ def test_runs_started_together_get_folders_of_their_own(tmp_path, monkeypatch):
     with run_folder.claim(None, "trunk") as first, run_folder.claim(None, "trunk") as second:
         assert first != second
     assert not list(Path("out").iterdir())
+
+
+@pytest.mark.slow
+def test_flame_puts_the_steps_flamegraphs_in_the_report(tmp_path):
+    run("--out", tmp_path, "--sizes", "2", "--workflows", "at-boot", "--flame")
+    assert "update_port" in (tmp_path / "flames" / "at-boot-binding-N-subports.svg").read_text()
+    assert "<summary>at boot: binding N subports" in (tmp_path / "report.html").read_text()
+    assert read_result(tmp_path).settings.flame
