@@ -175,23 +175,21 @@ def find_retries(case: Case) -> Iterator[Finding]:
 
 def find_long_transactions(case: Case) -> Iterator[Finding]:
     """The longest write transaction, unless another finding already accounts for most of it."""
-    writes = [
+    writes = (
         span
         for span in case.request.spans
-        if span.layer == Layer.TRANSACTION
-        and "write" in span.name
-        and (
-            span.duration_us >= LONG_TRANSACTION_US * span.calls
-            or span.count(tag.STATEMENTS) >= LONG_TRANSACTION_STATEMENTS * span.calls
-        )
-    ]
-    if not writes:
+        if span.layer == Layer.TRANSACTION and "write" in span.name
+    )
+    span = max(writes, key=lambda each: each.duration_us // each.calls, default=None)
+    if span is None:
         return
-    span = max(writes, key=lambda each: each.duration_us)
-    statements = span.count(tag.STATEMENTS)
-    explained = sum(node.statements for node in case.explained if node.is_sql)
-    if span.duration_us < LONG_TRANSACTION_US and 2 * explained >= statements:
-        return
+    statements = span.count(tag.STATEMENTS) // span.calls
+    if span.duration_us < LONG_TRANSACTION_US or (
+        _occupied_us(case, span) < LONG_TRANSACTION_US * span.calls
+    ):
+        explained = sum(node.statements for node in case.explained if node.is_sql)
+        if statements < LONG_TRANSACTION_STATEMENTS or 2 * explained >= statements:
+            return
     parents = {each.span_id: each for each in case.request.spans}
     call = parents.get(span.parent_id or "", span)
     node = Node(span, span.layer, Node(call, call.layer, case.nodes[0]))
@@ -201,8 +199,20 @@ def find_long_transactions(case: Case) -> Iterator[Finding]:
         where=case.helpers.issuer(stack_of(span)) if stack_of(span) else None,
         time_us=span.duration_us,
         summary=f"A write transaction in {call.name} stays open for "
-        f"{duration(span.duration_us)} and {counted(statements, 'statement')}",
+        f"{duration(span.duration_us / span.calls)} and {counted(statements, 'statement')}",
         suggestion="It holds its locks all that time: move reads and remote calls out of it, "
         "or commit in batches.",
         evidence={"duration_us": span.duration_us, "statements": statements},
     )
+
+
+def _occupied_us(case: Case, span: Span) -> int:
+    """Its CPU and its waits for others, without the time that a busy machine took from it."""
+    total, pending = span.count(tag.CPU_US), case.request.inline(span)
+    while pending:
+        inner = pending.pop()
+        if inner.layer in _WAIT_ADVICE:
+            total += inner.duration_us - inner.count(tag.CPU_US)
+        else:
+            pending += case.request.inline(inner)
+    return total

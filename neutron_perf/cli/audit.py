@@ -28,6 +28,8 @@ from neutron_perf.workloads.trace_store import TraceStore
 
 DEFAULT_SIZES = "2,4,8"
 NEIGHBOUR_PROJECT = "e" * 32
+# One call is made at a time. Hundreds of idle RPC threads would only contend for the GIL.
+CONFIG = {"DEFAULT": {"executor_thread_pool_size": 2}}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,11 +64,12 @@ def run(args: argparse.Namespace) -> int:
         progress = RunProgress(plan.work)
         store = TraceStore(folder / run_folder.TRACES, progress.warn)
         audit = Audit(plan, store, progress)
+        settings = lab_options.settings(args, jaeger, trace_folder=store.inbox, config=CONFIG)
         stopped_by: BaseException | None = None
         try:
             with progress:
                 progress.begin("starting Neutron")
-                with Lab(lab_options.settings(args, jaeger, trace_folder=store.inbox)) as lab:
+                with Lab(settings) as lab:
                     result.settings = settings_of(lab)
                     _drive(audit, lab)
         except (UserError, KeyboardInterrupt) as error:

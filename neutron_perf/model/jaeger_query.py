@@ -66,9 +66,11 @@ class _Jaeger:
         self.session = requests.Session()
 
     def trace(self, trace_id: str) -> list[Trace]:
-        return self._traces(
-            self._get(f"/api/traces/{trace_id}") or self._get(f"/api/v3/traces/{trace_id}")
-        )
+        content = self._get(f"/api/traces/{trace_id}")
+        # An old Jaeger's /api/v3 can be there and not work, so it is asked only if it is all.
+        if content is None and self._get("/api/services") is None:
+            content = self._get(f"/api/v3/traces/{trace_id}")
+        return self._traces(content)
 
     def search(self, request_id: str) -> list[Trace]:
         services = self._services()

@@ -103,4 +103,4 @@ def _callers(finding: Finding) -> list[Frame]:
     if finding.where not in finding.stack:
         return []
     above = finding.stack[finding.stack.index(finding.where) :]
-    return list({frame.function: frame for frame in above}.values())[1:5]
+    return list({frame.function: frame for frame in above}.values())[1:6]

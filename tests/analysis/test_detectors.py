@@ -167,6 +167,8 @@ def test_retries_waits_and_long_transactions():
     writes = [sql("UPDATE things", [f"app.py:{n} in save"], us=50_000) for n in range(50)]
     [found] = findings(request(call("transaction write", *writes, layer="transaction", stack=ONCE)))
     assert (found.kind, found.where.line) == ("long-transaction", 5)
+    starved = call("transaction write", layer="transaction", stack=ONCE, us=3 * 10**6, cpu=90_000)
+    assert kinds(request(starved)) == []
 
 
 def at_sizes(make, sizes=(1, 2, 4)):
