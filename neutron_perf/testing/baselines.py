@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from neutron_perf.analysis.fingerprints import Counts, Use, changes
+from neutron_perf.analysis.fingerprints import Counts, Use, changes, merge_rewrites
 from neutron_perf.model.errors import UserError
 from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
 from neutron_perf.testing.failure import failure
@@ -98,7 +98,7 @@ class Perf:
         ]
         against = f"its baseline in {self._file.path.name}: {', '.join(totals)}."
         if any(change.is_worse for change in found):
-            found.sort(key=lambda change: not change.is_worse)
+            found = sorted(merge_rewrites(found), key=lambda c: (not c.is_worse, -c.increase()))
             advice = f"If that is intended, {self._how_to_update}."
             raise failure([f"{name} exceeds {against}"], found, measurement, advice)
         warnings.warn(

@@ -1,7 +1,7 @@
 # Baselines of neutron-perf. Each line is a fingerprint: [statements, rows, objects].
 baselines:
   add one subport:
-    neutron 26 sqlite:
+    neutron 26 sqlite, neutron 27 sqlite:
       BEGIN: [3, 0, 0]
       INSERT subports: [1, 0, 0]
       SELECT allowedaddresspairs by port_id: [5, 0, 0]
@@ -90,7 +90,7 @@ baselines:
       UPDATE standardattributes by id revision_number: [1, 0, 0]
       UPDATE trunks by id: [1, 0, 0]
   bind all subports:
-    neutron 26 sqlite:
+    neutron 26 sqlite, neutron 27 sqlite:
       BEGIN: [72, 0, 0]
       INSERT ml2_port_binding_levels: [4, 0, 0]
       INSERT provisioningblocks: [4, 0, 0]
@@ -237,6 +237,22 @@ baselines:
       SELECT porttrusted by device_id, 1 join: [1, 0, 0]
       SELECT subports by trunk_id: [1, 4, 4]
       SELECT tags by standard_attr_id: [2, 0, 0]
+    neutron 27 sqlite:
+      BEGIN: [2, 0, 0]
+      SELECT allowedaddresspairs by port_id: [2, 0, 0]
+      SELECT extradhcpopts by port_id: [2, 0, 0]
+      SELECT ipallocations by port_id: [2, 5, 5]
+      SELECT ml2_port_binding_levels by port_id: [2, 5, 5]
+      SELECT porthardwareoffloadtype by device_id, 1 join: [1, 0, 0]
+      SELECT porthardwareoffloadtype by id, 1 join: [1, 0, 0]
+      SELECT porthints by device_id, 1 join: [1, 0, 0]
+      SELECT porthints by id, 1 join: [1, 0, 0]
+      SELECT ports by device_id, 14 joins: [1, 1, 7]
+      SELECT ports by id, 14 joins: [1, 4, 24]
+      SELECT porttrusted by device_id, 1 join: [1, 0, 0]
+      SELECT porttrusted by id, 1 join: [1, 0, 0]
+      SELECT subports by trunk_id: [1, 4, 4]
+      SELECT tags by standard_attr_id: [3, 0, 0]
     neutron 29 patched sqlite:
       BEGIN: [2, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]

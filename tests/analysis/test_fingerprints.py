@@ -1,0 +1,37 @@
+import pytest
+
+from neutron_perf.analysis.fingerprints import Counts, Use, changes, fingerprint, merge_rewrites
+from neutron_perf.model.frames import Frame
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SELECT p.a FROM p JOIN q AS q_1 ON p.id = q_1.p WHERE p.id = ? AND q_1.host IN (...)",
+        "SELECT p.b FROM p JOIN q AS q_2 ON p.id = q_2.p WHERE ? = q_2.`host` AND p.id IN (...)",
+    ],
+)
+def test_aliases_order_and_lists_do_not_matter(text):
+    assert fingerprint("SELECT p", text) == "SELECT p by host id, 1 join"
+
+
+def test_which_columns_an_update_sets_does_not_matter():
+    text = "UPDATE p SET updated_at=?, name=? WHERE p.id = ?"
+    assert fingerprint("UPDATE p", text) == "UPDATE p by id"
+
+
+def test_the_line_is_the_one_that_grew_though_lines_moved():
+    busy, moved, guilty = Frame("a.py", 1, "busy"), Frame("a.py", 7, "busy"), Frame("b.py", 2, "f")
+    before = {"s": Use(Counts(10), lines={busy: Counts(10)})}
+    after = {"s": Use(Counts(13), lines={moved: Counts(10), guilty: Counts(3)})}
+    assert [(c.kind, c.where) for c in changes(before, after)] == [("grew", guilty)]
+    assert [(c.kind, c.where) for c in changes(after, before)] == [("shrank", guilty)]
+
+
+def test_a_statement_that_gained_a_join_is_one_change():
+    before = {"SELECT p by id": Use(Counts(1, 1, 1))}
+    after = {"SELECT p by id, 1 join": Use(Counts(1, 5, 1)), "SELECT q": Use(Counts(1))}
+    assert [(c.fingerprint, c.kind) for c in merge_rewrites(changes(before, after))] == [
+        ("SELECT p by id, other joins", "grew"),
+        ("SELECT q", "new"),
+    ]

@@ -1,0 +1,68 @@
+import threading
+
+import pytest
+import requests
+import testtools
+
+from neutron_perf.testing import LabFixture, budget, measure
+from neutron_perf.testing.counted_lab import stop_labs
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stopped_afterwards():
+    yield
+    stop_labs()
+
+
+def test_any_client_is_counted_as_the_server_counts_and_the_background_is_not(neutron_lab):
+    lab = neutron_lab
+    lab.admin.create("networks")
+    asked = threading.Event()
+    background = threading.Thread(target=lambda: asked.wait() and lab.admin.list("networks"))
+    background.start()
+    with measure() as both:
+        with measure() as one:
+            timing = lab.admin.request("GET", "networks", trace=True).timing
+        asked.set()
+        background.join()
+        requests.get(f"{lab.url}/v2.0/networks", timeout=600).raise_for_status()
+    assert one.counts == (timing["statements"], timing["rows"], timing["objects"])
+    assert one.objects > 0
+    assert both.counts == one.counts.plus(one.counts)
+
+
+def test_what_a_request_sets_off_in_the_agent_is_counted(neutron_lab):
+    lab = neutron_lab
+    port = lab.admin.create("ports", network_id=lab.admin.create("networks")["id"])
+    with pytest.raises(AssertionError, match=r"neutron/\S+\.py:\d+"), budget(statements=9) as used:
+        lab.boot(port["id"])
+    handlers = {span.name: span.costs.statements for span in used.trace.spans}
+    assert handlers["rpc update_device_list"] > 0
+    assert used.statements > handlers["PUT /v2.0/ports/{id}"] + handlers["rpc update_device_list"]
+    assert len(used.trace.roots) == 1
+
+    with measure() as call:
+        lab.agent.call("get_device_details", device=port["id"])
+    assert call.statements > 0
+
+
+def test_the_policy_cache_is_as_cold_for_each_request(neutron_lab):
+    member = neutron_lab.member
+    member.create("ports", network_id=member.create("networks")["id"])
+    for _ in range(2):
+        with measure() as used:
+            member.list("ports")
+        assert "networks" in {use.table for use in used.uses.values()}
+
+
+def test_both_fixtures_share_one_boot_and_clean_the_database(neutron_lab):
+    neutron_lab.admin.create("networks")
+
+    class Case(testtools.TestCase):
+        def test(self):
+            lab = self.useFixture(LabFixture()).lab
+            self.assertIs(neutron_lab, lab)
+            self.assertEqual([], lab.admin.list("networks"))
+
+    result = Case("test").run()
+    assert result.wasSuccessful(), result.failures + result.errors
