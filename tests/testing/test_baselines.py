@@ -57,7 +57,7 @@ def test_a_baseline_of_nothing_still_holds(shop, file):
 
 def test_in_ci_a_missing_baseline_fails(shop, file, monkeypatch):
     monkeypatch.setenv("CI", "true")
-    with pytest.raises(AssertionError, match="no baseline for 't' on neutron .* sqlite"):
+    with pytest.raises(AssertionError, match=r"no baseline for 't' on neutron .* sqlite"):
         hold(file, shop.shelves)
     assert not file.path.exists()
 

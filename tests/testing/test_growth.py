@@ -16,7 +16,7 @@ def test_a_statement_per_item_fails_and_is_named(shop):
 def test_limits_per_item(shop):
     measured = assert_growth(shop.stock, Shop.books_at_once, rows=3, objects=3)
     assert {size: each.rows for size, each in measured.items()} == {2: 6, 4: 12, 8: 24}
-    with pytest.raises(AssertionError, match="^Objects grow by 3 per item, and the limit is 2.5"):
+    with pytest.raises(AssertionError, match=r"^Objects grow by 3 per item, and the limit is 2.5"):
         assert_growth(shop.stock, Shop.books_at_once, rows=3, objects=2.5)
 
 
