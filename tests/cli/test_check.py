@@ -30,11 +30,11 @@ FAULTS = {
         r"Rows grow by 1 per item.*SELECT networks by id.*\s+grew: rows 3 -> 5",
     ),
     "dropped filter": (
-        "services/trunk/plugin.py",
-        r"filters=\{'id': subport_ids\}",
-        "filters={}",
-        "trunk_costs",
-        r"Objects grow by.*trunk/plugin.py:\d+ in _extend_port_trunk_details_bulk",
+        "db/segments_db.py",
+        r"objs = (network_obj.NetworkSegment.get_objects\(context), \*\*filters\)(\s+result =)",
+        r"objs = [s for s in \1) if s.network_id in network_ids]\2",
+        "life_cycles",
+        r"exceeds its baseline.*SELECT networksegments, 1 join\s+new: .*neutron/\S+\.py:\d+ in",
     ),
 }
 

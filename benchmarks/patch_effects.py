@@ -1,0 +1,95 @@
+"""What each patch changes, for its message. Neutron boots once per patch, on the same data.
+
+Run from the checkout: python -m benchmarks.patch_effects
+"""
+
+import importlib.util
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from neutron_perf.lab import LabSettings, database, patching
+from neutron_perf.lab.config import PHYSICAL_NETWORK
+from neutron_perf.testing import measure
+from neutron_perf.testing.counted_lab import CountedLab
+from neutron_perf.workloads.audit.cloud import Actors, Cloud
+from neutron_perf.workloads.client import Resource
+from tests.patches.trunks import add_one, boot, new_trunk, remove_it
+
+LARGE, BOUND, LISTED = 512, 4, 8
+LISTS = ("ports", "security-group-rules", "qos/policies", "address-scopes", "address-groups")
+NEIGHBOUR = "e" * 32
+REPEATS = 5
+CPU_NOISE = 0.12
+
+
+class Data(NamedTuple):
+    tables: database.Snapshot
+    large: Resource
+    unbound: Resource
+
+
+def fill(lab: CountedLab) -> Data:
+    lab.agent.pause()
+    neighbour = lab.admin.acting_as(lab.headers(f"member:{NEIGHBOUR}"))
+    actors = Actors(lab.admin, lab.member, neighbour, lab.project_id("member"), NEIGHBOUR)
+    Cloud(actors, lab.agent, PHYSICAL_NETWORK).grow_to(LISTED)
+    trunks = [boot(lab, lab.admin, new_trunk(lab.admin, size)) for size in (LARGE, BOUND)]
+    lab.settle()
+    return Data(database.snapshot(lab.database_url), *trunks)
+
+
+def figures(lab: CountedLab, data: Data) -> dict[str, float]:
+    lab.agent.pause()
+    database.restore(lab.database_url, data.tables)
+    found: dict[str, float] = {}
+
+    def take(name: str, operation: Callable[[], object]) -> float:
+        with measure(name) as cost:
+            operation()
+        found.update({f"{name}: statements": cost.statements, f"{name}: objects": cost.objects})
+        return cost.trace.costs.cpu_us / 1000
+
+    bind = partial(
+        lab.agent.call, "update_subport_bindings", parent_port_id=data.unbound["port_id"]
+    )
+    take(f"bind {BOUND} subports", bind)
+    take(f"list the parent of {LARGE}", lambda: lab.admin.list("ports", device_id=data.large["id"]))
+    for collection in LISTS:
+        take(f"list {collection} as member", partial(lab.member.list, collection))
+    add, times = f"add one subport to {LARGE}", []
+    for _ in range(REPEATS):
+        lab.settle()
+        times.append(take(add, lambda: add_one(lab.admin, data.large)))
+        remove_it(lab.admin, data.large)
+    return found | {f"{add}: CPU ms": round(min(times))}
+
+
+def main() -> None:
+    spec = importlib.util.find_spec("neutron")
+    assert spec and spec.origin
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch)
+        shutil.copytree(Path(spec.origin).parent, source / "neutron")
+        settings = LabSettings(source=source)
+        with CountedLab(settings) as lab:
+            data = fill(lab)
+            before = figures(lab, data)
+        for patch in sorted(patching.series_for("29").glob("*.patch")):
+            (alone := source / patch.stem).mkdir()
+            shutil.copy(patch, alone)
+            patching.apply(source, alone)
+            with CountedLab(settings) as lab:
+                after = figures(lab, data)
+            print(patch.name, flush=True)
+            for name, old in before.items():
+                if abs(after[name] - old) > (CPU_NOISE * old if name.endswith("ms") else 0):
+                    print(f"    {name}: {old:,} -> {after[name]:,}", flush=True)
+            before = after
+
+
+if __name__ == "__main__":
+    main()
