@@ -23,6 +23,9 @@ COMMANDS = {
     "flame": "record py-spy flamegraphs of a live server",
     "check": "run the regression suite on a Neutron release or checkout",
     "compare": "compare two run folders",
+    "trend": "chart several run folders, build by build",
+    "elastic": "write run folders as Elasticsearch bulk documents",
+    "clean": "delete what a killed run left in a cloud",
     "doctor": "check a server's configuration",
 }
 

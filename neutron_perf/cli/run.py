@@ -9,11 +9,12 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from neutron_perf.model import trunk_study
+from neutron_perf.model import load, trunk_study
 
 # Each workload's family.
 WORKLOADS = {
     trunk_study.WORKLOAD: "run_trunk",
+    **dict.fromkeys((*load.WORKLOADS, load.ALL), "run_load"),
 }
 
 
@@ -27,9 +28,10 @@ def add_arguments_for(parser: argparse.ArgumentParser, words: Sequence[str]) -> 
     """Only the named workload's flags, so that two families may use the same one."""
     parser.add_argument(
         "workload",
-        choices=WORKLOADS,
+        type=_workloads,
         metavar="WORKLOAD",
-        help=f"one of {', '.join(WORKLOADS)}; each has flags of its own",
+        help=f"one of {', '.join(WORKLOADS)}. `{load.ALL}` is all the load workloads, and commas "
+        "join some of them. `run WORKLOAD --help` shows its flags",
     )
     if name := _named(words):
         family = importlib.import_module(f"neutron_perf.cli.{WORKLOADS[name]}")
@@ -45,4 +47,16 @@ def run(args: argparse.Namespace) -> int:
 def _named(words: Sequence[str]) -> str | None:
     """A word that follows a flag may be its value, as in `--out trunk`, so it comes last."""
     pairs = sorted(itertools.pairwise(["", *words]), key=lambda pair: pair[0].startswith("-"))
-    return next((word for _, word in pairs if word in WORKLOADS), None)
+    names = (word.partition(",")[0] for _, word in pairs)
+    return next((name for name in names if name in WORKLOADS), None)
+
+
+def _workloads(text: str) -> str:
+    names = list(dict.fromkeys(text.split(",")))
+    for name in names:
+        if name not in WORKLOADS:
+            choices = ", ".join(WORKLOADS)
+            raise argparse.ArgumentTypeError(f"invalid choice: {name!r} (choose from {choices})")
+        if WORKLOADS[name] != WORKLOADS[names[0]]:
+            raise argparse.ArgumentTypeError(f"{names[0]} and {name} cannot share a run")
+    return ",".join(names)

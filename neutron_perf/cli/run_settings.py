@@ -1,16 +1,39 @@
 """What a result records about the lab and the machine."""
 
+import argparse
 import contextlib
 import importlib.metadata
 import os
 import platform
 import re
+from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from neutron_perf.lab import Lab
-from neutron_perf.model.result import Settings
+from neutron_perf.model.result import Result, Settings
+
+
+def new_result(workload: str, parameters: dict[str, Any]) -> Result:
+    started = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return Result(workload=workload, started=started, parameters=parameters, samples=[])
+
+
+def note_machine_load(result: Result, own: int = 1) -> None:
+    """`own` is how many processes the run keeps busy. Only one of them counts."""
+    load = max(os.getloadavg()[0] - (own - 1), 0) / (os.cpu_count() or 1)
+    result.load = round(max(load, result.load or 0), 2)
+
+
+def cloud_settings(args: argparse.Namespace) -> Settings:
+    """Its software and hardware cannot be seen from outside."""
+    return Settings(
+        cloud=args.cloud,
+        boot="nova" if args.image else "binding" if args.host else "",
+        neutron_perf=importlib.metadata.version("neutron-perf"),
+    )
 
 
 def settings_of(lab: Lab, *, flame: bool = False) -> Settings:
@@ -39,6 +62,14 @@ def server_memory_mb(processes: list[psutil.Process]) -> float:
         with contextlib.suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss
     return round(total / 2**20, 1)
+
+
+def server_cpu_seconds(processes: list[psutil.Process]) -> float:
+    total = 0.0
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:2])
+    return total
 
 
 def server_processes(lab: Lab) -> list[psutil.Process]:

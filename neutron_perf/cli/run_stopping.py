@@ -18,9 +18,14 @@ class Interrupted(KeyboardInterrupt):
 
 
 def measure_then_publish(
-    result: Result, folder: Path, measure: Callable[[], None], publish: Callable[[], None]
+    result: Result,
+    folder: Path,
+    measure: Callable[[], None],
+    publish: Callable[[], None],
+    clean_up: Callable[[], None] = lambda: None,
 ) -> None:
-    """Publishing is never interrupted. What stopped the measuring is raised after it."""
+    """Only the measuring can be interrupted. What stopped it is raised after the other two."""
+    left_over = None
     stopped_by: UserError | Interrupted | None = None
     with _on_stop_signal(lambda number, frame: None):
         try:
@@ -31,12 +36,19 @@ def measure_then_publish(
         except UserError as error:
             # Its own words may hold paths and addresses, which a result must not.
             result.stopped, stopped_by = "the server stopped or failed a request", error
+        finally:
+            try:
+                clean_up()
+            except UserError as error:
+                left_over = error
         publish()
     if stopped_by:
         kept = f"; {folder} has what was measured" if result.samples else ""
-        failure = UserError(f"{stopped_by}{kept}")
+        failure = UserError(f"{stopped_by}{kept}" + (f"; {left_over}" if left_over else ""))
         failure.exit_status = stopped_by.exit_status
         raise failure
+    if left_over:
+        raise left_over
 
 
 def _interrupt(number: int, frame: object) -> None:

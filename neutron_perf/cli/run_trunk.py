@@ -3,9 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
-import os
 import re
-from datetime import datetime, timezone
 from pathlib import Path
 
 from rich.console import Console
@@ -13,15 +11,22 @@ from rich.console import Console
 from neutron_perf.analysis.explain import explain
 from neutron_perf.analysis.sizes import steps_of
 from neutron_perf.analysis.trunk_study import conclude
-from neutron_perf.cli import lab_options, run_folder
+from neutron_perf.cli import lab_options, run_cloud, run_folder
 from neutron_perf.cli.flame_steps import StepFlames
 from neutron_perf.cli.lab_options import whole_number
 from neutron_perf.cli.run_progress import RunProgress
-from neutron_perf.cli.run_settings import server_memory_mb, server_processes, settings_of
+from neutron_perf.cli.run_settings import (
+    cloud_settings,
+    new_result,
+    note_machine_load,
+    server_memory_mb,
+    server_processes,
+    settings_of,
+)
 from neutron_perf.cli.run_stopping import measure_then_publish
 from neutron_perf.lab import Jaeger, Lab, LabSettings
 from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Result, write_result
+from neutron_perf.model.result import write_result
 from neutron_perf.reports.html import write_report
 from neutron_perf.reports.results import (
     print_effects,
@@ -31,13 +36,17 @@ from neutron_perf.reports.results import (
 )
 from neutron_perf.reports.trunk_effects import trunk_effects
 from neutron_perf.workloads.client import Client
+from neutron_perf.workloads.compute import Compute
+from neutron_perf.workloads.crew import for_each
 from neutron_perf.workloads.measuring import Journal
+from neutron_perf.workloads.ownership import Owner
 from neutron_perf.workloads.trace_store import TraceStore
 from neutron_perf.workloads.trunk import MAX_SIZE, WORKFLOWS, Plan, TrunkStudy
 
 DEFAULT_SIZES = "1,4,16,32"
 MAX_SIZES = 64
 MAX_REPEATS = 100
+CLOUD_TIMEOUT_SECONDS = 600
 BATCHES = 8  # as in the published study
 
 
@@ -73,14 +82,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="measurements of the add and of each list at each size (default: %(default)s)",
     )
+    run_cloud.add_arguments(parser)
     lab_options.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     plan = _plan(args)
-    lab_options.settings(args)  # Refuses bad flags before anything is made or started.
+    run_cloud.check(args, boots=True)
     with run_folder.claim(args.out, args.workload) as folder, lab_options.jaeger(args) as jaeger:
         measurement = Measurement(args.workload, plan, folder, flame=args.flame)
+        if args.cloud:
+            cloud = run_cloud.CloudRun(args.cloud, CLOUD_TIMEOUT_SECONDS, servers=bool(args.image))
+            compute = cloud.compute(args)
+            measurement.result.settings = cloud_settings(args)
+            cloud.announce()
+            measure_then_publish(
+                measurement.result,
+                folder,
+                lambda: measurement.take_in_cloud(cloud.owner, compute),
+                lambda: measurement.publish(None),
+                cloud.clean_up,
+            )
+            return 0
         # A partial trace is how the workload sees a handler that outlives its caller's timeout.
         config = {"neutron_perf": {"partial_after_seconds": args.rpc_timeout}}
         inbox = measurement.store.inbox
@@ -108,12 +131,7 @@ class Measurement:
         self._progress.on_begin = self._flames.begin
         self.store = TraceStore(folder / run_folder.TRACES, self._progress.warn)
         self._journal = Journal(self.store, lambda: None)
-        self.result = Result(
-            workload=workload,
-            started=datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            parameters=dataclasses.asdict(plan),
-            samples=[],
-        )
+        self.result = new_result(workload, dataclasses.asdict(plan))
 
     def take(self, settings: LabSettings) -> None:
         with self._progress:
@@ -121,6 +139,13 @@ class Measurement:
             with Lab(settings) as lab:
                 self._drive(lab)
                 self._progress.begin("stopping Neutron")
+
+    def take_in_cloud(self, owner: Owner, compute: Compute) -> None:
+        self._progress.on_checkpoint = self._save_so_far
+        agent = run_cloud.UnseenAgent()
+        study = TrunkStudy(self._plan, owner.client, agent, self._journal, self._progress, compute)
+        with self._progress:
+            for_each([study], TrunkStudy.run, 1, owner.stopping)
 
     def publish(self, jaeger: Jaeger | None) -> None:
         """Writes the files, the cheapest to keep first, and prints the tables."""
@@ -168,8 +193,8 @@ class Measurement:
 
     def _save_so_far(self) -> None:
         """For a run that gets no chance to tidy up, as when the kernel runs out of memory."""
-        load = os.getloadavg()[0] / (os.cpu_count() or 1)
-        self.result.load = round(max(load, self.result.load or 0), 2)
+        if not self.result.settings.cloud:
+            note_machine_load(self.result)
         samples = [dataclasses.replace(s, trace_id=None) for s in self._journal.samples()]
         so_far = dataclasses.replace(self.result, samples=samples, stopped="it was cut off")
         write_result(conclude(so_far), self._folder)

@@ -38,6 +38,7 @@ class Sample:
     statements: Count | None = None
     rows: Count | None = None
     objects: Count | None = None
+    server_seconds: Amount | None = None  # from a worker's taking the request to its answer
     cpu_seconds: Amount | None = None
     sql_seconds: Amount | None = None
     gc_seconds: Amount | None = None
@@ -55,6 +56,8 @@ class Settings:
     database: str = ""
     transport: str = ""
     agent: str = ""  # "simulated", or the real agent's name
+    cloud: str = ""  # its name in clouds.yaml, if the run was not in the lab
+    boot: str = ""  # in a cloud: "nova", or "binding" if ports were only bound
     patched: bool = False
     checkout: bool = False  # a developer's own source, whose version number says little
     service_plugins: str = ""
@@ -90,6 +93,26 @@ class Advice:
     measured_up_to: Count
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Round:
+    """All the iterations of a load workload at one concurrency, in one rerun."""
+
+    workload: str
+    concurrency: Count
+    rerun: Count
+    seconds: Amount
+    client_cpu_seconds: Amount
+    server_cpu_seconds: Amount | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sla:
+    """Limits on a load workload's iterations."""
+
+    seconds: Amount | None = None
+    failures_per_cent: Amount = 0.0
+
+
 @dataclass(slots=True, kw_only=True)
 class Result:
     format: int = FORMAT_VERSION
@@ -101,7 +124,14 @@ class Result:
     parameters: dict[str, int | str | list[int | str]] = field(default_factory=dict)
     advice: Advice | None = None
     curves: list[Curve] = field(default_factory=list)
+    sla: Sla | None = None
+    rounds: list[Round] = field(default_factory=list)
     samples: list[Sample]
+
+    @property
+    def is_load(self) -> bool:
+        """Then a sample's size is the number of iterations in its round."""
+        return self.sla is not None
 
     @property
     def chosen_sizes(self) -> list[int]:

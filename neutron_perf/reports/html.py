@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+from neutron_perf.analysis.case import counted
 from neutron_perf.analysis.explain import Explanation
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import Finding
 from neutron_perf.model.result import COUNTS, Result, write_whole
 from neutron_perf.model.trace import Trace
-from neutron_perf.reports import result_tables
+from neutron_perf.reports import load_tables, result_tables
 from neutron_perf.reports.charts import Chart, Series
 from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.page import render
@@ -30,7 +31,7 @@ MAX_STATEMENTS = 60
 class Waterfall:
     trace: Trace
     title: str
-    size: int | None
+    load: str  # its size or its concurrency
     whole: Row
 
 
@@ -47,7 +48,8 @@ def write_report(
     """`flames` holds SVG documents by title. `jaeger_url` is the address of Jaeger's UI."""
     causes = by_cause(explanation.findings)
     effects = trunk_effects(result, traces, explanation.findings) if result else []
-    tables = result_tables.operation_tables(result) if result else []
+    tables = result_tables.operation_tables(result) if result and not result.is_load else []
+    sla_met, sla = load_tables.sla_lines(result) if result else (True, [])
     cited = [effect.trace_id for effect in effects] + [cause[0].trace_id for cause in causes]
     cited += [row.slowest_trace_id for row in explanation.operations]
     waterfalls = _waterfalls(traces, cited, result)
@@ -62,6 +64,11 @@ def write_report(
         result=result,
         settings=result_tables.setting_lines(result) if result else [],
         warnings=result_tables.warnings(result) if result else [],
+        sla_met=sla_met,
+        sla=sla,
+        load=load_tables.workload_tables(result) if result else [],
+        client_headings=load_tables.CLIENT_HEADINGS,
+        server_headings=load_tables.SERVER_HEADINGS,
         effects=effects,
         explanation=explanation,
         causes=causes[:MAX_FINDINGS],
@@ -99,7 +106,10 @@ def _waterfalls(
         if trace.trace_id in chosen and (whole := fold(trace)).children:
             step = steps.get(trace.trace_id)
             name = step.operation if step else whole.children[0].name
-            waterfalls.append(Waterfall(trace, name, step.size if step else None, whole))
+            load = f"N = {step.size:,}" if step else ""
+            if step and result and result.is_load:
+                load = counted(step.concurrency, "client")
+            waterfalls.append(Waterfall(trace, name, load, whole))
     return waterfalls
 
 

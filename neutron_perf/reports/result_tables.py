@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median, median_low
 
-from neutron_perf.analysis.case import duration
+from neutron_perf.analysis.case import counted, duration
 from neutron_perf.model.growth import Fit
 from neutron_perf.model.result import COUNTS, METRICS, Result, Sample
 
@@ -20,6 +20,8 @@ HEADINGS = {
 MAX_UNCHOSEN_SIZES = 8
 # Per core. A run by itself stays below this.
 BUSY_LOAD = 1.5
+# Of one core, which is all that Python's threads get.
+BUSY_CLIENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,9 @@ def setting_lines(result: Result) -> list[str]:
         s.database and f"database {s.database}",
         s.transport and f"transport {s.transport}",
         s.agent and f"{s.agent} agent",
+        result.is_load and s.api_workers and counted(s.api_workers, "API worker"),
+        s.cloud and f"Cloud {s.cloud}",
+        s.boot == "binding" and "ports bound without Nova",
     ]
     hardware = [
         s.cores and f"{s.cores} cores",
@@ -123,6 +128,11 @@ def warnings(result: Result) -> list[str]:
         found.append(
             f"The machine was busy, with a load of {result.load:.1f} per core. "
             "The counts hold, but the times and their growth do not."
+        )
+    if any(each.client_cpu_seconds > BUSY_CLIENT * each.seconds for each in result.rounds):
+        found.append(
+            "The client was busy for over half of a round, so it may have held the load back. "
+            "Rally can make load from several machines."
         )
     return found
 

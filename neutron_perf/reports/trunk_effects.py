@@ -31,7 +31,8 @@ def trunk_effects(
     result: Result, traces: Sequence[Trace] = (), findings: Sequence[Finding] = ()
 ) -> list[Effect]:
     """What the workflows that ran can show; nothing for another workload."""
-    if result.workload != op.WORKLOAD:
+    # A cloud without the plugin gives times, but none of the counts that the effects rest on.
+    if result.workload != op.WORKLOAD or all(s.objects is None for s in result.samples):
         return []
     study = _Study(result, traces, findings)
     effects = [study.adding(), study.cascade(), study.listing(), study.sizing()]

@@ -1,8 +1,9 @@
 """What workloads need of a compute host's agent, and how they boot a server on it."""
 
-import uuid
 from collections.abc import Mapping, Sequence
 from typing import Protocol
+
+from neutron_perf.workloads.compute import binding_fields
 
 
 class Agent(Protocol):
@@ -18,8 +19,4 @@ class Agent(Protocol):
 
 def boot_fields(agent: Agent) -> dict[str, str]:
     """The port update with which Nova boots a new server on the agent's host."""
-    return {
-        "binding:host_id": agent.host,
-        "device_owner": "compute:nova",
-        "device_id": str(uuid.uuid4()),
-    }
+    return binding_fields(agent.host)

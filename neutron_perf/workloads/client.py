@@ -6,6 +6,7 @@ import builtins
 import copy
 import json
 import re
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from neutron_perf.model.errors import UserError
 
 Resource = dict[str, Any]
 
-MAX_IDLE_CONNECTIONS = 128
+MAX_IDLE_CONNECTIONS = 256
 _TIMING_ENTRY = re.compile(r'(\w+);(?:dur|desc)="?(\d+(?:\.\d+)?)')
 
 
@@ -33,6 +34,14 @@ class ApiError(UserError):
 
 class ServerGone(UserError):
     """A request got no answer."""
+
+
+class TimedOut(ServerGone):
+    """A request got no answer in time."""
+
+
+class Stopped(Exception):
+    """The run is ending, so the request was not sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +71,24 @@ class Client:
         token: Callable[[], str] | None = None,
         timeout: float = 600,
         ca_file: str | None = None,
+        verify: bool = True,
+        certificate: str | tuple[str, str] | None = None,  # the client's own, and its key
     ) -> None:
         base = endpoint.rstrip("/").removesuffix("/v2.0")
         self._prefix = f"{urllib3.util.parse_url(base).path or ''}/v2.0/"
         self._headers = dict(headers or {})
         self._token = token
+        self._mark: str | None = None
+        self._stopping = threading.Event()
+        cert, key = certificate if isinstance(certificate, tuple) else (certificate, None)
         pools = urllib3.PoolManager(
-            maxsize=MAX_IDLE_CONNECTIONS, retries=False, timeout=timeout, ca_certs=ca_file
+            maxsize=MAX_IDLE_CONNECTIONS,
+            retries=False,
+            timeout=timeout,
+            ca_certs=ca_file,
+            cert_reqs="CERT_REQUIRED" if verify else "CERT_NONE",
+            cert_file=cert,
+            key_file=key,
         )
         self._pool = pools.connection_from_url(base)
 
@@ -76,6 +96,12 @@ class Client:
         """Another identity on the same connections."""
         other = copy.copy(self)
         other._headers, other._token = dict(headers), None
+        return other
+
+    def for_run(self, mark: str, stopping: threading.Event) -> Client:
+        """One that describes all it creates by the mark, and sends nothing once stopping."""
+        other = copy.copy(self)
+        other._mark, other._stopping = mark, stopping
         return other
 
     def close(self) -> None:
@@ -91,6 +117,10 @@ class Client:
         trace: bool = False,
         check: bool = True,
     ) -> Response:
+        if self._stopping.is_set():
+            raise Stopped
+        if self._mark and method == "POST":
+            body = _described(body, self._mark)
         headers = {"Accept": "application/json", **self._headers}
         if self._token:
             headers["X-Auth-Token"] = self._token()
@@ -107,7 +137,10 @@ class Client:
             answer = self._pool.urlopen(method, url, body=data, headers=headers, redirect=False)
         except urllib3.exceptions.HTTPError as error:
             cause = error.__cause__ or error.args[-1]
-            raise ServerGone(f"Neutron did not answer {method} {path}: {cause}") from error
+            kind = (
+                TimedOut if isinstance(error, urllib3.exceptions.ReadTimeoutError) else ServerGone
+            )
+            raise kind(f"Neutron did not answer {method} {path}: {cause}") from error
         seconds = time.perf_counter() - started
 
         if check and answer.status >= 300:
@@ -165,10 +198,22 @@ def member_key(collection: str) -> str:
     return key[:-3] + "y" if key.endswith("ies") else key.removesuffix("s")
 
 
+def one_line(text: str) -> str:
+    """The start of what a server said, made safe to print."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())
+
+
+def _described(body: Any, mark: str) -> Resource:
+    [(key, content)] = body.items()
+    if isinstance(content, Mapping):
+        return {key: {**content, "description": mark}}
+    return {key: [{**item, "description": mark} for item in content]}
+
+
 def _reason(data: bytes) -> str:
     """Neutron's message, or the start of a proxy's page, as one printable line."""
     try:
         text = str(json.loads(data)["NeutronError"]["message"])
     except (ValueError, KeyError, TypeError):
         text = data.decode(errors="replace")
-    return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())
+    return one_line(text)

@@ -11,21 +11,23 @@ from neutron_perf.model.trace import Span, Trace
 from neutron_perf.workloads.client import Response
 from neutron_perf.workloads.trace_store import TraceStore
 
+TIMES = {"total": "server_seconds", "cpu": "cpu_seconds", "sql": "sql_seconds"}
+
 
 def sample_of(response: Response, operation: str, size: int, **more: Any) -> Sample:
     """The client's time, and the server's own figures if the request was traced."""
     timing = response.timing
     figures: dict[str, Any] = {name: int(timing[name]) for name in COUNTS if name in timing}
-    for name in ("cpu", "sql"):
+    for name, field_name in TIMES.items():
         if name in timing:
-            figures[f"{name}_seconds"] = round(timing[name] / 1000, 6)
+            figures[field_name] = round(timing[name] / 1000, 6)
+    outcome = "ok" if response.status < 300 else "error"
+    answered = {"outcome": outcome, "status": response.status, "trace_id": response.trace_id}
     return Sample(
         operation=operation,
         size=size,
         seconds=round(response.seconds, 6),
-        outcome="ok" if response.status < 300 else "error",
-        status=response.status,
-        **{"trace_id": response.trace_id, **figures, **more},
+        **{**answered, **figures, **more},
     )
 
 

@@ -10,8 +10,9 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model import trunk_study as op
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Outcome
-from neutron_perf.workloads.agent import Agent, boot_fields
+from neutron_perf.workloads.agent import Agent
 from neutron_perf.workloads.client import Client, Resource, Response
+from neutron_perf.workloads.compute import Binder, Compute
 from neutron_perf.workloads.measuring import Aftermath, Entry, Journal
 from neutron_perf.workloads.trunk_ports import TrunkPorts
 
@@ -22,6 +23,7 @@ MAX_SIZE: Final = 1024
 # Generous: the agent's work on one request, and a trunk that an idle agent leaves unfinished.
 AGENT_SECONDS = 3600
 STUCK_SECONDS = 60
+CLOUD_STUCK_SECONDS = 900
 
 # Rough costs, only to make the progress bar even.
 PORT_WORK, BIND_WORK, REQUEST_WORK = 1, 4, 4
@@ -62,8 +64,17 @@ class Observer(Protocol):
 
 class TrunkStudy:
     def __init__(
-        self, plan: Plan, client: Client, agent: Agent, journal: Journal, observer: Observer
+        self,
+        plan: Plan,
+        client: Client,
+        agent: Agent,
+        journal: Journal,
+        observer: Observer,
+        compute: Compute | None = None,
     ) -> None:
+        """`compute` is for a cloud, where the agent cannot be watched and servers take longer."""
+        self._compute = compute or Binder(client, agent.host)
+        self._patience = CLOUD_STUCK_SECONDS if compute else STUCK_SECONDS
         self._plan = plan
         self._client = client
         self._agent = agent
@@ -89,23 +100,23 @@ class TrunkStudy:
         first, second = TrunkPorts(self._client, lambda count: None).subports(range(1, 3))
         parent = self._ports.parent()
         trunk = self._create_trunk(parent, [first], trace=True).body["trunk"]["id"]
-        booted = self._boot(parent, trace=True)
+        booted, device = self._compute.boot(parent, trace=True)
         # A cold server may well miss a short RPC timeout, and is warm all the same.
         if self._outcome(trunk) == "ok":
             self._put_subports(trunk, "add", [second], trace=True)
             self._outcome(trunk)
         else:
             self._wait_for_handler(booted.trace_id or "")
-        for query in ({"device_id": booted.body["port"]["device_id"]}, {}):
+        for query in ({"device_id": device}, {}):
             self._client.request("GET", "ports", query=query, trace=True)
 
     def _one_by_one(self) -> None:
         self._observer.begin("one by one: booting")
         trunk, device = self._booted_trunk()
-        unrelated = self._client.update("ports", self._ports.parent(), **boot_fields(self._agent))
+        unrelated = self._unrelated_device()
         lists = {
             op.LIST_PARENT: {"device_id": device},
-            op.LIST_UNRELATED: {"device_id": unrelated["device_id"]},
+            op.LIST_UNRELATED: {"device_id": unrelated},
             op.LIST_UNKNOWN: {"device_id": str(uuid.uuid4())},
             op.LIST_ALL: {},
         }
@@ -146,7 +157,8 @@ class TrunkStudy:
             created = self._create_trunk(parent, subports, trace=True)
             self._journal.add(created, op.CREATE, size, keep=True)
             self._wait_for_agent()
-            entry = self._journal.add(self._boot(parent, trace=True), op.BOOT, size, keep=True)
+            booted, _ = self._compute.boot(parent, trace=True)
+            entry = self._journal.add(booted, op.BOOT, size, keep=True)
             self._settle(entry, created.body["trunk"]["id"], size, op.BOOT_SETTLED, op.BOOT_BIND)
             self._observer.checkpoint()
 
@@ -175,7 +187,7 @@ class TrunkStudy:
         """The ids of a new, empty, ACTIVE trunk and of its server."""
         parent = self._ports.parent()
         trunk = self._create_trunk(parent, [], trace=False).body["trunk"]["id"]
-        device = self._boot(parent, trace=False).body["port"]["device_id"]
+        _, device = self._compute.boot(parent, trace=False)
         self._require_active(trunk)
         return trunk, device
 
@@ -183,9 +195,14 @@ class TrunkStudy:
         body = {"trunk": {"port_id": parent, "sub_ports": subports}}
         return self._client.request("POST", "trunks", body, trace=trace)
 
-    def _boot(self, parent: str, *, trace: bool) -> Response:
-        body = {"port": boot_fields(self._agent)}
-        return self._client.request("PUT", f"ports/{parent}", body, trace=trace)
+    def _unrelated_device(self) -> str:
+        _, device = self._compute.boot(self._ports.parent(), trace=False)
+        deadline = time.monotonic() + self._patience
+        while not self._client.list("ports", device_id=device, fields="id"):
+            if time.monotonic() > deadline:
+                raise UserError("a server of the set-up did not get its port")
+            time.sleep(1)
+        return device
 
     def _put_subports(
         self, trunk: str, verb: str, subports: list[Resource], *, trace: bool = False
@@ -226,7 +243,7 @@ class TrunkStudy:
             status = shown.body["trunk"]["status"]
             if status == "ACTIVE":
                 return "ok"
-            deadline = deadline or time.monotonic() + STUCK_SECONDS
+            deadline = deadline or time.monotonic() + self._patience
             if status in ("ERROR", "DEGRADED") or time.monotonic() > deadline:
                 return "error"
             time.sleep(0.2)
