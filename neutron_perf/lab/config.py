@@ -12,6 +12,15 @@ ALIAS = "neutron_perf"
 AGENT_HOST = "lab-compute"
 PHYSICAL_NETWORK = "public"
 
+# What provisions a port outside the trace of the request that bound it.
+PROVISIONING_OPERATIONS = (
+    "ovsdb event LogicalSwitchPortUpdateUpEvent",
+    "ovsdb event LogicalSwitchPortCreateEvent",
+    "task OVSNeutronAgent.process_network_ports",
+    "rpc dhcp_ready_on_ports",
+    "task Notifier.send_events",
+)
+
 QUOTAS = (
     "floatingip",
     "network",
@@ -77,6 +86,8 @@ def neutron_options(
             "export_queue_spans": 400_000,
             "trace_folder_max_mb": 20_000,
         }
+        if settings.follow_ports and not settings.sample_rate:
+            options[ALIAS] |= {"sample_rate": 1.0, "include": PROVISIONING_OPERATIONS}
     if settings.osprofiler_key:
         options["profiler"] = {
             "enabled": True,

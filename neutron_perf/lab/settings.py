@@ -7,6 +7,8 @@ from pathlib import Path
 # Section, then option. A list becomes a comma-separated value.
 Config = Mapping[str, Mapping[str, object]]
 
+SIMULATED, OVN, OVS = BACKENDS = ("simulated", "ovn", "ovs")
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabSettings:
@@ -29,6 +31,8 @@ class LabSettings:
     rpc_workers: int = 1
     rpc_response_timeout: int = 60
 
+    backend: str = SIMULATED  # one of BACKENDS
+
     service_plugins: Sequence[str] = ("trunk", "router", "qos", "segments")
     extension_drivers: Sequence[str] = ("port_security", "qos")
     mechanism_drivers: Sequence[str] = ("openvswitch",)
@@ -41,6 +45,7 @@ class LabSettings:
     load_first: bool = False  # the plugin and the driver each lead their list
     members_may_trace: bool = True
     sample_rate: float = 0.0
+    follow_ports: bool = False  # at a sample rate of 0, still trace what provisions ports
     trace_folder: Path | None = None
     exporters: Sequence[str] = ()  # besides the trace folder
 

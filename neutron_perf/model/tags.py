@@ -87,9 +87,25 @@ EVENT: Final = "neutron_perf.event"  # on a callback: "port.after_update"
 # The id, in OSProfiler's form, of a parent that OSProfiler recorded elsewhere.
 OSPROFILER_PARENT: Final = "osprofiler.parent_id"
 
-# From the ML2 driver.
+DB_NAMESPACE: Final = "db.namespace"  # an OVSDB schema, such as OVN_Northbound
+OVSDB_COMMANDS: Final = "neutron_perf.commands"  # "AddLSwitchPortCommand=1,PgAddPortCommand=2"
+OVSDB_WAIT_US: Final = "neutron_perf.ovsdb_wait_us"  # for the connection's one thread
+OVSDB_TABLE: Final = "neutron_perf.ovsdb_table"  # of the row that an event is about
+
 PORT_ID: Final = "neutron_perf.port_id"
-PORT_EVENT: Final = "neutron_perf.port_event"
+PORT_EVENT: Final = "neutron_perf.port_event"  # comma-separated; it happened at the span's start
+
+
+class PortEvent:
+    """The values of PORT_EVENT that a port's timeline is made of."""
+
+    CREATED: Final = "created"
+    BOUND: Final = "bound"
+    DETAILS_FETCHED: Final = "details_fetched"
+    L2_LIFTED: Final = "l2_lifted"
+    DHCP_LIFTED: Final = "dhcp_lifted"
+    ACTIVE: Final = "active"
+    NOVA_NOTIFIED: Final = "nova_notified"
 
 
 class Layer:
@@ -108,6 +124,9 @@ class Layer:
     COMMIT: Final = "commit"  # COMMIT; also ROLLBACK
     RETRY: Final = "retry"  # db retry
     SQL: Final = "sql"  # SELECT ports
+    OVSDB: Final = "ovsdb"  # ovsdb transaction OVN_Northbound
+    OVSDB_EVENT: Final = "ovsdb-event"  # ovsdb event LogicalSwitchPortUpdateUpEvent
+    PORT: Final = "port"  # port l2_lifted: an instant in a port's life
     HTTP_CLIENT: Final = "http-client"  # HTTP POST compute
     WAIT: Final = "wait"  # wait db connection; also wait lock
     TASK: Final = "task"  # task AgentDbMixin.agent_health_check
