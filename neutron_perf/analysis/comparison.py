@@ -7,6 +7,7 @@ from statistics import median, median_low
 from typing import Literal, NamedTuple
 
 from neutron_perf.analysis import fingerprints
+from neutron_perf.analysis.load import Split, split_of
 from neutron_perf.analysis.noise import TimeChange, time_change
 from neutron_perf.analysis.requests import split_requests
 from neutron_perf.model.errors import UserError
@@ -49,6 +50,21 @@ class Row:
     after: list[Sample]
     time: TimeChange
     counts: dict[str, CountChange]
+    failures: tuple[int, int]  # before and after
+
+    @property
+    def splits(self) -> tuple[Split, Split] | None:
+        before, after = split_of(self.before), split_of(self.after)
+        return (before, after) if before and after else None
+
+    @property
+    def is_queueing(self) -> bool:
+        """Whether most of the change in time lies outside the server's handling of the calls."""
+        if not (self.time.direction and (splits := self.splits)):
+            return False
+        (old, new), sign = splits, self.time.direction
+        queued, server = sign * (new.queued - old.queued), sign * (new.server - old.server)
+        return queued > max(server, abs(self.time.after.centre - self.time.before.centre) / 2)
 
     @property
     def directions(self) -> set[int]:
@@ -108,6 +124,10 @@ class Comparison:
         return bool(self.regressions or self.lost)
 
     @property
+    def is_load(self) -> bool:
+        return self.before.result.is_load and self.after.result.is_load
+
+    @property
     def judges_time(self) -> bool:
         return any(row.time.noise is not None for each in self.operations for row in each.rows)
 
@@ -152,7 +172,9 @@ def _operation(
         if earlier and later:
             changes = {count: _count_change(count, earlier, later, exact) for count in COUNTS}
             counts = {count: change for count, change in changes.items() if change}
-            rows.append(Row(load, earlier, later, time_change(earlier, later, among), counts))
+            failures = len(old[load]) - len(earlier), len(new[load]) - len(later)
+            time = time_change(earlier, later, among)
+            rows.append(Row(load, earlier, later, time, counts, failures))
     growth = {}
     for count in COUNTS:
         was, now = before.result.fit(name, count), after.result.fit(name, count)
@@ -178,7 +200,8 @@ def _count_change(
         return None
     # Only a sample of one request or handler has a status or a span's name.
     alone = all(sample.request or sample.status for sample in (before[0], after[0]))
-    steady = exact or (alone and count != "objects")
+    # Among other clients, a list's length and the retries are a matter of chance.
+    steady = exact or (alone and count != "objects" and before[0].concurrency == 1)
     slack = 0 if steady else max(JITTER * min(old + new), LEAST_JITTER)
     direction = (min(new) > max(old) + slack) - (max(new) < min(old) - slack)
     return CountChange(median_low(old), median_low(new), direction)

@@ -10,8 +10,9 @@ from rich.console import Console
 
 from neutron_perf.analysis.comparison import Comparison, Run, compare
 from neutron_perf.cli import run_folder
+from neutron_perf.cli.run_results import result_files
 from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import RESULT_FILE, Result, read_result, write_whole
+from neutron_perf.model.result import Result, read_result, write_whole
 from neutron_perf.model.trace import Trace
 from neutron_perf.model.trace_reader import read_traces
 from neutron_perf.reports.comparison_html import html
@@ -36,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     before, after = _result_files(args.before), _result_files(args.after)
-    outputs = _outputs(args, [*before, *after])
+    asked = {name: file for name in OUTPUTS if (file := getattr(args, name))}
+    outputs = checked_outputs(asked, [*before, *after])
     problems: list[str] = []
     comparison = compare(
         _read_run(str(args.before), before, problems.append),
@@ -56,16 +58,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _result_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    reruns = [] if (path / RESULT_FILE).exists() else sorted(path.glob(f"*/{RESULT_FILE}"))
+    reruns = result_files(path)
     if len(reruns) > MAX_RERUNS:
         raise UserError(f"{path} holds {len(reruns)} runs, and the limit is {MAX_RERUNS}")
-    return reruns or [path / RESULT_FILE]
+    return reruns
 
 
-def _outputs(args: argparse.Namespace, results: list[Path]) -> dict[str, Path]:
-    outputs = {name: file for name in OUTPUTS if (file := getattr(args, name))}
+def checked_outputs(outputs: dict[str, Path], results: list[Path]) -> dict[str, Path]:
+    """The files by the name of their flag."""
     taken = {result.resolve() for result in results}
     taken |= {result.with_name(run_folder.REPORT_FILE) for result in taken}
     trace_folders = {file.with_name(run_folder.TRACES) for file in taken}

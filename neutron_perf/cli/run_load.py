@@ -10,6 +10,7 @@ from rich.console import Console
 
 from neutron_perf.analysis.explain import explain
 from neutron_perf.analysis.load import breaches
+from neutron_perf.analysis.provisioning import Event, port_events, summarize, timelines
 from neutron_perf.analysis.sizes import steps_of
 from neutron_perf.cli import lab_options, run_cloud, run_folder, run_load_plan
 from neutron_perf.cli.flame_steps import StepFlames
@@ -30,6 +31,7 @@ from neutron_perf.model.result import Round, Sample, Sla, write_result
 from neutron_perf.reports.findings import print_findings
 from neutron_perf.reports.html import write_report
 from neutron_perf.reports.load_terminal import print_load, print_sla
+from neutron_perf.reports.provisioning import print_provisioning
 from neutron_perf.reports.results import print_warnings
 from neutron_perf.workloads.client import Client
 from neutron_perf.workloads.compute import Binder, Compute
@@ -51,7 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     plan = run_load_plan.plan(args)
-    run_cloud.check(args, boots=load.BOOT_WORKLOAD in plan.workloads)
+    boots = load.BOOT_WORKLOAD in plan.workloads
+    run_cloud.check(args, boots=boots)
     name = load.ALL if plan.workloads[1:] else plan.workloads[0]
     with run_folder.claim(args.out, name) as folder, lab_options.jaeger(args) as jaeger:
         measurement = Measurement(name, plan, run_load_plan.sla(args), folder, flame=args.flame)
@@ -69,7 +72,9 @@ def run(args: argparse.Namespace) -> int:
                 cloud.clean_up,
             )
         else:
-            settings = lab_options.settings(args, jaeger, trace_folder=measurement.store.inbox)
+            settings = lab_options.settings(
+                args, jaeger, trace_folder=measurement.store.inbox, follow_ports=boots
+            )
             measure_then_publish(
                 result,
                 folder,
@@ -94,6 +99,9 @@ class Measurement:
         self.store = TraceStore(folder / run_folder.TRACES, self._progress.warn)
         self.result = new_result(name, dataclasses.asdict(plan))
         self.result.sla = sla
+        self._booted: dict[str, int] = {}
+        self._events: list[Event] = []
+        self.store.on_part = lambda part: self._events.extend(port_events(part))
         self._seen = 0  # samples whose traces have been chosen from
 
     def take_in_cloud(self, owner: Owner, compute: Compute) -> None:
@@ -122,6 +130,7 @@ class Measurement:
         # A cloud keeps its own traces, which `explain` can fetch by these ids.
         if not result.settings.cloud:
             result.samples = [self._with_its_trace(sample) for sample in result.samples]
+        result.provisioning = summarize(timelines(self._events), self._booted)
         write_result(result, self._folder)
         explanation = explain(traces, steps_of(result))
         report = self._folder / run_folder.REPORT_FILE
@@ -137,6 +146,7 @@ class Measurement:
 
         console = Console(markup=False, highlight=False, emoji=False)
         print_load(console, result)
+        print_provisioning(console, result.provisioning, result.settings.agent)
         if traces:
             console.print()
             print_findings(console, explanation, FINDINGS_PRINTED)
@@ -147,6 +157,7 @@ class Measurement:
     def _study(self, owner: Owner, compute: Compute) -> LoadStudy:
         study = LoadStudy(self._plan, owner, compute, self._progress)
         self.result.samples, self.result.rounds = study.samples, study.rounds
+        self._booted = study.booted
         return study
 
     def _drive(self, lab: Lab) -> None:
@@ -167,15 +178,16 @@ class Measurement:
             self.store.collect()
             self._save_so_far()
 
-        # As in a cloud, a member makes the resources, and only Nova's binding is privileged.
         with (
             contextlib.closing(
-                Client(lab.url, lab.headers("member"), timeout=self._plan.timeout)
+                Client(lab.url, lab.headers(), timeout=self._plan.timeout)
             ) as client,
             self._flames.watching(process.pid for process in processes if self._flame),
         ):
             owner = Owner(client)
-            nova = Binder(owner.client.acting_as(lab.headers("service")), lab.agent.host)
+            nova = Binder(owner.client, lab.agent.host)
+            # As in the studies, a member makes and lists the resources.
+            owner.client = owner.client.acting_as(lab.headers("member"))
             study = self._study(owner, nova)
             study.server_cpu_seconds = lambda: server_cpu_seconds(processes)
             study.after_warm_up, study.after_round = settle, after_round

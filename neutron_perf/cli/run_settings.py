@@ -45,6 +45,8 @@ def settings_of(lab: Lab, *, flame: bool = False) -> Settings:
     return Settings(
         **{name: described[name] for name in same_name},
         agent=described["backend"],
+        backend_version=described.get("backend_version", ""),
+        backend_note=described.get("backend_note", ""),
         rpc_timeout_s=described["rpc_response_timeout"],
         flame=flame,
         python="" if lab.settings.python else platform.python_version(),
@@ -74,7 +76,7 @@ def server_cpu_seconds(processes: list[psutil.Process]) -> float:
 
 def server_processes(lab: Lab) -> list[psutil.Process]:
     """The API's and the RPC server's. On SQLite, the agent shares their one process."""
-    roles = (pids for role, pids in lab.pids.items() if role != "agent")
+    roles = (pids for role, pids in lab.pids.items() if role in ("api", "rpc"))
     return [psutil.Process(pid) for pids in roles for pid in pids]
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.growth import Fit
+from neutron_perf.model.provisioning import ProvisioningLevel
 
 FORMAT_VERSION: Final = 1
 RESULT_FILE: Final = "result.json"
@@ -56,6 +57,8 @@ class Settings:
     database: str = ""
     transport: str = ""
     agent: str = ""  # "simulated", or the real agent's name
+    backend_version: str = ""
+    backend_note: str = ""  # what a reader of the figures must know of that version
     cloud: str = ""  # its name in clouds.yaml, if the run was not in the lab
     boot: str = ""  # in a cloud: "nova", or "binding" if ports were only bound
     patched: bool = False
@@ -126,6 +129,7 @@ class Result:
     curves: list[Curve] = field(default_factory=list)
     sla: Sla | None = None
     rounds: list[Round] = field(default_factory=list)
+    provisioning: list[ProvisioningLevel] = field(default_factory=list)
     samples: list[Sample]
 
     @property

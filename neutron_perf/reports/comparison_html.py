@@ -1,11 +1,12 @@
 """A comparison as one offline page."""
 
+import dataclasses
 from collections.abc import Mapping
 
 from neutron_perf.analysis.comparison import Comparison, Operation
 from neutron_perf.model.result import COUNTS
 from neutron_perf.reports.charts import Chart, Series
-from neutron_perf.reports.comparison_text import headline, notes, sections
+from neutron_perf.reports.comparison_text import causes, headline, notes, sections
 from neutron_perf.reports.page import render
 
 MOST_STATEMENTS = 30
@@ -16,6 +17,7 @@ def html(comparison: Comparison, flames: Mapping[str, str]) -> str:
     return render(
         "comparison.html",
         title=headline(comparison),
+        causes=causes(comparison),
         notes=notes(comparison),
         warnings=comparison.warnings,
         sections=list(zip(sections(comparison), map(_charts, comparison.operations), strict=True)),
@@ -25,8 +27,14 @@ def html(comparison: Comparison, flames: Mapping[str, str]) -> str:
 
 
 def _charts(operation: Operation) -> list[Chart]:
-    """Time, and each count that changed, if the operation changed and has several sizes."""
+    """Time, and each count that changed, if the operation changed and has several sizes.
+
+    With one size at several concurrencies, the time at each.
+    """
     rows = operation.rows
+    if len(rows) > 1 and len({row.load.size for row in rows}) == 1:
+        times = [(r.load.concurrency, r.time.before.centre, r.time.after.centre) for r in rows]
+        return [dataclasses.replace(_chart("median time", times, "s"), x_title="clients")]
     if operation.verdict == "same" or not 1 < len({row.load.size for row in rows}) == len(rows):
         return []
     times = [(row.load.size, row.time.before.centre, row.time.after.centre) for row in rows]

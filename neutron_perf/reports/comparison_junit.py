@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from neutron_perf.analysis.comparison import Comparison
-from neutron_perf.reports.comparison_text import Section, notes, sections
+from neutron_perf.reports.comparison_text import Section, causes, notes, sections
 from neutron_perf.reports.findings import plain
 
 SUITE = "neutron-perf compare"
@@ -34,7 +34,9 @@ def junit(comparison: Comparison) -> bytes:
             SubElement(case(section.name), "system-out").text = _details(section)
     for name in comparison.lost:
         SubElement(case(name), "failure", message="The later run ended before it came to this.")
-    SubElement(suite, "system-out").text = _text([*notes(comparison), *comparison.warnings])
+    SubElement(suite, "system-out").text = _text(
+        [*causes(comparison), *notes(comparison), *comparison.warnings]
+    )
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
     return document + b"\n"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from neutron_perf.analysis.comparison import Comparison
-from neutron_perf.reports.comparison_text import Cell, Section, headline, notes, sections
+from neutron_perf.reports.comparison_text import Cell, Section, causes, headline, notes, sections
 from neutron_perf.reports.findings import plain
 
 MOST_STATEMENTS = 10
@@ -14,11 +14,11 @@ _ACTIVE = re.compile(r"[\\`*_\[\]<>|&#!~$@]|:(?=//)|(?<=www)\.")
 
 def markdown(comparison: Comparison) -> str:
     lines = [f"## {_text(headline(comparison))}", ""]
-    lines += [f"- {_text(note)}" for note in notes(comparison)]
+    lines += [f"- {_text(note)}" for note in causes(comparison) + notes(comparison)]
     lines += [f"- **Warning:** {_text(warning)}" for warning in comparison.warnings]
     unchanged = []
     for section in sections(comparison):
-        if section.verdict == "same":
+        if section.verdict == "same" and not section.always_shown:
             unchanged.append(section.in_brief)
         else:
             lines += _section(section)

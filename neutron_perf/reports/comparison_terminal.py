@@ -5,7 +5,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from neutron_perf.analysis.comparison import Comparison
-from neutron_perf.reports.comparison_text import Grid, Section, headline, notes, sections
+from neutron_perf.reports.comparison_text import Grid, Section, causes, headline, notes, sections
 from neutron_perf.reports.findings import plain
 
 STYLES = {1: "bold red", -1: "green", 0: ""}
@@ -20,7 +20,7 @@ def print_comparison(console: Console, comparison: Comparison, *, everything: bo
         console.print(plain(note, "dim"))
     unchanged = []
     for section in sections(comparison):
-        if everything or section.verdict != "same":
+        if everything or section.always_shown or section.verdict != "same":
             _print_section(console, section, None if everything else MOST_STATEMENTS)
         else:
             unchanged.append(section.in_brief)
@@ -29,6 +29,8 @@ def print_comparison(console: Console, comparison: Comparison, *, everything: bo
         console.print(plain(f"The same (--all shows them): {'; '.join(unchanged)}.", "dim"))
     for warning in comparison.warnings:
         console.print(plain(f"Warning: {warning}", "yellow"))
+    for cause in causes(comparison):
+        console.print(plain(cause, "bold"))
     console.print(plain(headline(comparison), "bold red" if comparison.failed else "bold green"))
 
 

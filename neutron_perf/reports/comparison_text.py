@@ -1,29 +1,23 @@
 """A comparison as sentences and cells, which every rendering of it shares."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
 from typing import NamedTuple
 
-from neutron_perf.analysis.case import duration
+from neutron_perf.analysis.case import counted, duration
 from neutron_perf.analysis.comparison import Comparison, Load, Operation, Row
+from neutron_perf.analysis.load import times_of
 from neutron_perf.analysis.noise import Time
 from neutron_perf.model.growth import Fit
+from neutron_perf.model.load import UNTIL_ACTIVE
 from neutron_perf.model.result import COUNTS
+from neutron_perf.reports.load_tables import TIME_HEADINGS, seconds
+from neutron_perf.reports.provisioning import WORDS
 from neutron_perf.reports.result_tables import formula, setting_lines, shape
 
 MOST_ROWS = 8
 # Percentiles of fewer samples than this would only repeat the maximum.
 SAMPLES_FOR_PERCENTILES = 20
-SUMMARIES: dict[str, Callable[[Sequence[float]], float]] = {
-    "mean": fmean,
-    "median": median,
-    "95 %": lambda times: times[math.ceil(0.95 * len(times)) - 1],
-    "99 %": lambda times: times[math.ceil(0.99 * len(times)) - 1],
-    "minimum": min,
-    "maximum": max,
-}
 
 
 class Cell(NamedTuple):
@@ -55,6 +49,7 @@ class Section:
     growth: list[Cell]
     statements_title: str
     statements: list[StatementLine]
+    always_shown: bool  # a load run's tables are wanted whatever the verdict
 
     @property
     def in_brief(self) -> str:
@@ -66,6 +61,22 @@ def headline(comparison: Comparison) -> str:
     tally = ", ".join(f"{verdicts.count(each)} {each}" for each in ("worse", "better", "same"))
     lost = f", {len(comparison.lost)} not reached" if comparison.lost else ""
     return f"{'Regression' if comparison.failed else 'No regression'}: {tally}{lost}."
+
+
+def causes(comparison: Comparison) -> list[str]:
+    """What the changes of several operations have in common."""
+    old, new = (run.result.settings.api_workers for run in (comparison.before, comparison.after))
+    workers = f" API workers went from {old} to {new}." if old and new and old != new else ""
+    lines = []
+    for direction, word in ((1, "slower"), (-1, "faster")):
+        changed = [
+            [row for row in operation.rows if row.time.direction == direction and row.splits]
+            for operation in comparison.operations
+        ]
+        if queueing := sum(rows[-1].is_queueing for rows in changed if rows):
+            calls = counted(sum(map(bool, changed)), f"{word} call")
+            lines.append(f"Queueing explains {queueing} of {calls}.{workers}")
+    return lines
 
 
 def notes(comparison: Comparison) -> list[str]:
@@ -84,9 +95,19 @@ def sections(comparison: Comparison) -> list[Section]:
 
 def _section(operation: Operation, comparison: Comparison) -> Section:
     rows = _worth_showing(operation.rows, comparison.after.result.chosen_sizes)
-    loaded = [r for r in rows if min(len(r.before), len(r.after)) >= SAMPLES_FOR_PERCENTILES]
     headings = ["N", "time before", "time after", "change", *COUNTS]
     grids = [Grid(headings, [_cells(row) for row in rows])] if rows else []
+    if comparison.is_load:
+        grids = [_by_concurrency(grid, rows) for grid in grids]
+        grids += [_distribution(row, counted(row.load.concurrency, "client")) for row in rows]
+        if operation.name.endswith(UNTIL_ACTIVE):
+            grids += _provisioning(comparison)
+    else:
+        grids += [
+            _distribution(row, f"N = {load_name(row.load)}")
+            for row in rows
+            if min(len(row.before), len(row.after)) >= SAMPLES_FOR_PERCENTILES
+        ]
     statements = [
         StatementLine(c.kind, c.fingerprint, c.figures(), str(c.where or ""), c.text)
         for c in operation.statements
@@ -96,15 +117,26 @@ def _section(operation: Operation, comparison: Comparison) -> Section:
         operation.name,
         operation.verdict,
         list(_reasons(operation)),
-        [*grids, *map(_distribution, loaded)],
+        grids,
         [
             Cell(f"{count}: {_from_to(_curve(old, count), _curve(new, count))}", direction)
             for count, (old, new, direction) in operation.growth.items()
             if old.grows or new.grows
         ],
-        f"Statements at N = {_load(at)}" if at else "",
+        f"Statements at N = {load_name(at)}" if at else "",
         statements,
+        always_shown=comparison.is_load,
     )
+
+
+def _by_concurrency(grid: Grid, rows: Sequence[Row]) -> Grid:
+    """A load run has one size, and the calls that it does not trace have no counts."""
+    end = None if any(row.counts for row in rows) else -len(COUNTS)
+    cells = [
+        [Cell(f"{row.load.concurrency:,}"), *line[1:end]]
+        for row, line in zip(rows, grid.rows, strict=True)
+    ]
+    return Grid(["clients", *grid.headings[1:end]], cells)
 
 
 def _worth_showing(rows: list[Row], chosen: Sequence[int]) -> list[Row]:
@@ -124,7 +156,7 @@ def _reasons(operation: Operation) -> Iterator[str]:
         rows = [r for r in operation.rows if count in r.counts and r.counts[count][2] == wanted]
         if rows:
             before, after, _ = rows[-1].counts[count]
-            at = _load(rows[-1].load)
+            at = load_name(rows[-1].load)
             yield f"{count.capitalize()} went from {before:,} to {after:,} at N = {at}."
         elif (growth := operation.growth.get(count)) and growth.direction == wanted:
             yield f"{count.capitalize()} went from {shape(growth.before)} to {shape(growth.after)}."
@@ -134,8 +166,15 @@ def _reasons(operation: Operation) -> Iterator[str]:
 
 def _time_reason(row: Row) -> str:
     before, after = row.time.before.centre, row.time.after.centre
-    reason = f"Time went from {_seconds(before)} to {_seconds(after)} at N = {_load(row.load)}."
-    if (server := row.server_times) and (server[1] - server[0]) / (after - before) < 0.5:
+    reason = f"Time went from {_seconds(before)} to {_seconds(after)} at N = {load_name(row.load)}."
+    if row.is_queueing and (splits := row.splits):
+        old, new = splits
+        reason += (
+            f" The cause is queueing: the wait for an API worker went from {_seconds(old.queued)} "
+            f"to {_seconds(new.queued)}, and the worker's own time from {_seconds(old.server)} "
+            f"to {_seconds(new.server)}."
+        )
+    elif (server := row.server_times) and (server[1] - server[0]) / (after - before) < 0.5:
         reason += (
             f" The server's CPU and SQL went only from {_seconds(server[0])} to "
             f"{_seconds(server[1])}: the difference is waiting, as in a queue for a worker."
@@ -148,7 +187,7 @@ def _cells(row: Row) -> list[Cell]:
     change = _per_cent(time.after.centre - time.before.centre, time.before.centre)
     if time.noise is not None and time.before.centre:
         change += f" (noise {100 * time.noise / time.before.centre:,.0f} %)"
-    cells = [Cell(_load(row.load)), _time(time.before), _time(time.after)]
+    cells = [Cell(load_name(row.load)), _time(time.before), _time(time.after)]
     cells.append(Cell(change, time.direction))
     for count in COUNTS:
         if count in row.counts:
@@ -159,13 +198,38 @@ def _cells(row: Row) -> list[Cell]:
     return cells
 
 
-def _distribution(row: Row) -> Grid:
-    sides = (sorted(sample.seconds for sample in side) for side in (row.before, row.after))
-    old, new = ([summary(times) for summary in SUMMARIES.values()] for times in sides)
+def _distribution(row: Row, title: str) -> Grid:
+    """The table of the published studies."""
+    old, new = list(times_of(row.before)), list(times_of(row.after))
+    headings = [title, *TIME_HEADINGS]
+    if splits := row.splits:
+        headings.append("queued")
+        old.append(splits[0].queued)
+        new.append(splits[1].queued)
     gains = [_per_cent(was - now, was) for was, now in zip(old, new, strict=True)]
-    lines = (["before", *map(_seconds, old)], ["after", *map(_seconds, new)])
-    cells = [list(map(Cell, line)) for line in (*lines, ["improvement", *gains])]
-    return Grid([f"N = {_load(row.load)}", *SUMMARIES], cells)
+    lines = (
+        ["before", *map(seconds, old), f"{row.failures[0]:,}"],
+        ["after", *map(seconds, new), f"{row.failures[1]:,}"],
+        ["improvement", *gains, ""],
+    )
+    return Grid([*headings, "failed"], [list(map(Cell, line)) for line in lines])
+
+
+def _provisioning(comparison: Comparison) -> Iterator[Grid]:
+    """Where a boot's time went on each side."""
+    earlier = {level.concurrency: level for level in comparison.before.result.provisioning}
+    for later in comparison.after.result.provisioning:
+        if later.concurrency not in earlier:
+            continue
+        sides = earlier[later.concurrency].stages, later.stages
+        rows = [
+            [Cell(name), *(Cell(seconds(side[stage]) if stage in side else "-") for side in sides)]
+            for stage, (name, _) in WORDS.items()
+            if any(stage in side for side in sides)
+        ]
+        if rows:
+            title = f"mean by stage, {counted(later.concurrency, 'client')}"
+            yield Grid([title, "before", "after"], rows)
 
 
 def _time(time: Time) -> Cell:
@@ -185,7 +249,7 @@ def _per_cent(part: float, whole: float) -> str:
     return f"{round(100 * part / whole):+,} %" if whole else "-"
 
 
-def _load(load: Load) -> str:
+def load_name(load: Load) -> str:
     return f"{load.size:,}" + (f", {load.concurrency:,} clients" if load.concurrency > 1 else "")
 
 

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from neutron_perf.analysis.case import counted
 from neutron_perf.analysis.explain import Explanation
+from neutron_perf.analysis.provisioning import provisioning_of
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import Finding
 from neutron_perf.model.result import COUNTS, Result, write_whole
@@ -16,6 +17,7 @@ from neutron_perf.reports import load_tables, result_tables
 from neutron_perf.reports.charts import Chart, Series
 from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.page import render
+from neutron_perf.reports.provisioning import provisioning_html
 from neutron_perf.reports.result_tables import HEADINGS, OperationTable, points
 from neutron_perf.reports.trunk_effects import trunk_effects
 from neutron_perf.reports.waterfall import Row, fold
@@ -56,6 +58,7 @@ def write_report(
     groups = defaultdict(list)
     for waterfall in waterfalls:
         groups[waterfall.title].append(waterfall)
+    levels = result.provisioning if result else provisioning_of(traces)
     jaeger = _public(jaeger_url)
 
     page = render(
@@ -69,6 +72,7 @@ def write_report(
         load=load_tables.workload_tables(result) if result else [],
         client_headings=load_tables.CLIENT_HEADINGS,
         server_headings=load_tables.SERVER_HEADINGS,
+        provisioning=provisioning_html(levels, result.settings.agent if result else ""),
         effects=effects,
         explanation=explanation,
         causes=causes[:MAX_FINDINGS],

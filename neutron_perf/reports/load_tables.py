@@ -86,6 +86,11 @@ def seconds(value: float) -> str:
     return f"{value:.2f} s" if 0.9995 <= value < 10 else figure("seconds", value)
 
 
+def client_cells(each: CallStatistics) -> list[str]:
+    times = list(map(seconds, each.times)) if each.times else ["-"] * len(TIME_HEADINGS)
+    return [*times, f"{each.failures:,}"]
+
+
 def _level(concurrency: int, calls: list[CallStatistics], rate: float | None) -> LevelTable:
     title = counted(concurrency, "client")
     if rate is not None:
@@ -95,13 +100,12 @@ def _level(concurrency: int, calls: list[CallStatistics], rate: float | None) ->
 
 
 def _row(each: CallStatistics) -> CallRow:
-    times = list(map(seconds, each.times)) if each.times else ["-"] * len(TIME_HEADINGS)
     server = []
     if each.split:
         counts = (figure(count, each.counts.get(count)) for count in COUNTS)
         server = [*map(seconds, each.split), figure("cpu_seconds", each.cpu_seconds), *counts]
     _, call = load.parts(each.operation)
-    return CallRow(call, [*times, f"{each.failures:,}"], server, each.failures > 0)
+    return CallRow(call, client_cells(each), server, each.failures > 0)
 
 
 def _charts(levels: dict[int, list[CallStatistics]], rates: dict[int, float]) -> list[Chart]:

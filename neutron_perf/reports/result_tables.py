@@ -105,7 +105,7 @@ def setting_lines(result: Result) -> list[str]:
         s.neutron and f"Neutron {s.neutron}{' with our patches' if s.patched else ''}",
         s.database and f"database {s.database}",
         s.transport and f"transport {s.transport}",
-        s.agent and f"{s.agent} agent",
+        s.backend_version or (s.agent and f"{s.agent} agent"),
         result.is_load and s.api_workers and counted(s.api_workers, "API worker"),
         s.cloud and f"Cloud {s.cloud}",
         s.boot == "binding" and "ports bound without Nova",
@@ -117,7 +117,7 @@ def setting_lines(result: Result) -> list[str]:
         s.python and f"Python {s.python}",
     ]
     lines = (", ".join(str(part) for part in parts if part) for parts in (software, hardware))
-    return [line for line in lines if line]
+    return [line for line in (*lines, s.backend_note) if line]
 
 
 def warnings(result: Result) -> list[str]:

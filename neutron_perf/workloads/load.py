@@ -62,6 +62,7 @@ class LoadStudy:
         self.plan = plan
         self.samples: list[Sample] = []
         self.rounds: list[Round] = []
+        self.booted: dict[str, int] = {}  # the concurrency at which each port was booted
         self.server_cpu_seconds: Callable[[], float | None] = lambda: None
         self.after_warm_up: Callable[[], None] = lambda: None
         self.after_round: Callable[[Round], None] = lambda ended: None  # before the deleting
@@ -111,10 +112,12 @@ class LoadStudy:
         def iterate(number: int) -> None:
             started = time.perf_counter()
             failure = None
+            iteration = self._iteration(record, trace=plan.traces(number))
             try:
-                SCENARIOS[workload](self._iteration(record, trace=plan.traces(number)))
+                SCENARIOS[workload](iteration)
             except UserError as error:
                 failure = error
+            self.booted.update(dict.fromkeys(iteration.booted, concurrency))
             record(load.ITERATION, _elapsed(started), _outcome(failure))
             self._observer.advance(1)
             self._note(workload, concurrency, failure)
@@ -165,6 +168,7 @@ class Iteration:
         trace: bool,
     ) -> None:
         self.networks = plan.networks
+        self.booted: list[str] = []
         self._timeout = plan.timeout
         self._request = partial(owner.client.request, trace=trace)
         self._boot = partial(compute.boot, trace=trace)
@@ -188,6 +192,7 @@ class Iteration:
 
     def boot(self, port: str) -> None:
         started = time.perf_counter()
+        self.booted.append(port)
         self._measure("boot", lambda: self._boot(port).response)
         active = self._watch.wait(port, self._timeout)
         self._record(load.UNTIL_ACTIVE, _elapsed(started), "ok" if active else "timeout")

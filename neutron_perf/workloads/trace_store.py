@@ -25,6 +25,7 @@ class TraceStore:
         self.inbox = folder / ".inbox"
         self._held = folder / ".held"  # outside the inbox, whose size cap deletes old files
         self._on_problem = on_problem
+        self.on_part: Callable[[Trace], None] = lambda part: None  # sees all, kept or not
         self._kept: dict[str, list[Path]] = {}  # each one's parts, as they arrived
         self._entries: dict[str, list[Span]] = defaultdict(list)
 
@@ -38,6 +39,7 @@ class TraceStore:
         for file in sorted(files, key=lambda file: file.stat().st_mtime_ns):
             parts = read_traces([file], self._on_problem)
             for part in parts:
+                self.on_part(part)
                 self._entries[part.trace_id] += [
                     _without_text(span) for span in part.spans if span.tags.get(tag.ENTRY)
                 ]
