@@ -21,6 +21,8 @@ _LABELS = {
     Layer.BLOCK: "Python: caller",
     Layer.RPC_CLIENT: "RPC calls",
     Layer.HTTP_CLIENT: "HTTP calls",
+    Layer.OVSDB: "OVSDB transactions",
+    Layer.OVSDB_EVENT: "Python: OVSDB events",
     Layer.WAIT: "lock and connection waits",
     Layer.RETRY: "database retries",
 }
@@ -30,7 +32,8 @@ BRACKETS = frozenset({Layer.TRANSACTION, Layer.OSPROFILER})
 
 def time_breakdown(request: Request) -> dict[str, int]:
     """Microseconds by label, largest first. They add up to its time and its queue wait."""
-    times: Counter[str] = Counter({"RPC queue": request.queue_us})
+    queue = "OVSDB event queue" if request.root.layer == Layer.OVSDB_EVENT else "RPC queue"
+    times: Counter[str] = Counter({queue: request.queue_us})
     labels: dict[str | None, str] = {}
     for span in request.spans:
         layer = span.layer

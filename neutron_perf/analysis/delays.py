@@ -25,6 +25,7 @@ _WAIT_ADVICE = {
     Layer.WAIT: "Shorten the work of whoever holds it, or allow more holders at once.",
     Layer.RPC_CLIENT: "Trace the receiver, or use a cast if the answer is not needed.",
     Layer.HTTP_CLIENT: "Cache the answer, or make the call after the request has returned.",
+    Layer.OVSDB: "Look at the OVSDB server's load, and send fewer, larger transactions.",
     Layer.COMMIT: "Look at the database's disk and replication, and commit less often.",
     Layer.SQL: "Another transaction holds the database's lock: shorten that one.",
 }
@@ -111,13 +112,14 @@ def find_cpu_bound(case: Case) -> Iterator[Finding]:
 def find_waits(case: Case) -> Iterator[Finding]:
     request = case.request
     if _reaches(request.queue_us, case, WAIT):
+        workers = "api_workers" if request.root.layer == Layer.OVSDB_EVENT else "rpc_workers"
         finding = case.finding(
             Kind.WAIT,
             case.nodes[0],
             time_us=request.queue_us,
             summary=f"The message waits {duration(request.queue_us)} in the queue for a "
             f"handler that takes {duration(request.root.duration_us)}",
-            suggestion="Raise rpc_workers, or speed up the handlers that keep the workers busy.",
+            suggestion=f"Raise {workers}, or speed up the handlers that keep the workers busy.",
             evidence={"wait_us": request.queue_us},
         )
         finding.share = request.queue_us / (request.queue_us + request.time_us)

@@ -102,7 +102,7 @@ def timelines(events: Iterable[Event]) -> list[Timeline]:
         by_port[event.port_id].append(event)
     found = []
     for port_id, story in by_port.items():
-        created = {CREATED: event for event in story if event.name == CREATED}
+        created = {event.name: event for event in story if event.name == CREATED}
         starts = [index for index, event in enumerate(story) if event.name == REQUESTED]
         for start, end in zip(starts, [*starts[1:], len(story)], strict=False):
             found.append(Timeline(port_id, created | _chosen(story[start:end])))

@@ -23,6 +23,7 @@ _IN_PROCESS = frozenset(
     {
         *(Layer.PLUGIN, Layer.DRIVER, Layer.CALLBACK, Layer.EXTENDER, Layer.POLICY),
         *(Layer.THREAD, Layer.BLOCK, Layer.COMMIT, Layer.RETRY, Layer.WAIT, Layer.SQL),
+        Layer.PORT,
     }
 )
 _WRITES = ("INSERT", "UPDATE", "DELETE")

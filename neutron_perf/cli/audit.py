@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, names in (("--only", VERBS), ("--resources", RESOURCES), ("--roles", ROLES)):
         add(flag, type=_some_of(names), metavar="A,B", help=f"some of {', '.join(names)}")
     findings_output.add_arguments(parser)
-    lab_options.add_arguments(parser)
+    lab_options.add_arguments(parser, backends=False)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 
 from neutron_perf.analysis.explain import explain
+from neutron_perf.analysis.provisioning import provisioning_of
 from neutron_perf.analysis.sizes import Step, steps_of
 from neutron_perf.cli import findings_output
 from neutron_perf.cli.findings_output import warn
@@ -18,6 +19,7 @@ from neutron_perf.model.result import RESULT_FILE, Result, read_result
 from neutron_perf.model.trace import Trace
 from neutron_perf.model.trace_reader import join, read_traces
 from neutron_perf.reports.profile import print_profile
+from neutron_perf.reports.provisioning import print_provisioning
 
 JAEGER_VARIABLE = "NEUTRON_PERF_JAEGER_URL"
 
@@ -69,6 +71,8 @@ def run(args: argparse.Namespace) -> int:
     status = findings_output.report(console, explanation, accepted, args)
     if not args.json:
         print_profile(console, explanation, None if args.all else 10, details=args.verbose)
+        backend = results[0].settings.agent if len(results) == 1 else ""
+        print_provisioning(console, provisioning_of(traces), backend, details=args.verbose)
     if args.html:
         from neutron_perf.reports.html import write_report  # its charts are slow to import
 

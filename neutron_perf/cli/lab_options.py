@@ -12,6 +12,7 @@ from typing import Any
 from neutron_perf.export import destinations
 from neutron_perf.export.settings import ExportSettings
 from neutron_perf.lab import Jaeger, LabSettings
+from neutron_perf.lab.settings import BACKENDS
 from neutron_perf.model.errors import UserError
 
 DEFAULTS = LabSettings()
@@ -20,7 +21,7 @@ MAX_RPC_TIMEOUT = 86_400
 ASSIGNMENT = re.compile(r"([\w:-]+)\.(\w+)\s*=(.*)")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *, backends: bool = True) -> None:
     add = parser.add_argument_group("which Neutron").add_argument
     add("--release", metavar="N", help="Neutron 26, 27, 28 or 29; installed once, in a cache")
     add("--python", type=Path, metavar="PATH", help="the Python of an environment with Neutron")
@@ -28,6 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--patched", action="store_true", help="apply our speed-ups to a private copy")
 
     add = parser.add_argument_group("how it runs").add_argument
+    if backends:
+        add(
+            "--backend",
+            choices=BACKENDS,
+            help="what wires ports: a simulated agent (the default), real OVN, or the real "
+            "Open vSwitch agent",
+        )
+        add("--dhcp-agent", action="store_true", help="with --backend ovs, the real DHCP agent too")
+    else:
+        parser.set_defaults(backend=None, dhcp_agent=False)
     add("--database", metavar="URL", help="a MariaDB server, on which the lab makes a database")
     add("--transport", metavar="URL", help="a RabbitMQ virtual host that no Neutron uses")
     for name, kind in (("api", "uWSGI"), ("rpc", "RPC")):
@@ -94,6 +105,8 @@ def settings(args: argparse.Namespace, jaeger: Jaeger | None = None, **fields: A
         "python": args.python,
         "source": args.source,
         "patched": args.patched or None,
+        "backend": args.backend,
+        "dhcp_agent": args.dhcp_agent or None,
         "database": args.database,
         "transport": args.transport,
         "api_workers": args.api_workers,

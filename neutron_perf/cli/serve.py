@@ -10,6 +10,7 @@ from pathlib import Path
 
 from neutron_perf.cli import lab_options
 from neutron_perf.lab import Jaeger, Lab
+from neutron_perf.lab.settings import OVN, SIMULATED
 from neutron_perf.model import headers
 from neutron_perf.model.trace_reader import read_traces
 
@@ -71,6 +72,7 @@ def run(args: argparse.Namespace) -> int:
 def instructions(lab: Lab, jaeger: Jaeger | None) -> str:
     traces = shlex.quote(str(lab.trace_folder))
     ask = f"{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}"
+    simulated = lab.settings.backend == SIMULATED
     lines = [
         f"Neutron {lab.neutron_version} is ready at {lab.url}",
         "",
@@ -80,10 +82,13 @@ def instructions(lab: Lab, jaeger: Jaeger | None) -> str:
         "  openstack --os-cloud lab-member network create demo",
         f"  curl -i -H 'X-Auth-Token: member' -H '{ask}' {lab.url}/v2.0/ports",
         "",
-        "Have the simulated Open vSwitch agent plug a port:",
+        "Have the simulated Open vSwitch agent plug a port:"
+        if simulated
+        else "Have the simulated Nova plug a port:",
         f"  openstack --os-cloud lab-admin port set --host {lab.agent.host} "
         "--device-owner compute:nova PORT",
         "",
+        *([] if simulated else _backend_lines(lab)),
         "See where the time went:",
         f"  neutron-perf explain {traces}",
         *([f"  {jaeger.url}"] if jaeger else []),
@@ -93,6 +98,17 @@ def instructions(lab: Lab, jaeger: Jaeger | None) -> str:
     if not lab.settings.trace_folder and not lab.settings.folder:
         lines.append("The traces are removed at the end; --traces DIR keeps them.")
     return "\n".join([*lines, "Ctrl-C stops it."])
+
+
+def _backend_lines(lab: Lab) -> list[str]:
+    described, folder = lab.description, shlex.quote(str(lab.switch_folder))
+    return [
+        f"Look into {described['backend_version']}:",
+        f"  export OVS_RUNDIR={folder} OVN_RUNDIR={folder}",
+        "  ovn-nbctl show" if lab.settings.backend == OVN else "  ovs-vsctl show",
+        *([f"  {described['backend_note']}"] if described["backend_note"] else []),
+        "",
+    ]
 
 
 class TraceLinks:

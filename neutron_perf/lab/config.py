@@ -97,6 +97,16 @@ def neutron_options(
     return options
 
 
+def nova_options(url: str) -> Config:
+    return {
+        "DEFAULT": {
+            "notify_nova_on_port_status_changes": True,
+            "notify_nova_on_port_data_changes": True,
+        },
+        "nova": {"auth_type": "admin_token", "endpoint": url, "token": "lab"},
+    }
+
+
 def write_config(path: Path, *layers: Config) -> None:
     """Later layers win. A running server never sees half a file."""
     merged: dict[str, dict[str, object]] = defaultdict(dict)

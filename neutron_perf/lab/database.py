@@ -5,7 +5,7 @@ SQLAlchemy is imported where it is used, because a run on SQLite may never need 
 
 import contextlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from neutron_perf.model.errors import UserError
@@ -71,6 +71,18 @@ def restore(url: str, tables: Snapshot) -> None:
             if rows:
                 values = ", ".join([placeholder] * len(rows[0]))
                 connection.exec_driver_sql(f"INSERT INTO `{table}` VALUES ({values})", rows)
+
+
+@contextlib.contextmanager
+def reader(url: str) -> Iterator[Callable[[str], list[Any]]]:
+    """Yields a function from a query to its first column, as committed at that moment."""
+    import sqlalchemy
+
+    engine = sqlalchemy.create_engine(
+        url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
+    )
+    with engine.connect() as connection:
+        yield lambda query: list(connection.exec_driver_sql(query).scalars())
 
 
 @contextlib.contextmanager

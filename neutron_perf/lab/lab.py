@@ -4,20 +4,44 @@ import contextlib
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 from neutron_perf.lab import broker, config, database, identity, patching, releases
 from neutron_perf.lab.agent import Agent
-from neutron_perf.lab.inside import CONFIG_FILE, CONFIG_FOLDER, CONTROL_SOCKET_VARIABLE
+from neutron_perf.lab.backend import Backend
+from neutron_perf.lab.compute import ComputeHost
+from neutron_perf.lab.daemons import SWITCH_DATABASE, Daemons
+from neutron_perf.lab.inside import (
+    CONFIG_FILE,
+    CONFIG_FOLDER,
+    CONTROL_SOCKET_VARIABLE,
+    NOVA_EVENTS_FILE,
+    NOVA_SOCKET_VARIABLE,
+)
+from neutron_perf.lab.ovn import Ovn
+from neutron_perf.lab.ovs import Ovs
 from neutron_perf.lab.processes import LOOPBACK, Supervisor, listen
-from neutron_perf.lab.settings import Config, LabSettings
+from neutron_perf.lab.settings import OVN, OVS, SIMULATED, Config, LabSettings
 from neutron_perf.lab.topology import Launcher
 from neutron_perf.model.errors import UserError
 
+BACKEND_CLASSES = {SIMULATED: Backend, OVN: Ovn, OVS: Ovs}
+NOVA_BATCH_SECONDS = 3  # the default send_events_interval, and a second to send the batch
+
+
+def choose_backend(settings: LabSettings) -> Backend:
+    """Raises UserError if it cannot run here."""
+    if settings.backend not in BACKEND_CLASSES:
+        raise UserError(f"the backend must be one of {', '.join(BACKEND_CLASSES)}")
+    if settings.dhcp_agent and settings.backend != OVS:
+        raise UserError("--dhcp-agent needs --backend ovs")
+    return BACKEND_CLASSES[settings.backend](settings)
+
 
 class Lab:
-    """Entering starts Neutron and the simulated agent, or raises UserError and leaves nothing."""
+    """Entering starts Neutron and its backend, or raises UserError and leaves nothing."""
 
     url: str
     agent: Agent
@@ -38,8 +62,10 @@ class Lab:
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._stack.close()
+    def __exit__(self, failure: object, *details: object) -> None:
+        with self._stack:
+            if not failure:
+                self._wait_for_last_batch()
 
     def headers(self, token: str = "admin") -> dict[str, str]:
         """A token is admin, service, member or reader, or ROLE:PROJECT_ID."""
@@ -65,6 +91,11 @@ class Lab:
         return self.folder / "clouds.yaml"
 
     @property
+    def switch_folder(self) -> Path:
+        """OVS_RUNDIR and OVN_RUNDIR for the tools of a real backend."""
+        return self._daemons.sockets
+
+    @property
     def description(self) -> dict[str, Any]:
         """What a result should record. It holds no secrets and no paths."""
         settings = self.settings
@@ -77,7 +108,9 @@ class Lab:
             "api_workers": settings.api_workers if settings.transport else 1,
             "rpc_workers": settings.rpc_workers if settings.transport else 1,
             "rpc_response_timeout": settings.rpc_response_timeout,
-            "backend": "simulated",
+            "backend": settings.backend,
+            "backend_version": self._backend.version,
+            "backend_note": self._backend.note,
             "service_plugins": ",".join(settings.service_plugins),
             "extension_drivers": ",".join(settings.extension_drivers),
         }
@@ -91,11 +124,14 @@ class Lab:
         options = config.neutron_options(
             self.settings, self.folder, self.trace_folder, self.database_url
         )
-        config.write_config(self.folder / CONFIG_FILE, options, self.settings.config, changes)
+        layers = (options, *self._backend_options, self.settings.config, changes)
+        config.write_config(self.folder / CONFIG_FILE, *layers)
         self._reconfigured = bool(changes)
 
     def reset(self) -> None:
         """Put the database, the agent and the configuration back as they were at the start."""
+        if self.settings.backend != SIMULATED:
+            raise UserError("only a lab with the simulated agent can be reset")
         self.agent.wait_until_idle()
         database.restore(self.database_url, self._clean_tables)
         self.agent.forget()
@@ -103,7 +139,8 @@ class Lab:
             self.configure({})
 
     def _start(self, stack: contextlib.ExitStack) -> None:
-        settings = self.settings
+        self._backend = choose_backend(self.settings)
+        settings = self.settings = self._backend.settings
         if settings.transport and not settings.database:
             raise UserError("--transport needs --database, because processes cannot share SQLite")
         listener = stack.enter_context(listen(settings.port))
@@ -116,24 +153,75 @@ class Lab:
         self._make_folders(scratch)
         self._make_database()
         self._choose_source(neutron.folder)
-        self.configure({})
         shutil.copy(Path(__file__).with_name("api-paste.ini"), self.folder)
         config.write_policy(self.folder / "policy.yaml", settings)
         config.write_clouds(self.clouds_file, self.url)
 
-        control_socket = scratch / "agent.sock"
-        self.agent = Agent(control_socket)
-        environment = self._environment(scratch) | {CONTROL_SOCKET_VARIABLE: str(control_socket)}
+        environment = self._environment(scratch)
         launcher = Launcher(
-            self._supervisor, self.python, self.folder, environment, listener, self.agent
+            self._supervisor,
+            self.python,
+            self.folder,
+            environment,
+            listener,
+            None,
+            self.url,
+            self.trace_folder,
         )
+        self._backend_options: list[Config] = []
+        if settings.backend == SIMULATED:
+            environment[CONTROL_SOCKET_VARIABLE] = str(scratch / "agent.sock")
+            self.agent = launcher.agent = Agent(scratch / "agent.sock")
+        else:
+            self._start_compute_host(stack, launcher, environment, scratch)
+        self.configure({})
         if settings.database:
             launcher.make_schema()
         if settings.transport:
             launcher.start_like_a_deployment(settings.api_workers)
         else:
             launcher.start_one_process()
-        self._clean_tables = database.snapshot(self.database_url)
+        self._backend.start_agents(launcher)
+        if settings.backend == SIMULATED:
+            self._clean_tables = database.snapshot(self.database_url)
+
+    def _start_compute_host(
+        self,
+        stack: contextlib.ExitStack,
+        launcher: Launcher,
+        environment: dict[str, str],
+        scratch: Path,
+    ) -> None:
+        """The backend's daemons, and the simulated Nova."""
+        daemons = self._daemons = Daemons(self._supervisor, scratch / "switch", self.folder)
+        self._backend.start_daemons(daemons)
+        # Neutron stops first, or it would spend its last seconds trying to reach them.
+        children, lasting = self._supervisor.children, set(self._supervisor.children)
+        stack.callback(lambda: self._supervisor.stop(*children.keys() - lasting))
+
+        inbox = scratch / "nova.sock"
+        environment |= daemons.variables | {
+            # The agents look for privsep-helper there.
+            "PATH": f"{self.python.parent}{os.pathsep}{daemons.variables['PATH']}",
+            NOVA_SOCKET_VARIABLE: str(inbox),
+            "no_proxy": f"{LOOPBACK},{environment.get('no_proxy', '')}",
+        }
+        if not self.settings.transport:
+            environment["ASGI_WORKERS"] = "1"  # OVN's hash ring asks the web server for this number
+        nova = stack.enter_context(listen(0))
+        self._backend_options = [
+            config.nova_options(f"http://{LOOPBACK}:{nova.getsockname()[1]}"),
+            self._backend.options(daemons),
+        ]
+        launcher.start_nova(nova, daemons.address(SWITCH_DATABASE), self._backend.interface_type)
+        self._supervisor.wait_until(inbox.exists, "the simulated Nova")
+        self.agent = ComputeHost(self.database_url, self.check)
+
+    def _wait_for_last_batch(self) -> None:
+        """After a batch of events for Nova, Neutron holds the next one back for an interval."""
+        with contextlib.suppress(FileNotFoundError):
+            quiet = time.time() - (self.folder / NOVA_EVENTS_FILE).stat().st_mtime
+            time.sleep(min(max(NOVA_BATCH_SECONDS - quiet, 0), NOVA_BATCH_SECONDS))
 
     def _make_folders(self, scratch: Path) -> None:
         self.folder = (self.settings.folder or scratch).absolute()

@@ -32,6 +32,7 @@ class LabSettings:
     rpc_response_timeout: int = 60
 
     backend: str = SIMULATED  # one of BACKENDS
+    dhcp_agent: bool = False  # the real one, beside the real Open vSwitch agent
 
     service_plugins: Sequence[str] = ("trunk", "router", "qos", "segments")
     extension_drivers: Sequence[str] = ("port_security", "qos")

@@ -1,11 +1,15 @@
 """The two ways in which the lab lays out Neutron's processes."""
 
+import json
 import socket
+import time
+import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from neutron_perf.lab.agent import Agent
+from neutron_perf.lab.inside import RPC_READY_FILE
 from neutron_perf.lab.processes import Supervisor
 
 INSIDE = "neutron_perf.lab.inside"
@@ -18,7 +22,9 @@ class Launcher:
     folder: Path
     environment: Mapping[str, str]
     listener: socket.socket
-    agent: Agent
+    agent: Agent | None  # the simulated one
+    url: str
+    trace_folder: Path
 
     def make_schema(self) -> None:
         self._start("schema", "-m", INSIDE, "neutron-db-manage", "upgrade", "heads")
@@ -26,17 +32,45 @@ class Launcher:
 
     def start_one_process(self) -> None:
         self._start_api("-m", INSIDE, "neutron-server", self.listener.fileno())
-        self.supervisor.wait_until(self.agent.is_ready, "Neutron")
+        self._wait_for_api(1)
 
     def start_like_a_deployment(self, api_workers: int) -> None:
         # Each process fills the segment tables as it starts, so let one go first.
         self._start("rpc", "-m", INSIDE, "neutron-rpc-server")
-        self._start("agent", "-m", INSIDE, "neutron-simulated-agent")
-        self.supervisor.wait_until(self.agent.is_ready, "Neutron's RPC server")
+        if self.agent:
+            self._start("agent", "-m", INSIDE, "neutron-simulated-agent")
+        ready = self.agent.is_ready if self.agent else (self.folder / RPC_READY_FILE).exists
+        self.supervisor.wait_until(ready, "Neutron's RPC server")
         self._start_api("-c", "import pyuwsgi; pyuwsgi.run()", *self._uwsgi_options(api_workers))
+        self._wait_for_api(api_workers)
+
+    def start_nova(self, listener: socket.socket, *arguments: str) -> None:
+        command = [self.python, "-m", f"{INSIDE}.nova", listener.fileno(), *arguments]
+        self.supervisor.start("nova", command, self.folder, self.environment, [listener])
+        listener.close()
+
+    def start(self, name: str, *command: object) -> None:
+        self.supervisor.start(name, command, self.folder, self.environment)
+
+    def wait_for_agents(self, count: int) -> None:
+        """Until the API shows that many alive on the compute host."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+        def are_alive() -> bool:
+            try:
+                with opener.open(f"{self.url}/v2.0/agents?host={Agent.host}", timeout=60) as answer:
+                    alive = sum(agent["alive"] for agent in json.load(answer)["agents"])
+            except OSError:
+                alive = 0
+            if alive < count:
+                time.sleep(1)  # each question takes CPU from the agents as they start
+            return alive >= count
+
+        self.supervisor.wait_until(are_alive, "the compute host's agent")
+
+    def _wait_for_api(self, workers: int) -> None:
         self.supervisor.wait_until(
-            lambda: len(list(self.folder.glob("api-worker-*.ready"))) >= api_workers,
-            "Neutron's API",
+            lambda: len(list(self.folder.glob("api-worker-*.ready"))) >= workers, "Neutron's API"
         )
 
     def _uwsgi_options(self, workers: int) -> list[str]:
@@ -67,4 +101,4 @@ class Launcher:
         self.listener.close()  # or clients would hang when Neutron dies
 
     def _start(self, name: str, *arguments: object) -> None:
-        self.supervisor.start(name, [self.python, *arguments], self.folder, self.environment)
+        self.start(name, self.python, *arguments)

@@ -9,7 +9,16 @@ from neutron_perf.probes.base import Probe
 LOG = logging.getLogger(__name__)
 
 # An agent has no API, plugins or database.
-AGENT_PROBES = ("rpc", "osprofiler", "threads", "tasks", "http_client", "locks", "runtime")
+AGENT_PROBES: tuple[str, ...] = (
+    "rpc",
+    "osprofiler",
+    "threads",
+    "tasks",
+    "http_client",
+    "locks",
+    "runtime",
+)
+AGENT_PROBES += ("ovsdb", "l2_agent")
 SERVER_PROBES = (
     "http",
     "plugins",
@@ -22,6 +31,7 @@ SERVER_PROBES = (
     "orm",
     "workers",
     "batches",
+    "provisioning",
     *AGENT_PROBES,
 )
 

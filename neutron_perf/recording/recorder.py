@@ -7,6 +7,7 @@ from time import perf_counter_ns, thread_time_ns
 
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
+from neutron_perf.model.trace import Tags
 from neutron_perf.recording.callers import NO_ANCHOR, Anchor, Stack
 from neutron_perf.recording.group import Group, new_id
 from neutron_perf.recording.nodes import Node, Point, Work
@@ -16,6 +17,7 @@ from neutron_perf.recording.nodes import Node, Point, Work
 DETAILED, OUTLINED, FULL = 0.6, 1.1, 1.4
 HEAVY_STATEMENTS = 15
 MAX_READS = 20_000
+MAX_MARKS = 1000
 
 FOLDED = Point("SQL (folded)", Layer.SQL, {tag.FOLDED: True})
 
@@ -66,7 +68,7 @@ class Recording:
         self.sent: set[int] | None = None
         self.merged: dict[tuple[int, Point, Stack | None], Node] = {}
         self.first_statements: dict[tuple[Point, Stack | None], Node] = {}
-        self._indexed = 0
+        self._indexed = self._marks = 0
         self._heavy: set[Point] = set()
         self._outline: Node | None = None
         self._detailed = int(group.max_spans * DETAILED)
@@ -132,6 +134,16 @@ class Recording:
             self._place(node, started)
             node.duration += perf_counter_ns() - started
         return node
+
+    def mark(self, point: Point, tags: Tags) -> None:
+        """Record an instant. Its own time and tags are its point, so it is never folded."""
+        if self._marks < MAX_MARKS:
+            self._marks += 1
+            node = Node(
+                len(self.nodes), point, self.root if self.current.shift else self.current, None
+            )
+            node.start, node.calls, node.tags = perf_counter_ns(), 1, tags
+            self.nodes.append(node)
 
     def begin_statement(self, point: Point, stack: Stack, read_key: int | None) -> Statement:
         """`read_key` is a hash of a read and its parameters, or None if it is no read."""

@@ -10,7 +10,6 @@ from rich.text import Text
 from neutron_perf.analysis.case import counted, duration
 from neutron_perf.model.provisioning import STAGES, ProvisioningLevel
 from neutron_perf.reports.findings import plain
-from neutron_perf.reports.page import render
 
 # Each stage's name, and what happens in it.
 WORDS = {
@@ -77,6 +76,8 @@ def print_provisioning(
 
 def provisioning_html(levels: Sequence[ProvisioningLevel], backend: str = "") -> Markup:
     """A section with the id "provisioning", for a page that has style.css."""
+    from neutron_perf.reports.page import render  # its charts are slow to import
+
     if not levels:
         return Markup()
     page = render(

@@ -6,11 +6,13 @@ from neutron_lib.plugins.ml2.api import MechanismDriver
 
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
+from neutron_perf.probes.port_marks import mark_port
 from neutron_perf.recording.recorder import current
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server.activation import activate
 
 NOT_BOUND = ("unbound", "binding_failed")
+SUBPORT_OWNER = "trunk:subport"
 
 
 class PerfMechanismDriver(MechanismDriver):
@@ -57,9 +59,13 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
 
 def _mark(port: dict[str, Any], events: list[str]) -> None:
     recording = current()
-    # In a folded call, the current span is not this hook's own.
-    if recording is None or recording.current.point.layer != Layer.DRIVER:
+    if recording is None:
         return
-    recording.current.set(tag.PORT_EVENT, ",".join(events))
-    if TRACER.rules().resource_ids:
-        recording.current.set(tag.PORT_ID, str(port.get("id")))
+    span = recording.current
+    if span.point.layer == Layer.DRIVER and span.calls == 1 and not span.shift:
+        span.set(tag.PORT_EVENT, ",".join(events))
+        if TRACER.rules().resource_ids:
+            span.set(tag.PORT_ID, str(port.get("id")))
+    # A large trace has folded this hook's span. A trunk's many subports are on no timeline.
+    elif events != ["updated"] and port.get("device_owner") != SUBPORT_OWNER:
+        mark_port(",".join(events), port.get("id"))

@@ -1,10 +1,13 @@
 """Runs one of the lab's programs: python -m neutron_perf.lab.inside PROGRAM [ARGUMENT...]"""
 
 import importlib.metadata
+import os
 import sys
 from typing import Any
 
-from neutron_perf.lab.inside import config_arguments
+from neutron_perf.lab.inside import AGENT_CONFIG_FILE, config_arguments
+
+REAL_AGENTS = ("neutron-openvswitch-agent", "neutron-dhcp-agent")
 
 
 def neutron_script(name: str) -> Any:
@@ -18,6 +21,11 @@ def main(program: str, *arguments: str) -> Any:
         sys.argv += arguments
         return neutron_script(program)()
 
+    if program in REAL_AGENTS:
+        # Last, because oslo.config reads files and folders in the order given.
+        sys.argv += ["--config-file", os.path.abspath(AGENT_CONFIG_FILE)]
+        return neutron_script(program)()
+
     # Loading it chooses eventlet or threads, as this release does, so it must come first.
     rpc_server = neutron_script("neutron-rpc-server")
 
@@ -25,6 +33,7 @@ def main(program: str, *arguments: str) -> Any:
 
     steady.keep_agent_versions()
     if program == "neutron-rpc-server":
+        programs.say_when_rpc_is_ready()
         return rpc_server()
     if program == "neutron-server":
         return programs.run_server(int(arguments[0]))

@@ -2,19 +2,30 @@
 
 import gc
 import logging
+import os
 import signal
 import socket
 import socketserver
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 from wsgiref import simple_server
 
 from neutron import objects, server
 from neutron.common import config
+from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.plugins import directory
 
-from neutron_perf.lab.inside import control, memory_broker, sqlite
+from neutron_perf.lab.inside import (
+    CONTROL_SOCKET_VARIABLE,
+    RPC_READY_FILE,
+    boots,
+    control,
+    memory_broker,
+    say_api_is_ready,
+    sqlite,
+)
 from neutron_perf.lab.inside.activity import Activity
 from neutron_perf.lab.inside.serving import serve_in_background
 
@@ -57,10 +68,21 @@ def run_server(listening_fd: int) -> None:
                 getattr(plugin, "start_rpc_listeners", list)()
             except NotImplementedError:
                 continue
+        boots.announce_if_wanted()
         serve_in_background(HttpServer(socket.socket(fileno=listening_fd), application))
-        control.start_agent(activity)
+        if CONTROL_SOCKET_VARIABLE in os.environ:
+            control.start_agent(activity)
+        say_api_is_ready()
 
     _run_until_terminated(start)
+
+
+def say_when_rpc_is_ready() -> None:
+    registry.subscribe(_touch_ready_file, resources.PROCESS, events.AFTER_INIT)
+
+
+def _touch_ready_file(*event: object, **payload: object) -> None:
+    Path(RPC_READY_FILE).touch()
 
 
 def run_agent() -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
+from neutron.common.ovn import constants as ovn_constants
 from neutron.db.migration.models import head
 from oslo_config import cfg
 from oslo_db import options
@@ -16,6 +17,7 @@ RULE_TEMPLATES = (
     "alembic_migrations/versions/2023.2/expand/c33da356b165_security_group_default_rules.py"
 )
 TURN_SECONDS = 60
+YEAR_SECONDS = 365 * 86_400
 WRITES, HAS_TURN = "lab_writes", "lab_has_turn"
 
 
@@ -33,6 +35,7 @@ def prepare_if_used() -> None:
     engine.dispose()
     _keep_connections()
     _make_writers_take_turns()
+    _stop_hash_ring_heartbeat()
 
 
 def _add_rule_templates(connection: Any, tables: Any) -> None:
@@ -51,6 +54,14 @@ def _keep_connections() -> None:
     create_engine = engines._create_engine
     pooling = {"poolclass": sqlalchemy.QueuePool, "pool_size": 0, "pool_use_lifo": True}
     engines._create_engine = lambda url, **arguments: create_engine(url, **arguments | pooling)
+
+
+def _stop_hash_ring_heartbeat() -> None:
+    """OVN's thread writes it while holding a lock that the writer whose turn it is may need.
+
+    The ring shares OVN's events among workers, and here there is only one.
+    """
+    ovn_constants.HASH_RING_TOUCH_INTERVAL = ovn_constants.HASH_RING_NODES_TIMEOUT = YEAR_SECONDS
 
 
 def _make_writers_take_turns() -> None:

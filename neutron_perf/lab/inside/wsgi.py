@@ -1,13 +1,12 @@
 """What each uWSGI worker loads: Neutron's own application, on the lab's configuration."""
 
 import importlib
-import os
 import sys
-from pathlib import Path
 
-from neutron_perf.lab.inside import config_arguments, steady
+from neutron_perf.lab.inside import boots, config_arguments, say_api_is_ready, steady
 
 sys.argv = ["neutron-api", *config_arguments()]
 steady.keep_agent_versions()
 application = importlib.import_module("neutron.wsgi.api").application
-Path(f"api-worker-{os.getpid()}.ready").touch()
+boots.announce_if_wanted()
+say_api_is_ready()

@@ -1,0 +1,21 @@
+"""Marks an instant in a port's life on the current trace."""
+
+import functools
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.tags import Layer
+from neutron_perf.probes.naming import is_uuid
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import current
+from neutron_perf.recording.tracer import TRACER
+
+
+@functools.lru_cache(maxsize=64)
+def _point(event: str) -> Point:
+    return Point(f"port {event}", Layer.PORT, {tag.PORT_EVENT: event})
+
+
+def mark_port(event: str, port_id: object) -> None:
+    recording = current()
+    if recording is not None and is_uuid(port_id) and TRACER.rules().resource_ids:
+        recording.mark(_point(event), {tag.PORT_ID: str(port_id)})
