@@ -22,9 +22,11 @@ PACKAGES = {
     "ovs-vswitchd": "openvswitch-switch",
     "ovn-northd": "ovn-central",
     "ovn-controller": "ovn-host",
+    "conntrack": "conntrack",
     "ip": "iproute2",
     "unshare": "util-linux",
     "nsenter": "util-linux",
+    "iptables-save": "iptables",
     "dnsmasq": "dnsmasq-base",
 }
 # Without these, each program would look for the host's own daemons and databases.

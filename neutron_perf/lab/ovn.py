@@ -71,7 +71,9 @@ class Ovn(Backend):
         daemons.start("ovn-controller", "ovn-controller", daemons.address(SWITCH_DATABASE))
 
     def options(self, daemons: Daemons) -> Config:
+        workers = self.settings.api_workers if self.settings.transport else 1
         return {
+            "DEFAULT": {"api_workers": workers},  # the hash ring waits for this many
             "ml2": {"type_drivers": ["geneve", "vlan", "flat"], "tenant_network_types": "geneve"},
             "ml2_type_geneve": {"vni_ranges": "1:10000", "max_header_size": 38},
             "ovn": {

@@ -21,10 +21,13 @@ from neutron_perf.model.errors import UserError
 
 PROGRAMS = (
     *("ovsdb-server", "ovsdb-tool", "ovsdb-client", "ovs-vsctl", "ovs-ofctl", "ovs-vswitchd"),
-    *("ip", "unshare", "nsenter"),
+    *("conntrack", "ip", "unshare", "nsenter"),
 )
 TUN_DEVICE = "/dev/net/tun"
 AMQP_PORT = 5672
+DNSMASQ_FILE = "dnsmasq.conf"
+# Time to export its last traces. By itself it takes a second for each of its many consumers.
+AGENT_STOP_SECONDS = 3
 # Root in a user namespace has no power over the host's network, so even root prefers one.
 OWN_USER = ("--user", "--map-root-user")
 # dnsmasq leaves its parent's session, but not its PID namespace. /run will hold named namespaces.
@@ -67,7 +70,7 @@ class Ovs(Backend):
             )
         require(PROGRAMS, "--backend ovs")
         if settings.dhcp_agent:
-            require(["dnsmasq"], "--dhcp-agent")
+            require(["dnsmasq", "iptables-save"], "--dhcp-agent")
         self._flags = namespace_flags()
         self._broker = urlsplit(settings.transport)
         self.note = "No L3 agent ran." if settings.dhcp_agent else "No L3 or DHCP agent ran."
@@ -94,9 +97,18 @@ class Ovs(Backend):
     def start_agents(self, launcher: Launcher) -> None:
         config.write_config(launcher.folder / AGENT_CONFIG_FILE, self._agent_options(launcher))
         program = (launcher.python, "-m", INSIDE)
-        launcher.start("agent", *self._within, *program, "neutron-openvswitch-agent")
+        launcher.start(
+            "agent",
+            *self._within,
+            *program,
+            "neutron-openvswitch-agent",
+            patience=AGENT_STOP_SECONDS,
+        )
         if self.settings.dhcp_agent:
-            launcher.start("dhcp", *self._within, *DHCP_SANDBOX, *program, "neutron-dhcp-agent")
+            # In a user namespace, dnsmasq cannot change to the group and user that it prefers.
+            (launcher.folder / DNSMASQ_FILE).write_text("user=root\ngroup=\n")
+            command = (*self._within, *DHCP_SANDBOX, *program, "neutron-dhcp-agent")
+            launcher.start("dhcp", *command, patience=0)  # unshare passes no signal on
         launcher.wait_for_agents(1 + self.settings.dhcp_agent)
 
     def _agent_options(self, launcher: Launcher) -> Config:
@@ -107,6 +119,7 @@ class Ovs(Backend):
                 "host": config.AGENT_HOST,
                 "transport_url": relayed.geturl(),
                 "interface_driver": "openvswitch",
+                "dnsmasq_config_file": launcher.folder / DNSMASQ_FILE,
             },
             # They are root within the namespace already.
             "agent": {"root_helper": "env", "tunnel_types": "vxlan"},

@@ -40,6 +40,7 @@ class Child:
     name: str
     process: subprocess.Popen[bytes]
     log: Path
+    patience: float = STOP_SECONDS  # between SIGTERM and SIGKILL
 
     @property
     def pids(self) -> list[int]:
@@ -96,6 +97,7 @@ class Supervisor:
         folder: Path,
         environment: Mapping[str, str] | None = None,
         sockets: Sequence[socket.socket] = (),
+        patience: float = STOP_SECONDS,
     ) -> None:
         log = folder / f"{name}.log"
         with log.open("wb") as output:
@@ -110,7 +112,7 @@ class Supervisor:
                 start_new_session=True,
             )
         self.remove_at_end("group", process.pid)
-        self.children[name] = Child(name, process, log)
+        self.children[name] = Child(name, process, log, patience)
 
     def finish(self, name: str) -> None:
         """Wait for a child that does one job."""
@@ -133,12 +135,13 @@ class Supervisor:
 
     def stop(self, *names: str) -> None:
         """Ask first, so that they flush their traces; then kill what remains."""
-        processes = [self.children.pop(name).process for name in names]
-        for process in processes:
-            process.terminate()
-        for process in processes:
+        children = [self.children.pop(name) for name in names]
+        for child in children:
+            child.process.terminate()
+        for child in sorted(children, key=lambda child: child.patience):
+            process = child.process
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(STOP_SECONDS)
+                process.wait(child.patience)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()

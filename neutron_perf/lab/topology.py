@@ -10,7 +10,7 @@ from pathlib import Path
 
 from neutron_perf.lab.agent import Agent
 from neutron_perf.lab.inside import RPC_READY_FILE
-from neutron_perf.lab.processes import Supervisor
+from neutron_perf.lab.processes import STOP_SECONDS, Supervisor
 
 INSIDE = "neutron_perf.lab.inside"
 
@@ -49,8 +49,8 @@ class Launcher:
         self.supervisor.start("nova", command, self.folder, self.environment, [listener])
         listener.close()
 
-    def start(self, name: str, *command: object) -> None:
-        self.supervisor.start(name, command, self.folder, self.environment)
+    def start(self, name: str, *command: object, patience: float = STOP_SECONDS) -> None:
+        self.supervisor.start(name, command, self.folder, self.environment, patience=patience)
 
     def wait_for_agents(self, count: int) -> None:
         """Until the API shows that many alive on the compute host."""
@@ -79,6 +79,7 @@ class Launcher:
             f"http-socket=fd://{self.listener.fileno()}",
             f"module={INSIDE}.wsgi:application",
             f"processes={workers}",
+            f"set=start-time={int(time.time())}",  # or OVN's workers would oust one another
             "master",
             "lazy-apps",
             "need-app",
