@@ -1,0 +1,32 @@
+"""Passes loopback connections on to a real server: through TLS, or as if it were far away."""
+
+import contextlib
+import select
+import socket
+import socketserver
+import threading
+import time
+
+
+@contextlib.contextmanager
+def serving(server):
+    server.daemon_threads = True
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def relay(port, *, tls=None, delay=lambda: 0):
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as far:
+                near = tls.wrap_socket(self.request, server_side=True) if tls else self.request
+                with near:
+                    while data := (source := select.select([near, far], [], [])[0][0]).recv(2**16):
+                        time.sleep(delay() if source is near else 0)
+                        (far if source is near else near).sendall(data)
+
+    return serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
