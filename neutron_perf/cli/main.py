@@ -23,6 +23,9 @@ COMMANDS = {
     "flame": "record py-spy flamegraphs of a live server",
     "check": "run the regression suite on a Neutron release or checkout",
     "compare": "compare two run folders",
+    "trend": "chart several run folders, build by build",
+    "elastic": "write run folders as Elasticsearch bulk documents",
+    "clean": "delete what a killed run left in a cloud",
     "doctor": "check a server's configuration",
 }
 
@@ -45,6 +48,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         if argv and argv[0] == name:
             command = importlib.import_module(f"neutron_perf.cli.{name}")
             command.add_arguments(subparser)
+            if hasattr(command, "add_arguments_for"):
+                command.add_arguments_for(subparser, argv[1:])
             subparser.set_defaults(run=command.run)
     return parser.parse_args(argv)
 

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+from neutron_perf.analysis.case import counted
 from neutron_perf.analysis.explain import Explanation
+from neutron_perf.analysis.provisioning import provisioning_of
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import Finding
 from neutron_perf.model.result import COUNTS, Result, write_whole
 from neutron_perf.model.trace import Trace
-from neutron_perf.reports import result_tables
+from neutron_perf.reports import load_tables, result_tables
 from neutron_perf.reports.charts import Chart, Series
 from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.page import render
+from neutron_perf.reports.provisioning import provisioning_html
 from neutron_perf.reports.result_tables import HEADINGS, OperationTable, points
 from neutron_perf.reports.trunk_effects import trunk_effects
 from neutron_perf.reports.waterfall import Row, fold
@@ -30,7 +33,7 @@ MAX_STATEMENTS = 60
 class Waterfall:
     trace: Trace
     title: str
-    size: int | None
+    load: str  # its size or its concurrency
     whole: Row
 
 
@@ -47,13 +50,15 @@ def write_report(
     """`flames` holds SVG documents by title. `jaeger_url` is the address of Jaeger's UI."""
     causes = by_cause(explanation.findings)
     effects = trunk_effects(result, traces, explanation.findings) if result else []
-    tables = result_tables.operation_tables(result) if result else []
+    tables = result_tables.operation_tables(result) if result and not result.is_load else []
+    sla_met, sla = load_tables.sla_lines(result) if result else (True, [])
     cited = [effect.trace_id for effect in effects] + [cause[0].trace_id for cause in causes]
     cited += [row.slowest_trace_id for row in explanation.operations]
     waterfalls = _waterfalls(traces, cited, result)
     groups = defaultdict(list)
     for waterfall in waterfalls:
         groups[waterfall.title].append(waterfall)
+    levels = result.provisioning if result else provisioning_of(traces)
     jaeger = _public(jaeger_url)
 
     page = render(
@@ -62,6 +67,12 @@ def write_report(
         result=result,
         settings=result_tables.setting_lines(result) if result else [],
         warnings=result_tables.warnings(result) if result else [],
+        sla_met=sla_met,
+        sla=sla,
+        load=load_tables.workload_tables(result) if result else [],
+        client_headings=load_tables.CLIENT_HEADINGS,
+        server_headings=load_tables.SERVER_HEADINGS,
+        provisioning=provisioning_html(levels, result.settings.agent if result else ""),
         effects=effects,
         explanation=explanation,
         causes=causes[:MAX_FINDINGS],
@@ -99,7 +110,10 @@ def _waterfalls(
         if trace.trace_id in chosen and (whole := fold(trace)).children:
             step = steps.get(trace.trace_id)
             name = step.operation if step else whole.children[0].name
-            waterfalls.append(Waterfall(trace, name, step.size if step else None, whole))
+            load = f"N = {step.size:,}" if step else ""
+            if step and result and result.is_load:
+                load = counted(step.concurrency, "client")
+            waterfalls.append(Waterfall(trace, name, load, whole))
     return waterfalls
 
 
