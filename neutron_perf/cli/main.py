@@ -45,6 +45,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         if argv and argv[0] == name:
             command = importlib.import_module(f"neutron_perf.cli.{name}")
             command.add_arguments(subparser)
+            if hasattr(command, "add_arguments_for"):
+                command.add_arguments_for(subparser, argv[1:])
             subparser.set_defaults(run=command.run)
     return parser.parse_args(argv)
 

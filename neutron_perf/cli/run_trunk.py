@@ -1,10 +1,39 @@
-"""The flags of `run trunk`, and the plan that they give."""
+"""neutron-perf run trunk: the trunk study, from its flags to its report."""
 
 import argparse
+import contextlib
+import dataclasses
+import os
 import re
+from datetime import datetime, timezone
+from pathlib import Path
 
+from rich.console import Console
+
+from neutron_perf.analysis.explain import explain
+from neutron_perf.analysis.sizes import steps_of
+from neutron_perf.analysis.trunk_study import conclude
+from neutron_perf.cli import lab_options, run_folder
+from neutron_perf.cli.flame_steps import StepFlames
 from neutron_perf.cli.lab_options import whole_number
-from neutron_perf.workloads.trunk import MAX_SIZE, WORKFLOWS, Plan
+from neutron_perf.cli.run_progress import RunProgress
+from neutron_perf.cli.run_settings import server_memory_mb, server_processes, settings_of
+from neutron_perf.cli.run_stopping import measure_then_publish
+from neutron_perf.lab import Jaeger, Lab, LabSettings
+from neutron_perf.model.errors import UserError
+from neutron_perf.model.result import Result, write_result
+from neutron_perf.reports.html import write_report
+from neutron_perf.reports.results import (
+    print_effects,
+    print_result,
+    print_trace_links,
+    print_warnings,
+)
+from neutron_perf.reports.trunk_effects import trunk_effects
+from neutron_perf.workloads.client import Client
+from neutron_perf.workloads.measuring import Journal
+from neutron_perf.workloads.trace_store import TraceStore
+from neutron_perf.workloads.trunk import MAX_SIZE, WORKFLOWS, Plan, TrunkStudy
 
 DEFAULT_SIZES = "1,4,16,32"
 MAX_SIZES = 64
@@ -13,6 +42,9 @@ BATCHES = 8  # as in the published study
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--flame", action="store_true", help="record each step with py-spy, which slows the server"
+    )
     add = parser.add_argument_group("the trunk workload").add_argument
     add(
         "--sizes",
@@ -41,9 +73,109 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="measurements of the add and of each list at each size (default: %(default)s)",
     )
+    lab_options.add_arguments(parser)
 
 
-def plan(args: argparse.Namespace) -> Plan:
+def run(args: argparse.Namespace) -> int:
+    plan = _plan(args)
+    lab_options.settings(args)  # Refuses bad flags before anything is made or started.
+    with run_folder.claim(args.out, args.workload) as folder, lab_options.jaeger(args) as jaeger:
+        measurement = Measurement(args.workload, plan, folder, flame=args.flame)
+        # A partial trace is how the workload sees a handler that outlives its caller's timeout.
+        config = {"neutron_perf": {"partial_after_seconds": args.rpc_timeout}}
+        inbox = measurement.store.inbox
+        settings = lab_options.settings(args, jaeger, trace_folder=inbox, config=config)
+        measure_then_publish(
+            measurement.result,
+            folder,
+            lambda: measurement.take(settings),
+            lambda: measurement.publish(jaeger),
+        )
+        if jaeger:
+            jaeger.linger()
+    return 0
+
+
+class Measurement:
+    """One run, from starting the lab to the files in its folder."""
+
+    def __init__(self, workload: str, plan: Plan, folder: Path, *, flame: bool = False) -> None:
+        self._plan = plan
+        self._folder = folder
+        self._progress = RunProgress(plan.work)
+        self._flame = flame
+        self._flames = StepFlames(folder / run_folder.FLAMES, self._progress.warn)
+        self._progress.on_begin = self._flames.begin
+        self.store = TraceStore(folder / run_folder.TRACES, self._progress.warn)
+        self._journal = Journal(self.store, lambda: None)
+        self.result = Result(
+            workload=workload,
+            started=datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            parameters=dataclasses.asdict(plan),
+            samples=[],
+        )
+
+    def take(self, settings: LabSettings) -> None:
+        with self._progress:
+            self._progress.begin("starting Neutron")
+            with Lab(settings) as lab:
+                self._drive(lab)
+                self._progress.begin("stopping Neutron")
+
+    def publish(self, jaeger: Jaeger | None) -> None:
+        """Writes the files, the cheapest to keep first, and prints the tables."""
+        self.store.collect()
+        self.result.samples = self._journal.samples()
+        traces = self.store.finish()
+        if not self.result.samples:
+            return
+        result = conclude(self.result, traces)
+        write_result(result, self._folder)
+        explanation = explain(traces, steps_of(result))
+        report = self._folder / run_folder.REPORT_FILE
+        write_report(
+            report,
+            title="The cost of trunks in Neutron",
+            explanation=explanation,
+            traces=traces,
+            result=result,
+            flames=self._flames.publish(),
+            jaeger_url=jaeger.url if jaeger else None,
+        )
+
+        console = Console(markup=False, highlight=False, emoji=False)
+        print_result(console, result)
+        if jaeger:
+            print_trace_links(console, result, jaeger.link)
+        print_effects(console, trunk_effects(result, traces, explanation.findings))
+        print_warnings(console, result)
+        console.print(f"\nCurves, findings and waterfalls: {report}", soft_wrap=True)
+
+    def _drive(self, lab: Lab) -> None:
+        self.result.settings = settings_of(lab, flame=self._flame)
+        processes = server_processes(lab)
+        self._journal = Journal(self.store, lambda: server_memory_mb(processes))
+        self._progress.on_checkpoint = self._save_so_far
+        with (
+            contextlib.closing(Client(lab.url, lab.headers())) as client,
+            self._flames.watching(process.pid for process in processes if self._flame),
+        ):
+            try:
+                TrunkStudy(self._plan, client, lab.agent, self._journal, self._progress).run()
+            except UserError:
+                lab.check()  # A dead server's last words say more than a refused connection.
+                raise
+
+    def _save_so_far(self) -> None:
+        """For a run that gets no chance to tidy up, as when the kernel runs out of memory."""
+        load = os.getloadavg()[0] / (os.cpu_count() or 1)
+        self.result.load = round(max(load, self.result.load or 0), 2)
+        samples = [dataclasses.replace(s, trace_id=None) for s in self._journal.samples()]
+        so_far = dataclasses.replace(self.result, samples=samples, stopped="it was cut off")
+        write_result(conclude(so_far), self._folder)
+
+
+def _plan(args: argparse.Namespace) -> Plan:
     largest = args.sizes[-1]
     batch = min(args.batch or max(largest // BATCHES, 1), largest)
     return Plan(sizes=args.sizes, batch=batch, repeats=args.repeats, workflows=args.workflows)
