@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import secrets
 import shlex
 import signal
 import sys
@@ -9,7 +10,7 @@ import time
 from pathlib import Path
 
 from neutron_perf.cli import lab_options
-from neutron_perf.lab import Jaeger, Lab
+from neutron_perf.lab import Jaeger, Lab, rally
 from neutron_perf.model import headers
 from neutron_perf.model.trace_reader import read_traces
 
@@ -31,12 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sample-rate",
         type=_share,
-        default=1.0,
         metavar="SHARE",
-        help="share of requests to trace (default: %(default)s)",
+        help="share of requests to trace (default: 1, or 0 with --rally)",
     )
     parser.add_argument(
         "--os-profile", metavar="KEY", help="turn OSProfiler on, with this HMAC key"
+    )
+    parser.add_argument(
+        "--keystone", action="store_true", help="authenticate with a real Keystone; installed once"
+    )
+    parser.add_argument(
+        "--rally",
+        action="store_true",
+        help="also set up Rally, so that each iteration is a trace; implies --keystone",
     )
     lab_options.add_arguments(parser)
 
@@ -46,20 +54,24 @@ def run(args: argparse.Namespace) -> int:
     # SIGINT too, because a shell starts a background job with that signal ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    # Rally's set-up and clean-up would bury its iterations' traces.
+    usual_rate = 0.0 if args.rally else 1.0
     with lab_options.jaeger(args) as jaeger:
         settings = lab_options.settings(
             args,
             jaeger,
             port=args.port,
             trace_folder=args.traces,
-            sample_rate=args.sample_rate,
-            osprofiler_key=args.os_profile,
+            sample_rate=usual_rate if args.sample_rate is None else args.sample_rate,
+            osprofiler_key=args.os_profile or (secrets.token_hex(16) if args.rally else None),
+            keystone=args.keystone or args.rally,
         )
         if sys.stderr.isatty():
             print("Starting Neutron...", end="\r", file=sys.stderr, flush=True)
         with Lab(settings) as lab, contextlib.suppress(KeyboardInterrupt):
             links = TraceLinks(lab.trace_folder, jaeger) if jaeger else None
-            print(instructions(lab, jaeger), flush=True)
+            rally_command = rally.prepare(lab) if args.rally else None
+            print(instructions(lab, jaeger, rally_command), flush=True)
             while True:
                 time.sleep(POLL_SECONDS)
                 lab.check()
@@ -68,22 +80,32 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def instructions(lab: Lab, jaeger: Jaeger | None) -> str:
+def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None = None) -> str:
     traces = shlex.quote(str(lab.trace_folder))
     ask = f"{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}"
+    token = "'X-Auth-Token: member'"
+    if lab.keystone:
+        token = '"X-Auth-Token: $(openstack --os-cloud lab-admin token issue -f value -c id)"'
+    load = [
+        "Load it with Rally:",
+        f"  {shlex.quote(str(rally_command))} task start samples/rally-neutron.yaml",
+        "",
+    ]
     lines = [
         f"Neutron {lab.neutron_version} is ready at {lab.url}",
+        *([f"Keystone is at {lab.keystone.url}"] if lab.keystone else []),
         "",
         "Call it as admin, or as a project member:",
         f"  export OS_CLIENT_CONFIG_FILE={shlex.quote(str(lab.clouds_file))}",
         "  openstack --os-cloud lab-admin network agent list",
         "  openstack --os-cloud lab-member network create demo",
-        f"  curl -i -H 'X-Auth-Token: member' -H '{ask}' {lab.url}/v2.0/ports",
+        f"  curl -i -H {token} -H '{ask}' {lab.url}/v2.0/ports",
         "",
         "Have the simulated Open vSwitch agent plug a port:",
         f"  openstack --os-cloud lab-admin port set --host {lab.agent.host} "
         "--device-owner compute:nova PORT",
         "",
+        *(load if rally_command else []),
         "See where the time went:",
         f"  neutron-perf explain {traces}",
         *([f"  {jaeger.url}"] if jaeger else []),

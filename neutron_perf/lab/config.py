@@ -114,7 +114,8 @@ def _option_line(name: str, value: object) -> str:
 
 
 def write_policy(path: Path, settings: LabSettings) -> None:
-    rules = {"trace_request": "@"} if settings.plugin and settings.members_may_trace else {}
+    anyone = settings.plugin and settings.members_may_trace and not settings.keystone
+    rules = {"trace_request": "@"} if anyone else {}
     rules.update(settings.policy)
     lines = (f"{json.dumps(name)}: {json.dumps(rule)}\n" for name, rule in rules.items())
     path.write_text("".join(lines), encoding="utf-8")

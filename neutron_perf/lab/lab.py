@@ -10,6 +10,7 @@ from typing import Any
 from neutron_perf.lab import broker, config, database, identity, patching, releases
 from neutron_perf.lab.agent import Agent
 from neutron_perf.lab.inside import CONFIG_FILE, CONFIG_FOLDER, CONTROL_SOCKET_VARIABLE
+from neutron_perf.lab.keystone import Keystone, bypassing_proxies
 from neutron_perf.lab.processes import LOOPBACK, Supervisor, listen
 from neutron_perf.lab.settings import Config, LabSettings
 from neutron_perf.lab.topology import Launcher
@@ -20,6 +21,7 @@ class Lab:
     """Entering starts Neutron and the simulated agent, or raises UserError and leaves nothing."""
 
     url: str
+    keystone: Keystone | None = None
     agent: Agent
     folder: Path
     trace_folder: Path
@@ -42,10 +44,12 @@ class Lab:
         self._stack.close()
 
     def headers(self, token: str = "admin") -> dict[str, str]:
-        """A token is admin, service, member or reader, or ROLE:PROJECT_ID."""
-        return {"X-Auth-Token": token}
+        """A token is admin, service, member or reader, or, without Keystone, ROLE:PROJECT_ID."""
+        return {"X-Auth-Token": self.keystone.token(token) if self.keystone else token}
 
     def project_id(self, token: str = "admin") -> str:
+        if self.keystone:
+            return self.keystone.project_id(token)
         return identity.identify(token).project_id
 
     @property
@@ -91,6 +95,8 @@ class Lab:
         options = config.neutron_options(
             self.settings, self.folder, self.trace_folder, self.database_url
         )
+        if self.keystone:
+            options = {**options, **self.keystone.neutron_options}
         config.write_config(self.folder / CONFIG_FILE, options, self.settings.config, changes)
         self._reconfigured = bool(changes)
 
@@ -120,6 +126,11 @@ class Lab:
         shutil.copy(Path(__file__).with_name("api-paste.ini"), self.folder)
         config.write_policy(self.folder / "policy.yaml", settings)
         config.write_clouds(self.clouds_file, self.url)
+        if settings.keystone:
+            self.keystone = Keystone(self._supervisor, self.folder / "keystone", self.url)
+            self.keystone.protect(self.folder / "api-paste.ini")
+            self.keystone.write_clouds(self.clouds_file)
+            self.configure({})
 
         control_socket = scratch / "agent.sock"
         self.agent = Agent(control_socket)
@@ -181,4 +192,4 @@ class Lab:
         compiled = (package / "__pycache__").exists()
         if not compiled and (forbidden or not os.access(package, os.W_OK)):
             environment.setdefault("PYTHONPYCACHEPREFIX", str(releases.cache_folder() / "bytecode"))
-        return environment
+        return bypassing_proxies(environment)

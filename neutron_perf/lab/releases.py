@@ -83,30 +83,39 @@ def _python_for(release: str) -> Path:
     if any(neutron.version == f"{major}.0.0" for neutron in installed):
         return Path(sys.executable)
 
-    constraints = CONSTRAINTS / f"{major}.txt"
     ours = [line for line in importlib.metadata.requires(DISTRIBUTION) or () if "extra" not in line]
     wanted = ["neutron", *COMPANIONS, *ours]
+    return _environment(f"Neutron {major}", CONSTRAINTS / f"{major}.txt", wanted)
+
+
+def tool(title: str, *wanted: str) -> Path:
+    """The Python of an environment that holds Keystone or Rally, in its pinned versions."""
+    return _environment(title, CONSTRAINTS / "tools" / f"{title.lower()}.txt", list(wanted))
+
+
+def _environment(title: str, constraints: Path, wanted: list[str]) -> Path:
+    name, pins = title.lower().replace(" ", "-"), constraints.relative_to(CONSTRAINTS)
     recipe = repr([sys.version, wanted, constraints.read_text()])
-    venv = cache_folder() / f"neutron-{major}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
+    venv = cache_folder() / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}"
     python, complete = venv / "bin" / "python", venv / "complete"
     if not complete.exists():
         venv.parent.mkdir(parents=True, exist_ok=True)
-        with (venv.parent / f"neutron-{major}.lock").open("w") as lock:
+        with (venv.parent / f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
-                print(f"Installing Neutron {major} in {venv}, once.", file=sys.stderr)
+                print(f"Installing {title} in {venv}, once.", file=sys.stderr)
                 shutil.rmtree(venv, ignore_errors=True)
-                _uv("venv", "--python", sys.executable, venv)
-                _uv("pip", "install", "--python", python, "-c", constraints.name, *wanted)
+                _uv(title, "venv", "--python", sys.executable, venv)
+                _uv(title, "pip", "install", "--python", python, "-c", pins, *wanted)
                 complete.touch()
     return python
 
 
-def _uv(*arguments: str | Path) -> None:
+def _uv(title: str, *arguments: str | Path) -> None:
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     uv = shutil.which("uv", path=path)
     if not uv:
-        raise UserError("another Neutron release is installed with uv; run pip install uv")
+        raise UserError(f"{title} is installed with uv; run pip install uv")
     done = subprocess.run([uv, "-q", *arguments], capture_output=True, text=True, cwd=CONSTRAINTS)
     if done.returncode:
-        raise UserError(f"uv could not install Neutron: {' '.join(done.stderr.split())[:600]}")
+        raise UserError(f"uv could not install {title}: {' '.join(done.stderr.split())[:600]}")

@@ -44,5 +44,6 @@ class LabSettings:
     trace_folder: Path | None = None
     exporters: Sequence[str] = ()  # besides the trace folder
 
+    keystone: bool = False  # a real one; Neutron's policy then lets only admins ask for traces
     osprofiler_key: str | None = None  # turns OSProfiler on
     osprofiler_connection: str = "messaging://"
