@@ -12,8 +12,11 @@ from neutron_perf.model.frames import Frame, parse_stack
 # A function with this many callers, or a line with this many callees, serves everybody.
 SHARED_BY = 3
 
-# The data-access framework, which knows no resource.
-_LIBRARY = ("neutron_lib/", "neutron/objects/base.py", "neutron/objects/db/")
+# The frameworks for data access and for running commands, which know no resource.
+_LIBRARY = (
+    *("neutron_lib/", "neutron/objects/base.py", "neutron/objects/db/"),
+    "neutron/agent/linux/utils.py",
+)
 _WRAPPER = re.compile(r"_*(wrap(per|ped)?|inner|decorat(or|ed)(_function)?|func|fn)")
 # Such a function does the one thing that it is asked to; how often is its caller's choice.
 _ACCESSOR = re.compile(r"_*(get|find|count|list|load|fetch|is|has|create|update|delete|add)(_|$)")

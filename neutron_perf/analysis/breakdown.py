@@ -22,6 +22,7 @@ _LABELS = {
     Layer.RPC_CLIENT: "RPC calls",
     Layer.HTTP_CLIENT: "HTTP calls",
     Layer.WAIT: "lock and connection waits",
+    Layer.COMMAND: "external commands",
     Layer.RETRY: "database retries",
 }
 # These only bracket the code of the layer around them.

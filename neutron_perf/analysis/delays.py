@@ -26,6 +26,7 @@ _WAIT_ADVICE = {
     Layer.RPC_CLIENT: "Trace the receiver, or use a cast if the answer is not needed.",
     Layer.HTTP_CLIENT: "Cache the answer, or make the call after the request has returned.",
     Layer.COMMIT: "Look at the database's disk and replication, and commit less often.",
+    Layer.COMMAND: "Use a library or a daemon that stays running, or run it in the background.",
     Layer.SQL: "Another transaction holds the database's lock: shorten that one.",
 }
 

@@ -115,6 +115,8 @@ def _repeat(case: Case, node: Node) -> Repeat:
         where = case.place(node)
     elif node.span.tags.get(tag.LAZY_LOAD):
         where = case.helpers.issuer(stack)
+    elif node.layer == Layer.COMMAND and own:
+        where = stack[own[0][0]]  # Beneath the loop, each function runs the command once.
     else:
         # The line is within the loop, be the loop a library's.
         innermost = own or marks[-1:]
@@ -208,6 +210,8 @@ def _suggestion(node: Node, writes: bool, is_cascade: bool) -> str:
     if node.span.tags.get(tag.LAZY_LOAD):
         attribute = node.span.tags.get(tag.RELATIONSHIP, "the attribute")
         return f"Load {attribute} with the query that fetches the items (selectinload)."
+    if node.layer == Layer.COMMAND:
+        return "Give one command all the items, or use a library that keeps its connection open."
     if writes:
         return "Write all the items in one statement."
     if node.is_sql and node.duplicates >= node.runs - 1:

@@ -52,6 +52,7 @@ HTTP_STATUS: Final = "http.response.status_code"
 HTTP_RESPONSE_SIZE: Final = "http.response.body.size"
 QUERY_KEYS: Final = "neutron_perf.query_keys"  # sorted names, comma-separated
 SERVER_ADDRESS: Final = "server.address"
+PROGRAM: Final = "process.executable.name"  # of an external command; never its arguments
 
 RPC_SYSTEM: Final = "rpc.system"
 RPC_METHOD: Final = "rpc.method"
@@ -109,6 +110,7 @@ class Layer:
     RETRY: Final = "retry"  # db retry
     SQL: Final = "sql"  # SELECT ports
     HTTP_CLIENT: Final = "http-client"  # HTTP POST compute
+    COMMAND: Final = "command"  # exec ovs-ofctl
     WAIT: Final = "wait"  # wait db connection; also wait lock
     TASK: Final = "task"  # task AgentDbMixin.agent_health_check
     THREAD: Final = "thread"  # thread _ObjectChangeHandler.dispatch_events

@@ -9,7 +9,16 @@ from neutron_perf.probes.base import Probe
 LOG = logging.getLogger(__name__)
 
 # An agent has no API, plugins or database.
-AGENT_PROBES = ("rpc", "osprofiler", "threads", "tasks", "http_client", "locks", "runtime")
+AGENT_PROBES = (
+    "rpc",
+    "osprofiler",
+    "threads",
+    "tasks",
+    "http_client",
+    "commands",
+    "locks",
+    "runtime",
+)
 SERVER_PROBES = (
     "http",
     "plugins",

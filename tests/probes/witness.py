@@ -163,6 +163,11 @@ class Witness(ServicePluginBase):
         client.session.trust_env = False
         client.get("", endpoint_filter={"service_type": "placement"}, raise_exc=False)
 
+    def do_commands(self, argument):
+        from tests.probes import commands
+
+        commands.run_each(*argument.split())
+
     def do_bad_sql(self, text):
         context = neutron_context.get_admin_context()
         with db_api.CONTEXT_WRITER.using(context):
