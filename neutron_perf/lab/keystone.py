@@ -109,9 +109,11 @@ class Keystone:
         roles = {
             role["name"]: role["id"] for role in self._call("GET", "roles", admin).json()["roles"]
         }
-        projects = {name: create("project", name=name) for name in ("service", "demo")}
+        projects = {
+            name: create("project", name=name, domain_id="default") for name in ("service", "demo")
+        }
         for user in ("service", "member", "reader"):
-            user_id = create("user", name=user, password=self._passwords[user])
+            user_id = create("user", name=user, domain_id="default", password=self._passwords[user])
             grant = f"projects/{projects[PROJECTS[user]]}/users/{user_id}/roles/{roles[user]}"
             self._call("PUT", grant, admin)
         service = create("service", name="neutron", type="network")
