@@ -9,11 +9,12 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from neutron_perf.model import trunk_study
+from neutron_perf.model import ovsdb_study, trunk_study
 
 # Each workload's family.
 WORKLOADS = {
     trunk_study.WORKLOAD: "run_trunk",
+    ovsdb_study.WORKLOAD: "run_ovsdb",
 }
 
 

@@ -1,6 +1,7 @@
 """What a result records about the lab and the machine."""
 
 import contextlib
+import dataclasses
 import importlib.metadata
 import os
 import platform
@@ -19,12 +20,19 @@ def settings_of(lab: Lab, *, flame: bool = False) -> Settings:
         *("neutron", "checkout", "patched", "database", "transport"),
         *("api_workers", "rpc_workers", "service_plugins", "extension_drivers"),
     )
-    return Settings(
+    return dataclasses.replace(
+        machine_settings(),
         **{name: described[name] for name in same_name},
         agent=described["backend"],
         rpc_timeout_s=described["rpc_response_timeout"],
         flame=flame,
         python="" if lab.settings.python else platform.python_version(),
+    )
+
+
+def machine_settings() -> Settings:
+    return Settings(
+        python=platform.python_version(),
         cpu=_processor(),
         cores=len(os.sched_getaffinity(0)),
         memory_gb=round(psutil.virtual_memory().total / 2**30, 1),

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import dataclasses
 import os
-import re
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from rich.console import Console
 from neutron_perf.analysis.explain import explain
 from neutron_perf.analysis.sizes import steps_of
 from neutron_perf.analysis.trunk_study import conclude
-from neutron_perf.cli import lab_options, run_folder
+from neutron_perf.cli import lab_options, list_options, run_folder
 from neutron_perf.cli.flame_steps import StepFlames
 from neutron_perf.cli.lab_options import whole_number
 from neutron_perf.cli.run_progress import RunProgress
@@ -36,7 +35,6 @@ from neutron_perf.workloads.trace_store import TraceStore
 from neutron_perf.workloads.trunk import MAX_SIZE, WORKFLOWS, Plan, TrunkStudy
 
 DEFAULT_SIZES = "1,4,16,32"
-MAX_SIZES = 64
 MAX_REPEATS = 100
 BATCHES = 8  # as in the published study
 
@@ -48,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the trunk workload").add_argument
     add(
         "--sizes",
-        type=_sizes,
+        type=list_options.sizes(MAX_SIZE),
         default=DEFAULT_SIZES,
         metavar="N,N",
         help=f"numbers of subports, up to {MAX_SIZE} (default: %(default)s)",
@@ -61,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--workflows",
-        type=_workflows,
+        type=list_options.choices(WORKFLOWS),
         default=list(WORKFLOWS),
         metavar="A,B",
         help=f"which of {', '.join(WORKFLOWS)} to run (default: all)",
@@ -179,22 +177,3 @@ def _plan(args: argparse.Namespace) -> Plan:
     largest = args.sizes[-1]
     batch = min(args.batch or max(largest // BATCHES, 1), largest)
     return Plan(sizes=args.sizes, batch=batch, repeats=args.repeats, workflows=args.workflows)
-
-
-def _sizes(text: str) -> list[int]:
-    words = text.replace(",", " ").split() or [text]
-    for word in words:
-        if re.fullmatch(r"0\d\d", word):
-            raise argparse.ArgumentTypeError(f"commas part the sizes; write 1,{word} as 1{word}")
-    sizes = sorted(set(map(whole_number(1, MAX_SIZE), words)))
-    if len(sizes) > MAX_SIZES:
-        raise argparse.ArgumentTypeError(f"at most {MAX_SIZES} sizes, not {len(sizes)}")
-    return sizes
-
-
-def _workflows(text: str) -> list[str]:
-    names = text.lower().replace(",", " ").split() or [text]
-    for name in names:
-        if name not in WORKFLOWS:
-            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(WORKFLOWS)}")
-    return [name for name in WORKFLOWS if name in names]

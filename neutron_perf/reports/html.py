@@ -14,6 +14,7 @@ from neutron_perf.model.trace import Trace
 from neutron_perf.reports import result_tables
 from neutron_perf.reports.charts import Chart, Series
 from neutron_perf.reports.findings import by_cause
+from neutron_perf.reports.ovsdb_study import ovsdb_effects
 from neutron_perf.reports.page import render
 from neutron_perf.reports.result_tables import HEADINGS, OperationTable, points
 from neutron_perf.reports.trunk_effects import trunk_effects
@@ -47,6 +48,7 @@ def write_report(
     """`flames` holds SVG documents by title. `jaeger_url` is the address of Jaeger's UI."""
     causes = by_cause(explanation.findings)
     effects = trunk_effects(result, traces, explanation.findings) if result else []
+    effects += ovsdb_effects(result) if result else []
     tables = result_tables.operation_tables(result) if result else []
     cited = [effect.trace_id for effect in effects] + [cause[0].trace_id for cause in causes]
     cited += [row.slowest_trace_id for row in explanation.operations]
@@ -69,7 +71,7 @@ def write_report(
         finding_chart=_finding_chart,
         tables=tables,
         charts=_growth_charts(result, tables) if result else {},
-        headings=HEADINGS,
+        headings=result_tables.measured_headings(result) if result else HEADINGS,
         shape=result_tables.shape,
         formula=result_tables.formula,
         waterfalls=groups,

@@ -63,6 +63,15 @@ def operation_tables(result: Result) -> list[OperationTable]:
     return tables
 
 
+def measured_headings(result: Result) -> dict[str, str]:
+    """The HEADINGS for which some sample has a figure."""
+    return {
+        metric: heading
+        for metric, heading in HEADINGS.items()
+        if any(getattr(sample, metric) is not None for sample in result.samples)
+    }
+
+
 def typical(repeats: Sequence[Sample], metric: str) -> float | None:
     values = [value for sample in repeats if (value := getattr(sample, metric)) is not None]
     if not values:
