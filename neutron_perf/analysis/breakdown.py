@@ -24,6 +24,7 @@ _LABELS = {
     Layer.OVSDB: "OVSDB transactions",
     Layer.OVSDB_EVENT: "Python: OVSDB events",
     Layer.WAIT: "lock and connection waits",
+    Layer.COMMAND: "external commands",
     Layer.RETRY: "database retries",
 }
 # These only bracket the code of the layer around them.

@@ -27,6 +27,7 @@ _WAIT_ADVICE = {
     Layer.HTTP_CLIENT: "Cache the answer, or make the call after the request has returned.",
     Layer.OVSDB: "Look at the OVSDB server's load, and send fewer, larger transactions.",
     Layer.COMMIT: "Look at the database's disk and replication, and commit less often.",
+    Layer.COMMAND: "Use a library or a daemon that stays running, or run it in the background.",
     Layer.SQL: "Another transaction holds the database's lock: shorten that one.",
 }
 

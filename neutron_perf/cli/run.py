@@ -9,12 +9,13 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from neutron_perf.model import load, trunk_study
+from neutron_perf.model import load, ovsdb_study, trunk_study
 
 # Each workload's family.
 WORKLOADS = {
     trunk_study.WORKLOAD: "run_trunk",
     **dict.fromkeys((*load.WORKLOADS, load.ALL), "run_load"),
+    ovsdb_study.WORKLOAD: "run_ovsdb",
 }
 
 

@@ -20,6 +20,7 @@ from neutron_perf.lab.inside import (
     NOVA_EVENTS_FILE,
     NOVA_SOCKET_VARIABLE,
 )
+from neutron_perf.lab.keystone import Keystone, bypassing_proxies
 from neutron_perf.lab.ovn import Ovn
 from neutron_perf.lab.ovs import Ovs
 from neutron_perf.lab.processes import LOOPBACK, Supervisor, listen
@@ -44,6 +45,7 @@ class Lab:
     """Entering starts Neutron and its backend, or raises UserError and leaves nothing."""
 
     url: str
+    keystone: Keystone | None = None
     agent: Agent
     folder: Path
     trace_folder: Path
@@ -68,10 +70,12 @@ class Lab:
                 self._wait_for_last_batch()
 
     def headers(self, token: str = "admin") -> dict[str, str]:
-        """A token is admin, service, member or reader, or ROLE:PROJECT_ID."""
-        return {"X-Auth-Token": token}
+        """A token is admin, service, member or reader, or, without Keystone, ROLE:PROJECT_ID."""
+        return {"X-Auth-Token": self.keystone.token(token) if self.keystone else token}
 
     def project_id(self, token: str = "admin") -> str:
+        if self.keystone:
+            return self.keystone.project_id(token)
         return identity.identify(token).project_id
 
     @property
@@ -124,7 +128,8 @@ class Lab:
         options = config.neutron_options(
             self.settings, self.folder, self.trace_folder, self.database_url
         )
-        layers = (options, *self._backend_options, self.settings.config, changes)
+        keystone = [self.keystone.neutron_options] if self.keystone else []
+        layers = (options, *self._backend_options, *keystone, self.settings.config, changes)
         config.write_config(self.folder / CONFIG_FILE, *layers)
         self._reconfigured = bool(changes)
 
@@ -156,6 +161,10 @@ class Lab:
         shutil.copy(Path(__file__).with_name("api-paste.ini"), self.folder)
         config.write_policy(self.folder / "policy.yaml", settings)
         config.write_clouds(self.clouds_file, self.url)
+        if settings.keystone:
+            self.keystone = Keystone(self._supervisor, self.folder / "keystone", self.url)
+            self.keystone.protect(self.folder / "api-paste.ini")
+            self.keystone.write_clouds(self.clouds_file)
 
         environment = self._environment(scratch)
         launcher = Launcher(
@@ -269,4 +278,4 @@ class Lab:
         compiled = (package / "__pycache__").exists()
         if not compiled and (forbidden or not os.access(package, os.W_OK)):
             environment.setdefault("PYTHONPYCACHEPREFIX", str(releases.cache_folder() / "bytecode"))
-        return environment
+        return bypassing_proxies(environment)

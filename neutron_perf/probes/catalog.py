@@ -9,16 +9,18 @@ from neutron_perf.probes.base import Probe
 LOG = logging.getLogger(__name__)
 
 # An agent has no API, plugins or database.
-AGENT_PROBES: tuple[str, ...] = (
+AGENT_PROBES = (
     "rpc",
     "osprofiler",
     "threads",
     "tasks",
     "http_client",
+    "commands",
     "locks",
     "runtime",
+    "ovsdb",
+    "l2_agent",
 )
-AGENT_PROBES += ("ovsdb", "l2_agent")
 SERVER_PROBES = (
     "http",
     "plugins",

@@ -120,9 +120,17 @@ def test_bulk_documents(save, capsys):
     assert actions[0]["_id"] != actions[1]["_id"]
     assert bulk("28/run", "--build", "renamed")[0][0]["_id"] == actions[0]["_id"]
     wanted = {
-        **{"@timestamp": "2026-01-01T00:00:00Z", "build": "28/run", "operation": CALL},
-        **{"concurrency": 8, "calls": 3, "failures": 0, "statements": 30, "sla_met": True},
-        **{"median_seconds": 0.301, "p99_seconds": 0.302, "queued_seconds": 0.201},
+        "@timestamp": "2026-01-01T00:00:00Z",
+        "build": "28/run",
+        "operation": CALL,
+        "concurrency": 8,
+        "calls": 3,
+        "failures": 0,
+        "statements": 30,
+        "sla_met": True,
+        "median_seconds": 0.301,
+        "p99_seconds": 0.302,
+        "queued_seconds": 0.201,
     }
     assert {name: first[name] for name in wanted} == wanted
     assert [document["rerun"] for document in bulk("28/run", "--samples")[1]] == [0, 1, 2]
