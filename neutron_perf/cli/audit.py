@@ -122,10 +122,8 @@ def _drive(audit: Audit, lab: Lab) -> None:
             NEIGHBOUR_PROJECT,
         )
         try:
-            audit.run(Cloud(actors, lab.agent, PHYSICAL_NETWORK), lab.agent)
-        except UserError:
-            lab.check()  # A dead server's last words say more than a refused connection.
-            raise
+            with lab.naming_deaths():
+                audit.run(Cloud(actors, lab.agent, PHYSICAL_NETWORK), lab.agent)
         except TimeoutError as error:
             raise UserError(str(error)) from error
 

@@ -113,12 +113,8 @@ class Measurement:
     def take_in_lab(self, settings: LabSettings) -> None:
         with self._progress:
             self._progress.begin("starting Neutron")
-            with Lab(settings) as lab:
-                try:
-                    self._drive(lab)
-                except UserError:
-                    lab.check()  # A dead server's last words say more than a refused connection.
-                    raise
+            with Lab(settings) as lab, lab.naming_deaths():
+                self._drive(lab)
                 self._progress.begin("stopping Neutron")
 
     def publish(self, jaeger: Jaeger | None) -> None:

@@ -24,7 +24,6 @@ from neutron_perf.cli.run_settings import (
 )
 from neutron_perf.cli.run_stopping import measure_then_publish
 from neutron_perf.lab import Jaeger, Lab, LabSettings
-from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import write_result
 from neutron_perf.reports.html import write_report
 from neutron_perf.reports.results import (
@@ -182,12 +181,9 @@ class Measurement:
         with (
             contextlib.closing(Client(lab.url, lab.headers())) as client,
             self._flames.watching(process.pid for process in processes if self._flame),
+            lab.naming_deaths(),
         ):
-            try:
-                TrunkStudy(self._plan, client, lab.agent, self._journal, self._progress).run()
-            except UserError:
-                lab.check()  # A dead server's last words say more than a refused connection.
-                raise
+            TrunkStudy(self._plan, client, lab.agent, self._journal, self._progress).run()
 
     def _save_so_far(self) -> None:
         """For a run that gets no chance to tidy up, as when the kernel runs out of memory."""

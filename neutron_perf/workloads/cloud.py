@@ -1,6 +1,8 @@
 """A real cloud from clouds.yaml. openstacksdk signs in and boots; our lighter client measures."""
 
 import contextlib
+import json
+import os
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +11,7 @@ import keystoneauth1.exceptions
 import openstack
 import requests
 import yaml
+from openstack.config import loader
 
 from neutron_perf.model.errors import UserError
 from neutron_perf.workloads.client import ApiError, Client, Response, ServerGone, one_line
@@ -17,17 +20,35 @@ from neutron_perf.workloads.compute import Booted
 SERVER_DELETE_SECONDS = 600
 
 
+def _require_valid(variable: str, usual_places: list[str]) -> None:
+    """openstacksdk passes over a file that it cannot read, to one that may name another cloud."""
+    chosen = os.environ.get(variable) or next(filter(os.path.exists, usual_places), None)
+    if chosen is None:
+        return
+    try:
+        with open(chosen) as stream:
+            (json.load if chosen.endswith(".json") else yaml.safe_load)(stream)
+    except OSError as error:
+        raise UserError(f"{chosen}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise UserError(f"{chosen} is not UTF-8, which openstacksdk needs") from error
+    except json.JSONDecodeError as error:
+        raise UserError(f"{chosen} is not valid JSON: {error}") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        # Its own words quote the line, which may hold a password.
+        mark = getattr(error, "problem_mark", None)
+        place = f"{chosen}, line {mark.line + 1}," if mark else chosen
+        raise UserError(f"{place} is not valid YAML") from error
+
+
 class Cloud:
     def __init__(self, name: str, timeout: float) -> None:
         self.name = name
         self._timeout = timeout
+        _require_valid("OS_CLIENT_CONFIG_FILE", loader.CONFIG_FILES)
+        _require_valid("OS_CLIENT_SECURE_FILE", loader.SECURE_FILES)
         try:
             self.sdk: Any = openstack.connect(cloud=name, api_timeout=timeout)
-        except yaml.YAMLError as error:
-            # Its own words quote the line, which may hold a password.
-            mark = getattr(error, "problem_mark", None)
-            place = f"{mark.name}, line {mark.line + 1}," if mark else "clouds.yaml"
-            raise UserError(f"{place} is not valid YAML") from error
         except Exception as error:  # A file of the wrong shape raises any kind.
             raise UserError(f"cannot use cloud {name!r} of clouds.yaml: {_said(error)}") from error
 

@@ -2,16 +2,15 @@
 
 import dataclasses
 import shutil
-import time
 from pathlib import Path
 
 import pytest
 
 from neutron_perf.analysis.explain import explain
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.model.trace_reader import read_traces
 from neutron_perf.workloads.agent import boot_fields
 from neutron_perf.workloads.client import Client
+from tests.lab.traces import whole_trace
 
 # These rest on time, which a busy machine stretches.
 TIMED = {"wait", "slow-statement", "timeout-risk", "long-transaction"}
@@ -25,14 +24,10 @@ class Examiner:
     def trace(self, method, path, body=None, **query):
         return self.client.request(method, path, body, query=query, trace=True)
 
-    def findings(self, *trace_ids):
+    def findings(self, *trace_ids, once_it_has=()):
         self.lab.agent.wait_until_idle()
-        folder, deadline = self.lab.trace_folder, time.monotonic() + 60
-        while not all(any(folder.glob(f"*{trace_id}*.json")) for trace_id in trace_ids):
-            assert time.monotonic() < deadline, "no trace arrived"
-            time.sleep(0.1)
-        files = [file for trace_id in trace_ids for file in folder.glob(f"*{trace_id}*.json")]
-        return [found for found in explain(read_traces(files)).findings if found.kind not in TIMED]
+        traces = [whole_trace(self.lab, trace_id, *once_it_has) for trace_id in trace_ids]
+        return [found for found in explain(traces).findings if found.kind not in TIMED]
 
     def of_list(self, path, **query):
         self.client.list(path, **query)
@@ -88,7 +83,8 @@ def test_the_three_trunk_effects(clean_lab):
     device = client.update("ports", parent["id"], **boot_fields(clean_lab.agent))["device_id"]
 
     bind = clean_lab.agent.call("update_subport_bindings", parent_port_id=parent["id"])
-    [cascade] = [found for found in examiner.findings(bind.trace_id) if found.kind == "cascade"]
+    findings = examiner.findings(bind.trace_id, once_it_has=["rpc update_subport_bindings"])
+    [cascade] = [found for found in findings if found.kind == "cascade"]
     assert (cascade.operation, cascade.evidence["repeats"]) == ("rpc update_subport_bindings", 12)
     assert "core_plugin.update_port(" in examiner.source(cascade.where)
     assert "for port_id in port_ids" in examiner.source(cascade.loop)

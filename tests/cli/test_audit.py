@@ -6,17 +6,26 @@ from neutron_perf.cli.main import main
 from neutron_perf.model.result import read_result
 from neutron_perf.workloads.audit.operations import RESOURCES
 
+LISTS = ["--only", "list", "--roles", "member", "--sizes", "1,4", "--json"]
 
-def test_it_finds_the_lists_that_issue_statements_per_item(tmp_path, capsys):
-    flags = ["--only", "list", "--roles", "member", "--sizes", "1,4", "--json", "--check"]
-    assert main(["audit", *flags, "--out", str(tmp_path)]) == 1
-    findings = json.loads(capsys.readouterr().out)["findings"]
-    per_item = {
+
+def statements_per_item(printed):
+    return {
         finding["operation"].removeprefix("GET /v2.0/")
-        for finding in findings
+        for finding in json.loads(printed)["findings"]
         if finding["growth"] and finding["growth"]["measure"] == "statements"
     }
-    assert per_item == {
+
+
+def test_no_patched_list_issues_statements_per_item(tmp_path, capsys):
+    assert main(["audit", *LISTS, "--patched", "--out", str(tmp_path)]) == 0
+    assert statements_per_item(capsys.readouterr().out) == set()
+    assert len(read_result(tmp_path).by_operation()) == 2 * len(RESOURCES)
+
+
+def test_it_finds_the_lists_that_issue_statements_per_item(tmp_path, capsys):
+    assert main(["audit", *LISTS, "--check", "--out", str(tmp_path)]) == 1
+    assert statements_per_item(capsys.readouterr().out) == {
         "address-groups",
         "address-scopes",
         "ports",

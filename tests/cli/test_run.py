@@ -95,14 +95,14 @@ def test_on_mariadb_and_rabbitmq_a_real_timeout_is_an_outcome(
     tmp_path, database_url, transport_url, jaeger
 ):
     printed = run(
-        *("--out", tmp_path, "--sizes", "1,48", "--workflows", "at-boot", "--rpc-timeout", "4"),
+        *("--out", tmp_path, "--sizes", "1,64", "--workflows", "at-boot", "--rpc-timeout", "3"),
         *("--database", database_url, "--transport", transport_url, "--jaeger"),
     )
     result = read_result(tmp_path)
     boots = {s.size: s for s in result.samples if s.operation == op.BOOT_SETTLED}
-    assert (boots[1].outcome, boots[48].outcome, result.stopped) == ("ok", "timeout", None)
-    assert result.by_operation()[op.BOOT_BIND][48][0].seconds > 4
-    assert 1 <= result.advice.largest_trunk < 48
+    assert (boots[1].outcome, boots[64].outcome, result.stopped) == ("ok", "timeout", None)
+    assert result.by_operation()[op.BOOT_BIND][64][0].seconds > 3
+    assert 1 <= result.advice.largest_trunk < 64
     assert (result.settings.database, result.settings.transport) == ("mysql", "rabbit")
     assert database_url not in (tmp_path / "result.json").read_text()
 

@@ -139,10 +139,11 @@ def test_tls_is_as_clouds_yaml_says(project, lab, certificate, capsys):  # noqa:
         ("clouds: {other: {auth_type: none}}", "Cloud test was not found"),
         ("clouds:\n  test:\n    password: hunter2: x", "line 3, is not valid YAML"),
         ("clouds: [test]", "cannot use cloud 'test'"),
+        ("clouds: {test: {password: hunter2\xe9}}", "is not UTF-8"),
     ],
 )
 def test_a_bad_clouds_yaml_gets_one_line(clouds_file, text, cause, capsys):
-    clouds_file.write_text(text)
+    clouds_file.write_text(text, encoding="latin-1")
     assert run("create-list-port") == 2
     [line] = capsys.readouterr().err.splitlines()
     assert cause in line and "hunter2" not in line

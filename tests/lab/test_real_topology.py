@@ -1,10 +1,10 @@
 """The API under uWSGI, the RPC server and the agent apart, on MariaDB and RabbitMQ."""
 
 import dataclasses
-import http.server
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
@@ -78,14 +78,14 @@ def slow_collector():
     """Slow enough that traces are still queued when the lab stops."""
     received = bytearray()
 
-    class Handler(http.server.BaseHTTPRequestHandler):
+    class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             received.extend(self.rfile.read(int(self.headers["Content-Length"])))
             time.sleep(2)
             self.send_response(202)
             self.end_headers()
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever).start()
         yield f"jaeger+http://127.0.0.1:{server.server_port}", received
         server.shutdown()

@@ -60,15 +60,6 @@ def converse(lab):
     subnet = {"network_id": network_id, "ip_version": 4, "cidr": "10.0.0.0/24"}
     ask("subnet", "POST", "subnets", {"subnet": subnet})
 
-    # Neutron gives a network to a DHCP agent only if the drivers let its host reach a segment.
-    lab.agent.register("DHCP agent")
-    unreachable = network("unreachable", 100, physical_network="elsewhere")["id"]
-    ask("far subnet", "POST", "subnets", {"subnet": subnet | {"network_id": unreachable}})
-    dhcp_agent = admin.succeed("GET", "agents?binary=neutron-dhcp-agent")["agents"][0]["id"]
-    for step, hosted in (("reachable host", network_id), ("filtered host", unreachable)):
-        ask(step, "POST", f"agents/{dhcp_agent}/dhcp-networks", {"network_id": hosted})
-    ask("unhost", "DELETE", f"agents/{dhcp_agent}/dhcp-networks/{network_id}")
-
     parent, first, second = (port(name, name=name)["id"] for name in ("parent", "one", "two"))
     port("failed binding", **{"binding:host_id": "nowhere"})
     vlan = {"segmentation_type": "vlan", "segmentation_id": 1}
@@ -89,7 +80,20 @@ def converse(lab):
     ask("forbidden", "POST", "networks", {"network": {"shared": True}}, member)
     ask("hidden", "GET", f"ports/{parent}", api=member)
     ask("member's list", "GET", "ports", api=member)
+
+    # Neutron gives a network to a DHCP agent only if the drivers let its host reach a segment.
+    lab.agent.register("DHCP agent")
+    for place in ("public", "elsewhere"):
+        hosted = network(f"network {place}", 103, physical_network=place)["id"]
+        ask(f"subnet {place}", "POST", "subnets", {"subnet": subnet | {"network_id": hosted}})
+        ask(f"hosts {place}", "GET", f"networks/{hosted}/dhcp-agents?fields=host")
     return answers
+
+
+@pytest.fixture(scope="module")
+def lab_settings(lab_settings):
+    options = {**lab_settings.config["DEFAULT"], "dhcp_agent_notification": True}
+    return dataclasses.replace(lab_settings, config={"DEFAULT": options})
 
 
 @pytest.fixture(scope="module")
@@ -99,14 +103,17 @@ def stock_answers(lab_settings):
 
 
 def test_stock_neutron_makes_the_decisions_that_a_plugin_could_change(stock_answers):
-    steps = ("unknown filter", "reachable host", "filtered host", "forbidden", "add")
-    assert [stock_answers[step][0] for step in steps] == [400, 201, 409, 403, 200]
+    steps = ("unknown filter", "forbidden", "add")
+    assert [stock_answers[step][0] for step in steps] == [400, 403, 200]
+    hosts = [stock_answers[f"hosts {place}"][2]["agents"] for place in ("public", "elsewhere")]
+    assert [len(agents) for agents in hosts] == [1, 0]
     assert stock_answers["wired trunk"][2]["trunk"]["status"] == "ACTIVE"
 
 
-def test_loaded_last(stock_answers, clean_lab):
-    assert converse(clean_lab) == stock_answers
-    assert Api(clean_lab).request("GET", "extensions/request-tracing").ok
+def test_loaded_last(stock_answers, lab_settings):
+    with Lab(lab_settings) as lab:
+        assert converse(lab) == stock_answers
+        assert Api(lab).request("GET", "extensions/request-tracing").ok
 
 
 def test_loaded_first_and_tracing_everything(stock_answers, lab_settings):

@@ -1,5 +1,8 @@
 """A probe's own fault never reaches Neutron."""
 
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
 import pytest
 
 from neutron_perf.probes import catalog
@@ -32,4 +35,6 @@ def test_a_probe_that_does_not_fit_changes_nothing():
 
 
 def test_every_probe_fits_the_installed_neutron():
-    assert catalog.check() == dict.fromkeys(catalog.SERVER_PROBES)
+    # In a process of its own, since oslo.service puts eventlet's classes into http.server.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(catalog.check).result() == dict.fromkeys(catalog.SERVER_PROBES)

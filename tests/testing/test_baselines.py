@@ -81,7 +81,7 @@ def test_platforms_share_an_entry_until_they_differ(file):
         (GOOD.replace("  t:", "  t: {}\n  t:"), "'t' twice"),
         ("<<<<<<< HEAD\n" + GOOD + "=======\n", "line 2"),
         ("baselines: []\nformat: 1", "must hold names"),
-        ("[" * 100_000, "too deeply"),
+        ("[" * 100_000, "too deeply|nesting depth"),
         ("a: &a [1]\nb: *a", "alias"),
         ("\0", "damaged"),
     ],
@@ -89,7 +89,7 @@ def test_platforms_share_an_entry_until_they_differ(file):
 )
 def test_a_bad_file_is_named_and_kept(shop, file, text, cause):
     file.path.write_text(text)
-    with pytest.raises(UserError, match=rf"test_x\.perf\.yaml.*{cause}"):
+    with pytest.raises(UserError, match=rf"test_x\.perf\.yaml.*({cause})"):
         hold(file, shop.shelves, update=True)
     assert file.path.read_text() == text
 
@@ -116,7 +116,7 @@ def test_the_flag_under_xdist_loses_nothing(tmp_path):
     (tmp_path / "test_user.py").write_text(USERS_TEST)
     plugins = ["-p", "xdist.plugin", "-p", "neutron_perf.testing.pytest_plugin"]
     subprocess.run(
-        [sys.executable, "-m", "pytest", *plugins, "-qn2", "-Werror", "--neutron-perf-update"],
+        [sys.executable, "-m", "pytest", *plugins, "-n2", "-Werror", "--neutron-perf-update"],
         cwd=tmp_path,
         env=os.environ
         | {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},

@@ -1,6 +1,5 @@
 import contextlib
 import gc
-import http.server
 import subprocess
 import sys
 import threading
@@ -8,6 +7,7 @@ import time
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import sqlalchemy as sa
@@ -157,12 +157,12 @@ def test_objects_do_not_shift_with_the_collector(shop):
 
 @contextlib.contextmanager
 def another_server():
-    class Handler(http.server.BaseHTTPRequestHandler):
+    class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(204)
             self.end_headers()
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield lambda path: urllib.request.urlopen(
