@@ -77,9 +77,10 @@ def port_events(trace: Trace) -> list[Event]:
 def _entry(span: Span, by_id: Mapping[str, Span]) -> Span:
     """The first span of its thread of control. The count of steps survives a loop of parents."""
     for _ in by_id:
-        if span.tags.get(tag.ENTRY) or span.parent_id not in by_id:
+        parent = by_id.get(span.parent_id or "")
+        if span.tags.get(tag.ENTRY) or parent is None:
             break
-        span = by_id[span.parent_id]
+        span = parent
     return span
 
 

@@ -86,7 +86,8 @@ class CountedLab(Lab):
 
     def _wait_for_trace(self, trace_id: str) -> None:
         """Asking waits for the agent, which a thread's last act may have woken: so ask twice."""
-        deadline, earlier = time.monotonic() + waiting.WAIT_SECONDS, None
+        deadline = time.monotonic() + waiting.WAIT_SECONDS
+        earlier: dict[str, object] = {}
         while (progress := json.loads(self._ask("GET", trace_id))) != earlier or earlier["threads"]:
             earlier = progress
             if progress["threads"]:
