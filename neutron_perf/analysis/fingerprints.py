@@ -1,25 +1,18 @@
-"""Names statements so that equal ones meet across runs, and says which of them changed."""
+"""Counts statements by fingerprint, and says which of them changed between two runs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
 from neutron_perf.analysis.blame import Helpers, frames_of, function_of
+from neutron_perf.analysis.statement_names import fingerprint
 from neutron_perf.analysis.tables import work_of
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Span
-
-_QUOTES = re.compile(r'[`"]')
-_ASSIGNMENTS = re.compile(r" SET .*?(?= WHERE |$)| ON (?:DUPLICATE|CONFLICT) .*")
-_FILTERED = re.compile(
-    r"\b(\w+) ?(?:(?:[<>!]?=|[<>]|(?:NOT )?LIKE) ?\?|(?:NOT )?IN \(\.\.\.\))"
-    r"|\? = [\w.]*?(\w+)\b(?!\.)"
-)
 
 
 class Counts(NamedTuple):
@@ -70,20 +63,6 @@ class Change(NamedTuple):
         pairs = zip(Counts._fields, self.before, self.after, strict=True)
         moved = [f"{name} {old:,} -> {new:,}" for name, old, new in pairs if old != new]
         return ", ".join(moved) or "equal counts"
-
-
-@lru_cache(maxsize=4096)
-def fingerprint(name: str, text: str) -> str:
-    """Such as "SELECT ports by device_id, 9 joins".
-
-    It leaves out what shifts for no reason: aliases, the order of joins and filters, whether
-    a filter has one value or a list, and the columns that are read or written.
-    """
-    text = _ASSIGNMENTS.sub("", _QUOTES.sub("", text))
-    columns = sorted({left or right for left, right in _FILTERED.findall(text)})
-    joins = text.count(" JOIN ")
-    filtered = f" by {' '.join(columns)}" if columns else ""
-    return name + filtered + (f", {joins} join{'s' * (joins > 1)}" if joins else "")
 
 
 def tally(spans: Iterable[Span]) -> dict[str, Use]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from neutron_perf.analysis.blame import blame, frames_of
 from neutron_perf.analysis.breakdown import time_breakdown
 from neutron_perf.analysis.requests import Request
+from neutron_perf.analysis.statement_names import fingerprint
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.tags import Layer
@@ -124,8 +125,9 @@ def _statement_row(name: str, text: str, totals: _Totals) -> StatementRow:
     for stack, calls in totals.stacks.items():
         lines[blame(frames_of(stack))] += calls
     ranked = dict(lines.most_common())
+    name, where = fingerprint(name, text), next(iter(ranked))
     return StatementRow(
-        name, text, _timing(totals.times), totals.rows, totals.objects, next(iter(ranked)), ranked
+        name, text, _timing(totals.times), totals.rows, totals.objects, where, ranked
     )
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from neutron_perf.analysis.fingerprints import Counts, Use, changes, fingerprint, merge_rewrites
+from neutron_perf.analysis.fingerprints import Counts, Use, changes, merge_rewrites
+from neutron_perf.analysis.statement_names import fingerprint
 from neutron_perf.model.frames import Frame
 
 

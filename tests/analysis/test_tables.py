@@ -25,3 +25,12 @@ def test_folded_statements_are_counted_once():
     [row] = explain([request(first, folded)]).statements
     assert (row.timing, row.rows) == ((10, 190, 20, 20, 20), 10)
     assert row.lines == {Frame("app.py", 5, "show"): 10}
+
+
+def test_statements_on_one_table_are_told_apart():
+    reads = [sql("SELECT things", STACK), sql("SELECT things", STACK)]
+    traced = request(*reads)
+    for span, column in zip(traced.spans[1:], ("id", "name"), strict=True):
+        span.tags["db.query.text"] = f"SELECT a FROM things WHERE things.{column} = ?"
+    names = {row.name for row in explain([traced]).statements}
+    assert names == {"SELECT things by id", "SELECT things by name"}
