@@ -1,7 +1,7 @@
 # Baselines of neutron-perf. Each line is a fingerprint: [statements, rows, objects].
 baselines:
   list one device's ports among others:
-    neutron 26 sqlite, neutron 27 sqlite:
+    neutron 26 sqlite, neutron 27 sqlite, neutron 28 sqlite:
       BEGIN: [2, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
@@ -18,6 +18,33 @@ baselines:
       SELECT segmenthostmappings by segment_id: [2, 0, 0]
       SELECT subnets by network_id, 6 joins: [1, 0, 0]
       SELECT tags by standard_attr_id: [4, 0, 0]
+    neutron 29 mysql:
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT networkdhcpagentbindings by network_id, 1 join: [1, 0, 0]
+      SELECT networks by id, 7 joins: [1, 1, 3]
+      SELECT networksegments by is_dynamic network_id, 1 join: [1, 1, 0]
+      SELECT networksegments by network_id, 1 join: [1, 1, 2]
+      SELECT porthardwareoffloadtype by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT porthints by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT ports by device_id project_id, 16 joins: [1, 1, 5]
+      SELECT porttrusted by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT segmenthostmappings by segment_id: [2, 0, 0]
+      SELECT subnets by network_id, 7 joins: [1, 0, 0]
+      SELECT tags by standard_attr_id: [4, 0, 0]
+    neutron 29 patched mysql:
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT networks by id, 7 joins: [1, 1, 3]
+      SELECT networksegments by is_dynamic network_id: [1, 1, 0]
+      SELECT networksegments by network_id, 1 join: [1, 1, 2]
+      SELECT ports by device_id project_id, 19 joins: [1, 1, 5]
+      SELECT subnets by network_id, 7 joins: [1, 0, 0]
+      SELECT tags by standard_attr_id: [1, 0, 0]
     neutron 29 patched sqlite:
       BEGIN: [2, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
@@ -63,7 +90,7 @@ baselines:
       SELECT qos_minimum_packet_rate_rules by qos_policy_id: [5, 0, 0]
       SELECT segmenthostmappings by segment_id: [4, 0, 0]
       SELECT tags by standard_attr_id: [5, 0, 0]
-    neutron 27 sqlite:
+    neutron 27 sqlite, neutron 28 sqlite:
       BEGIN: [3, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
@@ -73,6 +100,27 @@ baselines:
       SELECT porthints, 1 join: [1, 0, 0]
       SELECT ports, 14 joins: [1, 4, 24]
       SELECT porttrusted, 1 join: [1, 0, 0]
+      SELECT qos_minimum_bandwidth_rules by qos_policy_id: [1, 0, 0]
+      SELECT qos_minimum_packet_rate_rules by qos_policy_id: [1, 0, 0]
+      SELECT tags by standard_attr_id: [1, 0, 0]
+    neutron 29 mysql:
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT porthardwareoffloadtype, 1 join: [1, 0, 0]
+      SELECT porthints, 1 join: [1, 0, 0]
+      SELECT ports, 15 joins: [1, 4, 24]
+      SELECT porttrusted, 1 join: [1, 0, 0]
+      SELECT qos_minimum_bandwidth_rules by qos_policy_id: [1, 0, 0]
+      SELECT qos_minimum_packet_rate_rules by qos_policy_id: [1, 0, 0]
+      SELECT tags by standard_attr_id: [1, 0, 0]
+    neutron 29 patched mysql:
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT ports, 18 joins: [1, 4, 24]
       SELECT qos_minimum_bandwidth_rules by qos_policy_id: [1, 0, 0]
       SELECT qos_minimum_packet_rate_rules by qos_policy_id: [1, 0, 0]
       SELECT tags by standard_attr_id: [1, 0, 0]
