@@ -18,7 +18,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import psutil
 import redis
 from osprofiler import _utils
 
@@ -89,7 +88,7 @@ def variants(collector: str, redis_url: str) -> dict[str, tuple[LabSettings, flo
 class Server:
     def __init__(self, lab: Lab, store: redis.Redis | None) -> None:
         self.api, self.store = Api(lab), store
-        self.process = psutil.Process(lab.pids["api"][0])
+        self.pid = lab.pids["api"][0]
         self.latencies: list[float] = []
         first = self.api.port_on_new_network()
         self.port_id = first["id"]
@@ -110,8 +109,8 @@ class Server:
             raise RuntimeError("stock OSProfiler recorded nothing")
 
     def cpu(self) -> float:
-        times = self.process.cpu_times()
-        return float(times.user + times.system)
+        # What clock_getcpuclockid(3) gives on Linux. /proc counts only in steps of 10 ms.
+        return time.clock_gettime(~self.pid << 3 | 2)
 
 
 OPERATIONS: dict[str, Callable[[Server], object]] = {

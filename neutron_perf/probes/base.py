@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from neutron_perf.recording.callers import stack_of
 from neutron_perf.recording.nodes import Node, Point
 from neutron_perf.recording.recorder import CURRENT, Recording, current
+from neutron_perf.recording.stack_room import with_room
 from neutron_perf.recording.tracer import TRACER
 
 LOG = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class Probe:
         """Do `work` as the whole of `recording`, or outside any trace if that is None."""
         token = CURRENT.set(recording)
         try:
-            return work()
+            return work() if recording is None else with_room(work)
         except BaseException as error:
             if recording is not None and not recording.finished:
                 recording.root.fail(type(error).__name__)

@@ -86,7 +86,7 @@ def converse(lab):
     for place in ("public", "elsewhere"):
         hosted = network(f"network {place}", 103, physical_network=place)["id"]
         ask(f"subnet {place}", "POST", "subnets", {"subnet": subnet | {"network_id": hosted}})
-        ask(f"hosts {place}", "GET", f"networks/{hosted}/dhcp-agents?fields=host")
+        ask(f"hosts {place}", "GET", f"networks/{hosted}/dhcp-agents")
     return answers
 
 

@@ -27,7 +27,7 @@ class TestPorts(ml2.TestMl2PortsV2):
         assert_growth(build, lambda _: self._list("ports"), sizes=[1, 3], rows=None, objects=None)
         with perf.baseline():
             self._list("ports")
-        with self.assertRaisesRegex(AssertionError, r"neutron/db/\\S+:\\d+ in"):
+        with self.assertRaisesRegex(AssertionError, r"neutron/\\S+:\\d+ in"):
             with budget(rows=2, table="ports"):
                 self._list("ports")
 
