@@ -30,7 +30,7 @@ class Stack:
         self.caller = caller
         self.code: CodeType | None = None
         self.offset = 0
-        self.callees: dict[tuple[str, int], Stack] = {}
+        self.callees: dict[tuple[int, int], Stack] = {}
 
 
 # A running frame and its stack: a walk that reaches it need go no further.
@@ -83,17 +83,19 @@ def stack_of(frame: FrameType | None, anchor: Anchor) -> Stack:
             found.append((file, frame))
         frame = frame.f_back
     for file, frame in reversed(found):
-        key = (file, frame.f_lineno)
-        stack = stack.callees.get(key) or _add(stack, key, frame)
+        # Not f_lineno, which scans the function's line table. A stack keeps its code alive.
+        key = (id(frame.f_code), frame.f_lasti)
+        stack = stack.callees.get(key) or _add(stack, key, file, frame)
     return stack
 
 
-def _add(caller: Stack, key: tuple[str, int], running: FrameType) -> Stack:
+def _add(caller: Stack, key: tuple[int, int], file: str, running: FrameType) -> Stack:
     if len(_known) >= MAX_KNOWN_STACKS:
         for stack in (EMPTY, *_known):
             stack.callees.clear()
         _known.clear()
-    stack = caller.callees[key] = Stack(Frame(key[0], key[1] or 0, running.f_code.co_name), caller)
+    place = Frame(file, running.f_lineno or 0, running.f_code.co_name)
+    stack = caller.callees[key] = Stack(place, caller)
     stack.code, stack.offset = running.f_code, running.f_lasti
     _known.append(stack)
     return stack
