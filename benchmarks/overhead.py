@@ -21,6 +21,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import redis
 from osprofiler import _utils
 
+from benchmarks.cpu import cpu_seconds
 from neutron_perf.lab import Lab, LabSettings
 from tests.lab.client import Api
 
@@ -109,8 +110,7 @@ class Server:
             raise RuntimeError("stock OSProfiler recorded nothing")
 
     def cpu(self) -> float:
-        # What clock_getcpuclockid(3) gives on Linux. /proc counts only in steps of 10 ms.
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return cpu_seconds(self.pid)
 
 
 OPERATIONS: dict[str, Callable[[Server], object]] = {

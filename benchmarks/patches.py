@@ -7,14 +7,15 @@ With --boot 1024 --patched, it boots one trunk instead. The lab's options apply 
 import argparse
 import contextlib
 import dataclasses
+import random
+import statistics
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import psutil
-
+from benchmarks.cpu import cpu_seconds
 from neutron_perf.cli import lab_options
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.workloads.client import Client, Response
@@ -27,7 +28,7 @@ Figures = dict[tuple[str, str, int], float]
 
 
 def server_cpu_ms(lab: Lab) -> float:
-    return 1000 * sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in lab.pids["api"])
+    return 1000 * sum(map(cpu_seconds, lab.pids["api"]))
 
 
 def measure(lab: Lab) -> Iterator[Figures]:
@@ -35,11 +36,13 @@ def measure(lab: Lab) -> Iterator[Figures]:
     lab.agent.pause()
     client = Client(lab.url, lab.headers())
     trunks = {size: boot(lab, client, new_trunk(client, size)) for size in SIZES}
-    figures: Figures = defaultdict(float)
+    figures: Figures = {}
+    times: dict[tuple[str, int], list[float]] = defaultdict(list)
     for size in SIZES[:2]:
         figures["bind", "statements", size] = bind_subports(lab, trunks[size]).statements
     for repeat in range(-1, REPEATS):
-        for size in (1, 256, 512):
+        # Shuffled, and as medians, so that no size always gets the full garbage collection.
+        for size in random.sample((1, 256, 512), 3):
             trunk = trunks[size]
             operations: dict[str, Callable[..., Response]] = {
                 "list": partial(client.request, "GET", f"ports?device_id={trunk['id']}"),
@@ -53,7 +56,8 @@ def measure(lab: Lab) -> Iterator[Figures]:
                 lab.agent.wait_until_idle()
                 before = server_cpu_ms(lab)
                 operation()
-                figures[name, "ms", size] += (server_cpu_ms(lab) - before) / REPEATS
+                times[name, size].append(server_cpu_ms(lab) - before)
+                figures[name, "ms", size] = statistics.median(times[name, size])
             remove_it(client, trunk)
         yield figures
 
