@@ -15,7 +15,7 @@ OUR_HEADERS = {"x-neutron-perf-trace-id", "server-timing"}
 # What Neutron draws at random or reads from the clock.
 CHANCE = re.compile(
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|fa:16:3e(:[0-9a-f]{2}){3}|tbr-[0-9a-f-]+"
-    r"|\d{4}-\d\d-\d\d[T ][\d:]+|10\.0\.0\.\d+|127\.0\.0\.1:\d+"
+    r"|\d{4}-\d\d-\d\d[T ][\d:.]+|10\.0\.0\.\d+|127\.0\.0\.1:\d+"
 )
 
 
