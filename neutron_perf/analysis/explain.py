@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from neutron_perf.analysis import delays, loading
 from neutron_perf.analysis.blame import Helpers, frames_of, function_of
 from neutron_perf.analysis.case import Case
+from neutron_perf.analysis.flukes import is_fluke
 from neutron_perf.analysis.repetition import find_repetition
 from neutron_perf.analysis.requests import Request, split_requests
 from neutron_perf.analysis.sizes import Step, find_growth, series_of
@@ -64,7 +65,11 @@ def explain(traces: Iterable[Trace], steps: Mapping[str, Step] | None = None) ->
             cause = (finding.kind, finding.operation, function_of(finding.where))
             causes[cause].append((finding, request))
 
-    findings = [_merge(cases) for cases in causes.values() if not _is_warm_up(cases, requests)]
+    findings = [
+        _merge(cases)
+        for cases in causes.values()
+        if len(cases) > 1 or not is_fluke(*cases[0], requests)
+    ]
     return Explanation(
         sorted(_without_echoes(findings), key=lambda finding: -finding.total_us),
         operation_table(requests),
@@ -80,21 +85,6 @@ def _merge(cases: list[tuple[Finding, Request]]) -> Finding:
     worst.requests = len({id(request) for _, request in cases})
     worst.total_us = sum(finding.time_us for finding in findings)
     return worst
-
-
-def _is_warm_up(cases: list[tuple[Finding, Request]], requests: list[Request]) -> bool:
-    """CPU that one request spent, and a later one doing as much did not, went to filling caches."""
-    finding, request = cases[0]
-    return (
-        finding.kind == Kind.CPU_BOUND
-        and len(cases) == 1
-        and any(
-            other.operation == request.operation
-            and other.root.start_us > request.root.start_us
-            and other.costs.objects >= request.costs.objects
-            for other in requests
-        )
-    )
 
 
 def _without_echoes(findings: list[Finding]) -> list[Finding]:

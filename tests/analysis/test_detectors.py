@@ -140,6 +140,22 @@ def test_a_slow_statement_comes_with_its_plan():
     assert (found.kind, found.plan, found.where.line) == ("slow-statement", "SCAN things", 5)
 
 
+@pytest.mark.parametrize(
+    ("where", "rows", "expected"),
+    [
+        ("id = ?", 1, []),
+        ("id = ?", 900, ["slow-statement"]),
+        ("id FOR UPDATE", 1, ["slow-statement"]),
+    ],
+)
+def test_a_read_that_is_otherwise_quick_was_only_stalled(where, rows, expected):
+    def reading(**tags):
+        return request(sql("SELECT things", ONCE, where, **tags), items=tags["rows"])
+
+    quick = [reading(us=500, rows=1) for _ in range(5)]
+    assert kinds(reading(us=400_000, rows=rows), *quick) == expected
+
+
 def busy(**tags):
     code = {"code_file": "dns.py", "code_line": 3, "code_function": "_extend"}
     return call("extend Dns._extend", layer="extender", us=900_000, **code, **tags)
