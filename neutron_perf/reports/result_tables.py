@@ -120,7 +120,7 @@ def setting_lines(result: Result) -> list[str]:
         s.boot == "binding" and "ports bound without Nova",
     ]
     hardware = [
-        s.cores and f"{s.cores} cores",
+        s.cores and counted(s.cores, "core"),
         s.cpu,
         s.memory_gb and f"{s.memory_gb:.0f} GB",
         s.python and f"Python {s.python}",

@@ -17,6 +17,9 @@ from neutron_perf.reports.waterfall import fold
 # A list must load this many times the objects of its twin to be called slow.
 SLOW_LIST = 1.5
 
+# Statement counts this close to each other hide the growth.
+LEVEL_WITHIN = 1.25
+
 
 @dataclass(frozen=True)
 class Effect:
@@ -72,11 +75,13 @@ class _Study:
         elif objects and objects.shape == "constant":
             title = "Adding a subport loads as much on a large trunk as on a small one"
         counts = points(self._samples[op.ADD_ONE], "statements")
-        level = [size for size, count in counts if count == counts[-1][1]]
-        if objects and objects.grows and len(level) > 1:
+        # The first subport skips some work, and the ORM loads relatives 500 rows at a time.
+        later = [count for size, count in counts if size > 1]
+        if objects and objects.grows and later[1:] and max(later) < LEVEL_WITHIN * min(later):
+            span = " to ".join(f"{count:,.0f}" for count in sorted({min(later), max(later)}))
             sentences.append(
-                f"Yet subport {level[0]:,} and subport {last:,} both take {counts[-1][1]:,.0f} SQL "
-                "statements, so counting queries would not show this."
+                f"Yet every add after the first takes {span} SQL statements, so counting queries "
+                "would not show this."
             )
         if last > first:
             sentences.append(
