@@ -17,7 +17,7 @@ from neutron_perf.model.result import read_result
 MOST_SHARE = 0.10
 # The cheapest calls for the server, with lists to read; and the workload that polls.
 WORKLOADS = "create-list-network,netcreate-boot"
-SIZES = ("--times", "100", "--concurrency", "50", "--reruns", "1", "--timeout", "600")
+SIZES = ("--times", "50", "--concurrency", "50", "--reruns", "1", "--timeout", "600")
 
 
 def main() -> int:
