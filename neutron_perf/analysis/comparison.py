@@ -21,6 +21,7 @@ Verdict = Literal["worse", "better", "same"]
 # and races between the agent and the server move every count of what they do together.
 JITTER = 0.1
 LEAST_JITTER = 4
+DEEPER_QUEUE = 1.5  # the wait, measured in handling times
 STEEPNESS = {"constant": 0, "linear": 1, "growing": 1, "quadratic": 2}
 
 
@@ -64,7 +65,11 @@ class Row:
             return False
         (old, new), sign = splits, self.time.direction
         queued, server = sign * (new.queued - old.queued), sign * (new.server - old.server)
-        return queued > max(server, abs(self.time.after.centre - self.time.before.centre) / 2)
+        # Slower handling lengthens the wait in proportion, and is then itself the cause.
+        slow, fast = (new, old) if sign > 0 else (old, new)
+        deeper = slow.queued * fast.server > DEEPER_QUEUE * fast.queued * slow.server
+        change = abs(self.time.after.centre - self.time.before.centre)
+        return deeper and queued > max(server, change / 2)
 
     @property
     def directions(self) -> set[int]:

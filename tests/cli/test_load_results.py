@@ -64,6 +64,7 @@ def test_the_sla_judges_iterations(sla, missed):
         (calls(0.7, 0.1), 1, "Queueing explains 1 of 1 slower call. API workers went from 4", ""),
         (calls(0.7, 0.1), 1, "wait for an API worker went from 201 ms to 701 ms", ""),
         (calls(0.2, 0.6), 1, "improvement -100 %", "ueueing"),
+        (calls(0.7, 0.6), 1, "improvement -224 %", "ueueing"),
         (calls(0.0, 0.2), 0, "Queueing explains 1 of 1 faster call.", ""),
         (calls(0.2, 0.2), 0, "improvement +0 %", "ueueing"),
     ],
