@@ -48,7 +48,8 @@ class Fit:
             for factor, power in zip(self.coefficients, ("", " N", " N²"), strict=True)
             if factor
         ]
-        return " ".join(terms).removeprefix("+ ") or "0"
+        text = " ".join(terms).removeprefix("+ ") or "0"
+        return f"-{text[2:]}" if text.startswith("- ") else text
 
 
 def three_digits(value: float) -> str:

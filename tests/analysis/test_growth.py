@@ -111,3 +111,7 @@ def test_curves_leave_out_failures_and_unmeasured_metrics():
     samples.append(Sample(operation="boot", size=512, seconds=60, outcome="timeout"))
     formulas = {curve.metric: curve.fit.formula() for curve in fit_curves(samples)}
     assert formulas == {"seconds": "1 N", "statements": "2 N"}
+
+
+def test_a_leading_minus_stays_with_its_number():
+    assert counted(lambda n: 9 * n - 8).formula() == "-8 + 9 N"
