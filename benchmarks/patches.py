@@ -113,7 +113,7 @@ def boot_large_trunk(settings: LabSettings, size: int) -> bool:
         print(f"{active} of {size} subports ACTIVE after {time.monotonic() - started:.0f} s")
         for failure in lab.agent.failures():
             print(f"{failure['call']} failed: {failure['error']}")
-        return status == "ACTIVE"
+        return status == "ACTIVE" and active == size
 
 
 def main() -> int:

@@ -14,8 +14,9 @@ SLOW_BINDING = """
 import time
 _bind = TrunkSkeleton.update_subport_bindings
 def _bind_slowly(self, context, subports):
+    ports = _bind(self, context, subports)
     time.sleep(4)
-    return _bind(self, context, subports)
+    return ports
 TrunkSkeleton.update_subport_bindings = _bind_slowly
 """
 
@@ -142,11 +143,14 @@ def test_a_checkout_that_outlasts_the_rpc_timeout_leaves_the_trunk_unwired(lab, 
     shutil.copytree(lab.neutron_folder / "neutron", tmp_path / "neutron", ignore=skipped)
     with (tmp_path / "neutron/services/trunk/rpc/server.py").open("a") as source:
         source.write(SLOW_BINDING)
+    # Neutron 26 sets a trunk ACTIVE with its parent, whatever became of the subports.
+    plugin = (tmp_path / "neutron/services/trunk/plugin.py").read_text()
+    trunk_status = "ACTIVE" if "new_status != orig_status" in plugin else "BUILD"
     with Lab(dataclasses.replace(lab.settings, source=tmp_path, rpc_response_timeout=3)) as slow:
         api = Api(slow)
         trunk = make_trunk(api, 1)
         api.boot(trunk["port_id"])
-        assert statuses(api, trunk) == ["BUILD", "ACTIVE", "DOWN"]
+        assert statuses(api, trunk) == [trunk_status, "ACTIVE", "DOWN"]
         assert slow.agent.failures() == [
             {
                 "call": "update_subport_bindings",
