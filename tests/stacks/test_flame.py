@@ -16,7 +16,6 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.samples import read_timeline, write_timeline
 from neutron_perf.model.trace_reader import read_traces
-from neutron_perf.stacks import spy
 from neutron_perf.stacks.discovery import role_of, target_of
 from neutron_perf.stacks.formats import raw_counts, short_path
 from neutron_perf.stacks.join import join
@@ -110,8 +109,8 @@ def test_a_refusal_says_how_to_get_permission(monkeypatch, capsys, tmp_path):
     with python("-c", f"import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\n{BUSY}") as target:
         target.stdout.readline()
         if os.geteuid() == 0:
-            popen = subprocess.Popen
-            monkeypatch.setattr(spy.subprocess, "Popen", lambda *a, **k: popen(*a, **k, user=65534))
+            popen, unprivileged = subprocess.Popen, ["setpriv", "--bounding-set=-sys_ptrace"]
+            monkeypatch.setattr(subprocess, "Popen", lambda a, **k: popen([*unprivileged, *a], **k))
         assert main(["flame", "--pid", str(target.pid), "--out", str(tmp_path / "new")]) == 2
     assert "Run as root: sudo" in capsys.readouterr().err
     assert not (tmp_path / "new").exists()
