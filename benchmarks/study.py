@@ -15,7 +15,7 @@ from neutron_perf.model import trunk_study as op
 from neutron_perf.model.growth import three_digits
 from neutron_perf.model.result import Sample, read_result
 
-SIZES = (1, 64, 128, 256, 512, 1024)
+SIZES = (1, 64, 256, 512, 1024)
 TABLES = (
     *(op.ADD_ONE, op.ADD_ALL, op.ADD_ALL_SETTLED, op.CREATE, op.BOOT_BIND, op.BOOT_SETTLED),
     *(op.BATCH_BIND, op.BATCHES_SETTLED),
