@@ -7,6 +7,7 @@ Only the chosen one is imported, so a server install needs no lab packages.
 import argparse
 import importlib
 import importlib.metadata
+import io
 import os
 import signal
 import sys
@@ -55,6 +56,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for an ASCII locale
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         status: int = args.run(args)

@@ -1,6 +1,7 @@
 """compare, on results that are made up to show one rule each. test_check.py has real ones."""
 
 import dataclasses
+import io
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -150,3 +151,12 @@ def test_an_output_never_replaces_part_of_a_run(save, compare, file):
     save("b", [BASE])
     status, printed = compare("--html", file)
     assert status == 2 and f"--html {file}" in printed
+
+
+def test_an_ascii_terminal_gets_escapes(save, monkeypatch):
+    for name in "ab":
+        save(name, [sample(operation="café")])
+    printed = io.BytesIO()
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(printed, encoding="ascii"))
+    assert main(["compare", "a", "b"]) == 0
+    assert rb"caf\xe9" in printed.getvalue()
