@@ -32,5 +32,6 @@ def run(args: argparse.Namespace) -> int:
     for number, build in enumerate(followed, 1):
         verdict = plain(f"  {build.headline}", "red" if build.failed else "dim")
         console.print(plain(f"{number:3}  {build.name}") + verdict)
-    console.print(plain(f"\nCharts: {args.html}"))
+    console.print()
+    console.print(plain(f"Charts: {args.html}"))
     return 0

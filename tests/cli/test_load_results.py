@@ -83,7 +83,9 @@ def test_the_trend_goes_by_start_and_names_the_build_that_got_worse(save, capsys
     for day, (name, queued) in enumerate([("c", 0.2), ("<b>a", 0.9), ("b", 0.9)], 1):
         save(f"runs/{name}", calls(queued, 0.1), started=f"2026-01-0{day}T00:00:00Z")
     assert main(["trend", "runs", "runs/c"]) == 0
-    lines = [line.split()[:3] for line in capsys.readouterr().out.splitlines()[:3]]
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[3:] == ["", "Charts: trend.html"]
+    lines = [line.split()[:3] for line in printed[:3]]
     assert lines == [["1", "c", "Nothing"], ["2", "<b>a", "Regression:"], ["3", "b", "No"]]
     page = (tmp_path / "trend.html").read_text()
     assert "worse in build 2" in page and "in build 3" not in page
