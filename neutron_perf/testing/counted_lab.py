@@ -46,6 +46,10 @@ class CountedLab(Lab):
         self.admin = Client(self.url, self.headers("admin"))
         self.member = self.admin.acting_as(self.headers("member"))
         self._stack.callback(self.admin.close)
+        # Neutron's first network delete builds another segments plugin, whose callbacks then
+        # run in every later port request.
+        with outbound.unnoticed():
+            self.admin.delete("networks", self.admin.create("networks")["id"])
         port = urlsplit(self.url).port or 0
         outbound.watch_http()
         outbound.servers[port] = self

@@ -103,6 +103,11 @@ def test_bad_input_is_refused_before_neutron_boots(tmp_path, capsys):
     assert damaged.read_text() == "format: 9\n"
 
 
+def test_a_network_delete_does_not_change_later_counts(check):
+    status, output = check("-k", "life_cycles", "--exact", "--repeat", 2)
+    assert status == 0 and output.count("1 passed") == 2, output
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("database", ["SQLite", "MariaDB"])
 def test_twenty_repeats_give_identical_counts(check, tmp_path, request, database):
