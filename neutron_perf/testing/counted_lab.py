@@ -15,6 +15,7 @@ import urllib3
 
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.agent import CallResult
+from neutron_perf.lab.settings import SIMULATED
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.trace import Trace
 from neutron_perf.model.trace_reader import parse_traces
@@ -50,6 +51,8 @@ class CountedLab(Lab):
         # run in every later port request.
         with outbound.unnoticed():
             self.admin.delete("networks", self.admin.create("networks")["id"])
+        if self.settings.backend == SIMULATED:
+            self.reset()  # the network's default security group outlives it
         port = urlsplit(self.url).port or 0
         outbound.watch_http()
         outbound.servers[port] = self

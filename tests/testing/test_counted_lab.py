@@ -4,14 +4,23 @@ import pytest
 import requests
 import testtools
 
+from neutron_perf.lab import database
 from neutron_perf.testing import LabFixture, budget, measure
-from neutron_perf.testing.counted_lab import stop_labs
+from neutron_perf.testing.counted_lab import clean_lab, stop_labs
 
 
 @pytest.fixture(scope="module", autouse=True)
 def stopped_afterwards():
     yield
     stop_labs()
+
+
+def test_the_first_test_gets_the_same_database_as_later_ones():
+    stop_labs()
+    lab = clean_lab()
+    first = database.snapshot(lab.database_url)
+    assert first["securitygroups"] == []
+    assert database.snapshot(clean_lab().database_url) == first
 
 
 def test_any_client_is_counted_as_the_server_counts_and_the_background_is_not(neutron_lab):
