@@ -144,8 +144,7 @@ def test_a_checkout_that_outlasts_the_rpc_timeout_leaves_the_trunk_unwired(lab, 
     with (tmp_path / "neutron/services/trunk/rpc/server.py").open("a") as source:
         source.write(SLOW_BINDING)
     # Neutron 26 sets a trunk ACTIVE with its parent, whatever became of the subports.
-    plugin = (tmp_path / "neutron/services/trunk/plugin.py").read_text()
-    trunk_status = "ACTIVE" if "new_status != orig_status" in plugin else "BUILD"
+    trunk_status = "ACTIVE" if lab.neutron_version.startswith("26.") else "BUILD"
     with Lab(dataclasses.replace(lab.settings, source=tmp_path, rpc_response_timeout=3)) as slow:
         api = Api(slow)
         trunk = make_trunk(api, 1)
