@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from neutron_perf.lab import AgentError, database
 from tests.lab.client import Api, collection
 
+DEFAULT_RULES = "securitygroupdefaultrules"
 TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?")
 
 
@@ -21,6 +22,9 @@ class Twins:
         self.seen = collections.Counter()
 
     def __enter__(self):
+        # These rows get random ids with the schema, and MariaDB returns them in that order.
+        stock, patched = (lab.database_url for lab in self.labs)
+        database.restore(patched, {DEFAULT_RULES: database.snapshot(stock)[DEFAULT_RULES]})
         for lab in self.labs:
             lab.agent.pause()
             lab.agent.register("L3 agent")
@@ -74,7 +78,6 @@ def observe(lab, action):
     answer = action(lab)
     lab.agent.wait_until_idle()
     tables = database.snapshot(lab.database_url)
-    del tables["securitygroupdefaultrules"]  # made with the schema, before ids are seeded
     seen = {
         "answer": answer,
         "journal": [json.loads(line) for line in journal.read_text().splitlines()],
