@@ -20,13 +20,18 @@ UNIT = "neutron/tests/unit"
 TRUNK = ["services/trunk"]
 WIDER = [
     *TRUNK,
+    "agent/test_rpc.py",
+    "api/v2/test_base.py",
+    "db/test_db_base_plugin_common.py",
     "db/test_ipam_backend_mixin.py",
     "db/test_securitygroups_db.py",
+    "db/test_segments_db.py",
     "extensions/test_segment.py",
     "extensions/test_address_group.py",
     "extensions/test_address_scope.py",
     "objects/db",
     "objects/qos/test_policy.py",
+    "objects/qos/test_rule.py",
     "objects/test_rbac_db.py",
     "objects/test_securitygroup.py",
     "objects/test_network.py::NetworkDbObjectTestCase",
