@@ -95,7 +95,8 @@ class Measurement:
             for method, ports in self._ports.items():
                 server = stack.enter_context(OvsdbServer())
                 plain = Vsctl(self._vsctl, server.remote)
-                plain.make_bridge()
+                with server.naming_deaths():
+                    plain.make_bridge()
                 try:
                     client = _client(method, plain, server)
                 except NotAllowed as reason:
@@ -105,11 +106,8 @@ class Measurement:
                     stack.callback(client.close)
                     ready.append((method, server, client, plain))
             for method, server, client, plain in ready:
-                try:
+                with server.naming_deaths():
                     self._study.measure(method, client, plain, self._ports[method])
-                except UserError:
-                    server.check()
-                    raise
                 load = os.getloadavg()[0] / (os.cpu_count() or 1)
                 self.result.load = round(max(load, self.result.load or 0), 2)
 

@@ -143,10 +143,10 @@ class Keystone:
                 )
             answer.raise_for_status()
         except requests.RequestException as error:
-            self._supervisor.check()
-            raise UserError(
-                f"the lab's Keystone failed: {error}; --lab-folder DIR keeps its log"
-            ) from error
+            with self._supervisor.naming_deaths():
+                raise UserError(
+                    f"the lab's Keystone failed: {error}; --lab-folder DIR keeps its log"
+                ) from error
         return answer
 
 

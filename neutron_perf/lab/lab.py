@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,6 @@ from neutron_perf.lab.topology import Launcher
 from neutron_perf.model.errors import UserError
 
 BACKEND_CLASSES = {SIMULATED: Backend, OVN: Ovn, OVS: Ovs}
-DYING_SECONDS = 1  # a process closes its sockets before its parent can see that it has ended
 NOVA_BATCH_SECONDS = 3  # the default send_events_interval, and a second to send the batch
 
 
@@ -125,15 +123,8 @@ class Lab:
         """Raise UserError if one of the lab's processes has ended."""
         self._supervisor.check()
 
-    @contextlib.contextmanager
-    def naming_deaths(self) -> Iterator[None]:
-        """A dead server's last words say more than the refused connection that follows."""
-        try:
-            yield
-        except UserError:
-            time.sleep(DYING_SECONDS)
-            self.check()
-            raise
+    def naming_deaths(self) -> contextlib.AbstractContextManager[None]:
+        return self._supervisor.naming_deaths()
 
     def configure(self, changes: Config) -> None:
         """Rewrite the configuration as it was at the start, plus these changes."""

@@ -56,6 +56,5 @@ class OvsdbServer:
     def __exit__(self, *exception: object) -> None:
         self._supervisor.close()
 
-    def check(self) -> None:
-        """Raise UserError if the server has ended."""
-        self._supervisor.check()
+    def naming_deaths(self) -> contextlib.AbstractContextManager[None]:
+        return self._supervisor.naming_deaths()

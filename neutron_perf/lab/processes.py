@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,8 @@ from neutron_perf.model.errors import UserError
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 600
 STOP_SECONDS = 20
+DYING_SECONDS = 2  # a process closes its sockets before its parent can see that it has ended
+POLL_SECONDS = 0.05
 LOG_TAIL_BYTES = 65_536
 LOG_PREFIX = re.compile(r"^[\d-]+ [\d:.]+ \d+ [A-Z]+ \S+ (\[.*?\] )?")
 NEUTRON_ERROR = re.compile(r" (ERROR|CRITICAL) neutron\S* \[[^]]*-\] (?!Unhandled)")
@@ -125,13 +127,24 @@ class Supervisor:
         for child in self.children.values():
             child.check()
 
+    @contextlib.contextmanager
+    def naming_deaths(self) -> Iterator[None]:
+        """A dead server's last words say more than the refused connection that follows."""
+        try:
+            yield
+        except UserError:
+            for _ in range(round(DYING_SECONDS / POLL_SECONDS)):
+                time.sleep(POLL_SECONDS)
+                self.check()
+            raise
+
     def wait_until(self, ready: Callable[[], bool], what: str) -> None:
         deadline = time.monotonic() + START_SECONDS
         while not ready():
             self.check()
             if time.monotonic() > deadline:
                 raise UserError(f"{what} was not ready after {START_SECONDS} s")
-            time.sleep(0.05)
+            time.sleep(POLL_SECONDS)
 
     def stop(self, *names: str) -> None:
         """Ask first, so that they flush their traces; then kill what remains."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -154,3 +155,27 @@ def test_a_run_that_is_cut_short_keeps_its_samples_and_leaves_nothing(
     assert sizes(result, "ovs-vsctl: add one port")[:2] == [1, 2]
     assert not psutil.pid_exists(server)
     assert list(tmp_path.iterdir()) == [out]
+
+
+def test_a_server_whose_end_shows_after_the_refused_connection_is_named(
+    vsctl, tmp_path, monkeypatch, capsys
+):
+    # The wrapper outlasts the real server's socket, as a process does on a busy host.
+    wrapper, pid_file = tmp_path / "ovsdb-server", tmp_path / "pid"
+    real = shlex.join([str(ovsdb_server.find_program("ovsdb-server")), f"--pidfile={pid_file}"])
+    wrapper.write_text(f'#!/bin/sh\n{real} "$@"; sleep 0.5; exit 3\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    add = Vsctl.add
+
+    def add_with_a_death(client, port):
+        if port == "port3":
+            server = psutil.Process(int(pid_file.read_text()))
+            server.kill()
+            server.wait(60)
+        add(client, port)
+
+    monkeypatch.setattr(Vsctl, "add", add_with_a_death)
+    assert run(tmp_path / "out", "--methods", "ovs-vsctl", "--sizes", "5") == 2
+    assert "ovsdb-server process ended with status 3" in capsys.readouterr().err
+    assert sizes(read_result(tmp_path / "out"), "ovs-vsctl: add one port") == [1, 2]
