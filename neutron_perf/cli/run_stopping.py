@@ -1,7 +1,10 @@
 """How a run ends early: whatever stops it, it tidies up and keeps what it measured."""
 
 import contextlib
+import os
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -9,11 +12,13 @@ from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Result
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+RESEND_SECONDS = 0.05
 
 
 class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         super().__init__(f"interrupted by {signal.Signals(number).name}")
+        self.number = number
         self.exit_status = 128 + number
 
 
@@ -29,7 +34,7 @@ def measure_then_publish(
     stopped_by: UserError | Interrupted | None = None
     with _on_stop_signal(lambda number, frame: None):
         try:
-            with _on_stop_signal(_interrupt):
+            with _on_stop_signal(_interrupt), _resending_lost_signals():
                 measure()
         except Interrupted as interruption:
             result.stopped, stopped_by = str(interruption), interruption
@@ -56,6 +61,29 @@ def _interrupt(number: int, frame: object) -> None:
     for each in STOP_SIGNALS:
         signal.signal(each, signal.SIG_IGN)
     raise Interrupted(number)
+
+
+@contextlib.contextmanager
+def _resending_lost_signals() -> Iterator[None]:
+    """Python drops what a finalizer raises, and a signal can land in one."""
+    previous, timers = sys.unraisablehook, []
+
+    def resend(dropped: "sys.UnraisableHookArgs") -> None:
+        if isinstance(lost := dropped.exc_value, Interrupted):
+            signal.signal(lost.number, _interrupt)
+            # Sent at once, it would land in this hook and be dropped again.
+            timers.append(threading.Timer(RESEND_SECONDS, os.kill, (os.getpid(), lost.number)))
+            timers[-1].start()
+        else:
+            previous(dropped)
+
+    sys.unraisablehook = resend
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous
+        for timer in timers:
+            timer.cancel()
 
 
 @contextlib.contextmanager
