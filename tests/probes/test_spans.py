@@ -75,6 +75,8 @@ def test_a_port_binding_shows_every_layer(witnessed_lab, admin):
     )
     (policy,) = [s for s in named(trace.spans, "policy checks") if s.calls > 10]
     assert policy.parent_id == trace.roots[0].span_id
+    place = policy.tags[tag.CODE_FILE], policy.tags[tag.CODE_FUNCTION]
+    assert place == ("neutron/policy.py", "check")
     events = [str(span.tags.get(tag.PORT_EVENT)).split(",") for span in trace.spans]
     assert any("bound" in each for each in events)
     assert trace.roots[0].process.tags[tag.FORMAT] == 1
