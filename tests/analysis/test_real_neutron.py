@@ -12,8 +12,9 @@ from neutron_perf.workloads.agent import boot_fields
 from neutron_perf.workloads.client import Client
 from tests.lab.traces import whole_trace
 
-# These rest on time, which a busy machine stretches.
-TIMED = {"wait", "slow-statement", "timeout-risk", "long-transaction"}
+# These rest on time, which a busy or slow machine stretches. CPU time is no exception: the
+# policy checks for a list of 20 ports fall on either side of cpu-bound's threshold.
+TIMED = {"wait", "slow-statement", "timeout-risk", "long-transaction", "cpu-bound"}
 
 
 class Examiner:
@@ -24,14 +25,14 @@ class Examiner:
     def trace(self, method, path, body=None, **query):
         return self.client.request(method, path, body, query=query, trace=True)
 
-    def findings(self, *trace_ids, once_it_has=()):
+    def findings(self, *trace_ids, once_it_has=(), without=TIMED):
         self.lab.agent.wait_until_idle()
         traces = [whole_trace(self.lab, trace_id, *once_it_has) for trace_id in trace_ids]
-        return [found for found in explain(traces).findings if found.kind not in TIMED]
+        return [found for found in explain(traces).findings if found.kind not in without]
 
-    def of_list(self, path, **query):
+    def of_list(self, path, without=TIMED, **query):
         self.client.list(path, **query)
-        return self.findings(self.trace("GET", path, **query).trace_id)
+        return self.findings(self.trace("GET", path, **query).trace_id, without=without)
 
     def source(self, frame):
         """The line, with the next: a statement may take two."""
@@ -163,7 +164,7 @@ def test_a_planted_loop_is_named_rather_than_its_helper(faulty):
 
 
 def test_planted_busy_python(faulty):
-    [found] = faulty.of_list("routers")
+    [found] = faulty.of_list("routers", without=TIMED - {"cpu-bound"})
     assert (found.kind, found.where.function) == ("cpu-bound", "get_routers")
 
 
