@@ -30,6 +30,8 @@ DEFAULT_SIZES = "2,4,8"
 NEIGHBOUR_PROJECT = "e" * 32
 # One call is made at a time. Hundreds of idle RPC threads would only contend for the GIL.
 CONFIG = {"DEFAULT": {"executor_thread_pool_size": 2}}
+# By name, because importing it imports Neutron's server side.
+COLD_POLICY_PLUGIN = "neutron_perf.testing.cold_policy.ColdPolicyPlugin"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
         store = TraceStore(folder / run_folder.TRACES, progress.warn)
         audit = Audit(plan, store, progress)
         settings = lab_options.settings(args, jaeger, trace_folder=store.inbox, config=CONFIG)
+        plugins = (*settings.service_plugins, COLD_POLICY_PLUGIN)
+        settings = dataclasses.replace(settings, service_plugins=plugins)
         stopped_by: BaseException | None = None
         try:
             with progress:

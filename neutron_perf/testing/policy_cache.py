@@ -27,9 +27,9 @@ class _Cache:
         self._values[key] = value
 
 
-def _get(check: Any) -> Any:
+def _get(check: Any, *, every_trace: bool) -> Any:
     recording, own = current(), vars(check)
-    if recording is None or recording.group.collect is None:
+    if recording is None or (recording.group.collect is None and not every_trace):
         return own.get(ATTRIBUTE)
     if MEASURED not in own or own[MEASURED].trace_id != recording.group.trace_id:
         own[MEASURED] = _Cache(recording.group.trace_id)
@@ -41,10 +41,12 @@ def _set(check: Any, cache: object) -> None:
 
 
 @functools.cache
-def _replace(owner_check: type) -> None:
-    setattr(owner_check, ATTRIBUTE, property(_get, _set))
+def _replace(owner_check: type, every_trace: bool) -> None:
+    get = functools.partial(_get, every_trace=every_trace)
+    setattr(owner_check, ATTRIBUTE, property(get, _set))
 
 
-def make_steady() -> None:
+def make_steady(*, every_trace: bool = False) -> None:
+    """Covers what tests measure, and with `every_trace` also the requests that are exported."""
     if policy := sys.modules.get("neutron.policy"):
-        _replace(policy.OwnerCheck)
+        _replace(policy.OwnerCheck, every_trace)

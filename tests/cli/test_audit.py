@@ -17,10 +17,24 @@ def statements_per_item(printed):
     }
 
 
+def loads_a_parent(folder, operation):
+    """For each size, whether policy asked the plugin for a parent's owner."""
+    samples = [sample for sample in read_result(folder).samples if sample.operation == operation]
+    traces = [(folder / f"traces/{sample.trace_id}.json").read_text() for sample in samples]
+    return [" in _extract" in trace for trace in traces]
+
+
 def test_no_patched_list_issues_statements_per_item(tmp_path, capsys):
     assert main(["audit", *LISTS, "--patched", "--out", str(tmp_path)]) == 0
     assert statements_per_item(capsys.readouterr().out) == set()
     assert len(read_result(tmp_path).by_operation()) == 2 * len(RESOURCES)
+    assert loads_a_parent(tmp_path, "list ports as member") == [False, False]
+
+
+def test_the_warm_up_leaves_no_owner_in_the_policy_cache(tmp_path):
+    flags = ["--only", "show", "--resources", "ports", "--roles", "member", "--sizes", "1,2"]
+    assert main(["audit", *flags, "--out", str(tmp_path)]) == 0
+    assert loads_a_parent(tmp_path, "show port as member") == [True, True]
 
 
 def test_it_finds_the_lists_that_issue_statements_per_item(tmp_path, capsys):
