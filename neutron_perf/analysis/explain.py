@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 from neutron_perf.analysis.blame import Helpers, frames_of
@@ -15,6 +15,7 @@ from neutron_perf.analysis.verdicts import Verdicts
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import Finding
 from neutron_perf.model.trace import Trace
+from neutron_perf.model.words import counted
 
 JSON_FORMAT: Final = 1
 
@@ -26,6 +27,8 @@ class Explanation:
     statements: list[StatementRow]
     sampling: list[SamplingRow]
     unfinished: int = 0  # requests that were still running when they were exported
+    # What is missing or may mislead. Every rendering says each of these.
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def breakdown(self) -> dict[str, int]:
@@ -45,6 +48,7 @@ class Explanation:
             "statements": [row.to_json() for row in self.statements],
             "sampling": [row._asdict() for row in self.sampling],
             "unfinished": self.unfinished,
+            "warnings": self.warnings,
         }
 
 
@@ -78,6 +82,9 @@ def explain(
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name
+    warnings = []
+    if unfinished := tables.unfinished:
+        warnings.append(f"{counted(unfinished, 'request')} had not finished; figures are so far")
     return Explanation(
-        findings, tables.operations(), tables.statements(), tables.sampling(), tables.unfinished
+        findings, tables.operations(), tables.statements(), tables.sampling(), unfinished, warnings
     )

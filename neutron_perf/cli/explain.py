@@ -19,7 +19,7 @@ from neutron_perf.formats.outputs import RESULT_FILE, Outputs
 from neutron_perf.formats.trace_reader import read_runs, read_traces
 from neutron_perf.formats.trace_set import Traces
 from neutron_perf.model import times
-from neutron_perf.model.errors import UserError
+from neutron_perf.model.errors import UserError, printable
 from neutron_perf.model.result import Result
 from neutron_perf.model.selection import Selection
 from neutron_perf.model.trace import Trace
@@ -81,11 +81,18 @@ def run(args: argparse.Namespace) -> int:
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)  # or it would walk every module once more at the end
 
-    traces = _select(args, paths, selection)
-    runs = read_runs(paths, warn)
-    explanation = explain(traces, steps_of(*runs))
-    if not explanation.operations:
-        raise UserError("the traces hold no request that neutron-perf recorded")
+    problems: list[str] = []
+    try:
+        traces = _select(args, paths, selection, problems)
+        runs = read_runs(paths, problems.append)
+        explanation = explain(traces, steps_of(*runs))
+        if not explanation.operations:
+            raise UserError("the traces hold no request that neutron-perf recorded")
+    except UserError:
+        for problem in problems:
+            warn(problem)
+        raise
+    explanation.warnings[:0] = map(printable, problems)
     run = runs[0] if len(runs) == 1 else None
     levels = provisioning_of(traces)
     stages = provisioning_sections(levels, run.settings.agent if run else "")
@@ -139,11 +146,13 @@ def _source(text: str) -> Path | str:
     return path.parent if path.name == RESULT_FILE and path.is_file() else path
 
 
-def _select(args: argparse.Namespace, paths: list[Path], selection: Selection) -> Traces:
+def _select(
+    args: argparse.Namespace, paths: list[Path], selection: Selection, problems: list[str]
+) -> Traces:
     if args.sources:
-        found = _read(args, paths)
+        found = _read(args, paths, problems)
     else:
-        found = Traces(jaeger_query.search(args.jaeger, selection, args.limit, warn))
+        found = Traces(jaeger_query.search(args.jaeger, selection, args.limit, problems.append))
     traces = found if selection == Selection() else Traces(filter(selection.keeps, found))
     if not traces:
         place = f"among the {len(found):,} that were read" if args.sources else "in Jaeger"
@@ -151,7 +160,7 @@ def _select(args: argparse.Namespace, paths: list[Path], selection: Selection) -
     return traces
 
 
-def _read(args: argparse.Namespace, paths: list[Path]) -> Traces:
+def _read(args: argparse.Namespace, paths: list[Path], problems: list[str]) -> Traces:
     ids, parts = [], []
     for source in (source for source in args.sources if isinstance(source, str)):
         if source.startswith(("http://", "https://")):
@@ -163,7 +172,6 @@ def _read(args: argparse.Namespace, paths: list[Path]) -> Traces:
         else:
             ids.append(source)
 
-    problems: list[str] = []
     on_disk = read_traces(paths, problems.append)
     for wanted in ids:
         try:
@@ -173,12 +181,8 @@ def _read(args: argparse.Namespace, paths: list[Path]) -> Traces:
     traces = on_disk
     if ids or parts:
         traces = Traces(chain(parts, () if ids else on_disk))
-    last = None if traces else problems.pop()
-    for problem in problems:
-        warn(problem)
-    if last:
-        raise UserError(last)
-
+    if not traces:
+        raise UserError(problems.pop())
     return traces
 
 

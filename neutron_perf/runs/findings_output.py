@@ -79,8 +79,8 @@ def report(
             print_blocks(
                 console, [Text(""), Text(f"Left out: {hidden} accepted in {file}.", "aside")]
             )
-    if explanation.unfinished:
-        warn(f"{counted(explanation.unfinished, 'request')} had not finished; figures are so far")
+    for warning in explanation.warnings:
+        warn(warning)
     return 1 if args.check and explanation.findings else 0
 
 

@@ -44,6 +44,7 @@ def test_json_stays_clean_beside_a_bad_file(tmp_path, capsys):
     assert (document["format"], finding["kind"]) == (1, "n-plus-one")
     assert finding["where"] == {"file": "app.py", "line": 12, "function": "list_things"}
     assert err == "neutron-perf: cut.json: it is truncated\n"
+    assert document["warnings"] == ["cut.json: it is truncated"]
 
 
 @pytest.mark.parametrize(
