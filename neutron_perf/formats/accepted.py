@@ -33,13 +33,12 @@ class Acceptance(NamedTuple):
     operation: str
 
     def covers(self, finding: Finding) -> bool:
-        return (
-            fnmatchcase(finding.kind, self.kind)
-            and fnmatchcase(" ".join(finding.operation.split()), self.operation)
-            and any(
-                fnmatchcase(line.file, self.file) and fnmatchcase(line.function, self.function)
-                for line in (finding.where, finding.loop or finding.where)
-            )
+        return any(
+            fnmatchcase(kind, self.kind)
+            and fnmatchcase(" ".join(operation.split()), self.operation)
+            and fnmatchcase(line.file, self.file)
+            and fnmatchcase(line.function, self.function)
+            for kind, operation, line in finding.identities
         )
 
 

@@ -31,6 +31,28 @@ class Growth(NamedTuple):
         )
 
 
+class Declaration(NamedTuple):
+    """The line to change, when that is not the line that ran."""
+
+    place: Frame
+    what: str  # relationship, loader option, query hook or policy rule
+    name: str  # such as "Port.fixed_ips"
+    setting: str = ""  # as it is now, such as "lazy='joined'"
+    suits: str = ""  # what it should be instead, if that is known
+
+    def __str__(self) -> str:
+        text = f"{self.what} {self.name}" + (f", {self.setting}" if self.setting else "")
+        return f"{text}; {self.suits} would suit" if self.suits else text
+
+
+class Identity(NamedTuple):
+    """What an accepted entry matches."""
+
+    kind: str
+    operation: str
+    place: Frame
+
+
 @dataclass(slots=True, kw_only=True)
 class Finding:
     """One cause of cost in one operation. Its figures are those of the worst request."""
@@ -49,7 +71,10 @@ class Finding:
     statement: str | None = None
     plan: str | None = None
     loop: Frame | None = None
-    also: tuple[Frame, ...] = ()  # other lines with the same cause
+    declaration: Declaration | None = None
+    also: tuple[Frame, ...] = ()  # the declaration's line, then other lines with the same cause
+    # What it was, or would have been, before it was moved or others were merged into it.
+    formerly: frozenset[Identity] = frozenset()
     growth: Growth | None = None
     trace_id: str = ""
     span_id: str = ""
@@ -57,8 +82,36 @@ class Finding:
     total_us: int = 0  # over all of them
     step: str | None = None  # the workload's name for the request
 
+    def __post_init__(self) -> None:
+        self.declare(self.declaration)
+
+    def declare(self, declaration: Declaration | None) -> None:
+        """Name the line to change. It comes first in `also`."""
+        if declaration:
+            self.declaration = declaration
+            self.also = (declaration.place, *self.other_lines)
+
+    @property
+    def other_lines(self) -> tuple[Frame, ...]:
+        """`also`, without the declaration."""
+        declared = self.declaration and self.declaration.place
+        return tuple(line for line in self.also if line != declared)
+
+    @property
+    def identities(self) -> frozenset[Identity]:
+        lines = (self.where, self.loop, self.declaration and self.declaration.place)
+        return self.formerly | {Identity(self.kind, self.operation, at) for at in lines if at}
+
+    def was_at(self, place: Frame, kind: str | None = None) -> None:
+        """Keep matching the accepted entries for a place, or kind, that it used to have."""
+        self.formerly |= {Identity(kind or self.kind, self.operation, place)}
+
+    def stands_for(self, other: "Finding") -> None:
+        """Keep matching the accepted entries for a finding that is merged into this one."""
+        self.formerly |= other.identities
+
     def to_json(self) -> dict[str, Any]:
-        growth = self.growth
+        growth, declared = self.growth, self.declaration
         return {
             "kind": self.kind,
             "operation": self.operation,
@@ -73,6 +126,7 @@ class Finding:
             "plan": self.plan,
             "loop": self.loop._asdict() if self.loop else None,
             "also": [frame._asdict() for frame in self.also],
+            "declaration": declared and declared._asdict() | {"place": declared.place._asdict()},
             "growth": {**growth._asdict(), "per_item": growth.per_item} if growth else None,
             "trace_id": self.trace_id,
             "span_id": self.span_id,

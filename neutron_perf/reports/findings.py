@@ -30,6 +30,8 @@ def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 
 def _cause(of: Finding) -> object:
+    if of.declaration:
+        return of.kind, of.declaration.place, of.declaration.name
     return of.kind, of.operation if of.where == NOWHERE else function_of(of.where)
 
 
@@ -54,14 +56,19 @@ def print_findings(
 
 def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Block]:
     yield Text(f"{finding.summary}.")
-    if finding.where != NOWHERE:
+    if declared := finding.declaration:
+        yield Text(f"Change {declared.place}", "place")
+        yield Text(f"It declares the {declared}.")
+    elif finding.where != NOWHERE:
         yield Text(str(finding.where), "place")
     yield Text(finding.suggestion)
+    if declared and finding.where not in (NOWHERE, declared.place):
+        yield Text(f"Runs at: {finding.where}", "aside")
     if finding.growth:
         yield Text(f"Growth: {finding.growth}.", "muted")
     if finding.loop:
         yield Text(f"Loop: {finding.loop}", "aside")
-    for frame in finding.also[: None if details else _OTHER_LINES]:
+    for frame in finding.other_lines[: None if details else _OTHER_LINES]:
         yield Text(f"Also: {frame}", "aside")
     if others:
         names = [other.operation for other in others[: None if details else _OTHER_OPERATIONS]]
