@@ -4,10 +4,12 @@ It is a real thread under eventlet too, where a green one would never get a turn
 """
 
 import contextlib
+import gc
+import os
 import sys
 import time
 from _queue import Empty, SimpleQueue  # eventlet leaves these alone
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 from neutron_perf.recording import faults, green, memory
@@ -22,9 +24,39 @@ GROWING_BYTES = 2**20
 LATE_SECONDS = 0.01
 
 
+_thresholds: list[tuple[int, ...]] = []  # the collector's, while it is held off
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Before Python 3.12, making the object for another thread's frame can start a collection.
+
+    If a finalizer then lets that thread run on, the object points at a frame that has ended, and
+    the process crashes. This is not gc.disable(), whose state other threads save and restore.
+    """
+    if sys.version_info < (3, 12):
+        _thresholds.append(gc.get_threshold())
+        gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        _resume_collections()
+
+
+def _resume_collections() -> None:
+    if _thresholds:
+        if not gc.get_threshold()[0]:
+            gc.set_threshold(*_thresholds[0])
+        _thresholds.clear()
+
+
+os.register_at_fork(after_in_child=_resume_collections)
+
+
 def _other_threads() -> dict[int, FrameType]:
-    """Our own frame would hold this dictionary in a cycle, and with it every request's objects."""
+    """Call this, and walk what it gives, only `_without_collections`."""
     threads = sys._current_frames()
+    # Our own frame would hold this dictionary in a cycle, and with it every request's objects.
     del threads[green.real_threads().get_ident()]
     return threads
 
@@ -86,8 +118,9 @@ class Watcher:
             if run.reported or elapsed < max(limit / 2, run.sampled_at_ns + limit / 2 / SAMPLES):
                 continue
             run.sampled_at_ns = elapsed
-            threads = threads or _other_threads()
-            self._safely(run.sample, threads)
+            with _without_collections():
+                threads = threads or _other_threads()
+                self._safely(run.sample, threads)
             if elapsed >= limit:
                 self._safely(self._report, run)
 
@@ -99,8 +132,9 @@ class Watcher:
         touched = (self._faults - faults_before) * memory.PAGE_BYTES
         if max(touched, self._peak - peak_before) < GROWING_BYTES:
             return
-        threads = _other_threads()
-        places = [(run, run.place(threads)) for run in list(self._running) if run.counted]
+        with _without_collections():
+            threads = _other_threads()
+            places = [(run, run.place(threads)) for run in list(self._running) if run.counted]
         del threads  # Requests go on meanwhile, and a frame that is held keeps all its locals.
         resident = memory.resident()
         for run, place in places:

@@ -49,3 +49,9 @@ def test_the_watcher_goes_on_after_a_fault_and_tells_of_it_once(caplog):
     (line,) = caplog.messages
     assert "could not look at a running request: OSError in report" in line
     assert "value" not in line
+
+
+def test_looking_at_busy_threads_survives_the_collector_and_leaves_it_on():
+    command = [sys.executable, "-m", "tests.recording.churn"]
+    output = subprocess.check_output(command, cwd=Path(__file__).parents[2], timeout=120)
+    assert output.split() == [b"1", b"True"]
