@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from neutron_perf.analysis.explain import Explanation, explain
 from neutron_perf.analysis.sizes import steps_of
 from neutron_perf.formats.files import FOLDER
@@ -107,7 +109,8 @@ class _Runner:
         self._args, self._folder, self._jaeger = args, folder, jaeger
         progress = RunProgress(plan.work)
         self._flames = StepFlames(folder / FLAMES, progress.warn)
-        progress.on_begin, progress.on_checkpoint = self._flames.begin, self._save_so_far
+        self._processes: list[psutil.Process] = []
+        progress.on_begin, progress.on_checkpoint = self._begin_step, self._save_so_far
         parameters = dataclasses.asdict(plan)
         result = settings.new_result(parameters.pop("workload"), parameters)
         store = TraceStore(folder / TRACES, progress.warn)
@@ -171,7 +174,7 @@ class _Runner:
         plugins = (*given.service_plugins, *study.service_plugins)
         with Lab(dataclasses.replace(given, service_plugins=plugins)) as lab:
             study.result.settings = settings.settings_of(lab, flame=args.flame)
-            processes = settings.server_processes(lab)
+            processes = self._processes = settings.server_processes(lab)
             client = Client(lab.url, lab.headers(), timeout=study.plan.request_timeout)
             owner = Owner(client)
             with (
@@ -189,6 +192,10 @@ class _Runner:
                     lambda: cpu_seconds_of(processes),
                 )
             study.progress.begin("stopping Neutron")
+
+    def _begin_step(self, step: str) -> None:
+        settings.require_same_workers(self._processes)
+        self._flames.begin(step)
 
     def _save_so_far(self) -> None:
         """For a run that gets no chance to tidy up, as when the kernel runs out of memory."""

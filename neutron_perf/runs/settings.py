@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from neutron_perf.lab import Lab
+from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Result, Settings
 
 
@@ -79,6 +80,15 @@ def server_processes(lab: Lab) -> list[psutil.Process]:
     """The API's and the RPC server's. On SQLite, the agent shares their one process."""
     roles = (pids for role, pids in lab.pids.items() if role in ("api", "rpc"))
     return [psutil.Process(pid) for pids in roles for pid in pids]
+
+
+def require_same_workers(processes: list[psutil.Process]) -> None:
+    """Its master replaces a worker at once, but the calls that it held are never answered."""
+    if gone := [process.pid for process in processes if not process.is_running()]:
+        raise UserError(
+            f"one of Neutron's workers (process {gone[0]}) ended during the run, and its calls "
+            "were lost; --lab-folder keeps the logs"
+        )
 
 
 def _processor() -> str:
