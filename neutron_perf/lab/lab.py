@@ -395,3 +395,5 @@ class Lab:
             self.neutron_folder = self.folder / "patched"
             series = patching.series_for(self.neutron_version)
             self.patches = patching.patched_copy(folder, self.neutron_folder, series)
+            sources = [folder, *self.settings.python_path, *patching.library_folders(self.python)]
+            self.patches += patching.patched_libraries(sources, self.neutron_folder)

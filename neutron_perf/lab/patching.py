@@ -1,67 +1,100 @@
-"""Applies a series of patches to Neutron, all or nothing.
+"""Applies our patches to Neutron and its libraries.
 
-A *folder* is the one that holds ``neutron/``: site-packages, or a checkout.
+A *folder* is one that holds ``neutron/`` or a library's package: site-packages, or a checkout.
 """
 
 import argparse
 import importlib.metadata
-import os
-import re
+import json
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from neutron_perf.lab import patch_tree
+from neutron_perf.lab.patch_files import LIBRARIES, NEUTRON, Patch, choose, read_series
 from neutron_perf.model.errors import UserError
 
 _SHIPPED = Path(__file__).with_name("series")
-_FILE_HEADER = re.compile(r"^--- (\S+).*\n\+\+\+ (\S+).*\n@@ ", re.MULTILINE)
-# No fuzz: a hunk whose context has changed needs a person to look at it.
-_PATCH = ("patch", "-p1", "--force", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-")
-
-
-class _Misfit(UserError):
-    """A patch does not fit the code."""
+_FIND_PACKAGES = """
+import importlib.util, json, sys
+specs = map(importlib.util.find_spec, sys.argv[1:])
+print(json.dumps([spec.origin for spec in specs if spec and spec.origin]))
+"""
 
 
 def series_for(version: str) -> Path:
     """The shipped series for a Neutron version, such as "29.0.0"."""
-    series = _SHIPPED / version.partition(".")[0]
-    if not series.is_dir():
-        known = ", ".join(sorted(path.name for path in _SHIPPED.iterdir() if path.is_dir()))
-        raise UserError(f"there are no patches for Neutron {version}, only for Neutron {known}")
-    return series
+    known = sorted(path.name for path in _SHIPPED.iterdir() if path.name.isdigit())
+    if (major := version.partition(".")[0]) not in known:
+        raise UserError(
+            f"there are no patches for Neutron {version}, only for Neutron {', '.join(known)}"
+        )
+    return _SHIPPED / major
+
+
+def library_series() -> list[Path]:
+    """The shipped series for Neutron's libraries."""
+    return [_SHIPPED / name for name in LIBRARIES if (_SHIPPED / name).is_dir()]
+
+
+def library_folders(python: Path) -> list[Path]:
+    """Where that Python finds the libraries that we patch."""
+    command: list[str | Path] = [python, "-c", _FIND_PACKAGES, *LIBRARIES.values()]
+    answer = subprocess.run(command, capture_output=True, check=True, cwd="/")
+    return [Path(origin).parents[1] for origin in json.loads(answer.stdout)]
 
 
 def patched_copy(source: Path, destination: Path, series: Path | None = None) -> list[str]:
-    """Copy ``neutron/`` from one folder to another and patch it there. Returns the patches' names.
+    """Copy a package from one folder to another and patch it there. Returns the patches' names.
 
     The series defaults to the one for the installed Neutron.
     """
-    patches = _patches_in(series or _installed_series())
-    _require_neutron(source)
-    copy = destination / "neutron"
+    patches = read_series(series or _installed_series())
+    package = patches[0].package
+    patch_tree.require_package(source, package)
+    copy = destination / package
     if copy.exists():
         raise UserError(f"{copy} exists already: choose another folder for the patched copy")
-    shutil.copytree(source / "neutron", copy)
+    shutil.copytree(source / package, copy)
     try:
-        _change(destination, patches, reverse=False)
+        patch_tree.change(destination, patches, patches)
     except BaseException:
         shutil.rmtree(copy)
         raise
     return [patch.name for patch in patches]
 
 
-def apply(folder: Path, series: Path) -> list[str]:
-    """Patch a folder in place. Returns the patches' names, or none if it has them already."""
-    return _change(folder, _patches_in(series), reverse=False)
+def patched_libraries(sources: Sequence[Path], destination: Path) -> list[str]:
+    """`patched_copy` for each library, from the first of the folders that holds it.
+
+    Neutron's series does not need them, so one that cannot be patched only brings a warning.
+    """
+    names = []
+    for series in library_series():
+        try:
+            names += patched_copy(_holder(sources, LIBRARIES[series.name]), destination, series)
+        except UserError as error:
+            _warn_of(series.name, error)
+    return names
 
 
-def revert(folder: Path, series: Path) -> list[str]:
-    """Undo `apply`. Returns the patches' names, or none if the folder does not have them."""
-    return _change(folder, _patches_in(series), reverse=True)
+def apply(folder: Path, series: Path, *, only: str = "", skip: str = "") -> list[str]:
+    """Patch a folder in place. Returns the names of the patches that it did not have yet.
+
+    `only` and `skip` take numbers, such as "1,10-14". A patch comes with those that it needs.
+    """
+    patches = read_series(series)
+    chosen = choose(patches, only, skip)
+    return patch_tree.change(folder, patches, chosen).applied
+
+
+def revert(folder: Path, series: Path, *, only: str = "", skip: str = "") -> list[str]:
+    """Undo `apply`. Returns the names of the patches that the folder had."""
+    patches = read_series(series)
+    chosen = choose(patches, only, skip, reverse=True)
+    return patch_tree.change(folder, patches, chosen, reverse=True).reverted
 
 
 def _installed_series() -> Path:
@@ -71,129 +104,80 @@ def _installed_series() -> Path:
         raise UserError("Neutron is not installed here: name a series with --series") from None
 
 
-def _patches_in(series: Path) -> list[Path]:
-    patches = sorted(series.absolute().glob("*.patch"))
-    if not patches:
-        raise UserError(f"{series} holds no *.patch files")
-    return patches
+def _holder(folders: Sequence[Path], package: str) -> Path:
+    """Falls back on the first folder, for the error to name."""
+    return next((folder for folder in folders if patch_tree.holds(folder, package)), folders[0])
 
 
-def _require_neutron(folder: Path) -> None:
-    if not (folder / "neutron" / "__init__.py").is_file():
-        raise UserError(f"{folder} does not hold the neutron/ package")
+def _warn_of(library: str, error: UserError) -> None:
+    print(f"neutron-perf: {library} stays as it is: {error}", file=sys.stderr)
 
 
-def _change(folder: Path, patches: list[Path], *, reverse: bool) -> list[str]:
-    _require_neutron(folder)
-    if not shutil.which("patch"):
-        raise UserError("patch is not on PATH: install it, as with `apt-get install patch`")
+def _save(patches: Sequence[Patch], folder: Path) -> None:
     try:
-        files = sorted({file for patch in patches for file in _files_of(patch)})
-        # On the folder's own file system, so that each file is replaced by a rename.
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".patching-") as scratch:
-            wanted, opposite = Path(scratch, "wanted"), Path(scratch, "opposite")
-            try:
-                _rehearse(folder, wanted, files, patches, reverse=reverse)
-            except _Misfit as misfit:
-                try:
-                    _rehearse(folder, opposite, files, patches, reverse=not reverse)
-                except _Misfit:
-                    raise misfit from None
-                return []
-            _exchange(folder, wanted, Path(scratch, "replaced"), files)
+        for patch in patches:
+            (folder / patch.library).mkdir(parents=True, exist_ok=True)
+            shutil.copy(patch.path, folder / patch.name)
     except OSError as error:
-        raise UserError(f"cannot patch {folder}: {error}") from error
-    return [patch.name for patch in patches]
+        raise UserError(f"cannot save the patches in {folder}: {error}") from error
 
 
-def _read(patch: Path) -> str:
-    return patch.read_text(encoding="utf-8-sig", errors="surrogateescape")
-
-
-def _files_of(patch: Path) -> set[Path]:
-    names = {name for header in _FILE_HEADER.findall(_read(patch)) for name in header}
-    files = {Path(name.partition("/")[2]) for name in names - {"/dev/null"}}
-    if not files:
-        raise UserError(f"{patch.name} is not a unified diff in ASCII or UTF-8")
-    for file in files:
-        if file.parts[:1] != ("neutron",) or ".." in file.parts:
-            raise UserError(f"{patch.name} changes {file}, which is outside neutron/")
-    return files
-
-
-def _rehearse(
-    folder: Path, stage: Path, files: list[Path], patches: list[Path], *, reverse: bool
-) -> None:
-    """Patch copies of the files in `stage`."""
-    for file in files:
-        (stage / file).parent.mkdir(parents=True, exist_ok=True)
-        if (folder / file).exists():
-            shutil.copy(folder / file, stage / file)
-    for patch in reversed(patches) if reverse else patches:
-        done = subprocess.run(
-            [*_PATCH, *(["--reverse"] if reverse else [])],
-            cwd=stage,
-            input=_read(patch),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, "LC_ALL": "C"},
-            encoding="utf-8",
-            errors="surrogateescape",
-        )
-        if done.returncode:
-            raise _Misfit(
-                f"{patch.name} does not fit this Neutron ({_first_complaint(done.stdout)}); "
-                "nothing was changed"
-            )
-
-
-def _first_complaint(output: str) -> str:
-    file = ""
-    for line in output.splitlines():
-        if line.startswith("patching file "):
-            file = line.removeprefix("patching file ") + ": "
-        elif line.startswith("can't find file") and (header := re.search(r"\|--- a/(\S+)", output)):
-            return f"{header[1]} is missing"
-        elif "succeeded" not in line:
-            return file + line.rstrip(".")
-    return "patch gave no reason"
-
-
-def _exchange(folder: Path, stage: Path, replaced: Path, files: list[Path]) -> None:
-    """Move the staged files into the folder, or put everything back."""
-    moves: list[tuple[Path, Path]] = []
-    try:
-        for file in files:
-            for old, new in ((folder / file, replaced / file), (stage / file, folder / file)):
-                if old.exists():
-                    new.parent.mkdir(parents=True, exist_ok=True)
-                    old.replace(new)
-                    moves.append((old, new))
-    except BaseException:
-        for old, new in reversed(moves):
-            new.replace(old)
-        raise
+def _run(args: argparse.Namespace) -> None:
+    folders = [args.folder, *(library_folders(Path(sys.executable)) if args.libraries else ())]
+    paths = [args.series] if args.series else [_installed_series(), *library_series()]
+    all_series = [read_series(path) for path in paths]
+    patches = [patch for series in all_series for patch in series]
+    chosen = choose(patches, args.only, args.skip, reverse=args.reverse)
+    state = "does not have the patches" if args.reverse else "has the patches already"
+    for series in all_series:
+        if not (its := [patch for patch in series if patch in chosen]):
+            continue
+        package = its[0].package
+        folder = args.folder if package == NEUTRON else _holder(folders, package)
+        try:
+            reverted, applied = patch_tree.change(folder, series, its, reverse=args.reverse)
+        except UserError as error:
+            if package == NEUTRON or chosen[0].package != NEUTRON:
+                raise
+            _warn_of(its[0].library, error)
+            continue
+        lines = [
+            *(f"Reverted {name}" for name in reverted),
+            *(f"Applied {name}" for name in applied),
+        ]
+        print("\n".join(lines) or f"{folder / package} {state}")
+        if args.save:
+            _save(its, args.save)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="python -m neutron_perf.lab.patching",
-        description="Apply a series of patches to Neutron in place, all or nothing.",
+        description="Patch Neutron in place, and the libraries that the same folder holds. "
+        "Each package gets all of the chosen patches or none.",
     )
-    parser.add_argument("folder", type=Path, help="the folder that holds neutron/")
-    parser.add_argument(
-        "--series", type=Path, help="a folder of patches (default: ours for the installed Neutron)"
+    add = parser.add_argument
+    add("folder", type=Path, help="the folder that holds neutron/")
+    add("--series", type=Path, help="a folder of patches (default: ours for the installed Neutron)")
+    add("--reverse", action="store_true", help="take the patches out again")
+    add(
+        "--only",
+        default="",
+        metavar="LIST",
+        help="these patches and those that they need, such as 1,10-14,oslo.policy,neutron-lib/1",
     )
-    parser.add_argument("--reverse", action="store_true", help="take the patches out again")
-    args = parser.parse_args(argv)
-    change, verb = (revert, "Reverted") if args.reverse else (apply, "Applied")
+    add("--skip", default="", metavar="LIST", help="not these patches, nor those that need them")
+    add(
+        "--libraries",
+        action="store_true",
+        help="if the folder does not hold a library, patch the one that this Python imports",
+    )
+    add("--save", type=Path, metavar="DIR", help="keep the patches there, for a later --reverse")
     try:
-        names = change(args.folder, args.series or _installed_series())
+        _run(parser.parse_args(argv))
     except UserError as error:
         print(f"neutron-perf: {error}", file=sys.stderr)
         return error.exit_status
-    state = "does not have the patches" if args.reverse else "has the patches already"
-    print("\n".join(f"{verb} {name}" for name in names) or f"{args.folder} {state}")
     return 0
 
 

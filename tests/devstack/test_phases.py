@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 from unittest.mock import ANY
 
@@ -171,6 +173,35 @@ def test_patches_apply_once_and_come_out_again(host, patchable):
     ]:
         host.run(action, setting)
         assert patchable() == [expected] * 2
+
+
+def test_only_the_chosen_patches_apply(host, patchable):
+    host.run("stack", "NEUTRON_PERF_ONLY_PATCHES=2")
+    assert patchable() == ["slow", "fast"]
+    host.run("stack", "NEUTRON_PERF_SKIP_PATCHES=2")
+    assert patchable() == ["fast", "slow"]
+
+
+def test_a_library_is_patched_where_neutrons_python_finds_it(host):
+    library = host.root / "site/oslo_policy/__init__.py"
+    library.parent.mkdir(parents=True)
+    library.write_text("slow\n")
+    (series := host.root / "series").mkdir()
+    (series / "0001-change.patch").write_text(
+        "--- a/oslo_policy/__init__.py\n+++ b/oslo_policy/__init__.py\n@@ -1 +1 @@\n-slow\n+fast\n"
+    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", host.root / "venv"], check=True)
+    [packages] = host.root.glob("venv/lib/*/site-packages")
+    (packages / "site.pth").write_text(str(host.root / "site"))
+    host.settings += [
+        f"NEUTRON_PERF_APPLY_PATCHES=True NEUTRON_PERF_PATCH_SERIES={series}",
+        'function pip_install { record pip install "$@"; }',
+        'function pip_uninstall { record pip uninstall "$@"; }',
+    ]
+    host.run("stack")
+    assert library.read_text() == "fast\n"
+    host.run("clean")
+    assert library.read_text() == "slow\n"
 
 
 def test_a_patch_that_does_not_fit_is_named_and_nothing_changes(host, patchable):

@@ -142,6 +142,140 @@ def test_wrong_folders_and_releases(folder, series):
         patching.series_for("26.0.0")
 
 
+def add_patch(series, name, text, needs=""):
+    series.mkdir(exist_ok=True)
+    (series / f"{name}.patch").write_text(f"Subject: {name}\n\n{needs}\n---\n{text}")
+
+
+@pytest.fixture
+def chain(series):
+    """3 needs 2, which needs 1. 4 stands alone."""
+    second = series / NAMES[1]
+    second.write_text("Needs: 0001\n" + second.read_text())
+    add_patch(series, "0003-third", diff("neutron/a.py", "1\n2\n", "1\n3\n"), "Needs: 0002")
+    add_patch(series, "0004-alone", diff("neutron/alone.py", "", "alone\n"))
+    return series
+
+
+def numbers(names):
+    return [int(name[:4]) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("choice", "applied", "reverted"),
+    [
+        ({"only": "3"}, [1, 2, 3], [3]),
+        ({"only": "0002, 4"}, [1, 2, 4], [2, 3, 4]),
+        ({"skip": "2"}, [1, 4], [3, 4]),
+        ({"only": "3-9", "skip": "4"}, [1, 2, 3], [3]),
+    ],
+)
+def test_no_patch_is_left_without_what_it_needs(folder, chain, choice, applied, reverted):
+    before = contents(folder)
+    assert numbers(patching.apply(folder, chain, **choice)) == applied
+    assert sorted(applied + numbers(patching.apply(folder, chain))) == [1, 2, 3, 4]
+    assert numbers(patching.revert(folder, chain, **choice)) == reverted
+    assert sorted(reverted + numbers(patching.revert(folder, chain))) == [1, 2, 3, 4]
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"only": "9"}, "9 names no patch"),
+        ({"skip": "one"}, "one names no patch"),
+        ({"only": "3", "skip": "1"}, "0003-third.patch, which depends on what --skip names"),
+        ({"skip": "neutron"}, "leaves no patch"),
+    ],
+)
+def test_a_bad_choice_is_refused(folder, chain, choice, message):
+    with pytest.raises(UserError, match=message):
+        patching.apply(folder, chain, **choice)
+
+
+def test_a_needed_patch_must_be_in_the_series(folder, chain):
+    (chain / NAMES[0]).unlink()
+    with pytest.raises(UserError, match=r"0002-second\.patch needs patch 1"):
+        patching.apply(folder, chain)
+
+
+@pytest.mark.parametrize("change", [patching.apply, patching.revert])
+def test_another_version_of_the_series_is_recognised(folder, chain, change):
+    patching.apply(folder, chain)
+    add_patch(chain, "0004-alone", diff("neutron/alone.py", "", "revised\n"))
+    before = contents(folder)
+    with pytest.raises(UserError, match=r"has 3 of these .* another version .* --reverse"):
+        change(folder, chain)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_an_earlier_release_of_the_series_comes_out_by_itself(folder, series, reverse):
+    stock = contents(folder)
+    (earlier := series.parent / "earlier" / series.name).parent.mkdir()
+    change = diff("neutron/a.py", "one\ntwo\n", "I\nII\n") + diff("neutron/gone.py", "", "gone\n")
+    add_patch(earlier, "release", change)
+    patching.apply(folder, earlier)
+    if reverse:
+        assert (patching.revert(folder, series), contents(folder)) == (["release.patch"], stock)
+    else:
+        assert (patching.apply(folder, series), contents(folder)) == (NAMES, PATCHED)
+
+
+@pytest.mark.parametrize("checkout", [False, True])
+def test_documents_go_only_into_a_checkout(folder, series, checkout):
+    note = "releasenotes/notes/fast.yaml"
+    add_patch(series, "0003-noted", diff(note, "", "fast\n") + diff("neutron/b.py", "", "b\n"))
+    if checkout:
+        (folder / note).parent.mkdir(parents=True)
+    before = contents(folder)
+    patching.apply(folder, series)
+    assert (folder / "neutron/b.py").exists()
+    assert (folder / note).exists() == (folder / "releasenotes").exists() == checkout
+    patching.revert(folder, series)
+    assert contents(folder) == before
+
+
+@pytest.fixture
+def library(folder, series, monkeypatch):
+    """A file of oslo.policy beside Neutron. The small series stand in for the shipped ones."""
+    file = folder / "oslo_policy/__init__.py"
+    file.parent.mkdir()
+    file.write_text("slow\n")
+    change = diff("oslo_policy/__init__.py", "slow\n", "fast\n")
+    add_patch(series.with_name("oslo.policy"), "0001-fast", change)
+    monkeypatch.setattr(patching, "_SHIPPED", series.parent)
+    monkeypatch.setattr(patching, "_installed_series", lambda: series)
+    return file
+
+
+def test_a_library_beside_neutron_is_patched_too(folder, library):
+    for options, text in [
+        (["--skip", "oslo.policy"], "slow\n"),
+        ([], "fast\n"),
+        (["--reverse", "--only", "2"], "fast\n"),
+        (["--reverse", "--only", "oslo.policy/1"], "slow\n"),
+    ]:
+        assert patching.main([str(folder), *options]) == 0
+        assert library.read_text() == text
+
+
+def test_a_library_is_copied_from_the_first_folder_that_holds_it(folder, library, tmp_path):
+    names = patching.patched_libraries([tmp_path, folder], tmp_path / "copy")
+    assert names == ["oslo.policy/0001-fast.patch"]
+    assert (tmp_path / "copy/oslo_policy/__init__.py").read_text() == "fast\n"
+    assert library.read_text() == "slow\n"
+
+
+def test_another_version_of_a_library_is_left_with_a_warning(folder, library, tmp_path, capsys):
+    library.write_text("other\n")
+    assert patching.patched_libraries([folder], tmp_path / "copy") == []
+    assert patching.main([str(folder)]) == 0
+    assert capsys.readouterr().err.count("oslo.policy stays as it is") == 2
+    assert (folder / "neutron/new.py").exists()
+    assert patching.main([str(folder), "--only", "oslo.policy"]) == 2
+
+
 def test_the_command(folder, series):
     def run(*arguments):
         command = [sys.executable, "-m", patching.__name__, *arguments, folder]
