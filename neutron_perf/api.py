@@ -34,6 +34,12 @@ def read_traces(
 
 
 def explain(traces: Trace | Iterable[Trace]) -> list[Finding]:
-    """The findings of these traces, worst first, as `neutron-perf explain` gives them."""
+    """The findings of these traces, worst first, as `neutron-perf explain` gives them.
+
+    If spans are lost, a UserWarning says which.
+    """
     runs = trace_reader.read_runs(traces.paths, warnings.warn) if isinstance(traces, Traces) else []
-    return _explain([traces] if isinstance(traces, Trace) else traces, steps_of(*runs)).findings
+    explanation = _explain([traces] if isinstance(traces, Trace) else traces, steps_of(*runs))
+    for warning in explanation.warnings if explanation.broken else ():
+        warnings.warn(warning, stacklevel=2)
+    return explanation.findings

@@ -8,6 +8,7 @@ from typing import Any, Final
 from neutron_perf.analysis.blame import Helpers, frames_of
 from neutron_perf.analysis.case import Case
 from neutron_perf.analysis.detectors import DETECTORS, Detector
+from neutron_perf.analysis.gaps import Gaps
 from neutron_perf.analysis.requests import split_requests
 from neutron_perf.analysis.sizes import Sizes, Step
 from neutron_perf.analysis.tables import OperationRow, SamplingRow, StatementRow, Tables
@@ -29,6 +30,7 @@ class Explanation:
     unfinished: int = 0  # requests that were still running when they were exported
     # What is missing or may mislead. Every rendering says each of these.
     warnings: list[str] = field(default_factory=list)
+    broken: int = 0  # traces that have lost spans
 
     @property
     def breakdown(self) -> dict[str, int]:
@@ -49,6 +51,7 @@ class Explanation:
             "sampling": [row._asdict() for row in self.sampling],
             "unfinished": self.unfinished,
             "warnings": self.warnings,
+            "traces_with_lost_spans": self.broken,
         }
 
 
@@ -69,7 +72,9 @@ def explain(
     helpers = helpers_of(traces)
 
     tables, sizes, verdicts = Tables(), Sizes(steps), Verdicts(detectors)
+    gaps = Gaps()
     for index, trace in enumerate(traces):
+        gaps.add(trace)
         requests = list(split_requests([trace]))
         sizes.add(index, requests)
         for request in requests:
@@ -82,9 +87,8 @@ def explain(
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name
-    warnings = []
+    warnings = gaps.warnings()
     if unfinished := tables.unfinished:
         warnings.append(f"{counted(unfinished, 'request')} had not finished; figures are so far")
-    return Explanation(
-        findings, tables.operations(), tables.statements(), tables.sampling(), unfinished, warnings
-    )
+    rows = tables.operations(), tables.statements(), tables.sampling()
+    return Explanation(findings, *rows, unfinished, warnings, gaps.broken)

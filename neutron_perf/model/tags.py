@@ -10,6 +10,8 @@ PID: Final = "process.pid"
 HOST: Final = "host.name"
 NEUTRON_VERSION: Final = "service.version"
 CONCURRENCY: Final = "neutron_perf.concurrency"  # "threads" or "eventlet"
+# The tracer that recorded it, if not ours. Its spans have no stacks, rows, objects or CPU time.
+SOURCE: Final = "neutron_perf.source"
 
 # On every span. Costs cover the span and its descendants in one thread of control.
 STATEMENTS: Final = "neutron_perf.statements"
@@ -46,6 +48,7 @@ ITEMS_IN: Final = "neutron_perf.items_in"
 # On the first span of each thread of control.
 ENTRY: Final = "neutron_perf.entry"
 PARTIAL: Final = "neutron_perf.partial"  # still running when it was exported
+CUT: Final = "neutron_perf.cut"  # on any span: the store that it was read from lacked a part
 GC_US: Final = "neutron_perf.gc_us"  # garbage-collection pauses in this thread
 REQUEST_ID: Final = "openstack.request_id"
 GLOBAL_REQUEST_ID: Final = "openstack.global_request_id"

@@ -6,11 +6,11 @@ from time import perf_counter_ns
 from typing import Any
 
 from neutron_perf.model import tags as tag
+from neutron_perf.model.statement_text import shape_of
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Tags
 from neutron_perf.probes import examined, filters
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.probes.statement_text import shape_of
 from neutron_perf.recording.callers import stack_of
 from neutron_perf.recording.meter import metered
 from neutron_perf.recording.nodes import Point

@@ -29,7 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--all", action="store_true", help="show every finding and row, not the worst ten")
     add("-v", "--verbose", action="store_true", help="show statements and whole stacks")
-    add("--check", action="store_true", help="exit 1 if there is a finding that is not accepted")
+    add(
+        "--check",
+        action="store_true",
+        help="exit 1 on lost spans or an unaccepted finding",
+    )
     add("--accepted", **FILE, help=f"findings to leave out (default: {DEFAULT_FILE}, if it exists)")
     add(
         "--accept",
@@ -81,7 +85,7 @@ def report(
             )
     for warning in explanation.warnings:
         warn(warning)
-    return 1 if args.check and explanation.findings else 0
+    return 1 if args.check and (explanation.findings or explanation.broken) else 0
 
 
 def _drop(explanation: Explanation, accepted: list[Acceptance]) -> None:

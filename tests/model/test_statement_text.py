@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neutron_perf.probes.statement_text import MAX_LENGTH, shape_of
+from neutron_perf.model.statement_text import MAX_LENGTH, shape_of
 
 
 @pytest.mark.parametrize(
