@@ -24,10 +24,11 @@ class Growth(NamedTuple):
 
     def __str__(self) -> str:
         (small, low), (large, high) = self.points[0], self.points[-1]
-        slope = round(self.per_item, 1) or round(self.per_item, 4)
+        exact = abs(high - low) / (large - small)
+        slope = f"{round(exact, 1) or round(exact, 4):,g} {'more' if high >= low else 'fewer'}"
         return (
             f"{low:,} {self.measure} at size {small:,} and {high:,} at size {large:,} "
-            f"({slope:,g} more per item), in {self.span}"
+            f"({slope} per item), in {self.span}"
         )
 
 

@@ -97,6 +97,22 @@ CHANGED: Final = "neutron_perf.rows_changed"
 VALUES: Final = "neutron_perf.value_count"
 LAZY_LOAD: Final = "neutron_perf.lazy_load"
 RELATIONSHIP: Final = "neutron_perf.relationship"  # such as "Port.fixed_ips"
+# Declarations, in the form of declared.py. The relationships that led to a statement, or the
+# policy rules that led to a plugin call, outermost first...
+LOADED_BY: Final = "neutron_perf.loaded_by"
+# ...and the joins and query hooks of a large, slow or wasteful statement.
+PARTS: Final = "neutron_perf.parts"
+# Estimated from a few rows of a large or slow result: the bytes in a row, and in its widest values.
+ROW_BYTES: Final = "neutron_perf.row_bytes"
+WIDEST_COLUMNS: Final = "neutron_perf.widest_columns"  # "ports.name=200,ports.id=36"
+# On a flushed write, whose STACK is that of the change: the stack that set off the flush.
+FLUSH_STACK: Final = "neutron_perf.flush_stack"
+# On a plugin call that was given `fields`: how many, and whether one table's columns hold them all.
+FIELDS: Final = "neutron_perf.fields"
+FIELDS_ARE_COLUMNS: Final = "neutron_perf.fields_are_columns"
+# On an extender in such a call: the keys that it adds, if `fields` has none of them.
+LEFT_OUT: Final = "neutron_perf.left_out"
+LONGEST_LIST: Final = "neutron_perf.longest_list"  # within a resource that a plugin call returned
 # Building objects from rows, after the span's end and outside its duration.
 LOAD_US: Final = "neutron_perf.load_us"
 ENTITIES: Final = "neutron_perf.entities"  # objects by class: "Port=20,PortBinding=20"
