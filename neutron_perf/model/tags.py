@@ -45,6 +45,15 @@ ITEMS: Final = "neutron_perf.items"
 # How many resources a request or RPC message named: the length of its longest list.
 ITEMS_IN: Final = "neutron_perf.items_in"
 
+# Parts of a span's own time, outside its children, in which its code could not run.
+OWN_GC_US: Final = "neutron_perf.own_gc_us"  # garbage collections of 1 ms or more in this thread
+OWN_GIL_US: Final = "neutron_perf.own_gil_us"  # waiting for the GIL: an estimate
+# The same two, within a statement's LOAD_US.
+LOAD_GC_US: Final = "neutron_perf.load_gc_us"
+LOAD_GIL_US: Final = "neutron_perf.load_gil_us"
+# Where a call was in its own time, ten times a second, in the form of STACK_SAMPLES.
+OWN_SAMPLES: Final = "neutron_perf.own_samples"
+
 # On the first span of each thread of control.
 ENTRY: Final = "neutron_perf.entry"
 PARTIAL: Final = "neutron_perf.partial"  # still running when it was exported

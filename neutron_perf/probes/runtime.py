@@ -1,13 +1,18 @@
 """The interpreter's part: garbage-collection pauses, and CPU time under eventlet."""
 
 import gc
+import sys
 from time import perf_counter_ns
 from typing import Any
 
+from neutron_perf.model import tags as tag
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import METER, Meter, metered
 from neutron_perf.recording.recorder import CURRENT, Recording, current
+
+# Shorter collections are many, and fall evenly. Only their sum is kept.
+LONG_COLLECTION_NS = 1_000_000
 
 
 def _collecting(phase: str, info: dict[str, int]) -> None:
@@ -16,8 +21,14 @@ def _collecting(phase: str, info: dict[str, int]) -> None:
     if recording is not None:
         if phase == "start":
             recording.gc_started = perf_counter_ns()
-        else:
-            recording.gc_ns += perf_counter_ns() - recording.gc_started
+        elif recording.gc_started:
+            pause = perf_counter_ns() - recording.gc_started
+            recording.gc_ns += pause
+            if pause >= LONG_COLLECTION_NS:
+                # The ORM fetches while it loads, and a fetch is part of the statement's own time.
+                fetches = sys._getframe(1).f_code.co_name in ("fetchone", "fetchmany", "fetchall")
+                loads = recording.loading and not (recording.executing or fetches)
+                recording.busy_node.add(tag.LOAD_GC_US if loads else tag.OWN_GC_US, pause // 1000)
 
 
 def _meters(meter: Meter | None, recording: Recording | None) -> set[Meter]:

@@ -8,6 +8,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Tags
 from neutron_perf.recording.callers import NO_ANCHOR, Anchor, Stack
+from neutron_perf.recording.gil import GilWaits
 from neutron_perf.recording.group import Group, new_id
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Node, Point, Work
@@ -87,6 +88,7 @@ class Recording:
         group.spans += 1
         # The wall clock less the CPU clock, at the last reading.
         self._off_cpu = self._next_reading = self._next_faults = 0
+        self._gil = GilWaits()
         self._faults = meter.faults
         self._faults_by_node: dict[Node, int] = {}
 
@@ -209,7 +211,7 @@ class Recording:
         off_cpu = self._off_cpu
         # However short, executing is a wait that must not pass for CPU time.
         if statement is self.executing or now >= self._next_reading:
-            self._read_clock(now, node)
+            self._read_clock(now, node, in_database=True)
         elapsed = now - started
         node.cpu += elapsed - (self._off_cpu - off_cpu)
         node.duration += elapsed
@@ -227,11 +229,15 @@ class Recording:
         self.anchor, self.executing, self.loading = NO_ANCHOR, None, None
         self.reads, self.merged, self.first_statements = set(), {}, {}
 
-    def _read_clock(self, now: int, busy: Node) -> None:
+    def _read_clock(self, now: int, busy: Node, in_database: bool = False) -> None:
         self._next_reading = now + READING_NS
-        self._off_cpu = now - thread_time_ns() + self.meter.cpu_elsewhere
+        cpu = thread_time_ns()
+        self._off_cpu = now - cpu + self.meter.cpu_elsewhere
         if now >= self._next_faults:
             self._next_faults = now + FAULTS_NS
+            if waited := self._gil.since_last_ns(self._off_cpu, cpu):
+                loads = self.loading is not None and not in_database
+                busy.add(tag.LOAD_GIL_US if loads else tag.OWN_GIL_US, waited // 1000)
             before, self._faults = self._faults, self.meter.faults
             if faults := self._faults - before:
                 self._faults_by_node[busy] = self._faults_by_node.get(busy, 0) + faults

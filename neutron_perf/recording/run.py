@@ -1,6 +1,6 @@
 """A request, handler, task or thread while it runs: its meter, its recording, and where it is."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextvars import ContextVar
 from types import FrameType
 
@@ -16,6 +16,7 @@ from neutron_perf.recording.nodes import Node
 from neutron_perf.recording.recorder import Recording
 
 MAX_SAMPLED_STACKS, MAX_GROWING_PLACES = 40, 200
+MAX_OWN_STACKS, OWN_FRAMES = 200, 12
 
 RUN: ContextVar["Run | None"] = ContextVar("neutron_perf.run", default=None)
 
@@ -33,6 +34,7 @@ class Run:
         self.report_ids: tuple[str, str] | None = None
         self._greenlet = green.current_greenlet()
         self._samples: dict[Stack, int] = {}
+        self._own_samples: dict[tuple[Node, Stack], int] = {}
         self._grew_at: dict[tuple[Node | None, Stack], int] = {}
 
     @property
@@ -60,6 +62,25 @@ class Run:
         self.meter.root.set(tag.STACK_SAMPLES, format_samples(texts))
         if use := self.meter.executing:
             self.meter.root.set(tag.RUNNING_STATEMENT, use.point.tags.get(tag.DB_STATEMENT, ""))
+
+    @property
+    def is_in_a_call(self) -> bool:
+        """It is recorded, and not in a statement, whose line is known."""
+        recording = self.recording
+        return recording is not None and recording.busy_node is recording.current
+
+    def sample_call(self, threads: dict[int, FrameType]) -> None:
+        """Note where it is within the call that is open."""
+        node, stack = self.place(threads)
+        if node and ((node, stack) in self._own_samples or len(self._own_samples) < MAX_OWN_STACKS):
+            self._own_samples[node, stack] = self._own_samples.get((node, stack), 0) + 1
+
+    def tag_calls(self) -> None:
+        texts: dict[Node, Counter[str]] = defaultdict(Counter)
+        for (node, stack), count in self._own_samples.copy().items():
+            texts[node]["\n".join(_text(stack).splitlines()[:OWN_FRAMES])] += count
+        for node, counts in texts.items():
+            node.set(tag.OWN_SAMPLES, format_samples(counts))
 
     def place(self, threads: dict[int, FrameType]) -> tuple[Node | None, Stack]:
         node = self.recording.busy_node if self.recording else None

@@ -163,6 +163,7 @@ class Tracer:
         meter, recording = run.meter, run.recording
         if recording is not None:
             recording.finish()
+            run.tag_calls()
         meter.stop()
         grew = run.growth.own_bytes(meter.faults) if run.growth else 0
         reason = Reason.OVERDUE if run.report_ids else None

@@ -1,4 +1,4 @@
-"""The thread that looks at running work: where it hangs, and where memory grows.
+"""The thread that looks at running work: where it is slow or hangs, and where memory grows.
 
 It is a real thread under eventlet too, where a green one would never get a turn beside a busy loop.
 """
@@ -19,6 +19,7 @@ from neutron_perf.recording.run import Run
 TICK_SECONDS, WHILE_GROWING_SECONDS = 0.1, 0.02
 # Of a stack, over the second half of the time until it is overdue.
 SAMPLES = 20
+SLOW_CALL_NS = 100_000_000  # a recorded run is sampled at each look from this age on
 GROWING_BYTES = 2**20
 # A look that comes this late has waited for one long call, which has only just returned.
 LATE_SECONDS = 0.01
@@ -103,6 +104,7 @@ class Watcher:
             with contextlib.suppress(Empty):
                 self._alarm.get(timeout=pause)
             self._safely(self._look_at_memory, time.monotonic() - due >= LATE_SECONDS)
+            self._safely(self._look_at_calls)
             self._safely(self._look_at_time)
 
     def _safely(self, look: Callable[..., None], *args: object) -> None:
@@ -110,6 +112,14 @@ class Watcher:
             look(*args)
         except Exception as error:
             self._fault = faults.describe(error)
+
+    def _look_at_calls(self) -> None:
+        runs = (run for run in list(self._running) if run.meter.elapsed_ns >= SLOW_CALL_NS)
+        if slow := [run for run in runs if run.is_in_a_call]:
+            with _without_collections():
+                threads = _other_threads()
+                for run in slow:
+                    run.sample_call(threads)
 
     def _look_at_time(self) -> None:
         limit, threads = self.overdue_ns, None
