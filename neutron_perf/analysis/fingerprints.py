@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
-from neutron_perf.analysis.blame import Helpers, frames_of, function_of
+from neutron_perf.analysis.blame import Function, Helpers, frames_of, function_of
 from neutron_perf.analysis.tables import work_of
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
@@ -35,6 +35,17 @@ class Use:
     examined: int = 0
     examined_by_line: Counter[Frame] = field(default_factory=Counter)
 
+    def plus(self, other: "Use") -> "Use":
+        """It keeps the text of the costlier."""
+        main = max(self, other, key=lambda use: use.counts)
+        lines = {
+            line: self.lines.get(line, Counts()).plus(other.lines.get(line, Counts()))
+            for line in self.lines | other.lines
+        }
+        counts, examined = self.counts.plus(other.counts), self.examined + other.examined
+        by_line = self.examined_by_line + other.examined_by_line
+        return Use(counts, main.table, main.text, lines, examined, by_line)
+
 
 class Change(NamedTuple):
     fingerprint: str
@@ -43,6 +54,7 @@ class Change(NamedTuple):
     text: str
     where: Frame | None  # the line with most of the difference
     examined: tuple[int, int] = (0, 0)  # before and after, if it was asked for
+    uses: tuple[Use, Use] = (Use(), Use())
 
     @property
     def kind(self) -> str:
@@ -73,8 +85,8 @@ class Change(NamedTuple):
         return ", ".join(moved) or "equal counts"
 
 
-def tally(spans: Iterable[Span]) -> dict[str, Use]:
-    """By fingerprint."""
+def tally(spans: Iterable[Span], helpers: Helpers | None = None) -> dict[str, Use]:
+    """By fingerprint. Two sides that share their `helpers` blame one stack on one line."""
     uses: dict[str, Use] = {}
     by_stack: dict[tuple[str, str], Counts] = defaultdict(Counts)
     examined: Counter[tuple[str, str]] = Counter()
@@ -90,7 +102,7 @@ def tally(spans: Iterable[Span]) -> dict[str, Use]:
             by_stack[place] = by_stack[place].plus(Counts(calls, rows, objects))
         examined[place] += (span.examined or 0) + span.count(tag.FOLDED_EXAMINED)
 
-    helpers = Helpers(frames_of(stack) for _, stack in by_stack)
+    helpers = helpers or Helpers(frames_of(stack) for _, stack in by_stack)
     for (key, stack), counts in by_stack.items():
         use = uses[key]
         use.counts = use.counts.plus(counts)
@@ -111,45 +123,52 @@ def changes(
         old, new = before.get(key, Use()), after.get(key, Use())
         read = (old.examined, new.examined) if examined else (0, 0)
         if old.counts != new.counts or read[0] != read[1]:
-            change = Change(key, old.counts, new.counts, new.text or old.text, None, read)
-            larger, smaller = (new, old) if change.is_worse else (old, new)
-            where = _responsible(larger, smaller)
-            if old.counts == new.counts:
-                lines = larger.examined_by_line
-                where = max(lines, key=lines.__getitem__, default=None)
-            found.append(change._replace(where=where))
+            found.append(_change(key, old, new, read))
     return sorted(found, key=lambda change: -change.increase())
 
 
 def merge_rewrites(found: Iterable[Change]) -> list[Change]:
     """Statements that vanished and came back with other joins become one change."""
-    groups: dict[object, list[Change]] = defaultdict(list)
+    groups: dict[tuple[str, bool], list[Change]] = defaultdict(list)
     for change in found:
         one_sided = change.kind in ("new", "vanished")
-        groups[change.fingerprint.partition(", ")[0] if one_sided else change].append(change)
+        name = change.fingerprint.partition(", ")[0] if one_sided else change.fingerprint
+        groups[name, one_sided].append(change)
     merged = []
-    for base, group in groups.items():
+    for (base, _), group in groups.items():
         if len({change.kind for change in group}) == 1:
             merged += group
             continue
-        newest = max(group, key=lambda change: change.after)
-        before = reduce(Counts.plus, (change.before for change in group))
-        after = reduce(Counts.plus, (change.after for change in group))
+        old, new = (reduce(Use.plus, (change.uses[side] for change in group)) for side in (0, 1))
         read = sum(c.examined[0] for c in group), sum(c.examined[1] for c in group)
-        name = f"{base}, other joins"
-        merged.append(Change(name, before, after, newest.text, newest.where, read))
+        merged.append(_change(f"{base}, other joins", old, new, read))
     return merged
 
 
-def _responsible(larger: Use, smaller: Use) -> Frame | None:
-    """An edit moves line numbers, so the two sides meet by function."""
-    surplus: dict[tuple[str, str], int] = defaultdict(int)
-    for sign, use in ((1, larger), (-1, smaller)):
-        for line, counts in use.lines.items():
-            surplus[function_of(line)] += sign * sum(counts)
+def _change(name: str, old: Use, new: Use, read: tuple[int, int]) -> Change:
+    change = Change(name, old.counts, new.counts, new.text or old.text, None, read, (old, new))
+    if not (old.lines or change.is_worse or change.kind == "rewritten"):
+        return change  # A baseline keeps no lines, so the one that shrank is not known.
+    if old.counts == new.counts and read[0] != read[1]:
+        return change._replace(where=_responsible(old.examined_by_line, new.examined_by_line))
+    costs = ({line: sum(counts) for line, counts in use.lines.items()} for use in (old, new))
+    return change._replace(where=_responsible(*costs))
 
-    def weight(line: Frame) -> tuple[int, int]:
-        same_line = sum(smaller.lines.get(line, ()))
-        return surplus[function_of(line)], sum(larger.lines[line]) - same_line
 
-    return max(larger.lines, key=weight, default=None)
+def _responsible(old: Mapping[Frame, int], new: Mapping[Frame, int]) -> Frame | None:
+    """The line that differs most the way that the total does, whichever side comes first.
+
+    An edit moves line numbers, so the two sides meet by function.
+    """
+    surplus: dict[Function, int] = defaultdict(int)
+    for sign, costs in ((1, new), (-1, old)):
+        for line, cost in costs.items():
+            surplus[function_of(line)] += sign * cost
+    total = sum(surplus.values())
+
+    def weight(line: Frame) -> tuple[object, ...]:
+        its, own = surplus[function_of(line)], new.get(line, 0) - old.get(line, 0)
+        cost = max(old.get(line, 0), new.get(line, 0))
+        return its * total > 0, abs(its), own * its, abs(own), cost, line
+
+    return max({*old, *new}, key=weight, default=None)

@@ -1,8 +1,9 @@
-"""neutron-perf compare: sets two runs side by side, and exits 1 on a regression."""
+"""neutron-perf compare: sets two runs, or folders of traces, side by side."""
 
 import argparse
 
 from neutron_perf.analysis.compare.comparison import compare
+from neutron_perf.analysis.compare.folders import compare_folders
 from neutron_perf.formats.files import FILE, user_path, write_whole
 from neutron_perf.formats.outputs import Outputs
 from neutron_perf.formats.samples import read_steps
@@ -17,7 +18,8 @@ OUTPUTS = {"markdown": "Markdown", "junit": "JUnit XML", "html": "one offline pa
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     for side in ("before", "after"):
-        add(side, type=user_path, metavar=side.upper(), help="a run folder, or a folder of reruns")
+        kinds = "a run folder, a folder of reruns, or a folder or file of traces"
+        add(side, type=user_path, metavar=side.upper(), help=kinds)
     add("--all", action="store_true", help="print what did not change, too")
     for name, kind in OUTPUTS.items():
         add(f"--{name}", **FILE, help=f"write {kind}")
@@ -25,13 +27,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     before, after = stored.result_files(args.before), stored.result_files(args.after)
-    outputs = Outputs([*before, *after])
+    of_traces = stored.is_traces(args.before) or stored.is_traces(args.after)
+    outputs = Outputs([args.before, args.after] if of_traces else [*before, *after])
     markdown, junit, html = (outputs.file(f"--{name}", getattr(args, name)) for name in OUTPUTS)
     problems: list[str] = []
-    comparison = compare(
-        stored.read_run(str(args.before), before, problems.append),
-        stored.read_run(str(args.after), after, problems.append),
-    )
+    if of_traces:
+        comparison = compare_folders(
+            stored.read_traffic(args.before, problems.append),
+            stored.read_traffic(args.after, problems.append),
+        )
+    else:
+        comparison = compare(
+            stored.read_run(str(args.before), before, problems.append),
+            stored.read_run(str(args.after), after, problems.append),
+        )
     comparison.warnings.extend(problems)
     if html:
         flames = step_differentials(read_steps(before[0].parent), read_steps(after[0].parent))

@@ -17,7 +17,7 @@ from neutron_perf.reports.page import flame_section, page_of
 from neutron_perf.reports.result_tables import formula, setting_lines, shape
 from neutron_perf.reports.sections import Block, Card, Ready, Section, Text
 
-DIRECTIONS = {"worse": 1, "better": -1, "same": 0}
+DIRECTIONS = {"worse": 1, "unclear": 0, "better": -1, "same": 0}
 _SQL = Markup("<details><summary class='muted small'>SQL</summary><pre>{}</pre></details>")
 MOST_SQL = 3000
 
@@ -56,9 +56,9 @@ def html(comparison: Comparison, flames: Mapping[str, str]) -> bytes:
     cards = [
         dataclasses.replace(
             _card(each, comparison, 30),
-            note="" if each.verdict == "worse" else next(reasons(each), ""),
+            note="" if each.verdict in ("worse", "unclear") else next(reasons(each), ""),
             badges=[verdict_of(each)],
-            folded=bool(number) and each.verdict != "worse",
+            folded=bool(number) and each.verdict not in ("worse", "unclear"),
         )
         for number, each in enumerate(comparison.operations)
     ]
@@ -72,15 +72,20 @@ def html(comparison: Comparison, flames: Mapping[str, str]) -> bytes:
 
 def headline(comparison: Comparison) -> Text:
     verdicts: list[str] = [operation.verdict for operation in comparison.operations]
-    tally = ", ".join(f"{verdicts.count(each)} {each}" for each in DIRECTIONS)
+    named = (each for each in DIRECTIONS if each != "unclear" or each in verdicts)
+    tally = ", ".join(f"{verdicts.count(each)} {each}" for each in named)
+    tally += f", {len(comparison.unmatched)} not compared" if comparison.unmatched else ""
     tally += f", {len(comparison.lost)} not reached" if comparison.lost else ""
     if comparison.failed:
         return Text(f"Regression: {tally}.", "bad")
+    if "unclear" in verdicts:
+        return Text(f"No clear regression: {tally}.", "warn")
     return Text(f"No regression: {tally}.", "good")
 
 
 def verdict_of(operation: Operation) -> Text:
-    return Text(operation.verdict, TONES[DIRECTIONS[operation.verdict]])
+    verdict = operation.verdict
+    return Text(verdict, "warn" if verdict == "unclear" else TONES[DIRECTIONS[verdict]])
 
 
 def reasons(operation: Operation) -> Iterator[str]:
@@ -99,6 +104,8 @@ def reasons(operation: Operation) -> Iterator[str]:
             yield f"{count.capitalize()} went from {shape(growth.before)} to {shape(growth.after)}."
     for row in [row for row in operation.rows if row.time.direction == wanted][-1:]:
         yield _time_reason(row)
+    if operation.verdict == "unclear":
+        yield from operation.doubts
 
 
 def _time_reason(row: Row) -> str:
@@ -143,8 +150,16 @@ def _causes(comparison: Comparison) -> Iterator[Text]:
 def _notes(comparison: Comparison) -> Iterator[Text]:
     for side, run in (("Before", comparison.before), ("After", comparison.after)):
         settings = "; ".join(setting_lines(run.result)) or run.result.workload
+        if comparison.of_traces:
+            settings += f"; {counted(len(run.result.samples), 'request')}"
         yield Text(f"{side}: {run.name} ({settings})", "muted")
-    if comparison.judges_time:
+    if comparison.of_traces:
+        yield Text(
+            "Figures are medians of like requests, for N items each. "
+            "Time is not judged: it follows the server's load.",
+            "muted",
+        )
+    elif comparison.judges_time:
         yield Text("± is the standard deviation of reruns. Time counts beyond the noise.", "muted")
     else:
         yield Text("Time is not judged: that needs reruns. ± is the deviation of repeats.", "muted")
@@ -160,7 +175,7 @@ def _changed(comparison: Comparison) -> list[Operation]:
 
 
 def _unchanged(comparison: Comparison, hint: str = "") -> list[Text]:
-    # Operations come in the order worse, better, same.
+    # Operations come in the order worse, unclear, better, same.
     rest = comparison.operations[len(_changed(comparison)) :]
     names = "; ".join(
         each.name + " (with other statements)" * bool(each.statements) for each in rest
@@ -181,7 +196,10 @@ def _card(operation: Operation, comparison: Comparison, most: int | None, hint: 
         blocks.append(Text(f"Statements at N = {load_name(operation.statements_at)}", "muted"))
     for change in operation.statements[:most]:
         blocks.append(Text(f"{change.kind}: {change.fingerprint}; {change.figures()}"))
-        blocks += [Text(f"  {change.where}", "place")] if change.where else []
+        if change.where:
+            blocks.append(Text(f"  {change.where}", "place"))
+            if change.where not in change.uses[1].lines:
+                blocks.append(Text("  That is its place in the code before.", "muted"))
         blocks.append(Ready(_SQL.format(change.text[:MOST_SQL])))
     if most and operation.statements[most:]:
         blocks.append(Text(f"and {len(operation.statements) - most} more{hint}", "muted"))

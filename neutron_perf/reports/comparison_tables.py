@@ -19,8 +19,10 @@ SAMPLES_FOR_PERCENTILES = 20
 
 def tables(operation: Operation, comparison: Comparison) -> Iterator[Table]:
     rows = _worth_showing(operation.rows, comparison.after.result.chosen_sizes)
+    if comparison.of_traces:
+        rows = _busiest(operation)
     if rows:
-        yield _overview(rows, comparison.is_load)
+        yield _overview(rows, comparison)
     for row in rows:
         if comparison.is_load:
             yield _distribution(row, counted(row.load.concurrency, "client"))
@@ -36,7 +38,7 @@ def charts(operation: Operation) -> Iterator[Chart]:
     With one size at several concurrencies, the time at each.
     """
     rows, sizes = operation.rows, {row.load.size for row in operation.rows}
-    if len(rows) > 1 and len(sizes) == 1:
+    if len({row.load.concurrency for row in rows}) > 1 and len(sizes) == 1:
         times = [(r.load.concurrency, r.time.before.centre, r.time.after.centre) for r in rows]
         yield Chart("median time", _series(times), "s", "clients")
     elif operation.verdict != "same" and 1 < len(sizes) == len(rows):
@@ -49,7 +51,9 @@ def charts(operation: Operation) -> Iterator[Chart]:
 
 
 def load_name(load: Load) -> str:
-    return f"{load.size:,}" + (f", {load.concurrency:,} clients" if load.concurrency > 1 else "")
+    clients = f", {load.concurrency:,} clients" if load.concurrency > 1 else ""
+    answer = f" ({load.answer_bytes / 1000:,.1f} kB)" if load.answer_bytes else ""
+    return f"{load.size:,}{clients}{answer}"
 
 
 def time_of(seconds: float) -> str:
@@ -73,8 +77,19 @@ def _worth_showing(rows: list[Row], chosen: Sequence[int]) -> list[Row]:
     return [r for r in rows if r.load.size in chosen or r.load in (*worst, rows[-1].load)]
 
 
-def _overview(rows: Sequence[Row], is_load: bool) -> Table:
+def _busiest(operation: Operation) -> list[Row]:
+    """The row whose statements are shown, those that changed, then those with most requests."""
+
+    def interest(row: Row) -> tuple[bool, bool, int]:
+        requests = min(len(row.before), len(row.after))
+        return row.load == operation.statements_at, any(row.directions), requests
+
+    return sorted(sorted(operation.rows, key=interest)[-MOST_ROWS:], key=lambda row: row.load)
+
+
+def _overview(rows: Sequence[Row], comparison: Comparison) -> Table:
     """A load run has one size, and the calls that it does not trace have no counts."""
+    is_load = comparison.is_load
     counts: Sequence[str] = ALL_COUNTS if any("examined" in r.counts for r in rows) else COUNTS
     if is_load and not any(row.counts for row in rows):
         counts = ()
@@ -88,6 +103,10 @@ def _overview(rows: Sequence[Row], is_load: bool) -> Table:
         for row in rows
     ]
     headings = ["clients" if is_load else "N", "time before", "time after", "change", *counts]
+    if comparison.of_traces:
+        headings.append("requests")
+        for line, row in zip(lines, rows, strict=True):
+            line.append(f"{len(row.before):,} and {len(row.after):,}")
     return Table(headings, lines, words=(), split_at=4 if counts else 0)
 
 

@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from neutron_perf.analysis.compare.comparison import Run
+from neutron_perf.analysis.compare.traffic import Traffic
 from neutron_perf.formats.outputs import RESULT_FILE, TRACES
 from neutron_perf.formats.result_file import read_result
-from neutron_perf.formats.trace_reader import read_traces
+from neutron_perf.formats.trace_reader import read_parts, read_traces
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Result
 from neutron_perf.model.trace import Trace
@@ -23,6 +25,26 @@ def result_files(path: Path) -> list[Path]:
         return [path]
     inner = [] if (path / RESULT_FILE).exists() else sorted(path.glob(f"*/{RESULT_FILE}"))
     return inner or [path / RESULT_FILE]
+
+
+def is_traces(path: Path) -> bool:
+    """A folder that holds no run, or a file of traces."""
+    if path.is_dir():
+        return not any(map(os.path.lexists, result_files(path)))
+    is_other = path.name != RESULT_FILE and path.is_file()
+    return is_other and any(read_parts([path], lambda problem: None))
+
+
+def read_traffic(path: Path, on_problem: Callable[[str], None]) -> Traffic:
+    problems: list[str] = []
+    place = path.parent if path.name == RESULT_FILE else path
+    if not (traces := read_traces([place], problems.append)):
+        cause = f" ({problems[0]})" if problems else ""
+        wanted = "traces" if place.joinpath(RESULT_FILE).exists() else f"{RESULT_FILE} or traces"
+        raise UserError(f"{path} has no {wanted} to compare{cause}")
+    for problem in problems:
+        on_problem(problem)
+    return Traffic(str(path), traces)
 
 
 def builds(paths: Iterable[Path]) -> dict[Path, str]:

@@ -1,3 +1,5 @@
+from functools import reduce
+
 import pytest
 
 from neutron_perf.analysis.fingerprints import Counts, Use, changes, merge_rewrites
@@ -36,3 +38,20 @@ def test_a_statement_that_gained_a_join_is_one_change():
         ("SELECT p by id, other joins", "grew"),
         ("SELECT q", "new"),
     ]
+
+
+@pytest.mark.parametrize(("rows", "guilty_line"), [(500, 30), (0, 20)])
+def test_a_rewrite_is_blamed_on_the_line_that_differs_most_in_both_directions(rows, guilty_line):
+    def use(lines):
+        return Use(reduce(Counts.plus, lines.values()), lines=lines)
+
+    busy = Counts(900, 900, 900)
+    before = {
+        "SELECT p, 1 join": use({Frame("a.py", 1, "busy"): busy}),
+        "SELECT p, 2 joins": use({Frame("b.py", 20, "guilty"): Counts(1, 1)}),
+    }
+    lines = {Frame("a.py", 5, "busy"): busy, Frame("b.py", 30, "guilty"): Counts(1, rows)}
+    after = {"SELECT p, 3 joins": use(lines)}
+    for sides in ((before, after), (after, before)):
+        [change] = merge_rewrites(changes(*sides))
+        assert change.where == Frame("b.py", guilty_line, "guilty")

@@ -1,14 +1,15 @@
 """Sets two runs side by side by operation, and decides whether the later is a regression."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median, median_low
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from neutron_perf.analysis import fingerprints
 from neutron_perf.analysis.calls import Split, split_of
 from neutron_perf.analysis.compare.noise import TimeChange, time_change
+from neutron_perf.analysis.explain import helpers_of
 from neutron_perf.analysis.requests import split_requests
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
@@ -17,7 +18,8 @@ from neutron_perf.model.growth import Fit
 from neutron_perf.model.result import ALL_COUNTS, COUNTS, Result, Sample
 from neutron_perf.model.trace import Span, Trace
 
-Verdict = Literal["worse", "better", "same"]
+Verdict = Literal["worse", "unclear", "better", "same"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 # Unless a run made its counts exact, the garbage collector moves objects by this share,
 # and races between the agent and the server move every count of what they do together.
@@ -39,6 +41,7 @@ class Run(NamedTuple):
 class Load(NamedTuple):
     size: int
     concurrency: int
+    answer_bytes: int = 0  # only where it tells requests of one size apart
 
 
 class CountChange(NamedTuple):
@@ -104,6 +107,7 @@ class Operation:
     failed: tuple[float, float]  # the share of samples, before and after
     statements: list[fingerprints.Change]  # those that matter most first
     statements_at: Load | None
+    doubts: Sequence[str] = ()  # what rose, where the evidence cannot say that the code did it
 
     @property
     def directions(self) -> set[int]:
@@ -114,7 +118,9 @@ class Operation:
     @property
     def verdict(self) -> Verdict:
         directions = self.directions
-        return "worse" if 1 in directions else "better" if -1 in directions else "same"
+        if 1 in directions:
+            return "worse"
+        return "unclear" if self.doubts else "better" if -1 in directions else "same"
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +130,8 @@ class Comparison:
     operations: list[Operation]  # regressions first
     lost: list[str]  # operations that a run which stopped early never reached
     warnings: list[str]
+    of_traces: bool = False  # its samples are the requests in two folders of traces
+    unmatched: Sequence[str] = ()  # then, the operations that have nothing to be set beside
 
     @property
     def regressions(self) -> list[Operation]:
@@ -157,7 +165,7 @@ def compare(before: Run, after: Run) -> Comparison:
     operations = [_operation(name, before, after, old[name], new[name], among) for name in shared]
     if not any(each.rows or each.growth or any(each.failed) for each in operations):
         raise UserError(f"{before.name} and {after.name} have no size or concurrency in common")
-    operations.sort(key=lambda operation: ("worse", "better", "same").index(operation.verdict))
+    operations.sort(key=lambda operation: VERDICTS.index(operation.verdict))
     lost = [name for name in old if name not in new] if after.result.stopped else []
     warnings = [*_differences(before, after), *_gaps(before, after, old, new)]
     return Comparison(before, after, operations, lost, warnings)
@@ -241,21 +249,24 @@ def _statements(
     """From the traces of the largest load that shows the operation's change."""
     for row in sorted(rows, key=lambda row: (1 in row.directions, row.load), reverse=True):
         old, new = _spans(row.before, before), _spans(row.after, after)
-        if not (old and new):
-            continue
-        moved = [count for count, change in row.counts.items() if change.direction]
-        uses = fingerprints.tally(old), fingerprints.tally(new)
-        found = fingerprints.changes(*uses, examined="examined" in moved)
-        found = fingerprints.merge_rewrites(found)
-        raised = [count for count in moved if row.counts[count].direction > 0]
-        if raised:
-            found.sort(key=lambda change: -change.increase(raised))
-        elif moved:
-            found.sort(key=lambda change: change.increase(moved))
-        else:
-            found = [change for change in found if change.kind not in ("grew", "shrank")]
-        return found, row.load
+        if old and new:
+            return statement_changes(row.counts, old, new), row.load
     return [], None
+
+
+def statement_changes(
+    counts: Mapping[str, CountChange], old: list[Span], new: list[Span]
+) -> list[fingerprints.Change]:
+    """Between two requests. Those that explain the change in the counts come first."""
+    moved = [count for count, change in counts.items() if change.direction]
+    helpers = helpers_of([Trace("", old), Trace("", new)])
+    uses = fingerprints.tally(old, helpers), fingerprints.tally(new, helpers)
+    found = fingerprints.merge_rewrites(fingerprints.changes(*uses, examined="examined" in moved))
+    if raised := [count for count in moved if counts[count].direction > 0]:
+        return sorted(found, key=lambda change: -change.increase(raised))
+    if moved:
+        return sorted(found, key=lambda change: change.increase(moved))
+    return [change for change in found if change.kind not in ("grew", "shrank")]
 
 
 def _spans(samples: Sequence[Sample], run: Run) -> list[Span]:

@@ -1,10 +1,10 @@
-"""Says whether two sets of times differ by more than reruns of the same code do."""
+"""Says whether two sets of figures differ by more than they do by chance."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median, stdev, variance
+from statistics import NormalDist, fmean, median, stdev, variance
 
 from neutron_perf.analysis.student import critical_t
 from neutron_perf.model.result import Sample
@@ -58,3 +58,23 @@ def _time(samples: Sequence[Sample]) -> Time:
     reruns = tuple(map(median, by_rerun.values()))
     scattered = reruns if len(reruns) > 1 else [sample.seconds for sample in samples]
     return Time(fmean(reruns), stdev(scattered) if len(scattered) > 1 else None, reruns)
+
+
+def rank_shift(groups: Iterable[tuple[Sequence[float], Sequence[float]]], among: int) -> int:
+    """1 if each group's second values rank higher than chance allows, -1 if lower, else 0.
+
+    It is van Elteren's test: Wilcoxon's rank sums, added up over the groups.
+    """
+    excess = spread = 0.0
+    for old, new in groups:
+        total = len(old) + len(new)
+        ties = Counter([*old, *new])
+        ranks, below = {}, 0
+        for value in sorted(ties):
+            ranks[value] = (below + (ties[value] + 1) / 2) / (total + 1) - 0.5
+            below += ties[value]
+        excess += sum(ranks[value] for value in new)
+        squares = sum(count * ranks[value] ** 2 for value, count in ties.items())
+        spread += len(old) * len(new) * squares / (total * (total - 1))
+    margin = NormalDist().inv_cdf(1 - FALSE_ALARM / among) * math.sqrt(spread)
+    return (excess > margin) - (excess < -margin)

@@ -1,0 +1,146 @@
+"""compare on folders of traces: real recordings, and made-up traffic that shows one rule each."""
+
+import random
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from neutron_perf.analysis.compare.folders import compare_folders
+from neutron_perf.analysis.compare.traffic import Traffic
+from neutron_perf.cli.main import main
+from neutron_perf.model import tags as tag
+from neutron_perf.model.errors import UserError
+from neutron_perf.model.trace import Process, Span, Trace
+from neutron_perf.reports.comparison import headline
+
+STOCK, PATCHED = (Path(__file__).parents[2] / "traces" / name for name in ("stock", "patched"))
+FAILED = {tag.HTTP_STATUS: 500}
+
+
+def request(statements, items=1, name="GET /v2.0/ports", ms=50, tags=()):
+    known = {tag.LAYER: "api", tag.ENTRY: True, tag.STATEMENTS: statements, tag.ITEMS: items}
+    return Trace("t", [Span("1", None, name, 0, ms * 1000, known | dict(tags), Process("api"))])
+
+
+def requests(*counts, **more):
+    return [request(statements, **more) for statements in counts]
+
+
+def compared(before, after):
+    return compare_folders(Traffic("a", before), Traffic("b", after))
+
+
+@pytest.fixture
+def compare(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def compare(*arguments):
+        status = main(["compare", *map(str, arguments)])
+        return status, "".join(capsys.readouterr())
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (requests(10) * 3, requests(10) * 300, "same"),
+        (requests(10) * 3, requests(11) * 30, "worse"),
+        (requests(11) * 30, requests(10) * 3, "better"),
+        (requests(10), requests(11), "unclear"),
+        (requests(10), requests(30), "worse"),
+        (requests(14, 10, 10), requests(100, 104, 100), "worse"),  # the first met cold caches
+        (requests(10, 100), requests(120, 130), "unclear"),
+        (requests(10, 40) * 30, requests(12, 42) * 20, "worse"),
+        (requests(*[10] * 95, *[40] * 5), requests(*[10] * 5, *[40] * 95), "unclear"),
+        (
+            requests(10) * 9 + requests(90, items=80),
+            requests(10) + requests(90, items=80) * 9,
+            "same",
+        ),
+        (requests(110, items=100) * 3, requests(130, items=120) * 3, "same"),
+        (requests(10, items=100) * 3, requests(130, items=120) * 3, "worse"),
+        (requests(10) * 3, requests(10, ms=90) * 3, "same"),
+        (requests(10) * 3, requests(10, ms=900) * 3, "unclear"),
+        (requests(10) * 20, requests(10) * 19 + requests(10, tags=FAILED), "unclear"),
+        (requests(10) * 20, requests(10, tags=FAILED) * 20, "worse"),
+        (requests(10), requests(10) + requests(90, tags={tag.HTTP_STATUS: 404}) * 20, "same"),
+        (requests(10), requests(10) + requests(90, tags={tag.PARTIAL: True}) * 20, "same"),
+        (requests(10), requests(10) + requests(90, tags={tag.QUERY_KEYS: "name"}) * 20, "same"),
+        (
+            requests(9, tags={tag.ROWS_EXAMINED: 9}),
+            requests(9, tags={tag.ROWS_EXAMINED: 10**5}),
+            "worse",
+        ),
+        (
+            requests(9, tags={tag.ROWS_EXAMINED: 9}),
+            requests(9, tags={tag.SQLITE_STEPS: 10**5}),
+            "same",
+        ),
+    ],
+)
+def test_verdicts(before, after, verdict):
+    comparison = compared(before, after)
+    assert [operation.verdict for operation in comparison.operations] == [verdict]
+    assert comparison.failed == (verdict == "worse")
+
+
+def traffic(chance, per_item=0):
+    """Five operations. Each folder has its own number of requests, sizes and share of dear ones."""
+    found = []
+    for operation in range(5):
+        dear, largest = chance.uniform(0.2, 0.8), chance.choice((5, 50, 500))
+        for _ in range(chance.randint(30, 90)):
+            items = chance.choice((1, chance.randint(1, largest)))
+            statements = 10 + items // 5 + chance.randint(0, 3) + 20 * (chance.random() < dear)
+            extra = per_item * items * (operation == 0)
+            found.append(request(statements + extra, items, f"GET /{operation}"))
+    return found
+
+
+def test_other_traffic_is_seldom_a_regression_and_a_query_per_item_is_noticed():
+    chance = random.Random(1)
+    assert sum(compared(traffic(chance), traffic(chance)).failed for _ in range(20)) <= 1
+    for _ in range(5):
+        found = compared(traffic(chance), traffic(chance, per_item=2)).operations
+        assert {each.name: each.verdict for each in found}["GET /0"] in ("worse", "unclear")
+
+
+def test_what_was_not_compared_is_said():
+    before = requests(10) + requests(10, name="GET /old") + requests(10, items=2, name="GET /far")
+    after = requests(10) + requests(99, items=90, name="GET /far")
+    comparison = compared(before, after + requests(1, tags={tag.COUNTS_ONLY: True}))
+    assert headline(comparison).text.endswith("1 same, 2 not compared.")
+    for words in ("Not compared: GET /old; GET /far", "2 of the 3 requests in a", "b: 1 request"):
+        assert words in " ".join(comparison.warnings)
+    with pytest.raises(UserError, match="no requests of a like size in common"):
+        compared(before[1:], after[1:])
+
+
+def test_recordings_get_opposite_verdicts_and_the_same_lines_in_both_directions(compare):
+    (worse, there), (better, back) = (
+        compare(PATCHED, STOCK, "--all"),
+        compare(STOCK, PATCHED, "--all"),
+    )
+    assert (worse, better) == (1, 0)
+    assert "3 worse" in there and "3 better" in back
+    places = [sorted(re.findall(r"\S+:\d+ in \S+", text)) for text in (there, back)]
+    assert places[0] == places[1]
+    assert "neutron/services/trunk/plugin.py:89 in _extend_port_trunk_details" in places[0]
+
+
+def test_another_mix_of_the_same_recordings_is_the_same(compare, tmp_path):
+    shutil.copy(STOCK / "list-parent-16.json", tmp_path)
+    for other in (tmp_path, tmp_path / "list-parent-16.json"):
+        status, printed = compare(STOCK, other)
+        assert status == 0 and "0 better, 1 same, 2 not compared" in printed
+
+
+def test_a_folder_without_traces_is_named_and_a_trace_is_never_replaced(compare, tmp_path):
+    status, printed = compare(STOCK, tmp_path)
+    assert status == 2 and f"{tmp_path} has no result.json or traces" in printed
+    file = shutil.copy(STOCK / "list-parent-16.json", tmp_path)
+    status, printed = compare(STOCK, tmp_path, "--junit", file)
+    assert status == 2 and "would overwrite an input" in printed
