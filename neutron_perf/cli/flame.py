@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from neutron_perf.formats.files import FOLDER, PATH, write_whole
@@ -62,11 +63,21 @@ def run(args: argparse.Namespace) -> int:
         return 0
     folder = args.out or Path("out", f"flame-{time.strftime('%Y%m%d-%H%M%S')}")
     _check(args, folder)
-    profile = _join(args, read_timeline(args.earlier)) if args.earlier else _record(args, folder)
+    warnings: list[str] = []
+
+    def say(warning: str) -> None:
+        warn(warning)
+        warnings.append(warning)
+
+    if args.earlier:
+        profile = _join(args, read_timeline(args.earlier), say)
+    else:
+        profile = _record(args, folder, say)
 
     title = args.operation or args.request or ("Traced requests" if args.traces else "Running code")
     folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / SVG_FILE, flamegraph(profile, title, all_frames=args.all_frames).encode())
+    svg = flamegraph(profile, title, all_frames=args.all_frames, warnings=warnings)
+    write_whole(folder / SVG_FILE, svg.encode())
     write_whole(folder / SPEEDSCOPE_FILE, speedscope({title: profile}))
     if profile.caution:
         warn(f"{profile.caution}; record more requests, or raise --rate")
@@ -89,19 +100,19 @@ def _check(args: argparse.Namespace, folder: Path) -> None:
         raise UserError(f"{folder} holds an earlier recording; give another --out")
 
 
-def _record(args: argparse.Namespace, folder: Path) -> Profile:
-    with recorded(args, folder) as sampler:
+def _record(args: argparse.Namespace, folder: Path, say: Callable[[str], None]) -> Profile:
+    with recorded(args, folder, say) as sampler:
         if not args.traces:
             return sampler.profile()
         timeline = sampler.timeline()
         write_timeline(timeline, folder)
         time.sleep(EXPORT_SECONDS)
     try:
-        return _join(args, timeline)
+        return _join(args, timeline, say)
     except UserError as error:
         raise UserError(f"{error} (the samples are kept: --from {folder})") from error
 
 
-def _join(args: argparse.Namespace, timeline: Timeline) -> Profile:
-    traces = read_traces(args.traces, warn)
-    return join(timeline, traces, warn, request=args.request, operation=args.operation)
+def _join(args: argparse.Namespace, timeline: Timeline, say: Callable[[str], None]) -> Profile:
+    traces = read_traces(args.traces, say)
+    return join(timeline, traces, say, request=args.request, operation=args.operation)

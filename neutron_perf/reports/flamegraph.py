@@ -2,17 +2,22 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from neutron_perf.analysis.blame import Function
+from neutron_perf.model.errors import printable
 from neutron_perf.model.samples import Profile, Stack
-from neutron_perf.model.words import duration
+from neutron_perf.model.words import counted, duration
+from neutron_perf.reports.flame_search import search_index
 from neutron_perf.reports.page import render
 
 MAX_BOXES = 2500
 MAX_DEPTH = 250
 MAX_NAME = 160
+MAX_WARNINGS = 20
 SMALLEST_SHARE = 0.0005
 
 
@@ -31,10 +36,17 @@ class _Box(NamedTuple):
     label: str
     detail: str
     colour: str
+    caller: int  # its place among the boxes
+    function: int  # its number in the search index
 
 
 def flamegraph(
-    profile: Profile, title: str, *, before: Profile | None = None, all_frames: bool = False
+    profile: Profile,
+    title: str,
+    *,
+    before: Profile | None = None,
+    all_frames: bool = False,
+    warnings: Sequence[str] = (),
 ) -> str:
     """With `before`, colour shows the change, and a box is as wide as its time in both together.
 
@@ -49,12 +61,20 @@ def flamegraph(
     if before:
         summary = f"{duration(root.before_us)} before, {duration(root.time_us)} after."
         legend = "Red takes longer after, blue less. Width is the time of both together."
+    index = search_index(before or Profile(1), profile)
+    caution = profile.caution or (before.caution if before else "")
+    said = [f"Warning: {warning}" for warning in warnings[:MAX_WARNINGS]]
+    if rest := len(warnings[MAX_WARNINGS:]):
+        said.append(f"And {counted(rest, 'more warning')}.")
     return render(
         "flamegraph.svg",
         title=_printable(title),
         summary=f"{summary} {legend}",
-        caution=profile.caution or (before.caution if before else ""),
-        boxes=_boxes(root, compared=before is not None),
+        warnings=[printable(each) for each in (caution.capitalize(), *said) if each],
+        boxes=_boxes(root, index.numbers, compared=before is not None),
+        compared=before is not None,
+        functions=[f"{_printable(name)} ({_printable(file)})" for file, name in index.numbers],
+        stacks=index.stacks,
     )
 
 
@@ -93,13 +113,13 @@ def _add(root: _Node, stack: Stack, time_us: int, earlier: bool) -> None:
             node.time_us += time_us
 
 
-def _boxes(root: _Node, *, compared: bool) -> list[_Box]:
+def _boxes(root: _Node, numbers: Mapping[Function, int], *, compared: bool) -> list[_Box]:
     """The widest first, so that the limit costs only the narrowest."""
     total = root.time_us + root.before_us
     boxes: list[_Box] = []
-    waiting = [(-total, 0, 0, ("all", ""), root)] if total else []
+    waiting = [(-total, 0, 0, ("all", ""), 0, root)] if total else []
     while waiting and len(boxes) < MAX_BOXES:
-        negated, depth, left, (function, file), node = heappop(waiting)
+        negated, depth, left, (function, file), caller, node = heappop(waiting)
         share = -100 * negated / total
         label = _printable(function)
         place = f" ({_printable(file)}:{node.lines.most_common(1)[0][0]})" if file else ""
@@ -108,11 +128,13 @@ def _boxes(root: _Node, *, compared: bool) -> list[_Box]:
             colour = _change_colour(node)
         else:
             cost, colour = f"{duration(node.time_us)}, {share:.1f} %", _colour(function, file)
-        boxes.append(_Box(depth, 100 * left / total, share, label, f"{place}: {cost}", colour))
+        number = numbers[file, function] if depth else -1
+        detail = f"{place}: {cost}"
+        boxes.append(_Box(depth, 100 * left / total, share, label, detail, colour, caller, number))
         for key, child in sorted(node.children.items()):
             width = child.time_us + child.before_us
             if width >= total * SMALLEST_SHARE:
-                heappush(waiting, (-width, depth + 1, left, key, child))
+                heappush(waiting, (-width, depth + 1, left, key, len(boxes) - 1, child))
             left += width
     return boxes
 

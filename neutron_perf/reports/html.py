@@ -9,21 +9,32 @@ from markupsafe import Markup
 
 from neutron_perf.analysis.explain import Explanation
 from neutron_perf.formats.files import write_whole
-from neutron_perf.model import tags as tag
+from neutron_perf.model.errors import printable
 from neutron_perf.model.finding import Finding
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.trace import Trace
-from neutron_perf.model.words import duration
+from neutron_perf.model.words import counted, duration
 from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.page import flame_section, page_of, render
 from neutron_perf.reports.profile import sampling_note
-from neutron_perf.reports.sections import Block, Chart, Ready, Section, Series, TraceLink
-from neutron_perf.reports.waterfall import waterfall
+from neutron_perf.reports.sections import (
+    Block,
+    Card,
+    Chart,
+    Ready,
+    Section,
+    Series,
+    Text,
+    TraceLink,
+)
+from neutron_perf.reports.ticks import time_ticks
+from neutron_perf.reports.waterfall import fold_note, waterfall
 
 # These keep the page quick to open, however large the run. It says what it leaves out.
 MAX_FINDINGS = 100
 MAX_WATERFALLS = 100
 MAX_STATEMENTS = 60
+OPEN_WARNINGS = 5
 FLAME_NOTE = "A box's width is its share of py-spy's samples."
 COLOURS = 8  # in the style sheet, for the largest kinds of time
 
@@ -36,6 +47,7 @@ class Drawing(NamedTuple):
     load: str  # its size or its concurrency
     summary: str
     rows: Markup
+    marked: set[str]  # the ids of the spans that a link can lead to
 
 
 def write_report(
@@ -45,6 +57,7 @@ def write_report(
     explanation: Explanation,
     traces: Sequence[Trace] = (),
     header: Sequence[Block] = (),
+    warnings: Sequence[str] = (),
     sections: Sequence[Section] = (),
     labels: Mapping[str, tuple[str, str]] | None = None,
     flames: Mapping[str, str] | None = None,
@@ -55,12 +68,14 @@ def write_report(
     `flames` holds SVG documents by title. `jaeger_url` is the address of Jaeger's UI.
     """
     causes = by_cause(explanation.findings)
-    cited = [trace_id for section in sections for trace_id in section.cited_traces()]
-    cited += [cause[0].trace_id for cause in causes]
-    cited += [row.slowest_trace_id for row in explanation.operations]
-    waterfalls = _waterfalls(traces, cited, labels or {})
+    listed, rest = causes[:MAX_FINDINGS], len(causes[MAX_FINDINGS:])
+    findings = [cause[0] for cause in listed]
+    cited = [TraceLink(finding.trace_id, finding.span_id) for finding in findings]
+    cited += [link for section in sections for link in section.cited_traces()]
+    cited += [TraceLink(row.slowest_trace_id) for row in explanation.operations]
+    waterfalls = _waterfalls(traces, cited, findings, labels or {})
     groups = group_by(waterfalls, lambda drawing: drawing.title)
-    shown = {drawing.trace_id for drawing in waterfalls}
+    shown = {drawing.trace_id: drawing.marked for drawing in waterfalls}
     jaeger = _public(jaeger_url)
 
     def jaeger_link(trace_id: str) -> str | None:
@@ -68,7 +83,10 @@ def write_report(
 
     def links(link: TraceLink) -> Markup:
         found = []
-        if link.trace_id in shown:
+        if link.span_id in shown.get(link.trace_id or "", ()):
+            anchor = f"call-{link.trace_id}-{link.span_id}"
+            found.append(Markup('<a href="#{}">waterfall</a>').format(anchor))
+        elif link.trace_id in shown:
             found.append(Markup('<a href="#trace-{}">waterfall</a>').format(link.trace_id))
         if link.trace_id and (url := jaeger_link(link.trace_id)):
             url += f"?uiFind={quote(link.span_id, safe='')}" if link.span_id else ""
@@ -81,7 +99,6 @@ def write_report(
         return Section(anchor, heading, [Ready(Markup(html))])
 
     whole = [section for section in sections if not section.detail]
-    listed, rest = causes[:MAX_FINDINGS], len(causes[MAX_FINDINGS:])
     whole.append(drawn("findings", "Findings", causes=listed, left_out=rest, chart=_finding_chart))
     whole += [section for section in sections if section.detail]
     if explanation.operations:
@@ -96,25 +113,48 @@ def write_report(
     if flames:
         whole.append(flame_section("Flamegraphs", FLAME_NOTE, flames))
     note = sampling_note(explanation.sampling)
-    header = [*header, note] if note else header
+    header = [*header, *filter(None, [note]), *_warnings([*warnings, *explanation.warnings])]
     write_whole(path, page_of(title, whole, header, links).encode(errors="replace"))
 
 
+def _warnings(warnings: Sequence[str]) -> Sequence[Block]:
+    """A long list is folded, so that the findings stay in sight."""
+    texts = [Text(f"Warning: {printable(each)}", "warn") for each in dict.fromkeys(warnings)]
+    shown, rest = texts[:OPEN_WARNINGS], texts[OPEN_WARNINGS:]
+    return [*shown, Card(counted(len(rest), "more warning"), rest, folded=True)] if rest else shown
+
+
 def _waterfalls(
-    traces: Sequence[Trace], cited: Sequence[str], labels: Mapping[str, tuple[str, str]]
+    traces: Sequence[Trace],
+    cited: Sequence[TraceLink],
+    findings: Sequence[Finding],
+    labels: Mapping[str, tuple[str, str]],
 ) -> list[Drawing]:
     """The traces that the page cites, then the largest of the others, in the order recorded."""
-    rank = {trace_id: -index for index, trace_id in reversed(list(enumerate(cited)))}
+    rank = {link.trace_id: -index for index, link in reversed(list(enumerate(cited)))}
     interest = [(rank.get(trace.trace_id, -len(cited)), len(trace.spans)) for trace in traces]
+    links = group_by(cited, lambda link: link.trace_id)
+    numbered = group_by(enumerate(findings, 1), lambda pair: pair[1].trace_id)
     drawings = []
     for index in sorted(sorted(range(len(traces)), key=interest.__getitem__)[-MAX_WATERFALLS:]):
         trace = traces[index]
-        if trace.spans and (whole := waterfall(trace)).children:
-            name, load = labels.get(trace.trace_id, (whole.walk()[1].name, ""))
-            counts = f"{trace.costs.statements:,} statements, {len(trace.spans):,} spans"
-            rows = Markup(render("waterfall.html", whole=whole, tag=tag))
-            summary = f"{duration(whole.duration_us)}, {counts}"
-            drawings.append(Drawing(trace.trace_id, name, load, summary, rows))
+        if not trace.roots:
+            continue
+        drawn = waterfall(trace, {link.span_id for link in links.get(trace.trace_id, ())} - {""})
+        rows = render(
+            "waterfall.html",
+            drawn=drawn,
+            trace_id=trace.trace_id,
+            findings=group_by(numbered.get(trace.trace_id, ()), lambda pair: pair[1].span_id),
+            ticks=time_ticks(drawn.whole.duration_us),
+            fold_note=fold_note,
+        )
+        first = next(iter(drawn.whole.children.values()), trace.roots[0])
+        name, load = labels.get(trace.trace_id, (first.name, ""))
+        statements = counted(trace.costs.statements, "statement")
+        summary = f"{duration(drawn.whole.duration_us)}, {statements}"
+        marked = {mark.span_id for marks in drawn.marks.values() for mark in marks}
+        drawings.append(Drawing(trace.trace_id, name, load, summary, Markup(rows), marked))
     return drawings
 
 

@@ -91,14 +91,14 @@ class Section:
     blocks: Sequence[Block]
     detail: bool = False  # a page puts it after the findings, and the terminal needs -v
 
-    def cited_traces(self) -> Iterator[str]:
+    def cited_traces(self) -> Iterator[TraceLink]:
         """The traces that paragraphs point to. A page makes sure to hold their waterfalls."""
         return _cited(self.blocks)
 
 
-def _cited(blocks: Iterable[Block]) -> Iterator[str]:
+def _cited(blocks: Iterable[Block]) -> Iterator[TraceLink]:
     for block in blocks:
         if isinstance(block, Card):
             yield from _cited(block.blocks)
         elif isinstance(block, TraceLink) and block.trace_id:
-            yield block.trace_id
+            yield block

@@ -89,7 +89,7 @@ def _card(
         }
         blocks.append(_chart(title, lines, "s"))
     counts = {c: [(n, float(e.counts[c])) for n, e in points if c in e.counts] for c in COUNTS}
-    blocks.append(_chart("Counts", counts, ""))
+    blocks.append(_chart(f"Counts at N = {load_name(loads[-1])}", counts, ""))
 
     tones = {build.number: verdict.tone for build, verdict, _ in changes}
     rows: list[list[Cell]] = [

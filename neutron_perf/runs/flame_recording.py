@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from neutron_perf.formats.messages import warn
@@ -18,7 +18,9 @@ SPARE_SECONDS = 120  # for attaching to the other processes
 
 
 @contextlib.contextmanager
-def recorded(args: argparse.Namespace, folder: Path) -> Iterator[Sampler]:
+def recorded(
+    args: argparse.Namespace, folder: Path, on_problem: Callable[[str], None]
+) -> Iterator[Sampler]:
     """Enters once the time is over or a signal has ended it. No signal cuts the block short."""
     targets, seconds, timed = choose_targets(args.pid), args.duration, bool(args.traces)
     if len(targets) > MAX_PROCESSES:
@@ -27,7 +29,7 @@ def recorded(args: argparse.Namespace, folder: Path) -> Iterator[Sampler]:
         raise UserError(f"with --traces, --duration times --rate is at most {MAX_TIMED_SAMPLES:,}")
     most = seconds + SPARE_SECONDS
     sampler = Sampler(
-        targets, warn, rate=args.rate, timed=timed, pause=args.pause, at_most_seconds=most
+        targets, on_problem, rate=args.rate, timed=timed, pause=args.pause, at_most_seconds=most
     )
     stops: list[int] = []
     with on_stop_signal(lambda number, frame: stops.append(number)), sampler:

@@ -20,6 +20,7 @@ from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Result
 from neutron_perf.reports.html import write_report
 from neutron_perf.reports.result_tables import header_of, trace_labels
+from neutron_perf.reports.sections import Text
 from neutron_perf.runs import cloud, lab_options, settings
 from neutron_perf.runs.flame_steps import StepFlames
 from neutron_perf.runs.folder import claim
@@ -146,7 +147,8 @@ class _Runner:
             title=report.title,
             explanation=explanation,
             traces=traces,
-            header=[*header_of(result), *report.verdict],
+            header=[*header_of(result), *map(Text, self.study.notes), *report.verdict],
+            warnings=self.study.progress.warnings,
             sections=report.sections,
             labels=trace_labels(result),
             flames=self._flames.publish(),

@@ -1,14 +1,21 @@
 from collections import Counter
 from xml.etree import ElementTree
 
+import pytest
+from playwright.sync_api import expect
+
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.samples import Profile
 from neutron_perf.reports.flamegraph import MAX_BOXES, flamegraph, step_differentials
+from neutron_perf.reports.page import flame_section, page_of
 
 
 def profile(times):
     stacks = {
-        tuple(Frame("neutron/a.py", 1, name) for name in names.split(";")): seconds * 10**6
+        tuple(
+            Frame("lib.py" if name == "wrapper" else "neutron/a.py", 1, name)
+            for name in names.split(";")
+        ): seconds * 10**6
         for names, seconds in times.items()
     }
     return Profile(50, Counter(stacks))
@@ -43,3 +50,67 @@ def test_a_differential_shows_new_and_vanished_code():
         "old": "hsl(21",
     }
     assert step_differentials({}, new) == {}
+
+
+# `needle` has 9.6 %: in one wide box, within itself, and in boxes too narrow to draw.
+SCATTERED = {
+    "main;list;needle;needle": 260,
+    **{f"main;show;f{n};needle": 4 for n in range(175)},
+    "main;wrapper;work": 9040,
+}
+
+
+@pytest.fixture(params=["alone", "in a page"])
+def graph(request, visit, tmp_path):
+    def graph(svg):
+        if request.param == "alone":
+            (tmp_path / "flame.svg").write_text(svg)
+            page = visit(tmp_path / "flame.svg")
+            return page, page
+        (tmp_path / "page.html").write_text(page_of("", [flame_section("", "", {"step": svg})]))
+        page = visit(tmp_path / "page.html")
+        return page, page.frame_locator("iframe")
+
+    return graph
+
+
+def test_a_reader_finds_a_functions_true_share_and_line_by_keyboard(graph):
+    page, inside = graph(flamegraph(profile(SCATTERED), "Title"))
+    matched, detail, keyboard = inside.locator("#matched"), inside.locator("#detail"), page.keyboard
+    inside.locator("#search").focus()
+    keyboard.type("wrapper")
+    expect(matched).to_contain_text("Matched: 90.4 %")
+    keyboard.press("Tab")
+    expect(detail).to_contain_text("all")
+    keyboard.press("/")
+    keyboard.type("Needle")
+    expect(matched).to_contain_text("Matched: 9.6 %. The marked boxes hold 2.6 %")
+
+    keyboard.press("Enter")
+    expect(detail).to_have_text("needle (neutron/a.py:1): 260.0 s, 2.6 %")
+    for key, name in (("ArrowUp", "list"), ("ArrowRight", "show"), ("ArrowLeft", "list")):
+        keyboard.press(key)
+        expect(detail).to_contain_text(name)
+    keyboard.press("Enter")
+    work = inside.locator(".box", has_text="work")
+    expect(work).to_be_hidden()
+    keyboard.press("ArrowDown")
+    expect(detail).to_contain_text("needle")
+    keyboard.press("Escape")
+    expect(work).to_be_visible()
+
+
+def test_a_differentials_header_fits_a_phone_and_its_search_gives_both_shares(graph):
+    before = profile({"main;needle": 1, "main;work": 1})
+    svg = flamegraph(profile(SCATTERED), "long/" * 30, before=before, warnings=["a.json <is> cut"])
+    page, inside = graph(svg)
+    page.set_viewport_size({"width": 360, "height": 800})
+    inside.locator("#search").focus()
+    page.keyboard.type("needle")
+    expect(inside.locator("#matched")).to_contain_text("50.0 % before, 9.6 % after")
+    header = inside.locator("#header")
+    expect(header).to_contain_text("Warning: a.json <is> cut")
+    assert header.evaluate("node => node.scrollWidth") <= 360
+    height = str(header.evaluate("node => node.offsetHeight"))
+    expect(inside.locator("#head")).to_have_attribute("height", height)
+    expect(inside.locator(".box").first).to_have_attribute("y", height)

@@ -1,17 +1,20 @@
 """The report in a real Chromium, made from the recordings in traces/."""
 
 import dataclasses
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from neutron_perf.analysis.explain import explain
+from neutron_perf.cli.main import main
 from neutron_perf.formats.trace_reader import read_traces
 from neutron_perf.model import tags as tag
+from neutron_perf.model.finding import Declaration, Growth
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.result import Result, Sample, Settings
 from neutron_perf.model.trace import Trace
+from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.html import write_report
 from neutron_perf.reports.result_tables import header_of
 from neutron_perf.workloads import trunk as op
@@ -19,36 +22,22 @@ from neutron_perf.workloads.trunk.conclusions import conclude
 from neutron_perf.workloads.trunk.report import report
 
 RECORDINGS = Path(__file__).parents[2] / "traces" / "stock"
+TIMES = "\N{MULTIPLICATION SIGN}"
+COLOUR = "node => getComputedStyle(node).getPropertyValue('--c')"
 MARKUP = '</title></pre></svg>"><img id=planted src=x onerror=alert(1)>'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    """Writes a report and opens it. The page must load nothing and log nothing."""
-    page = browser.new_page()
-    noise = []
-    page.on("request", lambda request: request.url.startswith("file:") or noise.append(request.url))
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", noise.append)
-
-    def show(traces=(), title="A report", result=None, **more):
+def show(visit, tmp_path):
+    def show(traces=(), title="A report", result=None, explanation=None, **more):
         if result:
             more |= {"header": header_of(result), "sections": report(result).sections}
         file = tmp_path / "report.html"
-        write_report(file, title=title, explanation=explain(traces), traces=traces, **more)
-        page.goto(file.as_uri())
-        return page
+        explanation = explanation or explain(traces)
+        write_report(file, title=title, explanation=explanation, traces=traces, **more)
+        return visit(file)
 
-    yield show
-    page.close()
-    assert noise == []
+    return show
 
 
 @pytest.fixture
@@ -84,28 +73,97 @@ def test_sections_come_in_order_with_findings_first(show, traces):
     expect(page.frame_locator("iframe").locator("text")).to_have_text("frame")
 
 
-def test_a_finding_leads_to_its_folded_waterfall_and_to_jaeger(show, traces):
+def test_each_finding_leads_to_its_marked_call_and_back(show, traces):
+    explanation = explain(traces)
+    findings = [cause[0] for cause in by_cause(explanation.findings)]
+    assert any("repeats" in finding.evidence for finding in findings)
+    page = show(traces, explanation=explanation)
+    for number, finding in enumerate(findings, 1):
+        card = page.locator(f"#finding-{number}")
+        if card.get_attribute("open") is None:
+            card.locator("summary").first.click()
+        card.get_by_role("link", name="waterfall").click()
+
+        row = page.locator(".marked:has(:target)")
+        expect(row).to_be_in_viewport(ratio=0.99)
+        repeats = finding.evidence.get("repeats")
+        count = f"{repeats:,} {TIMES} " if repeats else ""
+        expect(row.locator("> span").first).to_contain_text(count + finding.subject)
+        expect(row).to_contain_text(card.locator(".place").first.inner_text())
+        row.get_by_role("link", name=f"Back to finding {number}", exact=True).press("Enter")
+        expect(card.get_by_text(finding.summary)).to_be_in_viewport()
+
+
+def test_a_waterfall_has_an_axis_and_a_key_and_owns_up_to_folded_calls(show, traces):
     page = show(traces, jaeger_url="http://user:secret@127.0.0.1:16686/")
-    cascade = page.locator(".finding", has_text="Cascade").first
-    expect(cascade).to_contain_text("neutron/services/trunk/rpc/server.py")
-    cascade.get_by_text("waterfall").click()
-
+    link = page.locator("#operations tr", has_text=op.BIND_HANDLER).get_by_text("waterfall")
+    link.click()
     waterfall = page.locator(":target")
-    row = waterfall.get_by_text("16 \N{MULTIPLICATION SIGN} Ml2Plugin.update_port").first
-    expect(row).to_be_in_viewport()
     trace_id = waterfall.get_attribute("id").removeprefix("trace-")
-    link = waterfall.get_by_text("Open in Jaeger")
-    expect(link).to_have_attribute("href", f"http://127.0.0.1:16686/trace/{trace_id}")
-    waterfall.get_by_text(op.BIND_HANDLER).click()
-    expect(row).to_be_hidden()
+    jaeger = waterfall.get_by_text("Open in Jaeger")
+    expect(jaeger).to_have_attribute("href", f"http://127.0.0.1:16686/trace/{trace_id}")
+
+    [trace] = (trace for trace in traces if trace.trace_id == trace_id)
+    handler = waterfall.locator("summary", has_text=op.BIND_HANDLER).first
+    bar = handler.locator("i").bounding_box()
+    tick = waterfall.locator(".axis small").nth(1)
+    box, (figure, unit) = tick.bounding_box(), tick.inner_text().split()
+    share = (box["x"] + box["width"] / 2 - bar["x"]) / bar["width"]
+    [length_us] = (span.duration_us for span in trace.spans if span.name == op.BIND_HANDLER)
+    assert share * length_us == pytest.approx(int(figure) * {"s": 1e6, "ms": 1e3}[unit], rel=0.03)
+
+    key = waterfall.locator(".legend span", has_text="plugin method")
+    row = waterfall.locator("summary", has_text=f"16 {TIMES} Ml2Plugin.update_port").first
+    assert key.evaluate(COLOUR) == row.locator("i").evaluate(COLOUR)
+    inner = waterfall.get_by_text("in 1 of 16 calls").first
+    expect(inner).to_be_visible()
+    handler.locator("span").first.click()
+    expect(inner).to_be_hidden()
+
+    page.get_by_text("Back to Where the time went").click()
+    expect(link).to_be_in_viewport()
 
 
-def test_a_chart_has_a_dot_with_its_value_for_each_size(show):
+def test_a_declaration_is_the_line_to_change_whatever_the_kind(show, traces):
+    explanation = explain(traces)
+    first = dataclasses.replace(explanation.findings[0], kind="new", title="A new kind")
+    declared = Frame("neutron/db/models/tag.py", 30, "Tag")
+    first.declare(Declaration(declared, "relationship", "Port.tags", "lazy='joined'"))
+    explanation.findings = [first]
+    card = show(traces, explanation=explanation).locator(".finding")
+    expect(card.locator("summary").first).to_contain_text("neutron/db/models/tag.py:30")
+    expect(card).to_contain_text("Line to change: neutron/db/models/tag.py:30")
+    expect(card).to_contain_text("relationship Port.tags, lazy='joined'")
+    expect(card).to_contain_text(f"Runs at: {first.where}")
+    expect(card).not_to_contain_text("Also: neutron/db/models/tag.py")
+
+
+def test_explains_warnings_are_on_its_page(visit, tmp_path, capsys):
+    for number in range(7):
+        (tmp_path / f"cut-{number}.json").write_text('{"data": [')
+    file = tmp_path / "report.html"
+    main(["explain", str(RECORDINGS / "list-parent-2.json"), str(tmp_path), "--html", str(file)])
+    *warnings, _ = capsys.readouterr().err.replace("neutron-perf: ", "").splitlines()
+    assert len(warnings) == 7
+    page = visit(file)
+    page.get_by_text("2 more warnings").click()
+    for warning in warnings:
+        expect(page.locator("header").get_by_text(warning)).to_be_visible()
+
+
+def test_a_chart_has_a_dot_that_names_its_series_for_each_size(show):
     chart = show(result=study(16)).locator("figure", has_text="Work in one add")
-    values = chart.locator(".color-1 .dots title").all_text_contents()
-    assert values == [f"at {n}: {9 * n + 36}" for n in range(1, 17)]
-    heights = [dot.bounding_box()["y"] for dot in chart.locator(".color-1 .dot").all()]
+    values = chart.locator(".series.c0 title").all_text_contents()
+    assert values == [f"objects: {9 * n + 36} (subports: {n})" for n in range(1, 17)]
+    heights = [dot.bounding_box()["y"] for dot in chart.locator(".series.c0 .dot").all()]
     assert heights == sorted(set(heights), reverse=True)
+
+
+def test_a_growths_sentence_agrees_with_its_points(show, traces):
+    explanation = explain(traces)
+    explanation.findings[0].growth = Growth("rows", "SELECT ports", ((1, 10), (2, 20), (11, 410)))
+    card = show(traces, explanation=explanation).locator("#finding-1")
+    expect(card).to_contain_text("10 rows at size 1 and 410 at size 11 (40 more per item")
 
 
 def test_markup_stays_text(show, traces):
@@ -141,4 +199,6 @@ def test_a_full_study_stays_small_and_fits_a_phone(show, traces, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 3_000_000
     expect(page.locator("#waterfalls")).to_contain_text("100 of 120 traces")
     page.set_viewport_size({"width": 400, "height": 800})
+    page.locator(".finding").get_by_text("waterfall").first.click()
+    expect(page.locator(".marked:has(:target)")).to_be_in_viewport(ratio=0.99)
     assert page.evaluate("document.documentElement.scrollWidth") == 400

@@ -45,7 +45,7 @@ def test_each_medium_takes_its_own_part():
     page = page_of("", [Section("s", "", blocks)], links=lambda link: Markup("<a>link</a>"))
     assert ("<hr>" in page, page.count("<svg"), page.count("<a>link</a>")) == (True, 1, 2)
     assert printed(*blocks) == ["drawn", "", "Card", "  name", "  one"]
-    assert list(Section("a", "A", blocks).cited_traces()) == ["a" * 32]
+    assert list(Section("a", "A", blocks).cited_traces()) == [link]
 
 
 def test_a_narrow_terminal_splits_a_table_and_never_wraps_a_place():

@@ -16,6 +16,7 @@ class RunProgress:
     def __init__(self, work: int) -> None:
         self.on_checkpoint: Callable[[], None] = lambda: None
         self.on_begin: Callable[[str], None] = lambda step: None
+        self.warnings: list[str] = []
         self._console = Console(stderr=True, markup=False, highlight=False)
         self._bar = Progress(
             TimeElapsedColumn(),
@@ -54,4 +55,5 @@ class RunProgress:
         self.on_checkpoint()
 
     def warn(self, problem: str) -> None:
+        self.warnings.append(problem)
         self._console.print(f"neutron-perf: {printable(problem)}", soft_wrap=True)

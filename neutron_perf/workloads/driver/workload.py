@@ -79,7 +79,7 @@ class BaseStudy(ABC, Generic[PlanT]):
         self.result = result
         self.progress = progress
         self.store = store
-        self.notes: list[str] = []  # for the terminal
+        self.notes: list[str] = []  # for the terminal and the page
 
     @abstractmethod
     def drive(self) -> None:

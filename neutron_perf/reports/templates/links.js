@@ -1,0 +1,24 @@
+// A link opens whatever is folded around its target. One into a waterfall leaves a way back.
+function reveal(hash) {
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+  for (let node = target; node; node = node.parentElement) {
+    if (node.tagName === "DETAILS") node.open = true;
+  }
+  return target;
+}
+
+const back = document.getElementById("back");
+let departures = 0;
+addEventListener("click", event => {
+  const link = event.target.closest('a[href^="#"]');
+  if (!link) return;
+  const target = reveal(link.hash);
+  if (!back) return;
+  back.hidden = !target?.closest(".trace");
+  if (!back.hidden) {
+    link.id ||= `from-${++departures}`;
+    back.href = `#${link.id}`;
+    back.textContent = `← Back to ${link.closest("section")?.firstElementChild.textContent ?? "the top"}`;
+  }
+});
+reveal(location.hash)?.scrollIntoView();
