@@ -10,6 +10,8 @@ import pytest
 from neutron_perf.analysis.compare.folders import compare_folders
 from neutron_perf.analysis.compare.traffic import Traffic
 from neutron_perf.cli.main import main
+from neutron_perf.formats import jaeger_json
+from neutron_perf.formats.trace_reader import read_traces
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.trace import Process, Span, Trace
@@ -64,6 +66,7 @@ def compare(capsys, monkeypatch):
         (requests(10, items=100) * 3, requests(130, items=120) * 3, "worse"),
         (requests(10) * 3, requests(10, ms=90) * 3, "same"),
         (requests(10) * 3, requests(10, ms=900) * 3, "unclear"),
+        (requests(10) * 3, requests(10) * 6 + requests(10, ms=30_000), "unclear"),
         (requests(10) * 20, requests(10) * 19 + requests(10, tags=FAILED), "unclear"),
         (requests(10) * 20, requests(10, tags=FAILED) * 20, "worse"),
         (requests(10), requests(10) + requests(90, tags={tag.HTTP_STATUS: 404}) * 20, "same"),
@@ -144,3 +147,21 @@ def test_a_folder_without_traces_is_named_and_a_trace_is_never_replaced(compare,
     file = shutil.copy(STOCK / "list-parent-16.json", tmp_path)
     status, printed = compare(STOCK, tmp_path, "--junit", file)
     assert status == 2 and "would overwrite an input" in printed
+
+
+def test_lost_spans_are_said_and_their_orphans_are_no_operations(compare, tmp_path):
+    [trace] = read_traces([STOCK / "list-parent-16.json"])
+    lost = next(span for span in trace.spans if span.name == "Ml2Plugin.get_ports")
+    trace.spans.remove(lost)
+    (tmp_path / "lost.json").write_bytes(jaeger_json.dumps(trace))
+    status, printed = compare(STOCK / "list-parent-16.json", tmp_path)
+    assert status == 0 and "0 better, 1 same." in printed
+    assert "Spans are missing from 1 trace" in printed
+
+
+def test_another_tracers_lack_of_rows_is_no_change():
+    theirs = request(10)
+    theirs.spans[0].process.tags[tag.SOURCE] = "OSProfiler"
+    comparison = compared([theirs], requests(10, tags={tag.ROWS: 500, tag.OBJECTS: 500}))
+    assert comparison.operations[0].verdict == "same"
+    assert "a has traces from OSProfiler" in comparison.warnings[0]

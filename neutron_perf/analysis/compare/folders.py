@@ -29,6 +29,7 @@ from neutron_perf.model.words import counted, duration
 ENOUGH = 3
 # Time is not judged. But a rise of this ratio and this many seconds is not passed over.
 SLOWER, LEAST_SLOWER_SECONDS = 2, 0.1
+OUTLIER, LEAST_OUTLIER_SECONDS = 10, 1
 MOST_NAMES = 10
 
 
@@ -75,7 +76,7 @@ def compare_folders(before: Traffic, after: Traffic) -> Comparison:
     among = len(shared) * len(ALL_COUNTS)
     found = (_operation(name, before, after, Alike(old[name], new[name]), among) for name in shared)
     operations = [each for each in found if each.rows or each.directions != {0} or each.doubts]
-    warnings = [*_left_out(before), *_left_out(after)]
+    warnings = [*_flaws(before), *_flaws(after)]
     if not operations:
         what = "requests of a like size" if shared else "operation"
         raise UserError(
@@ -219,21 +220,37 @@ def _row(group: Alike, counts: dict[str, CountChange], *, by_answer: bool) -> Ro
 
 
 def _typical(side: Sequence[Seen], count: str) -> Seen:
-    ranked = sorted(side, key=lambda each: getattr(each.sample, count) or 0)
+    whole = [each for each in side if each.is_whole]
+    ranked = sorted(whole or side, key=lambda each: getattr(each.sample, count) or 0)
     return ranked[(len(ranked) - 1) // 2]
 
 
 def _slower(rows: Sequence[Row]) -> Iterator[str]:
-    """By the medians of all the groups, each weighed by its requests."""
+    """By the groups' medians, each weighed by its requests; failing that, by the slowest."""
     weights = [min(len(row.before), len(row.after)) for row in rows]
     was = sum(row.time.before.centre * n for row, n in zip(rows, weights, strict=True))
     now = sum(row.time.after.centre * n for row, n in zip(rows, weights, strict=True))
     if now > max(SLOWER * was, was + LEAST_SLOWER_SECONDS * sum(weights)):
         old, new = (duration(1e6 * total / sum(weights)) for total in (was, now))
         yield f"Like requests went from {old} to {new}. A busier host or database can do that too."
+    elif rows:
+        was = max(sample.seconds for row in rows for sample in row.before)
+        now = max(sample.seconds for row in rows for sample in row.after)
+        if now > max(OUTLIER * was, LEAST_OUTLIER_SECONDS):
+            yield f"The slowest request went from {duration(1e6 * was)} to {duration(1e6 * now)}."
 
 
-def _left_out(traffic: Traffic) -> Iterator[str]:
+def _flaws(traffic: Traffic) -> Iterator[str]:
+    if broken := traffic.gaps.broken:
+        yield (
+            f"Spans are missing from {counted(broken, 'trace')} in {traffic.name}, so counts and "
+            "lines may be wrong. `neutron-perf explain` says what is missing."
+        )
+    if traffic.sources:
+        yield (
+            f"{traffic.name} has traces from {' and '.join(sorted(traffic.sources))}. Only their "
+            "statements are compared, and a longer answer cannot be told from dearer code."
+        )
     for reason, number in traffic.left_out.items():
         yield f"Left out of {traffic.name}: {counted(number, 'request')}, {reason}."
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from neutron_perf.analysis.gaps import Gaps
 from neutron_perf.analysis.requests import Request, split_requests
 from neutron_perf.model import tags as tag
 from neutron_perf.model.examined import unit_of
@@ -22,6 +23,7 @@ class Seen(NamedTuple):
     answer_bytes: int
     unit: str  # of its rows examined
     place: tuple[int, int]  # among the traces, and in its trace
+    is_whole: bool  # no span of its trace was lost
 
 
 class Alike(NamedTuple):
@@ -37,16 +39,24 @@ class Traffic:
         self.requests: list[Seen] = []
         self.left_out: Counter[str] = Counter()  # by reason
         self.versions: set[str] = set()
+        self.sources: set[str] = set()  # the other tracers that recorded them
+        self.gaps = Gaps()
         self._traces = traces
         for index, trace in enumerate(traces):
+            broken = self.gaps.broken
+            self.gaps.add(trace)
+            is_whole = self.gaps.broken == broken
             for number, request in enumerate(split_requests([trace])):
                 if reason := _why_left_out(request):
                     self.left_out[reason] += 1
                     continue
                 unit = unit_of(request.threads)
-                seen = Seen(_sample(request), request.answer_bytes, unit, (index, number))
+                seen = Seen(_sample(request), request.answer_bytes, unit, (index, number), is_whole)
                 self.requests.append(seen)
-                self.versions.add(str(request.root.process.tags.get(tag.NEUTRON_VERSION, "")))
+                process = request.root.process.tags
+                self.versions.add(str(process.get(tag.NEUTRON_VERSION, "")))
+                if tag.SOURCE in process:
+                    self.sources.add(str(process[tag.SOURCE]))
 
     def spans(self, seen: Seen) -> list[Span]:
         index, number = seen.place
@@ -89,6 +99,8 @@ def _why_left_out(request: Request) -> str:
     root = request.root
     if request.has_only_counts:
         return "reported only for being slow or large"
+    if root.parent_id and not root.tags.get(tag.ENTRY):
+        return "cut off from a lost caller"
     if root.tags.get(tag.PARTIAL):
         return "unfinished"
     return "refused with a 4xx status" if 400 <= root.count(tag.HTTP_STATUS) < 500 else ""
@@ -98,13 +110,14 @@ def _sample(request: Request) -> Sample:
     root, costs = request.root, request.costs
     keys = str(root.tags.get(tag.QUERY_KEYS, "")).replace(",", "&")
     examined = [thread.examined or 0 for thread in request.threads]
+    is_ours = tag.SOURCE not in root.process.tags
     return Sample(
         operation=f"{request.operation}?{keys}" if keys else request.operation,
         size=request.items,
         seconds=root.duration_us / 1e6,
         outcome="error" if root.failed else "ok",
         statements=costs.statements,
-        rows=costs.rows,
-        objects=costs.objects,
+        rows=costs.rows if is_ours else None,
+        objects=costs.objects if is_ours else None,
         examined=None if root.examined is None else sum(examined),
     )
