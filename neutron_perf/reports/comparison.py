@@ -155,7 +155,7 @@ def _notes(comparison: Comparison) -> Iterator[Text]:
         yield Text(f"{side}: {run.name} ({settings})", "muted")
     if comparison.of_traces:
         yield Text(
-            "Figures are medians of like requests, for N items each. "
+            "Figures are medians of like requests, for N items each; kB is an answer's length. "
             "Time is not judged: it follows the server's load.",
             "muted",
         )

@@ -106,7 +106,9 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
         way, shift = _direction(list(measured.values()), among)
         for n, values in measured.items():
             direction = way if way and values.moved(way) else 0
-            counts[n][count] = CountChange(*map(median_low, values[:2]), direction)
+            counts[n][count] = CountChange(
+                median_low(values.old), median_low(values.new), direction
+            )
         rose = _may_have_risen(count, measured, shift)
         if way <= 0 and rose:
             doubted.update(rose)

@@ -241,7 +241,7 @@ class Effects:
         trace = sample and next((t for t in self._traces if t.trace_id == sample.trace_id), None)
         if not trace:
             return None
-        rows = waterfall(trace).walk()
+        rows = waterfall(trace).whole.walk()
         handler = next((row for row in rows if row.name == op.BIND_HANDLER), None)
         if handler is None:
             return None
