@@ -75,16 +75,19 @@ def report(
         warn(f"added {counted(len(numbers), 'finding')} to {file}")
         _drop(explanation, read_accepted(file, _KINDS))
 
+    hidden = found - len(by_cause(explanation.findings))
     if args.json:
         print(json.dumps(explanation.to_json() | tables, indent=1))
     else:
         print_findings(console, explanation, None if args.all else 10, details=args.verbose)
-        if hidden := found - len(by_cause(explanation.findings)):
+        if hidden:
             print_blocks(
                 console, [Text(""), Text(f"Left out: {hidden} accepted in {file}.", "aside")]
             )
     for warning in explanation.warnings:
         warn(warning)
+    if hidden:  # for the page
+        explanation.warnings.append(f"{counted(hidden, 'finding')} left out as accepted in {file}")
     return 1 if args.check and (explanation.findings or explanation.broken) else 0
 
 

@@ -151,6 +151,13 @@ def test_explains_warnings_are_on_its_page(visit, tmp_path, capsys):
         expect(page.locator("header").get_by_text(warning)).to_be_visible()
 
 
+def test_a_page_without_findings_says_that_they_were_accepted(visit, tmp_path):
+    file, accepted = tmp_path / "report.html", tmp_path / "accepted.yaml"
+    flags = ["--accept", "all", "--accepted", str(accepted), "--html", str(file)]
+    main(["explain", str(RECORDINGS / "list-parent-16.json"), *flags])
+    expect(visit(file).locator("header")).to_contain_text(f"left out as accepted in {accepted}")
+
+
 def test_a_chart_has_a_dot_that_names_its_series_for_each_size(show):
     chart = show(result=study(16)).locator("figure", has_text="Work in one add")
     values = chart.locator(".series.c0 title").all_text_contents()

@@ -72,6 +72,12 @@ def test_no_code_is_seen_before_its_request_began(recorded):
     assert -timeline.clock_error_us - 1000 <= min(delays) < 300_000
 
 
+def test_a_warning_reaches_the_graph(recorded, tmp_path):
+    (cut := tmp_path / "cut.json").write_text('{"data": [')
+    assert main(f"flame --from {recorded} --traces {recorded} {cut} --out {tmp_path}".split()) == 0
+    assert f"Warning: {cut}" in (tmp_path / "flame.svg").read_text()
+
+
 def test_one_operation_from_an_earlier_recording(recorded, tmp_path):
     command = f"flame --from {recorded} --traces {recorded} --operation bind_port --out {tmp_path}"
     assert main(command.split()) == 0

@@ -55,7 +55,8 @@ def test_without_sudo_it_measures_the_rest_and_explain_flags_the_command(
     out = tmp_path / "out"
     assert run(out, "--sizes", "4,12") == 0
     printed = capsys.readouterr()
-    assert "leaving sudo out: sudo is not installed" in printed.err
+    for text in (printed.err, (out / "report.html").read_text()):
+        assert "leaving sudo out: sudo is not installed" in text
     for text in (" ".join(printed.out.split()), (out / "report.html").read_text()):
         assert "Adding and deleting 12 ports took" in text
         assert "rootwrap was left out: sudo is not installed" in text
