@@ -65,7 +65,6 @@ class FilledCloud:
             raise UserError(f"the database refused the fill's rows: {error.orig}") from None
         self._written = self._copier.counts()
         with tables.opened(self._database_url) as database:
-            database.index_foreign_keys()
             database.analyse(self._copier.tables())
         self.revive_agents()
 

@@ -93,22 +93,6 @@ class Tables:
         statement = f"UPDATE `{table}` SET `{column}` = {mark} WHERE id = {mark}"
         self._execute(statement, [(value, each) for each in ids])
 
-    def index_foreign_keys(self) -> None:
-        """MariaDB does so by itself. SQLite would scan where no deployment does."""
-        if not self._on_sqlite:
-            return
-        inspector = self._inspector
-        for table in self.names():
-            indexes = inspector.get_indexes(table, include_auto_indexes=True)
-            indexed = [index["column_names"] for index in indexes]
-            indexed.append(inspector.get_pk_constraint(table)["constrained_columns"])
-            for foreign in inspector.get_foreign_keys(table):
-                columns = foreign["constrained_columns"]
-                if not any(each[: len(columns)] == columns for each in indexed):
-                    name = "_".join(["fk", table, *columns])
-                    self._execute(f"CREATE INDEX `{name}` ON `{table}` (`{'`, `'.join(columns)}`)")
-                    indexed.append(columns)
-
     def create_index(self, name: str, table: str, column: str) -> None:
         self._execute(f"CREATE INDEX `{name}` ON `{table}` (`{column}`)")
 

@@ -32,11 +32,24 @@ def prepare_if_used() -> None:
         if not sqlalchemy.inspect(connection).has_table("ports"):
             metadata = head.get_metadata()
             metadata.create_all(connection, checkfirst=False)
+            _index_foreign_keys(connection, metadata.tables)
             _add_rule_templates(connection, metadata.tables)
     engine.dispose()
     _keep_connections()
     _make_writers_take_turns()
     _stop_hash_ring_heartbeat()
+
+
+def _index_foreign_keys(connection: Any, tables: Any) -> None:
+    """MariaDB does so by itself. SQLite would scan where no deployment does."""
+    for name, table in tables.items():
+        unique = (c for c in table.constraints if isinstance(c, sqlalchemy.UniqueConstraint))
+        indexed = [each.columns.keys() for each in (table.primary_key, *table.indexes, *unique)]
+        for columns in sorted(key.columns.keys() for key in table.foreign_key_constraints):
+            if not any(each[: len(columns)] == columns for each in indexed):
+                index, listed = "_".join(["fk", name, *columns]), "`, `".join(columns)
+                connection.exec_driver_sql(f"CREATE INDEX `{index}` ON `{name}` (`{listed}`)")
+                indexed.append(columns)
 
 
 def _add_rule_templates(connection: Any, tables: Any) -> None:
