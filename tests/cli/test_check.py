@@ -38,6 +38,14 @@ FAULTS = {
         "fixed_ips",
         r"show a port with fixed IPs: Statements grow by",
     ),
+    "filter that no index serves": (
+        "db/db_base_plugin_v2.py",
+        r"(        vif_type = filters.pop.*?)(        if mac_address:)",
+        r"        ids = filters.pop('device_id', None)\n\1"
+        r"        query = query.filter(func.lower(Port.device_id).in_(ids)) if ids else query\n\2",
+        "examine_no",
+        r"find a port by device_id: SQLite steps grow by",
+    ),
     "dropped filter": (
         "db/segments_db.py",
         r"objs = (network_obj.NetworkSegment.get_objects\(context), \*\*filters\)(\s+result =)",
@@ -63,7 +71,7 @@ def check(tmp_path, monkeypatch):
 def test_stock_neutron_passes(check, tmp_path):
     status, output = check("--exact", "--junit", "junit.xml")
     assert status == 0, output
-    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == 7
+    assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == 8
 
 
 def test_the_patched_series_passes_its_tighter_limits(check, patch_program):

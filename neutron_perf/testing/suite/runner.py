@@ -28,7 +28,7 @@ class Taken(NamedTuple):
 
 class GrowthCase(NamedTuple):
     operation: Callable[[], object]
-    limits: dict[str, int]  # for each item
+    limits: Mapping[str, float]  # for each item
 
 
 class SuitePerf(Perf):
@@ -53,13 +53,18 @@ class SuitePerf(Perf):
         """Limits per item, which hold on any release, and a baseline for the largest size."""
         self.judge(name, measure_sizes(build, operation, SIZES), limits)
 
-    def limit_growth(self, build: Callable[[int], object], cases: Mapping[str, GrowthCase]) -> None:
+    def limit_growth(
+        self,
+        build: Callable[[int], object],
+        cases: Mapping[str, GrowthCase],
+        sizes: Sequence[int] = SIZES,
+    ) -> None:
         """Several operations on one build. They have only limits, and need no baselines."""
         measured: dict[str, dict[int, Measurement]] = {name: {} for name in cases}
-        for size in SIZES:
+        for size in sizes:
             build(size)
             for name, case in cases.items():
-                if size == SIZES[0]:
+                if size == sizes[0]:
                     case.operation()  # to warm up
                 with measure(name) as measured[name][size]:
                     case.operation()

@@ -16,6 +16,9 @@ from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Resource
 
 CONSTANT = {"statements": 0, "rows": 0, "objects": 0}
+INDEXED = ("id", "device_id", "network_id", "project_id")
+# A scan examines at least one row for each further port. MariaDB scans any table of a few rows.
+NO_SCAN, SCANS_COUNT_AT = {"examined": 0.5}, (12, 32)
 SCANS_SHOW_FROM = 2000  # ports
 Operations = dict[str, Callable[[], object]]
 
@@ -44,12 +47,30 @@ def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
     )
 
 
+def test_lookups_examine_no_other_port(lab: CountedLab, perf: SuitePerf) -> None:
+    """A filter that no index serves changes no other count."""
+    [network], [theirs] = building.networks(lab.member, 1), building.networks(lab.admin, 1)
+    [port] = building.ports(lab.member, [network], device_id="wanted")
+    others: list[Resource] = []
+
+    def build(size: int) -> None:
+        others.extend(building.ports(lab.admin, [theirs] * (size - len(others))))
+
+    operations: Operations = {
+        f"find a port by {name}": partial(lab.admin.list, "ports", **{name: port[name]})
+        for name in INDEXED
+    }
+    operations["find a port to show it"] = partial(lab.member.show, "ports", port["id"])
+    cases = {name: GrowthCase(each, NO_SCAN) for name, each in operations.items()}
+    perf.limit_growth(build, cases, SCANS_COUNT_AT)
+
+
 def test_lookups_scan_nothing(lab: CountedLab, perf: SuitePerf) -> None:
     if lab.settings.fill < SCANS_SHOW_FROM:
         pytest.skip(f"it needs --fill {SCANS_SHOW_FROM} or more")
     [network] = building.networks(lab.member, 1)
     [port] = building.ports(lab.member, [network], device_id="wanted")
-    for name in ("id", "device_id", "network_id", "project_id"):
+    for name in INDEXED:
         with measure(f"list ports by {name}") as measurement:
             lab.admin.list("ports", **{name: port[name]})
         findings = explain([measurement.trace]).findings
