@@ -55,13 +55,14 @@ class _ScopeSpans(Struct):
     spans: list[_Span] = []
 
 
-class _ResourceSpans(Struct):
+class Batch(Struct):
     resource: _Resource | None = None
     scopeSpans: list[_ScopeSpans] = []
+    instrumentationLibrarySpans: list[_ScopeSpans] = []  # their older name, which Grafana keeps
 
 
 class _Document(Struct):
-    resourceSpans: list[_ResourceSpans] | None = None
+    resourceSpans: list[Batch] | None = None
     result: "_Document | None" = None  # Jaeger's /api/v3 wraps it in this
 
 
@@ -71,13 +72,16 @@ _decode_document = msgspec.json.Decoder(_Document, strict=False).decode
 
 def decode(content: bytes | memoryview) -> list[Trace] | None:
     document = _decode_document(content)
-    if (batches := (document.result or document).resourceSpans) is None:
-        return None
+    batches = (document.result or document).resourceSpans
+    return None if batches is None else traces_of(batches)
+
+
+def traces_of(batches: list[Batch]) -> list[Trace]:
     spans: dict[str, list[Span]] = defaultdict(list)
     for batch in batches:
         tags = _tags(batch.resource.attributes if batch.resource else [])
         process = Process(str(tags.pop("service.name", "")), tags)
-        for scope in batch.scopeSpans:
+        for scope in batch.scopeSpans + batch.instrumentationLibrarySpans:
             for span in scope.spans:
                 spans[_hex_id(span.traceId, 32)].append(_span(span, process))
     return [Trace(trace_id, members) for trace_id, members in spans.items()]
@@ -92,7 +96,7 @@ def _span(span: _Span, process: Process) -> Span:
         tags[tag.ERROR] = True
     return Span(
         _hex_id(span.spanId, 16),
-        _hex_id(span.parentSpanId, 16) if span.parentSpanId else None,
+        _hex_id(span.parentSpanId, 16) if (span.parentSpanId or "").strip("0") else None,
         intern(span.name),
         span.startTimeUnixNano // 1000,
         max(span.endTimeUnixNano - span.startTimeUnixNano, 0) // 1000,

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from neutron_perf.formats.foreign_spans import translated
 from neutron_perf.formats.json_documents import Documents
 from neutron_perf.formats.outputs import RESULT_FILE, TRACES
 from neutron_perf.formats.result_file import read_result
@@ -25,6 +26,8 @@ from neutron_perf.model.trace import Trace
 _MODULES = (
     "trace_jaeger",
     "trace_otlp",
+    "trace_tempo",
+    "trace_osprofiler",
 )
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz")
 # What `run`, `audit` and `flame` write beside traces.
@@ -67,7 +70,7 @@ def read_parts(
                     status = os.fstat(stream.fileno())
                     if (identity := (status.st_dev, status.st_ino)) not in seen:
                         seen.add(identity)
-                        yield from only_ours(decode_file(stream))
+                        yield from in_our_form(decode_file(stream))
             except (UserError, OSError, EOFError, zlib.error) as error:
                 report(f"{file}: {getattr(error, 'strerror', None) or error}")
 
@@ -87,7 +90,7 @@ def read_runs(paths: Iterable[Path], on_problem: Callable[[str], None]) -> list[
 
 def parse_traces(content: bytes) -> Iterator[Trace]:
     """UserError says what is wrong."""
-    return only_ours(decode_file(io.BufferedReader(io.BytesIO(content))))
+    return in_our_form(decode_file(io.BufferedReader(io.BytesIO(content))))
 
 
 def join(parts: Iterable[Trace]) -> list[Trace]:
@@ -120,18 +123,15 @@ def is_ours(trace: Trace) -> bool:
     return bool(versions)
 
 
-def only_ours(traces: Iterable[Trace]) -> Iterator[Trace]:
-    """UserError if there are none."""
-    ours = found = False
+def in_our_form(traces: Iterable[Trace]) -> Iterator[Trace]:
+    """Another tracer's spans are translated, and lose their values. UserError if there are none."""
+    found = False
     for trace in traces:
-        found = found or bool(trace.spans)
-        if is_ours(trace):
-            ours = True
-            yield trace
+        if trace.spans:
+            found = True
+            yield trace if is_ours(trace) else translated(trace)
     if not found:
         raise UserError("it holds no spans")
-    if not ours:
-        raise UserError(f"its spans were not recorded by neutron-perf (no {tag.FORMAT} tag)")
 
 
 def decode_file(file: io.BufferedReader | io.BufferedRandom | gzip.GzipFile) -> Iterator[Trace]:
@@ -163,7 +163,8 @@ def _cause(error: Exception) -> str:
         case UnicodeError():
             return f"it is not JSON text ({error})"
         case msgspec.ValidationError():
-            return f"it is not {' or '.join(each.NAME for each in FORMATS)} JSON: {error}"
+            *names, last = (each.NAME for each in FORMATS)
+            return f"it is not {', '.join(names)} or {last} JSON: {error}"
         case UserError() | msgspec.DecodeError():
             return str(error)
     return f"it has a damaged id or number: {error}"

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Final, overload
 
-from neutron_perf.formats import otlp_limits
+from neutron_perf.formats import foreign_traces, otlp_limits
 from neutron_perf.model import tags as tag
 from neutron_perf.model.trace import Process, Span, Trace
 
@@ -27,6 +27,7 @@ class Traces(Sequence[Trace]):
         self.paths = paths  # that they were read from
         self._parts: dict[str, list[list[Span] | _Place]] = {}
         self._abridged: set[str] = set()
+        self._foreign: set[str] = set()
         starts: dict[str, int] = {}
         held = 0
         for part in parts:
@@ -35,6 +36,8 @@ class Traces(Sequence[Trace]):
                 starts[part.trace_id] = min(start_us, starts.get(part.trace_id, start_us))
                 if otlp_limits.is_abridged(spans):
                     self._abridged.add(part.trace_id)
+                if tag.SOURCE in spans[0].process.tags:
+                    self._foreign.add(part.trace_id)
                 held += len(spans)
                 kept = self._shelf.put(spans) if held > SPANS_IN_MEMORY else spans
                 self._parts.setdefault(part.trace_id, []).append(kept)
@@ -61,6 +64,8 @@ class Traces(Sequence[Trace]):
             trace.spans = _latest(trace.spans)
         if trace.trace_id in self._abridged:
             otlp_limits.restore(trace)
+        if trace.trace_id in self._foreign:
+            trace.spans = foreign_traces.completed(trace.spans)
         return trace
 
     def __eq__(self, other: object) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from neutron_perf.formats.jaeger_query import has_id
+from neutron_perf.formats.trace_ids import has_id
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.samples import Profile, Timeline, heading

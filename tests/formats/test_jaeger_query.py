@@ -17,6 +17,7 @@ from neutron_perf.formats.jaeger_query import fetch, search
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.selection import Selection
+from neutron_perf.model.trace import Process, Span, Trace
 from tests.analysis.synthetic import request, sql
 from tests.export.samples import submit
 from tests.formats.test_trace_reader import otlp
@@ -69,6 +70,19 @@ def test_a_search_of_a_real_jaeger(jaeger, capsys):
         assert (counts, "raise --limit" in warning) == ({"GET": 1}, True)
     assert main(["explain", "--jaeger", jaeger.url, "--project", other, "--until", "1h"]) == 2
     assert f"no trace of project '{other}' until" in capsys.readouterr().err
+
+
+def test_a_search_finds_another_tracers_neutron(jaeger):
+    def other(service):
+        tags = {"http.method": "GET", "http.target": "/v2.0/others/1", tag.SPAN_KIND: "server"}
+        span = Span("1" * 16, None, "GET", time.time_ns() // 1000, 5, tags, Process(service))
+        return Trace(uuid.uuid4().hex, [span])
+
+    neutron, nova = other("Neutron-Otel"), other("nova-api")
+    store(jaeger, neutron, nova)
+    selection = Selection(operation="GET /v2.0/others/{id}")
+    found = filter(selection.keeps, search(jaeger.url, selection, 5, pytest.fail))
+    assert [trace.trace_id for trace in found] == [neutron.trace_id]
 
 
 def test_a_real_jaeger_by_trace_id_and_by_request_id(jaeger):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
 from neutron_perf.analysis.loops import Loop, claim_loop, loops_of
+from neutron_perf.analysis.rounds import claim_rounds
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 
@@ -11,6 +12,7 @@ KIND = Kind("n-plus-one", "Repeated per item", Level.STATEMENTS)
 
 
 def find(case: Case) -> Iterator[Claim]:
+    yield from claim_rounds(case, KIND)
     named = {claim.node for claim in case.claims if claim.kind.level == Level.OPERATIONS}
     for loop in case.once(loops_of):
         if (node := loop.node) in named:
