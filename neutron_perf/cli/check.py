@@ -13,7 +13,7 @@ from neutron_perf.model.errors import UserError
 from neutron_perf.runs import lab_options
 from neutron_perf.runs.folder import claim
 from neutron_perf.testing.counted_lab import CountedLab
-from neutron_perf.testing.suite import runner
+from neutron_perf.testing.suite import bisecting, runner
 from neutron_perf.testing.suite.check import WORKLOAD, check
 from neutron_perf.workloads.driver.flags import whole
 
@@ -41,9 +41,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--repeat", **whole(1, MAX_REPEATS), default=1, help="run the suite N times on one boot")
     add("--junit", **FILE, help="write JUnit XML")
     add("--out", **FOLDER, help="write a run folder, for compare and explain")
+    add(
+        "--bisect",
+        action="store_true",
+        help="for `git bisect run`: check this folder; exit 125 if the commit cannot be tested",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.bisect:
+        if args.update or args.out:
+            raise UserError("--bisect runs once for each commit; it takes no --update or --out")
+        args.source = args.source or Path.cwd()
     outputs = Outputs([args.from_dump])
     outputs.run_folder("--out", args.out)
     outputs.folder("--baselines", args.baselines if args.update else None)
@@ -59,6 +68,12 @@ def run(args: argparse.Namespace) -> int:
     how_to_update = "run this command with --update" + (f" --baselines {own}" if own else "")
     suite = runner.SuiteRun(CountedLab(settings), baselines, args.update, how_to_update)
     suite.limits_only = bool(args.fill) and args.baselines is None
+    if args.bisect:
+        return bisecting.verdict(suite, args.source, lambda: _check(suite, args))
+    return _check(suite, args)
+
+
+def _check(suite: runner.SuiteRun, args: argparse.Namespace) -> int:
     with claim(args.out, WORKLOAD) if args.out else contextlib.nullcontext() as folder:
         status = check(suite, _pytest_options(args), args.repeat, folder)
     if status == ExitCode.INTERRUPTED:

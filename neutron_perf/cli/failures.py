@@ -13,6 +13,8 @@ from neutron_perf.model.errors import UserError, printable
 
 # These start a Neutron of their own, unless they are given --cloud.
 LAB_COMMANDS = ("run", "serve", "audit", "check")
+# `git bisect run` takes a lower status for a verdict on the commit.
+STOP_BISECTING = 128
 
 
 def report(error: BaseException, words: Sequence[str]) -> int:
@@ -29,6 +31,8 @@ def report(error: BaseException, words: Sequence[str]) -> int:
         _say(f"neutron-perf: {cause}")
     else:
         _say(*"".join(traceback.format_exception(error)).rstrip().split("\n"))
+    if "check" in words[:1] and any(len(w) > 3 and "--bisect".startswith(w) for w in words):
+        return STOP_BISECTING
     return error.exit_status if isinstance(error, UserError) else UserError.exit_status
 
 

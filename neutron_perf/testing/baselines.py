@@ -25,6 +25,10 @@ class BaselineWarning(UserWarning):
     """A baseline was recorded, or could be tighter."""
 
 
+class NoBaseline(AssertionError):
+    """There is nothing to compare with."""
+
+
 def _is_set(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
 
@@ -76,7 +80,7 @@ class Perf:
             return
         what = f"{name!r} on {platform} in {self._file.path}"
         if not (self._update or self._record_missing):
-            raise AssertionError(
+            raise NoBaseline(
                 f"There is no baseline for {what}. To record it, {self._how_to_update}."
             )
         try:

@@ -101,7 +101,9 @@ def stored(redis_url):
     base_id = str(uuid.uuid4())
 
     def store(connection, events):
-        driver = base.get_driver(connection, project="neutron", service="api", host="controller")
+        driver = base.get_driver(
+            connection, project="neutron", service="api", host="controller", conf={}
+        )
         for event in json.loads(json.dumps(events).replace(events[0]["base_id"], base_id)):
             driver.notify(event)
         return base_id

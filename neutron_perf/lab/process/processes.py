@@ -32,6 +32,10 @@ NEUTRON_ERROR = re.compile(r" (ERROR|CRITICAL) neutron\S* \[[^]]*-\] (?!Unhandle
 EXCEPTION = re.compile(r'(Error|Exception|Invalid\w*|NotFound|^ERROR|"fatal")[:,]')
 
 
+class ProcessFailed(UserError):
+    """A child ended, or never became ready."""
+
+
 def listen(port: int = 0) -> socket.socket:
     try:
         return socket.create_server((LOOPBACK, port), backlog=1024)
@@ -57,7 +61,7 @@ class Child:
         status = self.process.poll()
         if status is not None:
             ending = f"signal {-status}" if status < 0 else f"status {status}{self._cause()}"
-            raise UserError(f"the lab's {self.name} process ended with {ending}")
+            raise ProcessFailed(f"the lab's {self.name} process ended with {ending}")
 
     def _cause(self) -> str:
         with self.log.open("rb") as log:
@@ -160,7 +164,7 @@ class Supervisor:
         while not ready():
             self.check()
             if time.monotonic() > deadline:
-                raise UserError(f"{what} was not ready after {START_SECONDS} s")
+                raise ProcessFailed(f"{what} was not ready after {START_SECONDS} s")
             time.sleep(POLL_SECONDS)
 
     def stop(self, *names: str) -> None:

@@ -10,10 +10,10 @@ from unittest import mock
 import pytest
 
 from neutron_perf.testing.baseline_file import SUFFIX, BaselineFile
-from neutron_perf.testing.baselines import BaselineWarning, Perf
+from neutron_perf.testing.baselines import BaselineWarning, NoBaseline, Perf
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.growth import judge_growth, measure_sizes
-from neutron_perf.testing.measurement import Measurement
+from neutron_perf.testing.measurement import CannotCount, Measurement
 from neutron_perf.testing.measuring import measure
 
 FOLDER = Path(__file__).parent
@@ -42,6 +42,7 @@ class SuitePerf(Perf):
         self._limits_only = run.limits_only
         self.faults: list[str] = []
         self.judged = False
+        self.unjudged: list[AssertionError] = []  # the faults that say nothing about costs
 
     def check(self, measurement: Measurement, name: str = "") -> None:
         self._taken.append(Taken(name, 1, measurement))
@@ -89,6 +90,8 @@ class SuitePerf(Perf):
             check(*arguments)
         except (AssertionError, BaselineWarning) as error:
             self.faults.append(str(error))
+            if isinstance(error, NoBaseline | CannotCount):
+                self.unjudged.append(error)
             return False
         return True
 
@@ -103,6 +106,19 @@ class SuiteRun:
     how_to_update: str
     taken: list[Taken] = field(default_factory=list)
     limits_only: bool = False  # there are no baselines for this lab
+    _perfs: list[SuitePerf] = field(default_factory=list)
+
+    @property
+    def has_judged(self) -> bool:
+        return any(perf.judged for perf in self._perfs)
+
+    @property
+    def is_dearer(self) -> bool:
+        return any(len(perf.faults) > len(perf.unjudged) for perf in self._perfs)
+
+    @property
+    def lacks_baseline(self) -> bool:
+        return any(isinstance(e, NoBaseline) for perf in self._perfs for e in perf.unjudged)
 
     def run(self, options: Sequence[str]) -> int:
         alone = ["-c", os.devnull, f"--rootdir={FOLDER}", "--noconftest", "-p", "no:cacheprovider"]
@@ -125,7 +141,8 @@ class SuiteRun:
 
     @pytest.fixture
     def perf(self, request: pytest.FixtureRequest) -> SuitePerf:
-        return SuitePerf(self._file_of(request.path), self)
+        self._perfs.append(SuitePerf(self._file_of(request.path), self))
+        return self._perfs[-1]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Function) -> Iterator[None]:
