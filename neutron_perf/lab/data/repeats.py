@@ -1,6 +1,6 @@
 """Repeats in SQL what some requests added to a lab, beside what was already there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
 from neutron_perf.lab.data import tables
 from neutron_perf.lab.data.parts import Copier, Recorder, Values
@@ -45,12 +45,16 @@ class Repeater:
 
     def repeat(self, **marks: object) -> Values:
         """Gives the copy's ids, by those of the sample."""
+        [own] = self.repeat_many([marks])
+        return own
+
+    def repeat_many(self, marks_of_each: Iterable[Mapping[str, object]]) -> list[Values]:
         copier = self._copier
         with tables.opened(self._database_url) as database:
             copier.serials.update({table: database.last_serial(table) for table in copier.serials})
             written = copier.counts()
-            own = copier.copy(_PART, **marks)
+            copies = [copier.copy(_PART, **marks) for marks in marks_of_each]
             for table, shape in self._shapes.items():
                 rows, taken = copier.rows(table, written), self._taken[table]
                 database.insert(table, (row for row in rows if shape.key_of(row) not in taken))
-        return own
+        return copies

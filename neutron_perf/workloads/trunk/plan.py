@@ -10,7 +10,7 @@ from neutron_perf.workloads.driver.workload import BasePlan
 
 # One by one goes first, so that the list of all ports holds no other workflow's.
 WORKFLOWS: Final = ("one-by-one", "at-boot", "batches")
-MAX_SIZE: Final = 1024
+MAX_SIZE: Final = 4094  # VLAN ids
 MAX_REPEATS: Final = 100
 BATCHES: Final = 8  # as in the published study
 WARM_UP_SUBPORTS: Final = 2

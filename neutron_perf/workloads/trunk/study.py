@@ -24,7 +24,7 @@ from neutron_perf.workloads.trunk.plan import (
     WARM_UP_SUBPORTS,
     Plan,
 )
-from neutron_perf.workloads.trunk.ports import TrunkPorts
+from neutron_perf.workloads.trunk.ports import CopiedPorts, TrunkPorts
 
 # Generous: the agent's work on one request, and a trunk that an idle agent leaves unfinished.
 AGENT_SECONDS = 3600
@@ -43,7 +43,7 @@ class Study(BaseStudy[Plan]):
         self._client, self._compute = self.server.client, self.server.compute
         self._patience = STUCK_SECONDS if self.server.lab else CLOUD_STUCK_SECONDS
         self._failures = len(self.server.agent.failures())  # those already accounted for
-        self._ports = TrunkPorts(self._client, lambda n: self.progress.advance(n * PORT_WORK))
+        self._ports = TrunkPorts(self._client, self._made_ports)
         workflows = {
             "one-by-one": self._one_by_one,
             "at-boot": self._at_boot,
@@ -77,6 +77,11 @@ class Study(BaseStudy[Plan]):
             self._wait_for_handler(booted.trace_id or "")
         for query in ({"device_id": device}, {}):
             self._client.whole_list("ports", query=query, trace=True)
+        if (lab := self.server.lab) and CopiedPorts.suit(lab, self.plan.sizes[-1]):
+            self._ports = CopiedPorts(self._client, self._made_ports, lab)
+
+    def _made_ports(self, count: int) -> None:
+        self.progress.advance(count * PORT_WORK)
 
     def _one_by_one(self) -> None:
         self.progress.begin("one by one: booting")

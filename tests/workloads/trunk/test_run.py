@@ -171,9 +171,9 @@ def test_a_run_that_is_stopped_keeps_what_it_measured(tmp_path, stop, status, ca
     ("flags", "cause"),
     [
         (["trnk"], "invalid choice: 'trnk'"),
-        (["trunk", "--sizes", "1,eight"], "'eight' is not a number from 1 to 1024"),
+        (["trunk", "--sizes", "1,eight"], "'eight' is not a number from 1 to 4094"),
         (["trunk", "--sizes", "0"], "'0' is not a number"),
-        (["trunk", "--sizes", "1025"], "'1025' is not a number"),
+        (["trunk", "--sizes", "4095"], "'4095' is not a number"),
         (["trunk", "--sizes", ""], "'' is not a number"),
         (["trunk", "--sizes", "64,1,024"], "write 1,024 as 1024"),
         (["trunk", "--batch", "2.5"], "--batch: '2.5' is not a number"),
