@@ -116,10 +116,9 @@ ROW_BYTES: Final = "neutron_perf.row_bytes"
 WIDEST_COLUMNS: Final = "neutron_perf.widest_columns"  # "ports.name=200,ports.id=36"
 # On a flushed write, whose STACK is that of the change: the stack that set off the flush.
 FLUSH_STACK: Final = "neutron_perf.flush_stack"
-# On a plugin call that was given `fields`: how many, and whether one table's columns hold them all.
-FIELDS: Final = "neutron_perf.fields"
-FIELDS_ARE_COLUMNS: Final = "neutron_perf.fields_are_columns"
-# On an extender in such a call: the keys that it adds, if `fields` has none of them.
+FLUSH_LOOPS: Final = "neutron_perf.flush_loops"  # its LOOPS
+FIELDS: Final = "neutron_perf.fields"  # how many a plugin call was asked for
+# In such a call: the keys that an extender adds, or an eager load's attribute, if none is needed.
 LEFT_OUT: Final = "neutron_perf.left_out"
 LONGEST_LIST: Final = "neutron_perf.longest_list"  # within a resource that a plugin call returned
 # Building objects from rows, after the span's end and outside its duration.

@@ -6,6 +6,7 @@ to another or ends its transaction. On MariaDB, one reading then serves both nei
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from neutron_perf.model import tags as tag
@@ -33,6 +34,8 @@ _MAY_HAVE_EFFECTS = re.compile(
     re.I,
 )
 
+# For other probes: these see each statement that gets a plan, with its execution context.
+ON_PLAN: list[Callable[[Recording, Statement, Any], None]] = []
 # Statements whose last run was slow. Their next run is measured, so that none is run again.
 _slow: set[Point] = set()
 
@@ -110,6 +113,8 @@ class Open:
             node.set(tag.FILTERS, built)
         if self.point.tags[tag.DB_OPERATION] not in _EXPLAINED or context.executemany:
             return False
+        for watcher in ON_PLAN:
+            watcher(self.recording, self.running, context)
         if self._changed:
             node.add(tag.CHANGED, self._changed)
         node.set(tag.VALUES, self._values)

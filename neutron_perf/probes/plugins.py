@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -13,6 +13,16 @@ from neutron_perf.probes.naming import code_tags, longest_list
 from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.nodes import Node, Point
 from neutron_perf.recording.recorder import Recording
+
+LEAST_LIST = 20
+
+# For other probes: these see each traced call that returns, with its `fields` and its result.
+CallWatcher = Callable[[Recording, Node, Any, Any], None]
+_call_watchers: list[tuple[Probe, CallWatcher]] = []
+
+
+def watch_calls(probe: Probe, watcher: CallWatcher) -> None:
+    probe.plan(lambda: _call_watchers.append((probe, watcher)))
 
 
 def public_methods(instance: object) -> Iterator[tuple[str, FunctionType]]:
@@ -52,17 +62,27 @@ def for_each_plugin(probe: Probe, visit: Function) -> None:
     probe.plan(visit_loaded)
 
 
-def _takes_context(function: FunctionType) -> bool:
+def _takes_context(parameters: list[str]) -> bool:
     """The methods that do a request's work do, unlike get_plugin_type and its kind."""
-    parameters = list(inspect.signature(function).parameters)
     return any("context" in name or name in ("ctx", "ctxt") for name in parameters[1:3])
 
 
-def _count_items(
-    recording: Recording, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+def _returned(
+    fields_at: int,
+    recording: Recording,
+    node: Node,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    result: Any,
 ) -> None:
+    fields = args[fields_at] if 0 < fields_at < len(args) else kwargs.get("fields")
+    for probe, watcher in _call_watchers:
+        probe.safely(watcher, recording, node, fields, result)
     if isinstance(result, list):
         node.add(tag.ITEMS, len(result))
+    resource = result[0] if isinstance(result, list) and result else result
+    if recording.objects >= LEAST_LIST and (longest := longest_list(resource, 1)) >= LEAST_LIST:
+        node.set(tag.LONGEST_LIST, longest)
     root = recording.root
     method = root.tags.get(tag.HTTP_METHOD) if root.tags else None
     if method in ("POST", "PUT") and ".get_" not in node.point.name and _is_outermost(node):
@@ -83,8 +103,9 @@ def install(probe: Probe) -> None:
             return
         watch_package(cls.__module__)
         for name, function in public_methods(plugin):
-            if _takes_context(function):
+            if _takes_context(parameters := list(inspect.signature(function).parameters)):
+                fields_at = parameters.index("fields") if "fields" in parameters else 0
                 point = Point(f"{cls.__name__}.{name}", Layer.PLUGIN, code_tags(function))
-                wrap_method(probe, plugin, name, point, _count_items)
+                wrap_method(probe, plugin, name, point, functools.partial(_returned, fields_at))
 
     for_each_plugin(probe, wrap_plugin)

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Callable, Sequence
 from time import perf_counter_ns
 from typing import Any
 
@@ -11,7 +12,7 @@ from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Tags
 from neutron_perf.probes import examined, filters
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.recording.callers import stack_of
+from neutron_perf.recording.callers import Stack, stack_of, stack_tags
 from neutron_perf.recording.meter import metered
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.recorder import Recording, Statement, current
@@ -28,6 +29,12 @@ FETCH_STRATEGIES = (
     "FullyBufferedCursorFetchStrategy",
 )
 
+# For other probes. These see each traced fetch, with its execution context and rows...
+FetchWatcher = Callable[[Recording, Statement, Any, Sequence[Any]], None]
+_fetch_watchers: list[tuple[Probe, FetchWatcher]] = []
+# ...and these may know the stack that made the change which a statement flushes.
+ON_FLUSHED_WRITE: list[Callable[[Recording, str, Any], Stack | None]] = []
+
 # By the hash of the raw statement, which may hold values and be very long.
 _points: dict[int, Point] = {}
 _points_by_text: dict[str, Point] = {}
@@ -36,6 +43,18 @@ _points_by_text: dict[str, Point] = {}
 def linked_statement(recording: Recording, context: object) -> Statement | None:
     owner, statement = getattr(context, LINK, (None, None))
     return statement if owner == recording.first_id else None
+
+
+def watch_fetches(probe: Probe, watcher: FetchWatcher) -> None:
+    probe.plan(lambda: _fetch_watchers.append((probe, watcher)))
+
+
+def _stack_text(stack: Stack) -> str:
+    return str(stack_tags(stack).get(tag.STACK, ""))
+
+
+def _loops_text(stack: Stack) -> str:
+    return str(stack_tags(stack).get(tag.LOOPS, ""))
 
 
 def _new_point(statement: str, dialect: str) -> Point:
@@ -91,7 +110,14 @@ def _record(
             read_key = None
     # Past our own frames, and two that are always SQLAlchemy's.
     stack = stack_of(sys._getframe(5), recording.anchor)
-    recording.executing = running = recording.begin_statement(point, stack, read_key)
+    origin = stack
+    if recording.flushing and operation in WRITES and context is not None:
+        for origin_of in ON_FLUSHED_WRITE:
+            origin = origin_of(recording, str(operation), context) or origin
+    recording.executing = running = recording.begin_statement(point, origin, read_key)
+    if origin.code is not stack.code or origin.caller is not stack.caller:
+        running.named_node.defer(tag.FLUSH_STACK, _stack_text, stack)
+        running.named_node.defer(tag.FLUSH_LOOPS, _loops_text, stack)
     if context is not None:
         setattr(context, LINK, (recording.first_id, running))
     return running
@@ -124,6 +150,9 @@ def _fetched(result: Any, fetched: Any, single: bool, started: int) -> None:
         statement.rows += rows
         for ledger in statement.ledgers:
             ledger.rows += rows
+        batch = (fetched,) * rows if single else fetched or ()
+        for probe, watcher in _fetch_watchers:
+            probe.safely(watcher, recording, statement, context, batch)
         if statement.ns >= examined.QUICKEST_NS and statement is recording.last_statement:
             examined.open_if_slow(recording, statement, context)
 

@@ -3,6 +3,7 @@
 Stacks are nodes of one tree, so equal stacks are one object, and text is made only at export.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import PurePath
 from types import CodeType, FrameType
@@ -31,6 +32,13 @@ class Stack:
         self.code: CodeType | None = None
         self.offset = 0
         self.callees: dict[tuple[int, int], Stack] = {}
+
+    def links(self) -> "Iterator[Stack]":
+        """Itself and its callers, innermost first."""
+        link: Stack | None = self
+        while link is not None:
+            yield link
+            link = link.caller
 
 
 # A running frame and its stack: a walk that reaches it need go no further.

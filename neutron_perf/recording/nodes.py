@@ -1,8 +1,14 @@
 """The plain records that a running request appends to its buffer."""
 
+from collections.abc import Callable, Hashable
+from typing import Any
+
 from neutron_perf.model import tags as tag
 from neutron_perf.model.trace import Tags, TagValue
 from neutron_perf.recording.callers import Stack
+
+# Tags whose text is made at export: each key, the function that makes it, and its argument.
+Deferred = tuple[tuple[str, Callable[[Any], str | None], Hashable], ...]
 
 
 class Point:
@@ -51,6 +57,7 @@ class Node:
         "calls",
         "cpu",
         "cpu_entered",
+        "deferred",
         "duration",
         "entered",
         "folded_work",
@@ -75,6 +82,7 @@ class Node:
         self.calls = self.start = self.duration = self.shift = self.cpu = 0
         self.entered = self.cpu_entered = self.statements_entered = 0
         self.tags: Tags | None = None
+        self.deferred: Deferred = ()
         self.work: Work | None = None
         self.folded_work: Work | None = None
 
@@ -89,6 +97,14 @@ class Node:
 
     def add(self, key: str, amount: int) -> None:
         self.set(key, int(self.get(key, 0)) + amount)
+
+    def defer(self, key: str, describe: Callable[[Any], str | None], subject: Hashable) -> None:
+        """The first one given for a key stays."""
+        if not (self.deferred and self.subject_of(key) is not None):
+            self.deferred += ((key, describe, subject),)
+
+    def subject_of(self, key: str) -> Any:
+        return next((subject for name, _, subject in self.deferred if name == key), None)
 
     def fail(self, error_type: str) -> None:
         self.set(tag.ERROR, True)

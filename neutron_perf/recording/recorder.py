@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from time import perf_counter_ns, thread_time_ns
+from typing import Any
 
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
@@ -67,6 +68,10 @@ class Recording:
         self.examined, self.examined_unit = 0, ""
         self.unsettled: dict[Statement, Callable[[], None]] = {}
         self.plans: dict[Point, str] = {}
+        # By relationship, the strategy and stack of the last loader option that named it.
+        self.loader_options: dict[object, tuple[str, Stack]] = {}
+        # By operation and table: the key and stack of each change that is being flushed.
+        self.flushing: dict[tuple[str, str], list[tuple[Any, Stack | None]]] = {}
         # When oslo.db last caught an error that it may retry, and the error's class.
         self.retrying: tuple[int, str] | None = None
         self.reads: set[int] = set()

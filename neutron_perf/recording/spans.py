@@ -8,7 +8,7 @@ from neutron_perf.model.compact import NOTHING, Common, CompactSpan, expanded
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Process, Span, Tags, Trace
 from neutron_perf.recording.callers import Stack, stack_tags
-from neutron_perf.recording.nodes import Node, Point, Work
+from neutron_perf.recording.nodes import Deferred, Node, Point, Work
 from neutron_perf.recording.recorder import Recording
 
 MAX_PLACES = 4096
@@ -85,7 +85,7 @@ def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Sp
         if node.tags:
             tags.update(node.tags)
         # A root's point is made anew for each request.
-        common = _common(point, node.stack) if index else Common(point.tags)
+        common = _common(point, node.stack, node.deferred) if index else Common(point.tags)
         if not index or (node.tags and not common.tags.keys().isdisjoint(node.tags)):
             common, tags = NOTHING, common.tags | tags
         if node.parent is None:
@@ -112,8 +112,10 @@ def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Sp
 
 
 @lru_cache(maxsize=MAX_PLACES)
-def _common(point: Point, stack: Stack | None) -> Common:
-    return Common(point.tags if stack is None else point.tags | stack_tags(stack))
+def _common(point: Point, stack: Stack | None, deferred: Deferred) -> Common:
+    tags = point.tags if stack is None else point.tags | stack_tags(stack)
+    texts = {key: text for key, describe, subject in deferred if (text := describe(subject))}
+    return Common({**tags, **texts} if texts else tags)
 
 
 def _add_work(tags: Tags, work: Work, folded: Work | None) -> None:

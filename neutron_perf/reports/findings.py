@@ -74,10 +74,13 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
         names = [other.operation for other in others[: None if details else _OTHER_OPERATIONS]]
         more = f" and {len(others) - len(names)} more" if len(others) > len(names) else ""
         yield Text(f"Also in {', '.join(names)}{more}.", "muted")
+    # A relationship says more than its long statement, unless the plan is at fault.
+    is_clear = declared and declared.suits and "examined" not in finding.evidence
+    plan = finding.plan if details or not is_clear else None
     # A finding about the request as a whole has not yet named its statement.
-    if finding.statement and (details or finding.plan or finding.subject == finding.operation):
+    if finding.statement and (details or plan or finding.subject == finding.operation):
         yield Text(short_statement(finding.statement), "muted")
-    for row in (finding.plan or "").splitlines():
+    for row in (plan or "").splitlines():
         yield Text(f"Plan: {row}", "muted")
     if details:
         yield Text("Stack, innermost first:", "muted")

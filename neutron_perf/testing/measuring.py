@@ -86,7 +86,7 @@ def _install_probes() -> None:
         # The libraries that they import warn, and the test may treat warnings as errors.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            catalog.install(PROBES)
+            catalog.install((*PROBES, "flushes"))
     if "neutron.notifiers.batch_notifier" in sys.modules:
         catalog.install(["batches"])
     _require_probes()

@@ -1,13 +1,16 @@
 """The analysis on traces of real Neutron: healthy, as released, and with faults planted."""
 
 import dataclasses
+import io
 import shutil
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
-from neutron_perf.analysis.explain import explain
+from neutron_perf.analysis.explain import Explanation, explain
 from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.reports.findings import print_findings
 from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client
 from tests.lab.traces import whole_trace
@@ -132,7 +135,9 @@ FAULTS = [
         "        marker_obj = lib_db_utils.get_marker_obj(\n            self, context, 'router',",
     ),
     ("db/extra_dhcp_opt/models.py", "lazy='selectin'", "lazy='joined'"),
+    ("db/models/tag.py", "lazy='selectin'", "lazy='joined'"),
 ]
+POLICY = {"get_subnet": "rule:network_owner or rule:shared or role:admin"}
 
 
 def planted(lab, copy, faults):
@@ -149,7 +154,7 @@ def planted(lab, copy, faults):
 @pytest.fixture(scope="module")
 def faulty(lab, lab_settings, tmp_path_factory):
     source = planted(lab, tmp_path_factory.mktemp("faulty"), FAULTS)
-    with Lab(dataclasses.replace(lab_settings, source=source)) as running:
+    with Lab(dataclasses.replace(lab_settings, source=source, policy=POLICY)) as running:
         yield Examiner(running)
 
 
@@ -162,6 +167,8 @@ def test_a_planted_lazy_load(faulty):
         "Port.allowed_address_pairs",
     )
     assert "allowed_address_pairs" in faulty.source(found.where)
+    assert found.also[0].file == "neutron/db/models/allowed_address_pair.py"
+    assert 'lazy="select"' in faulty.source(found.also[0])
 
 
 def test_a_planted_loop_is_named_rather_than_its_helper(faulty):
@@ -190,3 +197,57 @@ def test_a_planted_join(faulty):
     [found] = faulty.of_list("ports", id=port["id"])
     assert (found.kind, found.evidence["rows"]) == ("row-explosion", 64)
     assert "extradhcpopts" in found.evidence["joins"]
+
+
+def test_the_backref_that_multiplies_is_the_line_to_change(faulty):
+    [network] = faulty.networks(1)
+    groups = [group["id"] for group in faulty.client.create_many("security-groups", [{}] * 5)]
+    ports = [{"network_id": network, "security_groups": groups}] * 2
+    for port in faulty.client.create_many("ports", ports):
+        tags = {"tags": [f"tag-{number}" for number in range(50)]}
+        faulty.client.request("PUT", f"ports/{port['id']}/tags", tags)
+    [found] = faulty.of_list("ports", network_id=network)
+    assert (found.kind, found.where.function) == ("row-explosion", "get_ports")
+    assert found.evidence["multipliers"] == "StandardAttribute.tags, Port.security_groups"
+    assert found.to_json()["also"][0]["file"] == "neutron/db/models/tag.py"
+    assert faulty.source(found.also[0]).strip().startswith("backref=orm.backref('tags', lazy=")
+    assert found.declaration[3:] == ("lazy='joined'", "lazy='selectin'")
+    console = Console(file=io.StringIO(), width=200)
+    print_findings(console, Explanation([found], [], [], []))
+    assert f"Change {found.also[0]}" in console.file.getvalue()
+
+
+def test_a_rule_that_loads_a_parent_is_named_in_the_operators_file_or_in_the_defaults(faulty):
+    member = Examiner(faulty.lab, "member")
+    networks = faulty.networks(6, shared=True)
+    subnet = {"ip_version": 4, "cidr": "10.0.0.0/24", "enable_dhcp": False}
+    faulty.client.create_many("subnets", [{"network_id": n, **subnet} for n in networks])
+
+    def rules(path):
+        # Once only: Neutron keeps a parent's owner for five seconds.
+        every = member.findings(member.trace("GET", path).trace_id)
+        return [f for f in every if f.declaration and f.declaration.what == "policy rule"]
+
+    [found] = rules("subnets")
+    assert (found.kind, found.also[0].file) == ("n-plus-one", "policy.yaml")
+    assert found.declaration.name == "get_subnet"
+    assert "%(network:" in found.declaration.setting
+    [file] = Path(faulty.lab.folder).rglob("policy.yaml")
+    assert "get_subnet" in file.read_text().splitlines()[found.also[0].line - 1]
+    assert found.also[1][::2] == ("neutron/conf/policies/base.py", "network_owner")
+    assert "%(network:" in faulty.source(found.also[1])
+
+
+@pytest.mark.releases
+def test_work_for_fields_that_were_left_out(clean_lab):
+    examiner = Examiner(clean_lab)
+    [network] = examiner.networks(1)
+    examiner.client.create_many("ports", [{"network_id": network}] * 40)
+    assert examiner.of_list("ports") == []
+    [found] = examiner.of_list("ports", fields=["id", "tags"])
+    assert (found.kind, found.where.function) == ("unused-fields", "get_ports")
+    left_out = found.evidence["left_out"].split(", ")
+    assert "security_groups" in left_out and "tags" not in left_out
+    assert "eager load" not in found.summary  # Which one gives `tags` is not known.
+    [found] = examiner.of_list("ports", fields="id")
+    assert "eager load" in found.summary

@@ -23,6 +23,7 @@ def test_scans_are_found_and_lookups_are_not(lab_settings, database_url):
         [own] = scans(member, "ports")
         assert own.evidence["reason"] == "or-across-tables"
         assert "conditions |=" in member.source(own.where)
+        assert (own.declaration.what, own.declaration.place) == ("query hook", own.where)
         assert own.evidence["examined"] > PORTS and own.evidence["rows"] == 10
 
         [by_mac] = scans(admin, "ports", mac_address=port["mac_address"])

@@ -28,6 +28,8 @@ CARRIERS = {
     *("tasks.run", "tasks.<lambda>", "threads.start", "threads.submit", "threads.__call__"),
     *("transactions.produce_block", "transactions.__enter__", "transactions.__exit__"),
     *("transactions._close", "transactions.is_expected", "transactions.next_interval"),
+    *("flushes.delete", "flushes.modified", "joins.join"),
+    *("relationships.options", "relationships.generate"),
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')
 

@@ -12,6 +12,7 @@ _MODULES = (
     "cloud_growth",
     "cpu_bound",
     "duplicate_read",
+    "eager_load",
     "growth",
     "hang",
     "long_transaction",
@@ -23,7 +24,9 @@ _MODULES = (
     "scan",
     "slow_statement",
     "timeout_risk",
+    "unused_fields",
     "wait",
+    "wide_rows",
 )
 
 

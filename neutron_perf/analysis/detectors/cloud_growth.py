@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Point
+from neutron_perf.analysis.declarations import declare, of_excess, of_repeats
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.sizes import statement_key
 from neutron_perf.model import tags as tag
@@ -64,6 +65,10 @@ def find(case: Case) -> Iterator[Claim]:
             growth=growth,
             plan=None,  # the scan finding has it, and it would fill the screen here
         )
+        if node in reasons:
+            claim.finding.declare(reasons[node].declaration)
+        elif growth.measure != "examined":
+            declare(claim, of_repeats(node) if growth.measure == "statements" else of_excess(nodes))
         claims.append((list(limits).index(growth.measure), low - high, claim))
     yield from (claim for *_, claim in sorted(claims, key=lambda each: each[:2]))
 

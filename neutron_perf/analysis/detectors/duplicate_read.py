@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.declarations import declare, of_policy
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.reads import is_own_statement, with_followers
 from neutron_perf.model import tags as tag
@@ -38,9 +39,10 @@ def find(case: Case) -> Iterator[Claim]:
         for node, line in askers.items():
             lines[line] += node.total(tag.DUPLICATES)
         where, *also = (line for line, _ in lines.most_common())
-        yield case.claim(
+        main = next(node for node in read if askers[node] == where)
+        claim = case.claim(
             KIND,
-            next(node for node in read if askers[node] == where),
+            main,
             where=where,
             time_us=sum(
                 node.time_us * node.total(tag.DUPLICATES) // node.runs for node in everything
@@ -53,6 +55,7 @@ def find(case: Case) -> Iterator[Claim]:
             evidence={"duplicates": again, "statements": wasted, "rows": rows},
             also=tuple(also),
         )
+        yield declare(claim, of_policy(main))
 
 
 def _asker(case: Case, statement: Node) -> Frame:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from neutron_perf.analysis.case import MEASURES, Case, Claim, Kind, Level, Point
+from neutron_perf.analysis.declarations import declare, of_excess, of_repeats
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.loops import repeating_line
 from neutron_perf.analysis.reads import answer_carries, answer_lists, fetch_site, is_own_statement
@@ -46,7 +47,9 @@ def find(case: Case) -> Iterator[Claim]:
                 _, subject = max(pairs, key=lambda p: (is_own_statement(case, p[0]), p[0].runs))
             else:
                 _, subject = max(pairs, key=lambda pair: pair[0].rows)
-            yield _claim(case, growth._replace(span=subject.name), where, subject, nodes)
+            claim = _claim(case, growth._replace(span=subject.name), where, subject, nodes)
+            repeats = growth.measure == "statements"
+            yield declare(claim, of_repeats(subject) if repeats else of_excess(nodes))
 
 
 def _count(point: Point, keys: Iterable[Hashable], measure: str) -> int:

@@ -6,6 +6,7 @@ from functools import partial
 
 from neutron_perf.analysis import reads
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.declarations import declare, of_excess
 from neutron_perf.analysis.folding import Node
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
@@ -43,7 +44,8 @@ def find(case: Case) -> Iterator[Claim]:
             and _fetched(case, nodes) >= MIN_SHARE_OF_OBJECTS * request.costs.objects
         ):
             time_us = sum(each.time_us for each in {calls[node] or node for node in nodes})
-            yield _claim(case, where, calls[widest] or widest, nodes, time_us)
+            claim = _claim(case, where, calls[widest] or widest, nodes, time_us)
+            yield declare(claim, of_excess(read))
 
 
 def _is_wide(case: Case, node: Node) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.declarations import declare, multipliers, of_multiplied, parts_of
 from neutron_perf.analysis.reads import entities_of
 from neutron_perf.model import tags as tag
 from neutron_perf.model.words import counted
@@ -23,21 +24,29 @@ def find(case: Case) -> Iterator[Claim]:
             continue
         tables = list(dict.fromkeys(_JOINED.findall(node.statement or "")))
         entities = entities_of([node])
-        if not tables or not entities:
+        # Objects that the session already had are not built again, but the rows show them.
+        measured = [n * node.span.calls for p in parts_of(node) for n in (p.parents, p.objects)]
+        if not tables or not (most := max(entities.values() or measured, default=0)):
             continue
-        most = max(entities.values())
         if rows < MIN_MULTIPLE * max(most, case.request.items):
             continue
+        strong = multipliers(node)
+        factors = ", ".join(f"{each.name} by {round(each.factor, 1):,g}" for each in strong)
+        if factors and len(tables) > len(strong):
+            factors += f"; the other {counted(len(tables) - len(strong), 'join')} hardly do"
         claim = case.claim(
             KIND,
             node,
             time_us=node.time_us,
             covers=[node],
             summary=f"{node.name} fetches {rows:,} rows for "
-            f"{counted(entities.total(), 'object')}, when {most:,} rows would hold them",
+            f"{counted(entities.total() or most, 'object')}, when {most:,} rows would hold them"
+            + (f". The joins multiply them: {factors}" if factors else ""),
             suggestion="Load the joined collections by separate statements (selectin), or "
             f"filter with EXISTS instead of a join. It joins {', '.join(tables)}.",
             evidence={"rows": node.rows, "objects": node.objects, "joins": ", ".join(tables)},
         )
         claim.measures = ["rows"]
-        yield claim
+        if factors:
+            claim.finding.evidence["multipliers"] = ", ".join(each.name for each in strong)
+        yield declare(claim, of_multiplied(node))
