@@ -9,7 +9,7 @@ from pathlib import Path
 from neutron_perf.analysis.explain import Explanation, explain
 from neutron_perf.analysis.provisioning import provisioning_of
 from neutron_perf.analysis.sizes import steps_of
-from neutron_perf.formats.files import FILE
+from neutron_perf.formats.files import FILE, FOLDER, write_whole
 from neutron_perf.formats.messages import warn
 from neutron_perf.formats.outputs import Outputs
 from neutron_perf.formats.trace_reader import read_runs
@@ -25,7 +25,14 @@ from neutron_perf.runs import findings_output, trace_sources
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     trace_sources.add_arguments(parser)
-    parser.add_argument("--html", **FILE, help="also write an offline report")
+    add = parser.add_argument
+    add("--html", **FILE, help="also write an offline report")
+    add(
+        "--markdown",
+        **FILE,
+        help="also write a bug report, with a regression test for each finding",
+    )
+    add("--source", **FOLDER, help="the Neutron checkout that ran, for the lines in --markdown")
     findings_output.add_arguments(parser)
 
 
@@ -34,6 +41,9 @@ def run(args: argparse.Namespace) -> int:
     outputs = Outputs(sources.paths)
     accepted = findings_output.read_acceptances(args, outputs)
     page = outputs.page(args.html)
+    markdown = outputs.file("--markdown", args.markdown)
+    if args.source and not (args.source / "neutron").is_dir():
+        raise UserError(f"--source {args.source} is not a Neutron checkout: it holds no neutron/")
     # Millions of spans and little garbage: the collector would walk them again and again.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)  # or it would walk every module once more at the end
@@ -65,6 +75,12 @@ def run(args: argparse.Namespace) -> int:
     if page:
         _write_page(page, explanation, traces, run, stages, sources.jaeger)
         warn(f"wrote {args.html}")
+    if markdown:
+        from neutron_perf.reports.bug_report import bug_report  # slow to import
+
+        text = bug_report(explanation, traces, runs, args.source, None if args.all else 10)
+        write_whole(markdown, text.encode(errors="replace"))
+        warn(f"wrote {args.markdown}")
     return status
 
 

@@ -44,8 +44,9 @@ def explained(capsys):
     """The JSON. Nothing that is written in any medium may hold a value."""
 
     def explain(*arguments):
-        assert main(["explain", *arguments, "-v", "--all", "--html", "x.html"]) == 0
-        written = [*capsys.readouterr(), Path("x.html").read_text()]
+        reports = ["--html", "x.html", "--markdown", "x.md"]
+        assert main(["explain", *arguments, "-v", "--all", *reports]) == 0
+        written = [*capsys.readouterr(), Path("x.html").read_text(), Path("x.md").read_text()]
         assert main(["explain", *arguments, "--json"]) == 0
         written += capsys.readouterr()
         assert not [text for text in written if SECRET in text]

@@ -25,12 +25,15 @@ def verdict(suite: SuiteRun, source: Path, run: Callable[[], int]) -> int:
     # Python takes old bytecode for a file of the same size and second. So Neutron is compiled
     # anew, away from the checkout, where its libraries can stay compiled.
     bytecode = cache_folder() / "bytecode"
-    shutil.rmtree(bytecode.joinpath(*source.absolute().parts[1:], "neutron"), ignore_errors=True)
+    compiled = bytecode.joinpath(*source.absolute().parts[1:], "neutron")
+    shutil.rmtree(compiled, ignore_errors=True)
     try:
         with mock.patch.dict(os.environ, PYTHONPYCACHEPREFIX=str(bytecode)):
             status = run()
     except (ProcessFailed, ApiError, ServerGone) as error:
         return BAD if suite.is_dearer else _skip(str(error))
+    finally:
+        shutil.rmtree(compiled, ignore_errors=True)
     if suite.lacks_baseline:
         raise UserError("a baseline is missing; record it at the good commit, without --bisect")
     if suite.is_dearer:
