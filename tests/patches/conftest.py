@@ -11,6 +11,7 @@ WITNESSED = LabSettings(
     service_plugins=(
         *LabSettings.service_plugins,
         "port_forwarding",
+        "tests.patches.query_hooks.QueryHooks",
         "tests.patches.witness.Witness",
     ),
     extension_drivers=(

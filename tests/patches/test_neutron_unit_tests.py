@@ -1,112 +1,100 @@
-"""Neutron's own unit tests, with and without the series."""
+"""The unit tests of Neutron and its libraries, with and without the patches."""
 
-import importlib.util
+import dataclasses
+import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
-from neutron_perf.lab import patching
+from tests.patches import shipped
+from tests.patches.shipped import PATCHES
 
-STOCK = Path(importlib.util.find_spec("neutron").origin).parents[1]
-SERIES = patching.series_for("29")
-PATCHES = sorted(SERIES.glob("*.patch"))
-UNIT = "neutron/tests/unit"
-
-TRUNK = ["services/trunk"]
-WIDER = [
-    *TRUNK,
-    "agent/test_rpc.py",
-    "api/v2/test_base.py",
-    "db/test_db_base_plugin_common.py",
-    "db/test_ipam_backend_mixin.py",
-    "db/test_securitygroups_db.py",
-    "db/test_segments_db.py",
-    "extensions/test_segment.py",
-    "extensions/test_address_group.py",
-    "extensions/test_address_scope.py",
-    "objects/db",
-    "objects/qos/test_policy.py",
-    "objects/qos/test_rule.py",
-    "objects/test_rbac_db.py",
-    "objects/test_securitygroup.py",
-    "objects/test_network.py::NetworkDbObjectTestCase",
-    "objects/test_ports.py::PortDbObjectTestCase",
-    "objects/test_subnet.py::SubnetDbObjectTestCase",
-    "objects/test_trunk.py",
-    "plugins/ml2/test_ovo_rpc.py",
-    "plugins/ml2/test_plugin.py::TestMl2PortBinding",
-    "plugins/ml2/test_plugin.py::TestMl2PortsV2",
-    "plugins/ml2/test_port_binding.py",
-    "plugins/ml2/test_rpc.py",
-    "services/qos/test_qos_plugin.py",
-    "services/revisions",
-    "test_policy.py",
+RUNNER = Path(__file__).with_name("run_unit_tests.py")
+# They test changed code, but do not mirror a changed file's path.
+ALSO_AFFECTED = [
+    "neutron.tests.unit.extensions.test_l3",
+    "neutron.tests.unit.plugins.ml2.test_port_binding",
+    "neutron.tests.unit.services.revisions.test_revision_plugin",
 ]
 
 
-def outcomes(folder, report, targets, *options):
-    """Each test's name, and "passed", "skipped", "failure" or "error"."""
-    command = [
-        *(sys.executable, "-m", "pytest", "-q", "--tb=short", "--show-capture=no", "-Wignore"),
-        *("--disable-plugin-autoload", "-pno:cacheprovider", f"--junitxml={report}"),
-        *("--rootdir=.", "--config-file=/dev/null", "--continue-on-collection-errors"),
-        *options,
-        *(f"{UNIT}/{target}" for target in targets),
-    ]
-    subprocess.run(command, cwd=folder, check=False)
-    return {
-        f"{case.get('classname')}.{case.get('name')}": case[0].tag if len(case) else "passed"
-        for case in ElementTree.parse(report).iter("testcase")
-    }
+def outcomes(folder, targets):
+    """Each test as MODULE:.CLASS.NAME, with "passed", "skipped" or what went wrong."""
+    report = folder / "report.json"
+    command = [sys.executable, "-Wignore", RUNNER, report, *targets]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return json.loads(report.read_text())
 
 
-def added_tests(*patches):
-    """Their files and their names."""
-    text = "".join(patch.read_text() for patch in patches)
-    files = sorted(set(re.findall(rf"^\+\+\+ b/{UNIT}/(\S+)", text, re.MULTILINE)))
-    return files, re.findall(r"^\+ +def (test_\w+)", text, re.MULTILINE)
+def failures(found):
+    return {test: end for test, end in found.items() if end not in ("passed", "skipped")}
+
+
+def module_of(file):
+    return ".".join(file.with_suffix("").parts)
+
+
+def added_tests(patches):
+    """Their names, by module."""
+    added = {}
+    for file, diff in (each for patch in patches for each in patch.diffs):
+        if names := re.findall(r"^\+ +def (test_\w+)", diff, re.MULTILINE):
+            added.setdefault(module_of(file), []).extend(names)
+    return added
+
+
+def targets(tests):
+    return [f"{module}:{','.join(names)}" for module, names in tests.items()]
 
 
 @pytest.fixture(scope="module")
 def patched(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("patched")
-    patching.patched_copy(STOCK, folder, SERIES)
-    return folder
+    return shipped.apply(shipped.copy_packages(tmp_path_factory.mktemp("all"), PATCHES), PATCHES)
 
 
-def test_the_trunk_tests_and_the_new_ones_pass(patched, tmp_path):
-    files, names = added_tests(*PATCHES)
-    others = [file for file in files if not file.startswith(TRUNK[0])]
-    selection = " or ".join(["(trunk and not test_trunk.py)", *names])
-    found = outcomes(patched, tmp_path / "report.xml", [*TRUNK, *others], "-k", selection)
-    assert {name: result for name, result in found.items() if result != "passed"} == {}
-    assert {name.rpartition(".")[2] for name in found} > set(names)
+def test_the_tests_that_the_patches_add_pass(patched):
+    added = added_tests(PATCHES)
+    found = outcomes(patched, targets(added))
+    assert failures(found) == {}
+    passed = " ".join(test for test, end in found.items() if end == "passed")
+    assert [name for names in added.values() for name in names if f".{name}" not in passed] == []
 
 
 @pytest.mark.slow
-def test_the_wider_tests_end_as_they_did_before(patched, tmp_path):
-    shutil.copytree(STOCK / "neutron", tmp_path / "neutron")
-    before = outcomes(tmp_path, tmp_path / "before.xml", WIDER)
-    after = outcomes(patched, tmp_path / "after.xml", WIDER)
-    assert "passed" in before.values()
-    assert {name: after.get(name) for name in before} == before
+def test_no_test_of_a_changed_module_fails_unless_it_fails_on_stock(patched, tmp_path):
+    files = set()
+    for file in shipped.files_of(PATCHES):
+        package, *folders, name = file.parts
+        mirrors = (Path(package, top, *folders, f"test_{name}") for top in ("tests/unit", "tests"))
+        files |= {each for each in (file, *mirrors) if each.match("test_*.py")}
+    modules = [module_of(file) for file in sorted(files) if (patched / file).exists()]
+    found = outcomes(patched, [*modules, *ALSO_AFFECTED])
+    assert list(found.values()).count("passed") > 1000
+
+    again = {}
+    for test in failures(found):
+        module, _, name = test.partition(":")
+        again.setdefault(module, []).append(name.partition("(")[0].rpartition(".")[2])
+    on_stock = failures(outcomes(shipped.copy_packages(tmp_path, PATCHES), targets(again)))
+    assert {test: end for test, end in failures(found).items() if test not in on_stock} == {}
 
 
 @pytest.mark.slow
-def test_each_patch_has_a_test_that_fails_without_it(tmp_path):
-    shutil.copytree(STOCK / "neutron", tmp_path / "neutron")
-    for patch in PATCHES:
-        files, names = added_tests(patch)
-        found = []
-        for part in ("--include", "--exclude"):
-            subprocess.run(
-                ["git", "apply", f"{part}=neutron/tests/*", patch], cwd=tmp_path, check=True
-            )
-            results = outcomes(tmp_path, tmp_path / "report.xml", files, "-k", " or ".join(names))
-            found.append(set(results.values()))
-        assert "failure" in found[0] and found[1] == {"passed"}, patch.name
+@pytest.mark.parametrize("patch", PATCHES, ids=lambda patch: patch.name)
+def test_a_patch_passes_its_tests_with_only_what_it_needs_and_fails_them_without(patch, tmp_path):
+    *needed, _ = shipped.with_its_needs(patch)
+    tests, code = (
+        dataclasses.replace(
+            patch, diffs=tuple(each for each in patch.diffs if ("tests" in each[0].parts) == wanted)
+        )
+        for wanted in (True, False)
+    )
+    its_tests = targets(added_tests([patch]))
+    shipped.apply(shipped.copy_packages(tmp_path, [patch]), [*needed, tests])
+    assert failures(outcomes(tmp_path, its_tests))
+    found = outcomes(shipped.apply(tmp_path, [code]), its_tests)
+    assert found and failures(found) == {}

@@ -1,0 +1,103 @@
+"""The CPU time of a list of 1,000 ports: stock Neutron, a second stock one, and patched ones.
+
+Run from the checkout: python -m benchmarks.port_list [--only LIST]...
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import random
+import shutil
+import statistics
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import sqlalchemy
+
+from benchmarks.cpu import cpu_seconds
+from neutron_perf.lab import Lab, LabSettings, patching
+from neutron_perf.lab.patch_files import LIBRARIES, NEUTRON
+from neutron_perf.lab.services import database
+from neutron_perf.workloads.driver.client import Client
+from neutron_perf.workloads.driver.flags import whole_number
+
+PORTS = 1000
+TARGET = 0.5
+TOKENS = ("admin", "member")
+
+
+def copy_with(only: str, folder: Path) -> Path:
+    for package in (NEUTRON, *LIBRARIES.values()):
+        spec = importlib.util.find_spec(package)
+        assert spec and spec.origin
+        shutil.copytree(Path(spec.origin).parent, folder / package)
+    with contextlib.redirect_stdout(None):
+        if status := patching.main([str(folder), "--only", only]):
+            sys.exit(status)
+    return folder
+
+
+def members_cloud(lab: Lab) -> database.Snapshot:
+    """The filled cloud, with every network and port given to the member."""
+    engine = sqlalchemy.create_engine(lab.database_url, poolclass=sqlalchemy.NullPool)
+    with engine.begin() as connection:
+        for table in ("networks", "ports"):
+            statement = sqlalchemy.text(f"UPDATE {table} SET project_id = :project")
+            connection.execute(statement, {"project": lab.project_id("member")})
+    return {
+        table: rows
+        for table, rows in database.snapshot(lab.database_url).items()
+        if table != "alembic_version"
+    }
+
+
+def list_ms(lab: Lab, token: str) -> float:
+    [server] = lab.pids["api"]
+    before = cpu_seconds(server)
+    assert len(Client(lab.url, lab.headers(token)).list("ports")) == PORTS
+    return 1000 * (cpu_seconds(server) - before)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", action="append", default=[], metavar="LIST", help="also try just these patches")
+    add("--rounds", type=whole_number(1, 1000), default=15)
+    add("--database", metavar="URL", help="a MariaDB server, instead of SQLite")
+    args = parser.parse_args()
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        variants = {"stock": {"fill": PORTS}, "control": {}, "patched": {"patched": True}}
+        for only in args.only:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            variants[f"only {only}"] = {"source": copy_with(only, folder)}
+        labs = {
+            name: stack.enter_context(Lab(LabSettings(plugin=False, database=args.database, **its)))
+            for name, its in variants.items()
+        }
+        tables = members_cloud(labs["stock"])
+        for lab in labs.values():
+            lab.agent.pause()
+            database.restore(lab.database_url, tables)
+            for token in TOKENS:
+                list_ms(lab, token)
+        for _ in range(args.rounds):
+            for token in TOKENS:
+                for name in random.sample(list(labs), len(labs)):
+                    times[name, token].append(list_ms(labs[name], token))
+
+    # Means, because full garbage collections are a part of the cost.
+    ms = {key: statistics.mean(each) for key, each in times.items()}
+    print(f"{'':28}" + "".join(f"{token:>18}" for token in TOKENS))
+    for name in labs:
+        cells = (f"{ms[name, t]:9.0f} ms {ms[name, t] / ms['stock', t]:5.2f}" for t in TOKENS)
+        print(f"{name:28}{''.join(cells)}")
+    met = all(ms["patched", token] <= TARGET * ms["stock", token] for token in TOKENS)
+    print(f"patched at most {TARGET} of stock: {'met' if met else 'MISSED'}")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
