@@ -13,6 +13,7 @@ WITNESSED = LabSettings(
         "port_forwarding",
         "tests.patches.query_hooks.QueryHooks",
         "tests.patches.witness.Witness",
+        "tests.patches.trunk_witness.TrunkExtender",
     ),
     extension_drivers=(
         *LabSettings.extension_drivers,

@@ -1,0 +1,124 @@
+"""Trunks on real OVN: patched Neutron does the same as stock, but in bulk."""
+
+import pytest
+
+from neutron_perf.lab import LabSettings
+from neutron_perf.model.tags import Layer
+from tests.lab import backends
+from tests.lab.client import Api
+from tests.lab.traces import in_layer, whole_trace
+from tests.patches.conftest import WITNESSED, witnessed_lab
+from tests.patches.many_subports import ManySubports, subport
+from tests.patches.ovn_twins import REVISION, OvnTwins, northbound
+
+pytestmark = pytest.mark.slow
+
+PORT = "Logical_Switch_Port"
+
+
+@pytest.fixture(scope="module")
+def twins():
+    backends.skip_unless_it_can_run(LabSettings(backend="ovn"))
+    plugins = [name for name in WITNESSED.service_plugins if name != "port_forwarding"]
+    plugins.append("tests.patches.trunk_witness.OvnEvents")
+    settings = {"backend": "ovn", "service_plugins": plugins, "plugin": True}
+    with (
+        witnessed_lab(**settings) as stock,
+        witnessed_lab(**settings, patched=True) as patched,
+        OvnTwins(stock, patched) as twins,
+    ):
+        yield twins
+
+
+@pytest.fixture(scope="module")
+def many(twins):
+    return ManySubports(twins, 4, "geneve")
+
+
+def attached(twins):
+    ports = northbound(twins.labs[1])[PORT]
+    return {port["name"] for port in ports if port["parent_name"]}
+
+
+def ids(subports):
+    return {subport["port_id"] for subport in subports}
+
+
+def test_create_add_remove_and_delete(twins, many):
+    subports = many.subports
+    # A subport may have a binding of its own, with levels and a profile.
+    binding = {"binding:host_id": twins.host, "binding:profile": {"own": "kept"}}
+    assert twins.request("service", "PUT", f"ports/{subports[0]['port_id']}", {"port": binding})
+    trunk = many.trunk(subports[:2])
+    assert many.change(trunk, "add", subports[2:])
+    assert attached(twins) == ids(subports)
+    assert many.change(trunk, "remove", subports[::2])
+    assert attached(twins) == ids(subports[1::2])
+    many.delete(trunk)
+    assert not attached(twins)
+
+
+def test_bad_ports_do_not_fail_the_rest(twins, many):
+    newer, missing = (subport(many.port(), vlan) for vlan in (50, 51))
+    twins.nbctl("set", PORT, newer["port_id"], f'external_ids:"{REVISION}"=1000')
+    twins.nbctl("lsp-del", missing["port_id"])
+    first, *others = many.subports
+    trunk = many.trunk([first, newer, others[0]])
+    assert many.change(trunk, "add", [others[1], missing, others[2]])
+    assert attached(twins) == ids(many.subports)
+    many.delete(trunk)
+    assert not attached(twins)
+
+
+def test_costs(twins, many):
+    """Both labs get each request, to stay alike."""
+
+    def costs(lab, subports):
+        api = Api(lab, traced=True)
+
+        def measure(*request):
+            answer = api.succeed(*request)
+            trace = whole_trace(lab, api.trace_id, "ovsdb transaction OVN_Northbound")
+            found.append((trace.costs.statements, len(in_layer(trace, Layer.OVSDB))))
+            return answer
+
+        found, body = [], {"sub_ports": subports}
+        trunk = measure("POST", "trunks", {"trunk": {"port_id": parent, **body}})["trunk"]
+        for verb in ("remove", "add"):
+            measure("PUT", f"trunks/{trunk['id']}/{verb}_subports", body)
+        measure("DELETE", f"trunks/{trunk['id']}")
+        return found
+
+    parent = many.port()
+    stock, patched = (
+        list(zip(costs(lab, many.subports[:2]), costs(lab, many.subports), strict=True))
+        for lab in twins.labs
+    )
+    for (few, _), (more, commits) in stock:
+        assert (more - few) / 2 > 8 and commits == 4
+    for (few, _), (more, commits) in patched:
+        assert (more - few) / 2 <= 8 and commits == 1
+
+
+def test_a_running_server(twins, many):
+    def move(**binding):
+        fields = {f"binding:{key}": value for key, value in binding.items()}
+        fields |= {"device_owner": "compute:nova", "device_id": "server"}
+        assert twins.request("service", "PUT", f"ports/{trunk['port_id']}", {"port": fields})
+
+    def active():
+        ports = twins.request("admin", "GET", "ports?status=ACTIVE&device_owner=trunk:subport")
+        return {port["id"] for port in ports["ports"]}
+
+    subports = many.subports
+    trunk = many.trunk(subports[:2])
+    twins.exact_revisions = False
+    move(host_id=twins.host)
+    assert many.change(trunk, "add", subports[2:])
+    assert active() == ids(subports)
+    move(profile={"migrating_to": "another-host"})
+    assert many.change(trunk, "remove", subports[1:3])
+    assert active() == ids(subports[::3])
+    move(host_id="", profile={})
+    many.delete(trunk)
+    assert not attached(twins)
