@@ -1,6 +1,7 @@
 """Where a request's time went."""
 
 from neutron_perf.analysis.requests import BRACKETS, Request
+from neutron_perf.analysis.stalls import is_stalled, split_load, split_own
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 
@@ -39,9 +40,16 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
     for span in request.spans:
         layer = span.tags[tag.LAYER]
         if layer == Layer.SQL:
-            times["SQL"] += span.duration_us
+            label, own_us = "SQL", span.duration_us
             times["ORM loading"] += span.count(tag.LOAD_US)
         else:
-            label = labels.get(span.parent_id) if layer in BRACKETS else _LABELS.get(layer)
-            labels[span.span_id] = label = label or str(layer)
-            times[label] += request.own_us(span)
+            known = labels.get(span.parent_id) if layer in BRACKETS else _LABELS.get(layer)
+            labels[span.span_id] = label = known or str(layer)
+            own_us = request.own_us(span)
+        times[label] += own_us
+        if is_stalled(span):
+            splits = {label: split_own(span, own_us), "ORM loading": split_load(span)}
+            for stalled, (_, gc_us, gil_us) in splits.items():
+                times[stalled] -= gc_us + gil_us
+                times["garbage collection"] += gc_us
+                times["waiting for the GIL"] += gil_us

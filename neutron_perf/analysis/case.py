@@ -1,14 +1,22 @@
 """What every detector is given, and what it gives back."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
-from neutron_perf.analysis.blame import Helpers, code_of, function_of, samples_of
+from neutron_perf.analysis.blame import (
+    Function,
+    Helpers,
+    code_of,
+    function_of,
+    samples_of,
+    steady_stack,
+)
 from neutron_perf.analysis.folding import Node, fold
+from neutron_perf.analysis.holders import Holders
 from neutron_perf.analysis.requests import BRACKETS, Request
+from neutron_perf.analysis.stalls import split_own
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE, Finding
 from neutron_perf.model.frames import Frame
@@ -22,19 +30,43 @@ MEASURES = ("statements", "objects", "rows")
 class Level(IntEnum):
     """How much a kind explains. Its detector sees what the levels above it account for."""
 
-    CAUGHT = auto()  # what the server saw happen; the only level for a request without spans
+    CAUGHT = auto()  # what the server saw happen
+    BLOCKED = auto()  # a statement waits for another transaction
     OPERATIONS = auto()  # a whole operation runs too often
     STATEMENTS = auto()  # a statement runs too often, or multiplies its rows
     VOLUME = auto()  # a read brings too much
     READ = auto()  # a read is needless or slow
     TIME = auto()  # time that no count accounts for
+    REST = auto()  # what is left of a slow request
     SIZE = auto()  # what only several sizes show
+
+
+class Order(IntEnum):
+    """Time that two claims cover counts for the one that comes first here, and then by level."""
+
+    BLOCKS = auto()  # it holds up whatever it is a part of
+    WORK = auto()
+    REST = auto()
+    EFFECT = auto()  # it follows from the work
+
+
+class Use(IntEnum):
+    """What a call's or statement's own time went to."""
+
+    DATABASE = auto()
+    PYTHON = auto()  # for a statement, reading its rows and building objects
+    GC = auto()
+    GIL = auto()
+
+
+Slice = tuple[Node, Use]
 
 
 class Kind(NamedTuple):
     name: str
     title: str
     level: Level
+    order: Order = Order.WORK
 
 
 @dataclass(slots=True, eq=False)
@@ -45,9 +77,24 @@ class Claim:
     finding: Finding
     node: Node  # what it is about
     covers: Sequence[Node]  # what it accounts for
+    order: Order
     measures: Sequence[str] = MEASURES  # the counts in which its growth would show
-    # How far another request contradicts it. A lone finding is dropped if these add up to 1.
-    doubt: Callable[[Request], Fraction] | None = None
+    # Where its time went, if not to all that it covers and all that is within its node.
+    spent_in: Sequence[Node] = ()
+    uses: Sequence[Use] = ()
+    beyond: bool = False  # its time is no part of the request's own
+    causes: frozenset[str] = frozenset()  # the operations that run because of it
+    caused_by: tuple[str, Function] | None = None  # a function in another operation
+    # Whether the other requests show that it is no fault. That drops a lone finding.
+    refuted_by: Callable[[Iterable[Request]], bool] | None = None
+
+    def slices(self) -> Iterator[Slice]:
+        nodes = self.spent_in or dict.fromkeys((*self.node.walk(), *self.covers))
+        # A statement's time leaves its stalls out. A call's has them.
+        uses = self.uses or ((Use.DATABASE, Use.PYTHON) if self.node.is_sql else tuple(Use))
+        for node in () if self.beyond else nodes:
+            if self.spent_in or node.thread is self.node.thread or self.node.parent is None:
+                yield from ((node, use) for use in uses)
 
 
 class Point(NamedTuple):
@@ -68,11 +115,13 @@ class Case:
         helpers: Helpers,
         series: Sequence[Point] = (),
         *,
+        holders: Holders | None = None,
         sizes_are_known: bool = False,
         cloud_grew: bool = False,
     ) -> None:
         self.request = request
         self.helpers = helpers
+        self.holders = holders or Holders()
         self.series = series  # if it is the largest of several sizes: all, smallest first
         # A size read from the costs themselves can describe growth, but cannot prove it.
         self.sizes_are_known = sizes_are_known
@@ -81,6 +130,8 @@ class Case:
         self.statements = [node for node in self.nodes if node.is_sql]
         self.claims: list[Claim] = []  # of the levels above the detector's
         self.explained: dict[Node, Claim] = {}  # which of them accounts for each node
+        # For a line that is blamed in the place of an accessor: its other callers, and then it.
+        self.moved: dict[Frame, tuple[Frame, ...]] = {}
         self._results: dict[object, Any] = {}
 
     def once(self, work: "Callable[[Case], T]") -> T:
@@ -101,17 +152,22 @@ class Case:
         return sum(span.duration_us for node in nodes for span in node.spans + node.within)
 
     def own(self, node: Node) -> tuple[int, int]:
-        """A call's time and CPU outside its children."""
-        time_us = cpu_us = 0
+        """A call's time and CPU outside its children, without collections and waits for the GIL."""
+        time_us = cpu_us = 0.0
         for span in () if node.is_sql else (*node.spans, *node.within):
             inline = self.request.inline(span)
             # A folded call has lost the calls within it, so what it did itself is not known.
             if not any(each.tags.get(tag.FOLDED) for each in (span, *inline)):
                 own_us = self.request.own_us(span)
                 own_cpu_us = span.count(tag.CPU_US) - sum(c.count(tag.CPU_US) for c in inline)
-                time_us += own_us
-                cpu_us += max(min(own_cpu_us, own_us), 0)
-        return time_us, cpu_us
+                work_us, gc_us, _ = split_own(span, own_us)
+                # The CPU clock ran for its collections too, and while its statements' rows loaded.
+                loads_us = sum(c.count(tag.LOAD_US) - c.count(tag.LOAD_GIL_US) for c in inline)
+                busy_us = max(work_us + gc_us + loads_us, work_us, 1)
+                time_us += work_us
+                cpu_us += max(min(own_cpu_us * work_us / busy_us, work_us), 0)
+        kept = 1 - self.request.loose_gc_share
+        return round(time_us * kept), round(cpu_us * kept)
 
     def reaches(self, time_us: int, limits: Sequence[tuple[int, float]]) -> bool:
         """Each limit is a time, and the share of the request that must go with it."""
@@ -130,6 +186,16 @@ class Case:
         code = code_of(node.span)
         sampled = (line for _, stack in samples_of(self.request.root) for line in stack)
         return code and next((at for at in sampled if function_of(at) == function_of(code)), code)
+
+    def busy_lines(self, nodes: Sequence[Node]) -> tuple[Frame, ...]:
+        """Where calls of one function spend their own time, and then the callers of that line."""
+        samples = list(_own_samples(nodes))
+        stack = steady_stack(samples)
+        if not stack and not code_of(nodes[0].span):
+            stack = max((sample for sample in samples if sample[1]), default=(0, ()))[1]
+        if (line := self.helpers.issuer(stack)) in stack:
+            return stack[stack.index(line) :]
+        return (self.line_in(nodes[0]) or self.place(nodes[0]),)
 
     def claim(
         self,
@@ -161,7 +227,16 @@ class Case:
             span_id=node.span.span_id,
             **defaults | details,
         )
-        return Claim(kind, finding, node, covers)
+        if lines := self.moved.get(where):
+            finding.also = tuple(dict.fromkeys((*finding.also, *lines)))
+            finding.was_at(lines[-1])
+        return Claim(kind, finding, node, covers, kind.order)
+
+
+def _own_samples(nodes: Sequence[Node]) -> Iterable[tuple[int, tuple[Frame, ...]]]:
+    for span in (span for node in nodes for span in (*node.spans, *node.within)):
+        if tag.OWN_SAMPLES in span.tags:
+            yield from samples_of(span, tag.OWN_SAMPLES)
 
 
 def call_tree(request: Request) -> list[Node]:

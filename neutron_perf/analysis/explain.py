@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from neutron_perf.analysis.account import Account, Accounts
 from neutron_perf.analysis.blame import Helpers, frames_of
 from neutron_perf.analysis.case import Case
 from neutron_perf.analysis.detectors import DETECTORS, Detector
 from neutron_perf.analysis.gaps import Gaps
+from neutron_perf.analysis.holders import Holders
+from neutron_perf.analysis.outliers import mark_outliers
 from neutron_perf.analysis.requests import split_requests
 from neutron_perf.analysis.sizes import Sizes, Step
 from neutron_perf.analysis.tables import OperationRow, SamplingRow, StatementRow, Tables
@@ -31,6 +34,7 @@ class Explanation:
     # What is missing or may mislead. Every rendering says each of these.
     warnings: list[str] = field(default_factory=list)
     broken: int = 0  # traces that have lost spans
+    accounts: list[Account] = field(default_factory=list)  # of slow requests, slowest first
 
     @property
     def breakdown(self) -> dict[str, int]:
@@ -46,6 +50,7 @@ class Explanation:
             "format": JSON_FORMAT,
             "findings": [each.to_json() for each in self.findings],
             "breakdown": self.breakdown,
+            "slow_requests": [account.to_json() for account in self.accounts],
             "operations": [row.to_json() for row in self.operations],
             "statements": [row.to_json() for row in self.statements],
             "sampling": [row._asdict() for row in self.sampling],
@@ -72,18 +77,20 @@ def explain(
     helpers = helpers_of(traces)
 
     tables, sizes, verdicts = Tables(), Sizes(steps), Verdicts(detectors)
-    gaps = Gaps()
+    gaps, holders, accounts = Gaps(), Holders(traces), Accounts()
     for index, trace in enumerate(traces):
         gaps.add(trace)
         requests = list(split_requests([trace]))
         sizes.add(index, requests)
         for request in requests:
             tables.add(request)
-            verdicts.examine(Case(request, helpers))
-    for case in sizes.cases(traces, helpers):
+            case = Case(request, helpers, holders=holders)
+            accounts.add(case)
+            verdicts.examine(case)
+    for case in sizes.cases(traces, helpers, holders):
         verdicts.examine(case)
 
-    findings = verdicts.ranked(split_requests(traces))
+    findings = verdicts.ranked(lambda: split_requests(traces))
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name
@@ -91,4 +98,5 @@ def explain(
     if unfinished := tables.unfinished:
         warnings.append(f"{counted(unfinished, 'request')} had not finished; figures are so far")
     rows = tables.operations(), tables.statements(), tables.sampling()
-    return Explanation(findings, *rows, unfinished, warnings, gaps.broken)
+    mark_outliers(findings, *rows[:2])
+    return Explanation(findings, *rows, unfinished, warnings, gaps.broken, accounts.slowest_first())

@@ -7,6 +7,7 @@ they call equal.
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from neutron_perf.analysis.blame import stack_of
+from neutron_perf.analysis.stalls import statement_us
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.tags import Layer
@@ -30,6 +31,8 @@ class Node:
         self.layer = span.layer
         self.is_sql = self.layer == Layer.SQL
         self.calls = span.calls
+        # The first span of the thread that it ran in.
+        self.thread: Span = span if parent is None or tag.ENTRY in span.tags else parent.thread
 
     @property
     def stack(self) -> tuple[Frame, ...]:
@@ -63,8 +66,10 @@ class Node:
 
     @property
     def time_us(self) -> int:
-        """For a statement, with the loading of its rows."""
-        return self.duration_us + self.total(tag.LOAD_US, tag.FOLDED_US, tag.FOLDED_LOAD_US)
+        """For a statement, with the loading of its rows, and without its stalls."""
+        if not self.is_sql:
+            return self.duration_us
+        return sum(map(statement_us, self.spans)) + self.total(tag.FOLDED_US, tag.FOLDED_LOAD_US)
 
     @property
     def statements(self) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from neutron_perf.analysis.blame import function_of
 from neutron_perf.analysis.case import Case, Claim, Kind
 from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.lists import source_of
 from neutron_perf.analysis.reads import from_same_line, is_own_statement, with_followers
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
@@ -90,6 +91,13 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
     }
     if relationship := node.span.tags.get(tag.RELATIONSHIP):
         evidence["relationship"] = str(relationship)
+    also = loop.lines[1:]
+    if source := source_of(case, node, node.runs // _caller(node).calls, set(loop.covers)):
+        named = {function_of(line) for line in (loop.lines[0], loop.header) if line}
+        if builders := [line for line in source.lines if function_of(line) not in named]:
+            summary += f". Its list of {source.length:,} comes from {builders[0].function}"
+            evidence["list_from"] = str(builders[0])
+            also = list(dict.fromkeys(builders + also))
     return case.claim(
         kind,
         node,
@@ -100,7 +108,7 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
         suggestion=suggestion,
         evidence=evidence,
         loop=loop.header,
-        also=tuple(loop.lines[1:]),
+        also=tuple(also),
     )
 
 

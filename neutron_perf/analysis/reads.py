@@ -1,7 +1,7 @@
 """What several detectors need to know about a read: its parts, its asker and its answer."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from neutron_perf.analysis.case import Case
@@ -10,12 +10,16 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.tags import Layer
+from neutron_perf.model.words import singular
 
 # What an answer can account for, in objects or rows.
 FETCHED_PER_ITEM = 30
 BYTES_PER_FETCHED = 40
 BYTES_PER_ENTRY, FETCHED_PER_ENTRY = 10, 2.5  # as in a list of addresses or ids
 
+# These call a plugin for the client, and choose nothing.
+_API = ("neutron/pecan_wsgi/", "neutron/api/v2/", "neutron/api/extensions.py")
+_GETTER = re.compile(r"_*get_(\w*?)_?(db|obj|objs|object|objects|by_id|by_ids)?")
 _ENTITY = re.compile(r"(\w+)=(\d{1,12})")
 
 
@@ -53,8 +57,13 @@ def is_own_statement(case: Case, node: Node) -> bool:
         node.is_read and (" IN (" in text or "FROM (SELECT" in text)
     ):
         return True
+    return node is first_read(case, node)
+
+
+def first_read(case: Case, node: Node) -> Node:
+    """For an eager load, the query that it follows."""
     line = from_same_line(case, node)
-    return node is next(each for each in line if each.is_read and tag.DB_TABLE in each.span.tags)
+    return next((each for each in line if each.is_read and tag.DB_TABLE in each.span.tags), node)
 
 
 def with_followers(case: Case, node: Node) -> list[Node]:
@@ -63,18 +72,56 @@ def with_followers(case: Case, node: Node) -> list[Node]:
     return [node, *(each for each in line if each is not node and not is_own_statement(case, each))]
 
 
-def fetch_site(case: Case, statement: Node) -> tuple[Frame, Node | None]:
-    """The line that asks for a statement's rows, and the plugin call through which it does.
+def fetch_sites(case: Case, statements: Iterable[Node]) -> dict[Node, tuple[Frame, Node | None]]:
+    """For each statement, the line that asks for its rows, and the plugin call through which.
 
     A plugin call within another returns what it was asked for: its caller chose to ask.
     The outermost call is the request itself.
     """
-    calls = [node for node in statement.ancestors() if node.layer == Layer.PLUGIN and node.stack]
-    for call in reversed(calls[:-1]):
-        if call.span.count(tag.ITEMS) > 2 * case.request.items:
-            return case.helpers.issuer(call.stack), call
-    return case.place(statement), None
+    sites: dict[Node, tuple[Frame, Node | None]] = {}
+    by_line: dict[Frame, list[Node]] = defaultdict(list)
+    for node in statements:
+        inner = reversed(_plugin_calls(node)[:-1])
+        lists = (call for call in inner if call.span.count(tag.ITEMS) > 2 * case.request.items)
+        if call := next(lists, None):
+            sites[node] = case.helpers.issuer(call.stack), call
+        else:
+            sites[node] = case.place(node), None
+            by_line[sites[node][0]].append(node)
+    # A getter is passed over for the caller that loads most through it, if one stands out.
+    for line, nodes in by_line.items():
+        loads: Counter[Frame] = Counter()
+        for node in nodes:
+            loads[past_getters(case, first_read(case, node)) or line] += node.objects or node.rows
+        chooser, *others = (each for each, _ in loads.most_common())
+        if chooser != line and 2 * loads[chooser] >= loads.total():
+            case.moved[chooser] = (*(each for each in others if each != line), line)
+            for node in nodes:
+                calls = (call for call in _plugin_calls(node) if call.stack[0] == chooser)
+                sites[node] = chooser, next(calls, None)
+    return sites
+
+
+def past_getters(case: Case, read: Node) -> Frame | None:
+    """The line that wants a read's rows. None if the API's client does.
+
+    A function that is named after the table, as `_get_port` is, only hands on what it loads.
+    """
+    table = singular(str(read.span.tags.get(tag.DB_TABLE, "")).replace("_", ""))
+    for frame in read.stack:
+        if frame.file.startswith(_API):
+            break
+        getter = _GETTER.fullmatch(frame.function.rpartition(".")[2])
+        hands_on = getter and table.endswith(singular(getter[1].replace("_", "")))
+        if not (hands_on or case.helpers.is_plumbing(frame)):
+            return frame
+    return None
 
 
 def _by_line(case: Case) -> dict[object, list[Node]]:
     return group_by(case.statements, lambda node: (node.parent, node.span.tags.get(tag.STACK)))
+
+
+def _plugin_calls(statement: Node) -> list[Node]:
+    """Innermost first."""
+    return [node for node in statement.ancestors() if node.layer == Layer.PLUGIN and node.stack]

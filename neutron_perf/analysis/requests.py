@@ -2,13 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 
 from neutron_perf.model import tags as tag
+from neutron_perf.model.groups import group_by
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Costs, Span, Trace
 
+SLOW_US = 1_000_000
+
+# The time of these goes to waiting for something outside the thread.
+OUTSIDE = frozenset(
+    {
+        Layer.SQL,
+        Layer.COMMIT,
+        Layer.WAIT,
+        Layer.RPC_CLIENT,
+        Layer.HTTP_CLIENT,
+        Layer.OVSDB,
+        Layer.COMMAND,
+    }
+)
 # These only bracket the code of the layer around them.
 BRACKETS = frozenset({Layer.TRANSACTION, Layer.OSPROFILER})
 _OWN_REQUEST = frozenset({Layer.API, Layer.RPC_HANDLER, Layer.TASK})
@@ -28,6 +43,9 @@ class Request:
     costs: Costs
     time_us: int  # of the root and of each thread
     items: int  # how many resources it returned or was given
+    sender: Span | None = None  # the span of another request that set it off
+    sets_off: "list[Request]" = field(default_factory=list)  # directly
+    _loose_gc_share: float | None = None
 
     @property
     def root(self) -> Span:
@@ -40,6 +58,27 @@ class Request:
     @property
     def queue_us(self) -> int:
         return self.root.count(tag.QUEUE_WAIT_US)
+
+    @property
+    def waited_us(self) -> int:
+        """How long its caller had to wait."""
+        return self.root.duration_us + self.queue_us
+
+    @property
+    def is_slow(self) -> bool:
+        return self.waited_us >= SLOW_US
+
+    @property
+    def loose_gc_share(self) -> float:
+        """The share of its Python's time that went to collections which no span has as its own."""
+        if self._loose_gc_share is None:
+            loose_us, python_us = sum(each.count(tag.GC_US) for each in self.threads), self.time_us
+            for span in self.spans if loose_us else ():
+                placed_us = span.count(tag.OWN_GC_US) + span.count(tag.LOAD_GC_US)
+                loose_us -= placed_us
+                python_us -= span.duration_us if span.layer in OUTSIDE else placed_us
+            self._loose_gc_share = min(max(loose_us, 0) / max(python_us, 1), 1.0)
+        return self._loose_gc_share
 
     @property
     def answer_bytes(self) -> int:
@@ -57,6 +96,14 @@ class Request:
             for child in self.children.get(span.span_id, ())
             if child.tags.get(tag.LAYER) not in _LEFT_OUT and not child.tags.get(tag.ENTRY)
         ]
+
+    def is_answered(self, span: Span) -> bool:
+        """Whether it is a call that waits for a receiver which is in the trace."""
+        return (
+            span.layer in (Layer.RPC_CLIENT, Layer.HTTP_CLIENT)
+            and span.name.startswith(("call ", "HTTP "))
+            and span.span_id in self.children
+        )
 
     def own_us(self, span: Span) -> int:
         """The span's time outside its children and the loading of their rows."""
@@ -89,13 +136,30 @@ def split_requests(traces: Iterable[Trace]) -> Iterator[Request]:
                 roots.append(span)
             else:
                 members[parent_id].append(span)
+        requests = []
         for root in roots:
             spans = depth_first([root], members)
             threads = [root, *(span for span in spans[1:] if span.tags.get(tag.ENTRY))]
             costs = Costs(*map(sum, zip(*(thread.costs for thread in threads), strict=True)))
             time_us = sum(thread.duration_us for thread in threads)
             items = _items(root, children)
-            yield Request(trace.trace_id, spans, threads, children, inner_us, costs, time_us, items)
+            parts = spans, threads, children, inner_us, costs, time_us, items
+            requests.append(Request(trace.trace_id, *parts))
+        if len(requests) > 1:
+            _link(requests, ours)
+        yield from requests
+
+
+def _link(requests: list[Request], ours: set[str]) -> None:
+    """From the top down, so that parents that go round in a circle stay unlinked."""
+    receivers = group_by(requests, lambda request: request.root.parent_id)
+    senders = [request for request in requests if request.root.parent_id not in ours]
+    for request in senders:
+        for span in request.spans:
+            for receiver in receivers.pop(span.span_id, ()):
+                receiver.sender = span
+                request.sets_off.append(receiver)
+        senders += request.sets_off
 
 
 def depth_first(roots: list[Span], children: dict[str | None, list[Span]]) -> list[Span]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from neutron_perf.analysis.blame import Helpers
 from neutron_perf.analysis.case import MEASURES, Case, Point, call_tree
 from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.holders import Holders
 from neutron_perf.analysis.requests import Request, split_requests
 from neutron_perf.model import tags as tag
 from neutron_perf.model.result import Result
@@ -68,7 +69,9 @@ class Sizes:
             by_size = self._picks[operation]
             by_size[size] = min(pick, by_size.get(size, pick))
 
-    def cases(self, traces: Sequence[Trace], helpers: Helpers) -> Iterator[Case]:
+    def cases(
+        self, traces: Sequence[Trace], helpers: Helpers, holders: Holders | None = None
+    ) -> Iterator[Case]:
         """The largest request of each operation that came in several sizes."""
         for by_size in self._picks.values():
             if len(by_size) < 2:
@@ -81,7 +84,14 @@ class Sizes:
             by_answer = len(series) > 2 and all(point.size == point.items for point in series)
             step = self._steps.get(request.trace_id)
             known, of_cloud = by_answer or bool(step), bool(step and step.of_cloud)
-            yield Case(request, helpers, series, sizes_are_known=known, cloud_grew=of_cloud)
+            yield Case(
+                request,
+                helpers,
+                series,
+                holders=holders,
+                sizes_are_known=known,
+                cloud_grew=of_cloud,
+            )
 
 
 def _point(size: int, request: Request) -> Point:

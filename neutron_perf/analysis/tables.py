@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from neutron_perf.analysis.blame import blame, frames_of
 from neutron_perf.analysis.breakdown import add_breakdown
 from neutron_perf.analysis.requests import Request
+from neutron_perf.analysis.set_off import SetOff, with_all_set_off
+from neutron_perf.analysis.stalls import database_us, statement_us
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.statement_names import fingerprint
@@ -32,6 +34,7 @@ class OperationRow(NamedTuple):
     costs: Costs  # medians
     breakdown: dict[str, int]  # total microseconds by label, largest first
     slowest_trace_id: str
+    set_off: SetOff  # in all, by those of its requests that no other set off
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -40,6 +43,7 @@ class OperationRow(NamedTuple):
             **self.costs._asdict(),
             "breakdown": self.breakdown,
             "slowest_trace_id": self.slowest_trace_id,
+            "set_off": self.set_off.to_json(),
         }
 
 
@@ -51,12 +55,14 @@ class StatementRow(NamedTuple):
     objects: int
     where: Frame  # the line that issues it most often
     lines: dict[Frame, int]  # calls by line
+    database_us: int  # the part of the total that is the database's
 
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "text": self.text,
             **self.timing._asdict(),
+            "database_us": self.database_us,
             "rows": self.rows,
             "objects": self.objects,
             "where": self.where._asdict(),
@@ -112,6 +118,7 @@ class _Operation:
         self.costs: list[Counter[int]] = [Counter() for _ in Costs._fields]
         self.breakdown: dict[str, int] = defaultdict(int)
         self.slowest = (-1, "")
+        self.set_off = SetOff()
 
     def add(self, request: Request) -> None:
         time_us = request.root.duration_us
@@ -119,6 +126,8 @@ class _Operation:
         for values, cost in zip(self.costs, request.costs, strict=True):
             values[cost] += 1
         add_breakdown(self.breakdown, request)
+        if request.sets_off and not request.sender:
+            self.set_off.add(with_all_set_off(request.sets_off))
         if time_us > self.slowest[0]:
             self.slowest = time_us, request.trace_id
 
@@ -126,16 +135,17 @@ class _Operation:
         timing = _timing(self.times, sum(time_us * n for time_us, n in self.times.items()))
         medians = Costs(*(_percentiles(values)[0] for values in self.costs))
         breakdown = dict((+Counter(self.breakdown)).most_common())
-        return OperationRow(name, timing, medians, breakdown, self.slowest[1])
+        return OperationRow(name, timing, medians, breakdown, self.slowest[1], self.set_off)
 
 
 class _Statement:
     def __init__(self) -> None:
         self.times: dict[int, int] = defaultdict(int)
         self.stacks: dict[object, int] = defaultdict(int)
-        self.total_us = self.rows = self.objects = 0
+        self.total_us = self.database_us = self.rows = self.objects = 0
 
     def add(self, span: Span) -> None:
+        self.database_us += database_us(span) + span.count(tag.FOLDED_US)
         for calls, time_us, rows, objects in work_of(span):
             self.times[time_us // calls] += calls
             self.stacks[span.tags.get(tag.STACK, "")] += calls
@@ -149,15 +159,14 @@ class _Statement:
             lines[blame(frames_of(str(stack)))] += calls
         ranked = dict(lines.most_common())
         name, timing = fingerprint(name, text), _timing(self.times, self.total_us)
-        return StatementRow(name, text, timing, self.rows, self.objects, next(iter(ranked)), ranked)
+        figures = timing, self.rows, self.objects
+        return StatementRow(name, text, *figures, next(iter(ranked)), ranked, self.database_us)
 
 
 def work_of(span: Span) -> list[tuple[int, int, int, int]]:
     """A SQL span's own calls, time, rows and objects; then those of its folded runs."""
     count = span.count
-    work = [
-        (span.calls, span.duration_us + count(tag.LOAD_US), count(tag.ROWS), count(tag.OBJECTS))
-    ]
+    work = [(span.calls, statement_us(span), count(tag.ROWS), count(tag.OBJECTS))]
     if tag.FOLDED_CALLS in span.tags and (calls := count(tag.FOLDED_CALLS)) > 0:
         time_us = count(tag.FOLDED_US) + count(tag.FOLDED_LOAD_US)
         work.append((calls, time_us, count(tag.FOLDED_ROWS), count(tag.FOLDED_OBJECTS)))

@@ -1,24 +1,34 @@
 """The one step that runs the detectors, merges what they claim, and ranks it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import groupby
 
-from neutron_perf.analysis.blame import function_of
-from neutron_perf.analysis.case import Case, Level
+from neutron_perf.analysis.blame import Function, function_of
+from neutron_perf.analysis.case import Case, Claim, Level, Order
+from neutron_perf.analysis.declarations import remember_flushes
 from neutron_perf.analysis.detectors import Detector
 from neutron_perf.analysis.requests import Request
-from neutron_perf.model.finding import Finding
+from neutron_perf.analysis.shares import apportion
+from neutron_perf.model.finding import NOWHERE, Finding, Identity
+
+SIZEABLE_SHARE = 0.1
+# The only levels that can say something of a request without spans.
+_WITHOUT_SPANS = (Level.CAUGHT, Level.REST)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Cause:
     """One kind in one function of one operation. Its worst case stands for them all."""
 
     worst: Finding
     level: Level
-    doubt: Callable[[Request], Fraction] | None
+    order: Order
+    refuted_by: Callable[[Iterable[Request]], bool] | None
+    # These three are the worst case's.
+    counted_in: Hashable = None
+    caused_by: tuple[str, Function] | None = None
+    causes: frozenset[str] = frozenset()
     cases: int = 0
     requests: int = 0
     total_us: int = 0
@@ -28,58 +38,131 @@ class Verdicts:
     def __init__(self, detectors: Iterable[Detector]) -> None:
         ranked = sorted(detectors, key=lambda detector: (detector.KIND.level, detector.KIND.name))
         self._levels = [list(peers) for _, peers in groupby(ranked, lambda each: each.KIND.level)]
-        self._causes: dict[object, _Cause] = {}
+        self._causes: dict[Hashable, _Cause] = {}
 
     def examine(self, case: Case) -> None:
         """A request that comes again, with its series of sizes, only adds its growth."""
         for peers in self._levels:
-            if case.request.has_only_counts and peers[0].KIND.level > Level.CAUGHT:
-                break
+            if case.request.has_only_counts and peers[0].KIND.level not in _WITHOUT_SPANS:
+                continue
             # Peers do not see each other's claims.
             claims = [claim for detector in peers for claim in detector.find(case)]
             case.claims += claims
             for claim in claims:
+                remember_flushes(claim, case.helpers)
                 for node in claim.covers:
                     case.explained.setdefault(node, claim)
+        counted_in = apportion(case) if case.claims else {}
+        seen = set()
+        for claim in case.claims:
+            key = _key(claim)
+            cause = self._add(key, claim, counted_in.get(claim))
+            if not case.series or claim.kind.level == Level.SIZE:
+                cause.cases += 1
+                cause.requests += key not in seen
+                cause.total_us += claim.finding.time_us
+                seen.add(key)
         for node in case.nodes:
             node.parent = None  # A tree without cycles is freed at once, and far more cheaply.
 
-        seen = set()
-        for claim in case.claims:
-            finding, level = claim.finding, claim.kind.level
-            key = finding.kind, finding.operation, function_of(finding.where)
-            cause = self._causes.setdefault(key, _Cause(finding, level, claim.doubt))
-            cause.worst = max(cause.worst, finding, key=lambda f: (bool(f.growth), f.time_us))
-            if not case.series or level == Level.SIZE:
-                cause.cases += 1
-                cause.requests += key not in seen
-                cause.total_us += finding.time_us
-                seen.add(key)
+    def ranked(self, requests: Callable[[], Iterable[Request]]) -> list[Finding]:
+        """Worst first, but a cause before its symptoms.
 
-    def ranked(self, requests: Iterable[Request]) -> list[Finding]:
-        """Worst first. The requests are read only if a finding that just one showed is in doubt."""
-        causes = list(self._causes.values())
-        doubts = {id(c): c.doubt for c in causes if c.doubt and c.cases == 1}
-        weights = dict.fromkeys(doubts, Fraction())
-        for request in requests if doubts else ():
-            for key, doubt in doubts.items():
-                weights[key] += doubt(request) if weights[key] < 1 else 0
-        causes = [cause for cause in causes if weights.get(id(cause), 0) < 1]
+        The requests are read only if a finding that just one showed could be refuted.
+        """
+        causes = {
+            key: cause
+            for key, cause in self._causes.items()
+            if not (cause.cases == 1 and cause.refuted_by and cause.refuted_by(requests()))
+        }
 
         # Growth in a function is no news if another finding names the reason.
         named = {
             (cause.worst.operation, function_of(line))
-            for cause in causes
+            for cause in causes.values()
             if cause.level < Level.SIZE and cause.worst.growth
             for line in (cause.worst.where, *cause.worst.also)
         }
-        findings = []
-        for cause in sorted(causes, key=lambda cause: (-cause.total_us, cause.level)):
+        for key, cause in list(causes.items()):
             finding = cause.worst
-            if (
-                cause.level < Level.SIZE
-                or (finding.operation, function_of(finding.where)) not in named
-            ):
-                finding.requests, finding.total_us = cause.requests, cause.total_us
-                findings.append(finding)
-        return findings
+            finding.requests, finding.total_us = cause.requests, cause.total_us
+            place = finding.operation, function_of(finding.where)
+            if cause.level == Level.SIZE and place in named:
+                del causes[key]
+
+        return _in_order(causes)
+
+    def _add(self, key: Hashable, claim: Claim, counted_in: Claim | None) -> _Cause:
+        finding = claim.finding
+        first = _Cause(finding, claim.kind.level, claim.order, claim.refuted_by)
+        cause = self._causes.setdefault(key, first)
+        if _weight(finding) >= _weight(cause.worst):
+            finding.stands_for(cause.worst)
+            cause.worst, cause.caused_by, cause.causes = finding, claim.caused_by, claim.causes
+            cause.counted_in = counted_in and _key(counted_in)
+        else:
+            cause.worst.stands_for(finding)
+        return cause
+
+
+def variant_of(finding: Finding) -> Hashable:
+    """What tells two causes apart, besides their function."""
+    declared, evidence = finding.declaration, finding.evidence
+    return (
+        finding.kind,
+        declared and (declared.place, declared.name),
+        finding.where == NOWHERE and (finding.operation, finding.statement or finding.subject),
+        evidence.get("holder_line") or evidence.get("part"),
+    )
+
+
+def _key(claim: Claim) -> Hashable:
+    finding = claim.finding
+    return finding.operation, function_of(finding.where), variant_of(finding)
+
+
+def _weight(finding: Finding) -> tuple[bool, int]:
+    return bool(finding.growth), finding.time_us
+
+
+def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
+    # Time that nothing explains comes after its operation's sizeable faults.
+    ceilings: dict[str, int] = {}
+    for cause in sorted(causes.values(), key=lambda cause: -cause.total_us):
+        if cause.order <= Order.WORK and cause.worst.share >= SIZEABLE_SHARE:
+            ceilings[cause.worst.operation] = cause.total_us - 1
+
+    def rank(cause: _Cause) -> tuple[int, int, Level]:
+        ceiling = ceilings.get(cause.worst.operation) if cause.order == Order.REST else None
+        return -min(cause.total_us, ceiling or cause.total_us), -cause.total_us, cause.level
+
+    worst_first = sorted(causes.values(), key=rank)
+    senders = [cause for cause in worst_first if cause.causes]
+    findings = []
+    met: set[_Cause] = set()
+
+    def add(cause: _Cause) -> None:
+        if cause in met:
+            return
+        met.add(cause)
+        if outer := causes.get(cause.counted_in):
+            its = outer.worst
+            cause.worst.counted_in = Identity(its.kind, its.operation, its.where)
+            add(outer)
+        for other in worst_first if cause.caused_by else senders:
+            if _leads_to(other, cause):
+                add(other)
+        findings.append(cause.worst)
+
+    for cause in worst_first:
+        add(cause)
+    return findings
+
+
+def _leads_to(cause: _Cause, symptom: _Cause) -> bool:
+    """Whether a finding of one request is the reason for that of another."""
+    finding = cause.worst
+    if symptom.caused_by and symptom.caused_by[0] == finding.operation:
+        return symptom.caused_by[1] in map(function_of, (finding.where, *finding.stack))
+    # A handler that mostly runs for other reasons keeps its place.
+    return symptom.worst.operation in cause.causes and 2 * cause.total_us >= symptom.total_us

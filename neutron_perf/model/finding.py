@@ -76,6 +76,7 @@ class Finding:
     also: tuple[Frame, ...] = ()  # the declaration's line, then other lines with the same cause
     # What it was, or would have been, before it was moved or others were merged into it.
     formerly: frozenset[Identity] = frozenset()
+    counted_in: Identity | None = None  # the finding whose share has much or all of its time
     growth: Growth | None = None
     trace_id: str = ""
     span_id: str = ""
@@ -112,7 +113,7 @@ class Finding:
         self.formerly |= other.identities
 
     def to_json(self) -> dict[str, Any]:
-        growth, declared = self.growth, self.declaration
+        growth, declared, outer = self.growth, self.declaration, self.counted_in
         return {
             "kind": self.kind,
             "operation": self.operation,
@@ -122,6 +123,7 @@ class Finding:
             "suggestion": self.suggestion,
             "time_us": self.time_us,
             "share": round(self.share, 3),
+            "counted_in": outer and outer._asdict() | {"place": outer.place._asdict()},
             "evidence": self.evidence,
             "statement": self.statement,
             "plan": self.plan,

@@ -6,6 +6,13 @@ def counted(number: float, noun: str) -> str:
     return f"{round(number):,} {noun}{'' if round(number) == 1 else 's'}"
 
 
+def singular(noun: str) -> str:
+    """Of a table's name."""
+    if noun.endswith("ies"):
+        return f"{noun[:-3]}y"
+    return noun[:-2] if noun.endswith("sses") else noun.removesuffix("s")
+
+
 def duration(time_us: float) -> str:
     if time_us >= 1_000_000:
         return f"{time_us / 1e6:,.1f} s"

@@ -28,7 +28,7 @@ class GilWaits:
         if last is None:
             return 0
         interval = int(sys.getswitchinterval() * 1e9)
-        # One switch is the wait for an answer.
-        waited = min((switches - last[0] - 1) * interval, off_cpu - last[2])
+        # One switch is the wait for an answer. On a busy machine, each wake-up is late.
+        waited = min((switches - last[0] - 1) * 2 * interval, off_cpu - last[2])
         is_real = waited >= interval and others - last[1] >= LEAST_CPU_OF_OTHERS * waited
         return waited if is_real else 0

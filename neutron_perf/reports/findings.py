@@ -7,7 +7,8 @@ from rich.console import Console
 
 from neutron_perf.analysis.blame import function_of
 from neutron_perf.analysis.explain import Explanation
-from neutron_perf.model.finding import NOWHERE, Finding
+from neutron_perf.analysis.verdicts import variant_of
+from neutron_perf.model.finding import NOWHERE, Finding, Identity
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.words import counted, duration
@@ -25,14 +26,38 @@ def short_statement(statement: str) -> str:
 
 
 def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
-    """One function's fault in several operations is one cause. They are numbered in this order."""
-    return list(group_by(findings, _cause).values())
+    """One function's fault is one cause, with its symptoms there and its other operations.
+
+    They are numbered in this order.
+    """
+    keys: dict[Identity, object] = {}
+
+    def key_of(finding: Finding) -> object:
+        function, outer = function_of(finding.where), finding.counted_in
+        key: object = None if finding.declaration else function, variant_of(finding)
+        if outer in keys and outer and function_of(outer.place) == function:
+            key = key if finding.declaration else keys[outer]
+        keys.setdefault(Identity(finding.kind, finding.operation, finding.where), key)
+        return key
+
+    return list(group_by(findings, key_of).values())
 
 
-def _cause(of: Finding) -> object:
-    if of.declaration:
-        return of.kind, of.declaration.place, of.declaration.name
-    return of.kind, of.operation if of.where == NOWHERE else function_of(of.where)
+def symptoms(cause: Sequence[Finding]) -> list[Finding]:
+    """The worst of each other kind."""
+    return [same[0] for same in list(group_by(cause, lambda each: each.kind).values())[1:]]
+
+
+def other_operations(cause: Sequence[Finding]) -> list[str]:
+    return list(dict.fromkeys(finding.operation for finding in cause))[1:]
+
+
+def share_of(finding: Finding) -> str:
+    share, outer = f"{finding.share * 100:.0f} %", finding.counted_in
+    if not outer:
+        return share
+    counted_in = f"counted in the {outer.kind} in {outer.place.function or outer.operation}"
+    return f"{share}; the rest is {counted_in}" if finding.share >= 0.005 else counted_in
 
 
 def print_findings(
@@ -45,7 +70,7 @@ def print_findings(
     print_blocks(console, [Text(f"{verdict} in {counted(requests, 'request')}.", "strong")])
     for number, (finding, *others) in enumerate(causes[:limit], 1):
         heading = plain(f"{number}. {finding.title} in {finding.operation}", "bold")
-        cost = f"   {duration(finding.time_us)} ({finding.share * 100:.0f} %)"
+        cost = f"   {duration(finding.time_us)} ({share_of(finding)})"
         console.print()
         console.print(heading + plain(cost, "not bold yellow"), soft_wrap=True)
         print_blocks(console, _body(finding, others, details), len(f"{number}. "))
@@ -70,9 +95,11 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
         yield Text(f"Loop: {finding.loop}", "aside")
     for frame in finding.other_lines[: None if details else _OTHER_LINES]:
         yield Text(f"Also: {frame}", "aside")
-    if others:
-        names = [other.operation for other in others[: None if details else _OTHER_OPERATIONS]]
-        more = f" and {len(others) - len(names)} more" if len(others) > len(names) else ""
+    for symptom in symptoms([finding, *others]):
+        yield Text(f"{symptom.title}: {symptom.summary}. {symptom.suggestion}")
+    if operations := other_operations([finding, *others]):
+        names = operations[: None if details else _OTHER_OPERATIONS]
+        more = f" and {len(operations) - len(names)} more" if operations != names else ""
         yield Text(f"Also in {', '.join(names)}{more}.", "muted")
     # A relationship says more than its long statement, unless the plan is at fault.
     is_clear = declared and declared.suits and "examined" not in finding.evidence

@@ -14,9 +14,9 @@ from neutron_perf.model.finding import Finding
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.trace import Trace
 from neutron_perf.model.words import counted, duration
-from neutron_perf.reports.findings import by_cause
+from neutron_perf.reports.findings import by_cause, other_operations, share_of, symptoms
 from neutron_perf.reports.page import flame_section, page_of, render
-from neutron_perf.reports.profile import sampling_note
+from neutron_perf.reports.profile import account_sections, sampling_note, set_off_blocks
 from neutron_perf.reports.sections import (
     Block,
     Card,
@@ -71,7 +71,10 @@ def write_report(
     listed, rest = causes[:MAX_FINDINGS], len(causes[MAX_FINDINGS:])
     findings = [cause[0] for cause in listed]
     cited = [TraceLink(finding.trace_id, finding.span_id) for finding in findings]
-    cited += [link for section in sections for link in section.cited_traces()]
+    held = (each.evidence for each in findings if "holder_trace_id" in each.evidence)
+    cited += [TraceLink(str(e["holder_trace_id"]), str(e["holder_span_id"])) for e in held]
+    accounts = account_sections(explanation, MAX_FINDINGS)
+    cited += [link for section in (*sections, *accounts) for link in section.cited_traces()]
     cited += [TraceLink(row.slowest_trace_id) for row in explanation.operations]
     waterfalls = _waterfalls(traces, cited, findings, labels or {})
     groups = group_by(waterfalls, lambda drawing: drawing.title)
@@ -99,11 +102,17 @@ def write_report(
         return Section(anchor, heading, [Ready(Markup(html))])
 
     whole = [section for section in sections if not section.detail]
-    whole.append(drawn("findings", "Findings", causes=listed, left_out=rest, chart=_finding_chart))
+    words = {"share_of": share_of, "symptoms": symptoms, "other_operations": other_operations}
+    whole.append(
+        drawn("findings", "Findings", causes=listed, left_out=rest, chart=_finding_chart, **words)
+    )
+    whole += accounts
     whole += [section for section in sections if section.detail]
     if explanation.operations:
         colours = dict(zip(explanation.breakdown, range(COLOURS), strict=False))
         whole.append(drawn("operations", "Where the time went", colours=colours))
+    if set_off := set_off_blocks(explanation.operations, MAX_FINDINGS):
+        whole.append(Section("set-off", "What requests set off", set_off[1:]))
     if waterfalls:
         whole.append(
             drawn("waterfalls", "Waterfalls", groups=groups, shown=shown, link=jaeger_link)

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from neutron_perf.analysis.explain import Explanation
-from neutron_perf.analysis.tables import SamplingRow, Timing
+from neutron_perf.analysis.tables import OperationRow, SamplingRow, Timing
+from neutron_perf.model.finding import NOWHERE
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.tags import Reason
 from neutron_perf.model.words import counted, duration
 from neutron_perf.reports.findings import short_statement
-from neutron_perf.reports.sections import Block, Cell, Section, Table, Text
+from neutron_perf.reports.sections import Block, Cell, Section, Table, Text, TraceLink
 
 _TIMING = ("count", "total", "median", "p95", "p99")
 _WIDE = 110  # columns from which the counts fit beside the times
@@ -44,15 +46,62 @@ def profile_section(
     else:
         rows = [[r.name, *_timing(r.timing), *(f"{n:,}" for n in r.costs[:3])] for r in operations]
         blocks += _table(("Operations", *_TIMING, "stmts", "rows", "objects"), rows, limit, width)
+    blocks += set_off_blocks(operations, limit)
     if statements:
-        rows = [[r.name, *_timing(r.timing), f"{r.rows:,}", r.where.function] for r in statements]
-        blocks += _table(("Statements", *_TIMING, "rows", "mostly from"), rows, limit, width, 7)
+        rows = [
+            [r.name, *_timing(r.timing), duration(r.database_us), f"{r.rows:,}", r.where.function]
+            for r in statements
+        ]
+        headings = "Statements", *_TIMING, "in database", "rows", "mostly from"
+        blocks += _table(headings, rows, limit, width, 8)
     for each in statements[:limit] if details else ():
         blocks.append(Text(f"{each.name}, from {each.where}", "place"))
         blocks.append(Text(f"  {short_statement(each.text)}", "aside"))
     if note := sampling_note(explanation.sampling):
         blocks += [Text(""), note]
     return Section("operations", "Where the time went", blocks)
+
+
+def account_sections(explanation: Explanation, limit: int | None) -> list[Section]:
+    """For each operation that has a slow request, the slowest one's time in parts."""
+    blocks: list[Block] = []
+    for account in explanation.accounts[:limit]:
+        total = max(account.time_us, 1)
+        rows = [
+            [part, duration(time_us), f"{time_us / total * 100:.0f} %", _line(where)]
+            for part, time_us, where in account.rows
+        ]
+        blocks += [
+            Text(f"{account.operation}   {duration(total)}   trace {account.trace_id}", "strong"),
+            TraceLink(account.trace_id, account.span_id),
+            Table(("Part", "time", "share", "line"), rows, words=(0, 3)),
+            Text(""),
+        ]
+    if more := len(explanation.accounts) - len(explanation.accounts[:limit]):
+        blocks += [Text(f"and {counted(more, 'more operation')}", "muted"), Text("")]
+    return [Section("slow-requests", "Slow requests", blocks[:-1])] if blocks else []
+
+
+def _line(where: Frame) -> str:
+    return "" if where == NOWHERE else str(where)
+
+
+def set_off_blocks(operations: Sequence[OperationRow], limit: int | None) -> list[Block]:
+    """What requests cost beyond their own process."""
+    senders = [row for row in operations if row.set_off.costs.statements]
+    rows = [
+        [
+            row.name,
+            duration(row.timing.total_us),
+            duration(row.set_off.time_us),
+            f"{row.set_off.costs.statements:,}",
+            ", ".join(f"{n:,} {name}" for name, n in row.set_off.handlers.most_common(3))
+            + (", ..." if len(row.set_off.handlers) > 3 else ""),
+        ]
+        for row in sorted(senders, key=lambda row: -row.set_off.time_us)[:limit]
+    ]
+    headings = ("Set off in other processes by", "own time", "their time", "stmts", "handlers")
+    return [Text(""), Table(headings, rows, words=(0, 4))] if rows else []
 
 
 def sampling_note(rows: Sequence[SamplingRow]) -> Text | None:

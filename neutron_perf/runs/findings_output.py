@@ -14,8 +14,9 @@ from neutron_perf.formats.outputs import Outputs
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.words import counted
 from neutron_perf.reports.findings import by_cause, print_findings
+from neutron_perf.reports.profile import account_sections
 from neutron_perf.reports.sections import Text
-from neutron_perf.reports.terminal import print_blocks
+from neutron_perf.reports.terminal import print_blocks, print_sections
 
 _KINDS = [detector.KIND.name for detector in DETECTORS]
 
@@ -84,6 +85,7 @@ def report(
             print_blocks(
                 console, [Text(""), Text(f"Left out: {hidden} accepted in {file}.", "aside")]
             )
+        print_sections(console, account_sections(explanation, None if args.all else 3))
     for warning in explanation.warnings:
         warn(warning)
     if hidden:  # for the page

@@ -140,20 +140,12 @@ def test_a_slow_statement_comes_with_its_plan():
     assert (found.kind, found.plan, found.where.line) == ("slow-statement", "SCAN things", 5)
 
 
-@pytest.mark.parametrize(
-    ("where", "rows", "expected"),
-    [
-        ("id = ?", 1, []),
-        ("id = ?", 900, ["slow-statement"]),
-        ("id FOR UPDATE", 1, ["slow-statement"]),
-    ],
-)
-def test_a_read_that_is_otherwise_quick_was_only_stalled(where, rows, expected):
-    def reading(**tags):
-        return request(sql("SELECT things", ONCE, where, **tags), items=tags["rows"])
-
-    quick = [reading(us=500, rows=1) for _ in range(5)]
-    assert kinds(reading(us=400_000, rows=rows), *quick) == expected
+@pytest.mark.parametrize(("others_us", "is_outlier"), [(500, True), (300_000, False)])
+def test_a_read_that_is_otherwise_quick_is_shown_as_an_outlier(others_us, is_outlier):
+    reads = (sql("SELECT things", ONCE, us=us) for us in [400_000, *[others_us] * 5])
+    [found] = findings(*map(request, reads))
+    assert (found.kind, found.time_us) == ("slow-statement", 400_000)
+    assert ("outlier" in found.summary) == ("outlier" in found.evidence) == is_outlier
 
 
 def busy(**tags):
@@ -172,6 +164,9 @@ def test_busy_python_is_told_from_sleep_collection_and_a_busy_machine():
 def test_the_first_request_may_fill_caches():
     assert kinds(request(busy()), request()) == []
     assert kinds(request(busy()), request(busy())) == ["cpu-bound"]
+    assert kinds(request(busy(), busy()), request()) == ["cpu-bound"]
+    [later] = findings(request(), request(busy()), request())
+    assert (later.kind, later.evidence["outlier"]) == ("cpu-bound", True)
 
 
 def test_retries_waits_and_long_transactions():
@@ -184,7 +179,7 @@ def test_retries_waits_and_long_transactions():
     [found] = findings(request(call("transaction write", *writes, layer="transaction", stack=ONCE)))
     assert (found.kind, found.where.line) == ("long-transaction", 5)
     starved = call("transaction write", layer="transaction", stack=ONCE, us=3 * 10**6, cpu=90_000)
-    assert kinds(request(starved)) == []
+    assert kinds(request(starved)) == ["slow-request"]
 
 
 def at_sizes(make, sizes=(1, 2, 4)):

@@ -18,6 +18,7 @@ from tests.lab.traces import whole_trace
 # These rest on time, which a busy or slow machine stretches. CPU time is no exception: the
 # policy checks for a list of 20 ports fall on either side of cpu-bound's threshold.
 TIMED = {"wait", "slow-statement", "timeout-risk", "long-transaction", "cpu-bound"}
+TIMED |= {"lock-wait", "slow-request"}
 
 
 class Examiner:

@@ -201,9 +201,9 @@ def test_slow_statements_and_values_wherever_they_hide(explained):
         ("GET", 1, {"span.kind": "client", "http.method": "GET", "url.full": f"//u:{SECRET}@h/"}),
     )
     document = explained("t.json")
-    assert [(each["kind"], each["summary"]) for each in document["findings"]] == [
+    assert [(each["kind"], each["summary"].split(",")[0]) for each in document["findings"]] == [
         ("slow-statement", "SELECT ports takes 900 ms in the database"),
-        ("slow-statement", "UPDATE routers takes 800 ms in the database"),
+        ("lock-wait", "UPDATE routers waits 800 ms and fails"),
     ]
     assert document["traces_with_lost_spans"] == 0
     assert SECRET not in repr(neutron_perf.read_traces("t.json")[0])

@@ -50,11 +50,23 @@ def test_findings_and_their_acceptance(made, name):
     then, now = json.loads(Path(f"{name}.findings").read_text()), reading.findings(name)
     assert now["format"] == then["format"]
     was = {cause(f): {k: v for k, v in f.items() if k not in WORDING} for f in then["findings"]}
-    assert list(lacking(was, {cause(finding): finding for finding in now["findings"]})) == []
+    found = {cause(finding): finding for finding in now["findings"]}
+    kept = dict(was)
+    for key, finding in was.items():
+        if key not in found:  # It may have moved to a caller, or merged with a finding there.
+            callers = {frame["function"] for frame in finding["stack"]}
+            heirs = [new for new in found if new[1] == key[1] and new[2] in callers]
+            assert heirs, key
+            kept = {old: its for old, its in kept.items() if old not in (key, *heirs)}
+            continue
+        assert all(line in found[key]["also"] for line in finding.pop("also"))
+        if found[key]["counted_in"]:
+            del finding["share"]
+    assert list(lacking(kept, found)) == []
     assert all(finding[key] for finding in now["findings"] for key in WORDING)
     if was:
         left = reading.findings(name, "--accepted", f"{name}.accepted")["findings"]
-        assert not was.keys() & set(map(cause, left))
+        assert not {key[:2] for key in was} & {cause(finding)[:2] for finding in left}
 
 
 def test_stack_samples(made):

@@ -1,18 +1,17 @@
 """A function's own Python takes much of the request's CPU."""
 
-from collections.abc import Iterator
-from fractions import Fraction
+from collections.abc import Iterable, Iterator
 from functools import partial
 
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Use
 from neutron_perf.analysis.requests import Request
-from neutron_perf.model import tags as tag
 from neutron_perf.model.words import duration
 
 KIND = Kind("cpu-bound", "CPU-bound", Level.TIME)
 
 MIN_CPU_US = 100_000
-MIN_CPU_SHARE = 0.4
+# Each pair is CPU time, and the share of the request's that must go with it.
+LIMITS = ((MIN_CPU_US, 0.4), (1_000_000, 0.2))
 CPU_US_PER_STATEMENT = 30_000  # building and compiling a statement for the first time
 
 
@@ -24,21 +23,21 @@ def find(case: Case) -> Iterator[Claim]:
         if case.spent_us(nodes) < MIN_CPU_US:
             continue
         own = {node: case.own(node) for node in nodes}
-        # A collection falls on whichever span happens to be running.
-        cpu_us = sum(cpu_us for _, cpu_us in own.values()) - request.root.count(tag.GC_US)
-        if cpu_us < max(MIN_CPU_US, MIN_CPU_SHARE * request.costs.cpu_us):
+        cpu_us = sum(cpu_us for _, cpu_us in own.values())
+        if all(cpu_us < max(least, share * request.costs.cpu_us) for least, share in LIMITS):
             continue
         statements = [child for node in nodes for child in node.children.values() if child.is_sql]
         if any(statement in case.explained for statement in statements):
             continue
         if cpu_us < CPU_US_PER_STATEMENT * len(statements):
             continue
-        node = max(nodes, key=lambda each: own[each][1])
+        nodes.sort(key=lambda each: -own[each][1])
+        node, lines = nodes[0], case.busy_lines(nodes)
         calls = sum(each.calls for each in nodes)
         claim = case.claim(
             KIND,
             node,
-            where=case.line_in(node),
+            where=lines[0],
             time_us=sum(time_us for time_us, _ in own.values()),
             summary=f"{node.name} spends {duration(cpu_us)} of CPU in its own Python"
             + (f", over {calls:,} calls" if calls > 1 else ""),
@@ -46,13 +45,21 @@ def find(case: Case) -> Iterator[Claim]:
             "work once instead of for each item.",
             evidence={"cpu_us": cpu_us, "calls": calls, "layer": node.layer},
         )
-        claim.doubt = partial(
-            _is_warm, request.operation, request.root.start_us, request.costs.objects
-        )
+        claim.spent_in, claim.uses = nodes, (Use.PYTHON,)
+        claim.finding.was_at(case.line_in(node) or case.place(node))
+        if len(lines) > 1:
+            claim.finding.stack = lines
+        if not request.is_slow:
+            first = request.operation, request.root.start_us, request.costs.objects
+            claim.refuted_by = partial(_was_cold, *first)
         yield claim
 
 
-def _is_warm(operation: str, start_us: int, objects: int, other: Request) -> Fraction:
-    """CPU that one request spent, and a later one doing as much did not, went to filling caches."""
-    is_later = other.operation == operation and other.root.start_us > start_us
-    return Fraction(is_later and other.costs.objects >= objects)
+def _was_cold(operation: str, start_us: int, objects: int, requests: Iterable[Request]) -> bool:
+    """CPU that only the first of several like requests spent went to filling caches."""
+    is_first = None
+    for other in (other for other in requests if other.operation == operation):
+        if other.root.start_us < start_us:
+            return False
+        is_first = is_first or (other.root.start_us > start_us and other.costs.objects >= objects)
+    return bool(is_first)

@@ -7,7 +7,7 @@ from neutron_perf.analysis.case import MEASURES, Case, Claim, Kind, Level, Point
 from neutron_perf.analysis.declarations import declare, of_excess, of_repeats
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.loops import repeating_line
-from neutron_perf.analysis.reads import answer_carries, answer_lists, fetch_site, is_own_statement
+from neutron_perf.analysis.reads import answer_carries, answer_lists, fetch_sites, is_own_statement
 from neutron_perf.analysis.sizes import statement_key
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import Growth
@@ -33,10 +33,10 @@ def find(case: Case) -> Iterator[Claim]:
         return
 
     sites: dict[Frame, list[tuple[Node, Node]]] = defaultdict(list)
-    for node in case.open_statements():
+    for node, site in fetch_sites(case, case.open_statements()).items():
         if tag.DB_TABLE in node.span.tags:
             repeats = node.runs > _count(case.series[-2], [statement_key(node)], "statements") > 0
-            where, call = repeating_line(case, node) if repeats else fetch_site(case, node)
+            where, call = repeating_line(case, node) if repeats else site
             sites[where].append((node, call or node))
     for where, pairs in sites.items():
         nodes = [node for node, _ in pairs]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from neutron_perf.analysis.blame import samples_of
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order
 from neutron_perf.analysis.folding import Node
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE
@@ -12,7 +12,7 @@ from neutron_perf.model.frames import Frame
 from neutron_perf.model.trace import Span
 from neutron_perf.model.words import counted, duration
 
-KIND = Kind("hang", "Hang", Level.CAUGHT)
+KIND = Kind("hang", "Hang", Level.CAUGHT, Order.EFFECT)
 
 MIN_SHARE = 0.5  # of the samples for a line, and of the time for a span
 

@@ -2,29 +2,18 @@
 
 from collections.abc import Iterator
 
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order
 from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.requests import OUTSIDE, depth_first
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Span
 from neutron_perf.model.words import counted, duration
 
-KIND = Kind("long-transaction", "Long transaction", Level.TIME)
+KIND = Kind("long-transaction", "Long transaction", Level.TIME, Order.EFFECT)
 
 MIN_US = 2_000_000
 MIN_STATEMENTS = 500
-
-_WAITS = frozenset(
-    {
-        Layer.SQL,
-        Layer.COMMIT,
-        Layer.WAIT,
-        Layer.RPC_CLIENT,
-        Layer.HTTP_CLIENT,
-        Layer.OVSDB,
-        Layer.COMMAND,
-    }
-)
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -45,7 +34,7 @@ def find(case: Case) -> Iterator[Claim]:
     parents = {each.span_id: each for each in case.request.spans}
     call = parents.get(span.parent_id or "", span)
     node = Node(span, Node(call, case.nodes[0]))
-    yield case.claim(
+    claim = case.claim(
         KIND,
         node,
         time_us=span.duration_us,
@@ -55,15 +44,22 @@ def find(case: Case) -> Iterator[Claim]:
         "or commit in batches.",
         evidence={"duration_us": span.duration_us, "statements": statements},
     )
+    inside = {each.span_id for each in depth_first([span], case.request.children)}
+    claim.spent_in = [
+        each for each in case.nodes if any(s.span_id in inside for s in (*each.spans, *each.within))
+    ]
+    yield claim
 
 
 def _occupied_us(case: Case, span: Span) -> int:
-    """Its CPU and its waits for others, without the time that a busy machine took from it."""
+    """Its CPU and its waits for others, but not for their locks, for the GIL or for a core."""
+    blocked = (claim.node for claim in case.claims if claim.kind.level == Level.BLOCKED)
+    victims = {each.span_id for node in blocked for each in node.spans}
     total, pending = span.count(tag.CPU_US), case.request.inline(span)
     while pending:
         inner = pending.pop()
-        if inner.layer in _WAITS:
-            total += inner.duration_us - inner.count(tag.CPU_US)
-        else:
+        if inner.layer not in OUTSIDE:
             pending += case.request.inline(inner)
+        elif inner.span_id not in victims:
+            total += inner.duration_us - inner.count(tag.CPU_US) - inner.count(tag.OWN_GIL_US)
     return total

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from neutron_perf.analysis.blame import frames_of
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order
 from neutron_perf.model import tags as tag
 from neutron_perf.model.words import counted
 
-KIND = Kind("memory-jump", "Memory jump", Level.CAUGHT)
+KIND = Kind("memory-jump", "Memory jump", Level.CAUGHT, Order.EFFECT)
 
 
 def find(case: Case) -> Iterator[Claim]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
-from neutron_perf.analysis.declarations import declare, of_repeats, remember_flushes
+from neutron_perf.analysis.declarations import declare, of_repeats
 from neutron_perf.analysis.loops import Loop, claim_loop, loops_of
 from neutron_perf.analysis.rounds import claim_rounds
 from neutron_perf.model import tags as tag
@@ -24,7 +24,6 @@ def find(case: Case) -> Iterator[Claim]:
             remark = ", all empty"
         claim = claim_loop(case, KIND, loop, remark, _suggestion(loop, is_same))
         declare(claim, of_repeats(node, loop.repeated))
-        remember_flushes(claim, case.helpers)
         marked = (each.span.tags.get(tag.LEFT_OUT) for each in node.ancestors())
         if left_out := next(filter(None, marked), None):
             claim.finding.evidence["left_out"] = left_out

@@ -28,8 +28,8 @@ def find(case: Case) -> Iterator[Claim]:
         return
     sites: dict[Frame, dict[object, list[Node]]] = defaultdict(lambda: defaultdict(list))
     calls: dict[Node, Node | None] = {}
-    for node in reading:
-        where, calls[node] = reads.fetch_site(case, node)
+    for node, (where, call) in reads.fetch_sites(case, reading).items():
+        calls[node] = call
         sites[where][calls[node] or (node.parent, node.span.tags.get(tag.STACK))].append(node)
     for where, by_call in sites.items():
         # Many small reads are another fault, so the widest alone must be too wide.

@@ -1,74 +1,70 @@
 """One statement takes long in the database."""
 
 from collections.abc import Iterator
-from fractions import Fraction
-from functools import partial
 
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order, Use
+from neutron_perf.analysis.declarations import declare, of_statement
+from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.requests import Request
+from neutron_perf.analysis.stalls import database_us
 from neutron_perf.model import tags as tag
 from neutron_perf.model.trace import Span
 from neutron_perf.model.words import counted, duration
 
 KIND = Kind("slow-statement", "Slow statement", Level.READ)
 
+LEAST_US = 100_000
 # Each pair is a time, and the share of the request that must go with it.
-LIMITS = ((100_000, 0.5), (500_000, 0.1))
-QUICK_RUNS, QUICKER_BY = 5, 20
+LIMITS = ((LEAST_US, 0.5), (500_000, 0.1))
 
 
 def find(case: Case) -> Iterator[Claim]:
-    least_us = LIMITS[0][0]
-    slowest: dict[object, Span] = {}
-    for span in case.request.spans:
-        if (
-            span.duration_us >= least_us
-            and span.duration_us >= least_us * span.calls
-            and tag.DB_TABLE in span.tags
-        ):
-            key = _identity(span)
-            if key not in slowest or span.duration_us > slowest[key].duration_us:
-                slowest[key] = span
-    for node in case.nodes if slowest else ():
-        if not (slow := slowest.pop(_identity(node.span), None)):
+    request = case.request
+    for node in case.statements if request.time_us >= LEAST_US else ():
+        long = [span for span in node.spans if span.duration_us >= LEAST_US * span.calls]
+        if not long or tag.DB_TABLE not in node.span.tags:
             continue
-        if node in case.explained and case.explained[node].kind.level == Level.CAUGHT:
+        if node in case.explained and case.explained[node].kind.level <= Level.BLOCKED:
             continue
-        each_us = slow.duration_us // slow.calls
-        if not case.reaches(max(each_us, node.time_us if node.runs > 1 else 0), LIMITS):
-            continue
-        rows = slow.count(tag.ROWS) // slow.calls
-        reads = node.is_read
-        claim = case.claim(
-            KIND,
-            node,
-            time_us=node.time_us,
-            covers=[node],
-            summary=f"{node.name} takes {duration(each_us)} in the database"
-            + (f" for {counted(rows, 'row')}" if reads else ""),
-            suggestion="Look in its plan for a full scan or a sort; add an index or a filter."
-            if reads
-            else "Look for a transaction that locks the same rows, and for a missing index.",
-            evidence={"slowest_us": each_us, "calls": node.runs, "rows": rows},
-        )
-        claim.finding.plan = str(slow.tags.get(tag.DB_PLAN, "")) or claim.finding.plan
-        text = node.statement or ""
-        if text.startswith("SELECT") and not any(lock in text for lock in ("FOR UPDATE", " SHARE")):
-            claim.doubt = partial(_quick_runs, text, each_us, rows)
-        yield claim
+        times = {span.span_id: _database_us(request, span) for span in node.spans}
+        slow = max(long, key=lambda span: times[span.span_id] // span.calls)
+        each_us = times[slow.span_id] // slow.calls
+        time_us = sum(times.values()) + node.total(tag.FOLDED_US)
+        if each_us >= LEAST_US and case.reaches(time_us, LIMITS):
+            yield declare(_claim(case, node, slow, each_us, time_us), of_statement(node))
 
 
-def _quick_runs(text: str, slowest_us: int, rows: int, other: Request) -> Fraction:
-    """A read that takes no lock, and is otherwise quick, was waiting for the GIL or a core."""
-    quick = sum(
-        span.calls
-        for span in other.spans
-        if span.tags.get(tag.DB_STATEMENT) == text
-        and span.duration_us * QUICKER_BY <= slowest_us * span.calls
-        and span.count(tag.ROWS) >= rows * span.calls
+def _database_us(request: Request, span: Span) -> int:
+    time_us = database_us(span)
+    if span.duration_us < LEAST_US or not request.loose_gc_share:
+        return time_us
+    if any(tag.OWN_GC_US in each.tags or tag.LOAD_GC_US in each.tags for each in request.spans):
+        return time_us
+    # An older trace does not say where its collections fell. All that can have fallen here goes.
+    gc_us = sum(thread.count(tag.GC_US) for thread in request.threads)
+    on_cpu_us = span.duration_us - min(gc_us, span.count(tag.CPU_US))
+    return max(min(time_us, on_cpu_us, request.time_us - gc_us), 0)
+
+
+def _claim(case: Case, node: Node, slow: Span, each_us: int, time_us: int) -> Claim:
+    rows = slow.count(tag.ROWS) // slow.calls
+    claim = case.claim(
+        KIND,
+        node,
+        time_us=time_us,
+        covers=[node],
+        summary=f"{node.name} takes {duration(each_us)} in the database"
+        + (f" for {counted(rows, 'row')}" if node.is_read and tag.ROWS in slow.tags else ""),
+        suggestion="Look in its plan for a full scan or a sort; add an index or a filter."
+        if node.is_read
+        else "Look for a transaction that locks the same rows, and for a missing index.",
+        evidence={"slowest_us": each_us, "calls": node.runs, "rows": rows},
     )
-    return Fraction(quick, QUICK_RUNS)
-
-
-def _identity(span: Span) -> object:
-    return span.tags.get(tag.DB_STATEMENT), span.tags.get(tag.STACK)
+    claim.uses = (Use.DATABASE,)
+    claim.finding.span_id = slow.span_id
+    claim.finding.plan = str(slow.tags.get(tag.DB_PLAN, "")) or claim.finding.plan
+    # A loop is not to blame for one slow run. A join or a scan may be.
+    others = (each for each in case.claims if each.node is node or node in each.covers)
+    if 2 * each_us > time_us and all("repeats" in each.finding.evidence for each in others):
+        claim.order = Order.BLOCKS
+    return claim

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.words import duration
 
-KIND = Kind("timeout-risk", "Timeout risk", Level.TIME)
+KIND = Kind("timeout-risk", "Timeout risk", Level.TIME, Order.EFFECT)
 
 NEAR_SHARE = 0.5
 # A handler that is far from its timeout is at risk if it gets there by this size.
@@ -21,13 +21,10 @@ def find(case: Case) -> Iterator[Claim]:
         return
     if not 0 < timeout_s < 1e9:
         return
-    used_us = request.root.duration_us + request.queue_us
-    loops = [
-        claim.finding
-        for claim in case.claims
-        if claim.covers and "repeats" in claim.finding.evidence
-    ]
-    loop = max(loops, key=lambda finding: finding.time_us, default=None)
+    used_us = request.waited_us
+    loops = [claim for claim in case.claims if claim.covers and "repeats" in claim.finding.evidence]
+    longest = max(loops, key=lambda claim: claim.finding.time_us, default=None)
+    loop = longest.finding if longest else None
     size = int(loop.evidence["repeats"]) if loop else request.items
     # Work in other threads is in the loop's time but does not hold up the answer.
     per_item_us = min(loop.time_us if loop else used_us, request.root.duration_us) / size
@@ -55,6 +52,7 @@ def find(case: Case) -> Iterator[Claim]:
         "rpc_response_timeout.",
         evidence=evidence,
     )
-    if loop:
-        claim.finding.stack = loop.stack
+    if longest:
+        claim.finding.stack = longest.finding.stack
+        claim.spent_in = [node for node, _ in longest.slices()]
     yield claim

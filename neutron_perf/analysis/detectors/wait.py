@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order, Use
 from neutron_perf.analysis.folding import Node
+from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.words import duration
 
-KIND = Kind("wait", "Waiting", Level.TIME)
+KIND = Kind("wait", "Waiting", Level.TIME, Order.BLOCKS)
 
 # Each pair is a time, and the share of the request that must go with it.
 LIMITS = ((250_000, 0.5), (1_000_000, 0.2))
@@ -29,7 +30,7 @@ def find(case: Case) -> Iterator[Claim]:
     request = case.request
     if case.reaches(request.queue_us, LIMITS):
         workers = "api_workers" if request.root.layer == Layer.OVSDB_EVENT else "rpc_workers"
-        yield case.claim(
+        claim = case.claim(
             KIND,
             case.nodes[0],
             time_us=request.queue_us,
@@ -37,8 +38,9 @@ def find(case: Case) -> Iterator[Claim]:
             f"handler that takes {duration(request.root.duration_us)}",
             suggestion=f"Raise {workers}, or speed up the handlers that keep the workers busy.",
             evidence={"wait_us": request.queue_us},
-            share=request.queue_us / (request.queue_us + request.time_us),
         )
+        claim.beyond = True
+        yield claim
     if request.time_us < LIMITS[0][0]:
         return
     for nodes in case.open_by_name():
@@ -46,18 +48,22 @@ def find(case: Case) -> Iterator[Claim]:
             continue
         wait_us = sum(_waited_us(case, node) for node in nodes)
         if case.reaches(wait_us, LIMITS):
-            node = max(nodes, key=lambda each: _waited_us(case, each))
+            nodes.sort(key=lambda each: -_waited_us(case, each))
+            node = nodes[0]
             advice = _ADVICE.get(node.layer)
-            yield case.claim(
+            claim = case.claim(
                 KIND,
                 node,
-                where=None if advice else case.line_in(node),
+                where=None if advice else case.busy_lines(nodes)[0],
                 time_us=wait_us,
                 summary=f"{node.name} waits {duration(wait_us)}"
                 + ("" if advice else " without using the CPU or the database"),
                 suggestion=advice or "Look for a sleep, a lock or network I/O in this function.",
                 evidence={"wait_us": wait_us, "calls": sum(each.calls for each in nodes)},
             )
+            claim.spent_in, claim.uses = nodes, (Use.DATABASE, Use.PYTHON)
+            claim.finding.was_at(case.line_in(node) or case.place(node))
+            yield claim
 
 
 def _waited_us(case: Case, node: Node) -> int:
@@ -68,4 +74,5 @@ def _waited_us(case: Case, node: Node) -> int:
     if node.layer in _REMOTE and node.span.span_id in case.request.children:
         return 0  # the receiver is in the trace, and is explained by itself
     time_us, cpu_us = case.own(node)
-    return time_us if node.layer in _ADVICE or cpu_us < IDLE_CPU_SHARE * time_us else 0
+    is_idle = tag.CPU_US in case.request.root.tags and cpu_us < IDLE_CPU_SHARE * time_us
+    return time_us if node.layer in _ADVICE or is_idle else 0

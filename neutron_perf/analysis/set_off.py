@@ -1,0 +1,34 @@
+"""Adds up the work that a request sets off in other processes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from neutron_perf.analysis.requests import Request
+from neutron_perf.model.trace import Costs
+
+
+@dataclass(slots=True)
+class SetOff:
+    time_us: int = 0  # without their waits for one another
+    costs: Costs = field(default_factory=Costs)
+    handlers: Counter[str] = field(default_factory=Counter)  # how many, by operation
+
+    def add(self, requests: Iterable[Request]) -> None:
+        for request in requests:
+            waits = (span.duration_us for span in request.spans if request.is_answered(span))
+            self.time_us += max(request.time_us - sum(waits), 0)
+            self.costs = Costs(*map(sum, zip(self.costs, request.costs, strict=True)))
+            self.handlers[request.operation] += 1
+
+    def to_json(self) -> dict[str, Any]:
+        handlers = dict(self.handlers.most_common())
+        return {"time_us": self.time_us, **self.costs._asdict(), "handlers": handlers}
+
+
+def with_all_set_off(requests: Iterable[Request]) -> list[Request]:
+    found = list(requests)
+    for request in found:
+        found += request.sets_off
+    return found

@@ -1,0 +1,49 @@
+"""The time in a span that is not its own doing: garbage collections and waits for the GIL."""
+
+from typing import NamedTuple
+
+from neutron_perf.model import tags as tag
+from neutron_perf.model.trace import Span
+
+STALL_TAGS = (tag.OWN_GC_US, tag.OWN_GIL_US, tag.LOAD_GC_US, tag.LOAD_GIL_US)
+
+
+class Split(NamedTuple):
+    """A stretch of time, in parts that add up to it."""
+
+    work_us: int
+    gc_us: int = 0
+    gil_us: int = 0
+
+
+def is_stalled(span: Span) -> bool:
+    return not span.tags.keys().isdisjoint(STALL_TAGS)
+
+
+def split_own(span: Span, own_us: int) -> Split:
+    return _split(own_us, span.count(tag.OWN_GC_US), span.count(tag.OWN_GIL_US))
+
+
+def split_load(statement: Span) -> Split:
+    return _split(*map(statement.count, (tag.LOAD_US, tag.LOAD_GC_US, tag.LOAD_GIL_US)))
+
+
+def statement_us(statement: Span) -> int:
+    """Running it and loading its rows."""
+    if not is_stalled(statement):
+        return statement.duration_us + statement.count(tag.LOAD_US)
+    return split_own(statement, statement.duration_us).work_us + split_load(statement).work_us
+
+
+def database_us(statement: Span) -> int:
+    """Without the driver's reading of the rows. SQLite works on the thread's own CPU."""
+    work_us, gc_us, _ = split_own(statement, statement.duration_us)
+    if statement.tags.get(tag.DB_SYSTEM) == "sqlite":
+        return work_us
+    return max(work_us - max(statement.count(tag.CPU_US) - gc_us, 0), 0)
+
+
+def _split(time_us: int, gc_us: int, gil_us: int) -> Split:
+    gc_us = max(min(gc_us, time_us), 0)
+    gil_us = max(min(gil_us, time_us - gc_us), 0)
+    return Split(time_us - gc_us - gil_us, gc_us, gil_us)
