@@ -89,7 +89,8 @@ class Claim:
     refuted_by: Callable[[Iterable[Request]], bool] | None = None
 
     def slices(self) -> Iterator[Slice]:
-        nodes = self.spent_in or dict.fromkeys((*self.node.walk(), *self.covers))
+        is_whole = not self.covers or self.finding.time_us >= self.node.time_us
+        nodes = self.spent_in or {*self.covers, *(self.node.walk() if is_whole else ())}
         # A statement's time leaves its stalls out. A call's has them.
         uses = self.uses or ((Use.DATABASE, Use.PYTHON) if self.node.is_sql else tuple(Use))
         for node in () if self.beyond else nodes:
