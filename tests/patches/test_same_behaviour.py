@@ -3,6 +3,7 @@
 import pytest
 
 from tests.conftest import new_vhost
+from tests.patches.bulk_scenario import BulkScenario
 from tests.patches.conftest import witnessed_lab
 from tests.patches.scenario import Scenario
 from tests.patches.twins import Twins
@@ -37,6 +38,30 @@ def play(stock, patched, seed, steps):
 
 def test_seeded_requests(stock_lab, patched_lab):
     play(stock_lab, patched_lab, seed=1, steps=60)
+
+
+def play_in_bulk(stock, patched, *parts):
+    with Twins(stock, patched) as twins:
+        scenario = BulkScenario(twins)
+        for part in parts:
+            part(scenario)
+    assert twins.seen["chunked"]
+    return twins.seen
+
+
+def test_chunks_with_bad_ports(stock_lab, patched_lab):
+    parts = BulkScenario.boot_with_a_failing_driver, BulkScenario.stop_at_an_unbindable_port
+    assert play_in_bulk(stock_lab, patched_lab, *parts)["replayed"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("drivers", [["openvswitch"], ["openvswitch", "l2population"]])
+def test_the_life_of_a_varied_trunk_on_mariadb(database_url, drivers):
+    settings = {"database": database_url, "mechanism_drivers": drivers}
+    with witnessed_lab(**settings) as stock, witnessed_lab(**settings, patched=True) as patched:
+        seen = play_in_bulk(stock, patched, BulkScenario.live_a_varied_life)
+    assert seen["cast", "add_arp_entry"]
+    assert bool(seen["cast", "add_fdb_entries"]) == ("l2population" in drivers)
 
 
 @pytest.mark.slow

@@ -8,14 +8,19 @@ from neutron_perf.model import tags
 BULK = 64
 
 
-def new_trunk(client, size):
-    """Its ports share a network. Under "spare" is one more subport, not added."""
-    network = client.create("networks")["id"]
-    client.create("subnets", network_id=network, ip_version=4, cidr="10.0.0.0/20")
-    ports = []
-    while missing := size + 2 - len(ports):
-        ports += client.create_many("ports", [{"network_id": network}] * min(missing, BULK))
-    spare, *sub_ports = (
+def create_all(client, kind, bodies):
+    parts = (bodies[start : start + BULK] for start in range(0, len(bodies), BULK))
+    return [item for part in parts for item in client.create_many(kind, part)]
+
+
+def new_trunk(client, size, own_networks=False):
+    """Under "spare" is one more subport, not added."""
+    networks = create_all(client, "networks", [{}] * (size + 2 if own_networks else 1))
+    homes = [{"network_id": network["id"]} for network in networks]
+    cidr = "10.0.0.0/24" if own_networks else "10.0.0.0/19"
+    create_all(client, "subnets", [home | {"ip_version": 4, "cidr": cidr} for home in homes])
+    ports = create_all(client, "ports", homes if own_networks else homes * (size + 2))
+    *sub_ports, spare = (
         {"port_id": port["id"], "segmentation_type": "vlan", "segmentation_id": vlan}
         for vlan, port in enumerate(ports[1:], 1)
     )

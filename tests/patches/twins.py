@@ -12,6 +12,12 @@ from tests.lab.client import Api, collection
 DEFAULT_RULES = "securitygroupdefaultrules"
 TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?")
 
+# What comes before a commit. Neutron repeats these whenever it retries a transaction.
+REPEATABLE = {
+    *("port.before_update", "port.precommit_update", "update_port_precommit"),
+    *("bind_port", "ovs_bridge_name.before_read"),
+}
+
 
 class Twins:
     """The agents are paused, and the caller makes their calls, so nothing runs concurrently."""
@@ -54,21 +60,34 @@ class Twins:
         assert answer, f"cannot create the {kind} {fields}"
         return answer[kind]
 
-    def call(self, method, **arguments):
+    def call(self, method, replays=False, **arguments):
+        """A call may take its ports in chunks, so each port's story is compared on its own.
+
+        With `replays`, a chunk is meant to fail, and so its ports' first steps may come twice.
+        """
+
         def send(lab):
             try:
                 return lab.agent.call(method, **arguments).result
             except AgentError as error:
                 return str(error).splitlines()[0]
 
-        return self._both(send, f"rpc {method} {arguments}")
+        return self._both(send, f"rpc {method} {arguments}", by_port=True, replays=replays)
 
-    def _both(self, action, title):
+    def _both(self, action, title, by_port=False, replays=False):
         with ThreadPoolExecutor() as pool:
             stock, patched = pool.map(lambda lab: observe(lab, action), self.labs)
-        compare(stock, patched, title)
         self.seen.update((kind, name) for kind, name, *_ in stock["journal"])
         self.seen.update(("push", push["resource_type"]) for push in stock["pushes"])
+        if by_port:
+            self.seen["chunked"] += sum(len(push["resources"]) > 1 for push in patched["pushes"])
+            stock, patched = split_by_port(stock), split_by_port(patched)
+        if replays:
+            for port, story in stock["journal"].items():
+                told = patched["journal"].get(port, [])
+                patched["journal"][port] = without_repeats(told, story)
+                self.seen["replayed"] += len(patched["journal"][port]) < len(told)
+        compare(stock, patched, title)
         return stock["answer"]
 
 
@@ -90,6 +109,50 @@ def observe(lab, action):
     # An agent handles pushes in several threads. The journal has their order.
     seen["pushes"].sort(key=json.dumps)
     return seen
+
+
+def split_by_port(seen):
+    """The order is kept within each port's entries, and among those about a trunk."""
+    stories = collections.defaultdict(list)
+    for entry in seen["journal"]:
+        for single in one_resource_each(entry):
+            stories[subject(single)].append(single)
+    stories["other casts"].sort(key=json.dumps)
+    pushes = [
+        push | {"resources": resource} for push in seen["pushes"] for resource in push["resources"]
+    ]
+    return seen | {"journal": dict(stories), "pushes": sorted(pushes, key=json.dumps)}
+
+
+def one_resource_each(entry):
+    if entry[:2] != ["cast", "push"]:
+        return [entry]
+    *head, arguments = entry
+    return [[*head, arguments | {"resource_list": [one]}] for one in arguments["resource_list"]]
+
+
+def subject(entry):
+    match entry:
+        case ["driver", _, {"current": {"id": port}}] | ["cast", *_, {"port": {"id": port}}]:
+            return port
+        case ["cast", *_, {"resource_list": [{"versioned_object.data": {"id": port}}]}]:
+            return port
+        case ["cast", *_]:
+            return "other casts"
+        case [_, _, {"metadata": {"port": {"id": port}}}] | [_, _, {"resource_id": port}]:
+            return port
+    return "others"
+
+
+def without_repeats(told, story):
+    """Drop from `told` the repeatable entries that `story` has fewer times."""
+    kept, expected = [], list(story)
+    for entry in reversed(told):
+        if expected and entry == expected[-1]:
+            kept.append(expected.pop())
+        elif entry[1] not in REPEATABLE or entry not in story:
+            kept.append(entry)
+    return kept[::-1]
 
 
 def compare(stock, patched, title):

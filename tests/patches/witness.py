@@ -1,6 +1,7 @@
 """A service plugin that writes down what subscribers, drivers and agents are told.
 
-It also seeds Neutron's ids, MACs and addresses, so that two servers can be compared exactly.
+It also seeds Neutron's ids, MACs and addresses, so that two servers can be compared exactly,
+and makes the Open vSwitch driver fail for a subport whose name asks for it.
 """
 
 import functools
@@ -15,6 +16,7 @@ from pathlib import Path
 import sqlalchemy
 from neutron.ipam.drivers.neutrondb_ipam import driver as ipam
 from neutron.plugins.ml2 import driver_context, managers
+from neutron.plugins.ml2.drivers.mech_agent import AgentMechanismDriverBase
 from neutron_lib.callbacks import events, manager
 from neutron_lib.services.base import ServicePluginBase
 from neutron_lib.utils import net
@@ -23,6 +25,8 @@ from oslo_messaging.rpc import client
 from oslo_utils import uuidutils
 from oslo_versionedobjects.base import VersionedObject
 
+CHUNK_SIZE = 5  # so that a small trunk has several chunks
+FAILING = ("bind_port", "update_port_precommit", "update_port_postcommit")
 PORT_VIEW = (
     *("status", "original_status", "host", "original_host"),
     *("vif_type", "original_vif_type", "vif_details", "original_vif_details"),
@@ -44,6 +48,10 @@ class Witness(ServicePluginBase):
         watch(managers.MechanismManager, "_call_on_drivers", "driver", driver_call)
         watch(managers.MechanismManager, "bind_port", "driver", binding)
         watch(client._BaseCallContext, "cast", "cast", cast)
+        for method in FAILING:
+            fail_on_demand(AgentMechanismDriverBase, method)
+        if bulk_ports := sys.modules.get("neutron.plugins.ml2.bulk_ports"):
+            bulk_ports.CHUNK_SIZE = CHUNK_SIZE
 
     def get_plugin_type(self):
         return "witness"
@@ -83,6 +91,20 @@ def watch(owner, name, kind, describe):
         return original(*args, **kwargs)
 
     setattr(owner, name, watched)
+
+
+def fail_on_demand(driver, method):
+    """For a subport named, for example, "update_port_precommit ovs DOWN>ACTIVE"."""
+    original = getattr(driver, method)
+
+    def failing(self, context):
+        port = context.current
+        demand = f"{method} {context.vif_type} {context.original_status}>{context.status}"
+        if (port["name"], port["device_owner"]) == (demand, "trunk:subport"):
+            raise RuntimeError(demand)
+        return original(self, context)
+
+    setattr(driver, method, failing)
 
 
 def plain(value):

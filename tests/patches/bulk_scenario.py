@@ -1,0 +1,120 @@
+"""Trunks of several chunks, taken through the agent's calls."""
+
+import itertools
+
+from tests.patches.scenario import UNKNOWN
+
+OTHER_HOST = "other-host"
+
+
+class BulkScenario:
+    def __init__(self, twins):
+        self.twins = twins
+        self.project = {"project_id": twins.project_id("member")}
+        self.numbers = itertools.count(1)
+
+    def boot_with_a_failing_driver(self):
+        """Each fault is in a chunk with good ports. The witness reads the names."""
+        plain = {"network_id": self.network()}
+        other = {"network_id": self.network()}
+        trunk, ports = self.trunk(
+            plain,
+            *(plain, other, plain | {"name": "update_port_postcommit ovs DOWN>DOWN"}),
+            *(other, other | {"name": "update_port_precommit ovs DOWN>ACTIVE"}),
+            *(plain, other | {"name": "update_port_precommit unbound DOWN>DOWN"}),
+            plain | {"name": "update_port_postcommit ovs ACTIVE>DOWN"},
+        )
+        assert len(self.bind(trunk, replays=True)) == len(ports) - 2
+        assert self.status(trunk) == "DEGRADED"
+        self.report(up=[trunk["port_id"], *ports[:2], UNKNOWN, ports[1]], replays=True)
+        self.report(up=ports, replays=True)
+        assert self.report(down=[*ports[2:], "tap" + ports[0][:11]])["failed_devices_down"]
+
+    def stop_at_an_unbindable_port(self):
+        plain = {"network_id": self.network()}
+        unreachable = {"network_id": self.network("vlan", "elsewhere")}
+        trunk, _ = self.trunk(plain, plain, plain, plain, unreachable, plain)
+        assert self.bind(trunk) == []
+        assert self.status(trunk) == "ERROR"
+
+    def live_a_varied_life(self):
+        """Boot, restart the agent, move to another host, and go down."""
+        twins = self.twins
+        plain, routed = {"network_id": self.network()}, {"network_id": self.network()}
+        router = twins.create("router", distributed=True, **self.project)["id"]
+        [subnet] = twins.request("admin", "GET", "networks/{network_id}".format(**routed))[
+            "network"
+        ]["subnets"]
+        assert twins.request(
+            "admin", "PUT", f"routers/{router}/add_router_interface", {"subnet_id": subnet}
+        )
+        policy = twins.create("policy", is_default=False, **self.project)["id"]
+        rule = {"minimum_bandwidth_rule": {"min_kbps": 100}}
+        twins.request("admin", "POST", f"qos/policies/{policy}/minimum_bandwidth_rules", rule)
+        pairs = {"allowed_address_pairs": [{"ip_address": "10.0.2.200"}]}
+        trunk, ports = self.trunk(
+            plain,
+            *(plain, plain | {"qos_policy_id": policy}, routed, routed | pairs, plain | pairs),
+            *({"network_id": self.network("vlan", "public")} for _ in range(3)),
+            plain | {"security_groups": [], "port_security_enabled": False},
+            plain | {"admin_state_up": False},
+            *(plain | {"fixed_ips": []}, plain | {"fixed_ips": []}),
+            {"network_id": self.network(service_types=["trunk:subport", "compute:x"])}
+            | {"device_owner": "compute:x"},
+            plain | {"binding:host_id": OTHER_HOST},
+            plain | {"device_owner": "trunk:subport"},
+        )
+        everything = [trunk["port_id"], *ports]
+        assert len(self.bind(trunk)) == len(ports)
+        self.report(up=everything)
+        twins.call("dhcp_ready_on_ports", port_ids=ports[:1])
+        self.report(up=everything, refresh_tunnels=True)
+        self.report(down=everything[:1])
+        self.report(up=[*ports[:2], trunk["port_id"], *ports[2:4]])
+
+        for lab in twins.labs:
+            lab.agent.register("Open vSwitch agent", host=OTHER_HOST, tunnel_ip="192.0.2.2")
+        self.move(trunk, OTHER_HOST)
+        assert len(self.bind(trunk)) == len(ports)
+        self.report(up=ports[:4], down=ports[4:])
+        self.report(up=everything, host=OTHER_HOST)
+        self.report(down=everything, host=OTHER_HOST)
+
+    def network(self, kind="vxlan", physical=None, **subnet):
+        number = next(self.numbers)
+        provider = {"provider:network_type": kind, "provider:segmentation_id": 500 + number}
+        if physical:
+            provider["provider:physical_network"] = physical
+        network = self.twins.create("network", mtu=1400, **provider, **self.project)["id"]
+        subnet |= {"ip_version": 4, "cidr": f"10.0.{number}.0/24", "enable_dhcp": False}
+        self.twins.create("subnet", network_id=network, **subnet, **self.project)
+        return network
+
+    def trunk(self, *ports):
+        """The first port is the parent. The others come back in the order that they are bound."""
+        body = {"ports": [port | self.project for port in ports]}
+        created = self.twins.request("admin", "POST", "ports", body)["ports"]
+        parent, *children = (port["id"] for port in created)
+        sub_ports = [
+            {"port_id": port, "segmentation_type": "vlan", "segmentation_id": vlan}
+            for vlan, port in enumerate(children, 1)
+        ]
+        trunk = self.twins.create("trunk", port_id=parent, sub_ports=sub_ports, **self.project)
+        self.move(trunk, self.twins.host)
+        return trunk, children
+
+    def move(self, trunk, host):
+        fields = {"binding:host_id": host, "device_owner": "compute:nova", "device_id": "vm"}
+        assert self.twins.request("admin", "PUT", f"ports/{trunk['port_id']}", {"port": fields})
+
+    def bind(self, trunk, **options):
+        answer = self.twins.call(
+            "update_subport_bindings", parent_port_id=trunk["port_id"], **options
+        )
+        return answer[trunk["id"]]
+
+    def report(self, up=(), down=(), **options):
+        return self.twins.call("update_device_list", devices_up=up, devices_down=down, **options)
+
+    def status(self, trunk):
+        return self.twins.request("admin", "GET", f"trunks/{trunk['id']}")["trunk"]["status"]

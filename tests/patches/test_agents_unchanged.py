@@ -1,0 +1,35 @@
+"""The series needs no change on compute hosts, and does no harm if it is applied there."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.patches.test_neutron_unit_tests import PATCHES, STOCK
+
+AGENT_CODE = re.compile(r"^neutron/(?!tests/)(.*/)?(agent/|agent\.py|cmd/|privileged/)")
+CAP = 3
+CALLS = ("update_subport_bindings", "update_trunk_status", "update_device_list")
+
+
+def test_no_patch_changes_agent_code_or_a_version_on_the_wire():
+    for patch in PATCHES:
+        text = patch.read_text()
+        files = re.findall(r"^\+\+\+ b/(\S+)", text, re.MULTILINE)
+        assert files and not list(filter(AGENT_CODE.match, files)), patch.name
+        assert not re.search(r"^-.*(VERSION = |Target\(version=)", text, re.MULTILINE), patch.name
+
+
+def waits_after_sigterm(folder):
+    script = Path(__file__).with_name("stopping_agent.py")
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    command = [sys.executable, "-P", script, str(CAP)]
+    return json.loads(subprocess.check_output(command, env=environment, timeout=300))
+
+
+def test_calls_honour_the_cap_that_sigterm_puts_on_timeouts(patched_lab):
+    stock = waits_after_sigterm(STOCK)
+    assert stock == dict.fromkeys(CALLS, CAP)
+    assert waits_after_sigterm(patched_lab.neutron_folder) == stock
