@@ -61,6 +61,13 @@ def _block_removed(
         mark_port(f"{entity.lower()}_lifted", object_id)
 
 
+def _blocks_removed(
+    object_ids: list[str], context: Any, asked: Any, object_type: str, entity: str
+) -> None:
+    for object_id in object_ids:
+        _block_removed(True, context, object_id, object_type, entity)
+
+
 def _events_sent(answer: object, manager: object, events: list[dict[str, Any]]) -> None:
     for event in events:
         if (event.get("name"), event.get("status")) == ("network-vif-plugged", "completed"):
@@ -72,6 +79,11 @@ def install(probe: Probe) -> None:
         "neutron.db.provisioning_blocks:remove_provisioning_component",
         followed_by(probe, _block_removed),
     )
+    if hasattr(sys.modules["neutron.db.provisioning_blocks"], "remove_provisioning_components"):
+        probe.patch(  # patched Neutron lifts the blocks of many ports at once
+            "neutron.db.provisioning_blocks:remove_provisioning_components",
+            followed_by(probe, _blocks_removed),
+        )
     probe.patch(
         "neutron.plugins.ml2.rpc:RpcCallbacks._get_device_details",
         followed_by(probe, details_fetched),
