@@ -1,31 +1,39 @@
 """Stock and patched Neutron side by side, against the targets of patches/.
 
 Run from the checkout: python -m benchmarks.patches
-With --boot 1024 --patched, it boots one trunk instead. The lab's options apply to both.
+With --bind 256, it boots a trunk on each server instead, and compares what a subport costs.
+With --boot 4094 --patched, it boots one trunk, and checks that no call times out.
+The lab's options apply to all three.
 """
 
 import argparse
 import contextlib
 import dataclasses
+import json
 import random
 import statistics
+import subprocess
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from benchmarks.cpu import cpu_seconds
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.runs import lab_options
 from neutron_perf.workloads.driver.client import Client, Response
 from neutron_perf.workloads.driver.flags import whole_number
-from tests.patches.trunks import add_one, bind_subports, boot, new_trunk, remove_it
+from tests.patches.trunks import add_one, boot, new_trunk, remove_it
 
-SIZES = (1, 17, 256, 512)
+SIZES = (1, 256, 512)
 REPEATS = 20
+COUNTERS_DELAY = 11  # seconds, within which counters reach their folder
+BIND, CREATE = "rpc update_subport_bindings", "POST /v2.0/trunks"
 
 Figures = dict[tuple[str, str, int], float]
+Usage = dict[str, Counter[str]]  # by operation
 
 
 def server_cpu_ms(lab: Lab) -> float:
@@ -39,11 +47,9 @@ def measure(lab: Lab) -> Iterator[Figures]:
     trunks = {size: boot(lab, client, new_trunk(client, size)) for size in SIZES}
     figures: Figures = {}
     times: dict[tuple[str, int], list[float]] = defaultdict(list)
-    for size in SIZES[:2]:
-        figures["bind", "statements", size] = bind_subports(lab, trunks[size]).statements
     for repeat in range(-1, REPEATS):
         # Shuffled, and as medians, so that no size always gets the full garbage collection.
-        for size in random.sample((1, 256, 512), 3):
+        for size in random.sample(SIZES, len(SIZES)):
             trunk = trunks[size]
             operations: dict[str, Callable[..., Response]] = {
                 "list": partial(client.request, "GET", f"ports?device_id={trunk['id']}"),
@@ -67,19 +73,28 @@ def slope(figures: Figures, name: str, metric: str, size: int) -> float:
     return (figures[name, metric, size] - figures[name, metric, 1]) / (size - 1)
 
 
+@contextlib.contextmanager
+def both_labs(settings: LabSettings) -> Iterator[list[Lab]]:
+    with (
+        Lab(dataclasses.replace(settings, patched=False)) as stock,
+        Lab(dataclasses.replace(settings, patched=True)) as patched,
+    ):
+        yield [stock, patched]
+
+
+def print_row(label: str, stock: float, patched: float, limit: float | None = None) -> bool:
+    met = limit is None or round(patched, 2 if limit >= 1 else 3) <= limit
+    verdict = "" if limit is None else f"at most {limit:.3g}: {'met' if met else 'MISSED'}"
+    print(f"{label:44}{stock:9.3f}{patched:9.3f}  {verdict}")
+    return met
+
+
 def compare(settings: LabSettings) -> bool:
-    with contextlib.ExitStack() as stack:
-        labs = [
-            stack.enter_context(Lab(dataclasses.replace(settings, patched=patched)))
-            for patched in (False, True)
-        ]
+    with both_labs(settings) as labs:
         *_, (stock, patched) = zip(*map(measure, labs), strict=True)
 
     def row(label: str, figure: Callable[[Figures], float], limit: float | None = None) -> bool:
-        met = limit is None or round(figure(patched), 2) <= limit
-        verdict = "" if limit is None else f"at most {limit:.3g}: {'met' if met else 'MISSED'}"
-        print(f"{label:44}{figure(stock):9.2f}{figure(patched):9.2f}  {verdict}")
-        return met
+        return print_row(label, figure(stock), figure(patched), limit)
 
     print(f"{'':44}{'stock':>9}{'patched':>9}")
     verdicts = [
@@ -92,38 +107,110 @@ def compare(settings: LabSettings) -> bool:
         row("add: CPU ms at 512", lambda f: f["add", "ms", 512]),
         row("add: CPU µs per subport", lambda f: 1000 * slope(f, "add", "ms", 512)),
         row("add: 512 against 1", lambda f: f["add", "ms", 512] / f["add", "ms", 1], 1.5),
-        row("bind: statements per subport", lambda f: slope(f, "bind", "statements", 17), 80),
     ]
     return all(verdicts)
 
 
-def boot_large_trunk(settings: LabSettings, size: int) -> bool:
+def usage(lab: Lab) -> Usage:
+    """What the lab's counters hold so far."""
+    time.sleep(COUNTERS_DELAY)
+    command = ["-m", "neutron_perf", "top", str(lab.counters_folder), "--since", "1d", "--json"]
+    found: Usage = defaultdict(Counter)
+    for row in json.loads(subprocess.check_output([sys.executable, *command]))["rows"]:
+        found[row["name"]].update({key: row[key] for key in ("calls", "statements", "cpu_us")})
+        found[row["name"]]["slowest_us"] = max(found[row["name"]]["slowest_us"], row["slowest_us"])
+    return found
+
+
+def boot_until_active(lab: Lab, client: Client, trunk: dict[str, Any]) -> bool:
+    lab.agent.wait_until_idle()
+    started = time.monotonic()
+    boot(lab, client, trunk)
+    status = ""
+    while status not in ("ACTIVE", "DEGRADED", "ERROR") and not lab.agent.failures():
+        time.sleep(2)
+        status = client.show("trunks", trunk["id"])["status"]
+    print(f"Trunk {status} after {time.monotonic() - started:.0f} s (simulated agent)")
+    lab.agent.wait_until_idle(timeout=3600)
+    ports = client.list("ports", status="ACTIVE", device_owner="trunk:subport", fields="id")
+    wanted = {subport["port_id"] for subport in trunk["sub_ports"]}
+    active = wanted & {port["id"] for port in ports}
+    print(f"{len(active)} of {len(wanted)} subports ACTIVE at {time.monotonic() - started:.0f} s")
+    for failure in lab.agent.failures():
+        print(f"{failure['call']} failed: {failure['error']}")
+    return status == "ACTIVE" and active == wanted and not lab.agent.failures()
+
+
+def boot_costs(spent: Usage, size: int) -> dict[str, float]:
+    """Per subport. The benchmark's own polling is left out."""
+    calls = [name for name in spent if name.startswith(("rpc ", "PUT /v2.0/ports"))]
+    for name in calls:
+        print(f"  {name:42}{spent[name]['statements'] / size:9.2f} statements per subport")
+    return {
+        "bind": spent[BIND]["statements"] / size,
+        "bind ms": spent[BIND]["cpu_us"] / size / 1000,
+        "boot": sum(spent[name]["statements"] for name in calls) / size,
+        "create": spent[CREATE]["statements"] / size,
+    }
+
+
+def compare_binding(settings: LabSettings, size: int) -> bool:
+    """A small boot first warms each server. Stock Neutron gets all the time that it needs."""
+    # Two servers must not share a broker's queues, so they run one after the other.
+    costs = []
+    for patched in (False, True):
+        with Lab(dataclasses.replace(settings, patched=patched, rpc_response_timeout=3600)) as lab:
+            client = Client(lab.url, lab.headers())
+            booted = boot_until_active(lab, client, new_trunk(client, 4))
+            before = usage(lab)
+            booted &= boot_until_active(lab, client, new_trunk(client, size, own_networks=True))
+            if not booted:
+                return False
+            spent = {name: counts - before[name] for name, counts in usage(lab).items()}
+            costs.append(boot_costs(spent, size))
+
+    def row(label: str, key: str, limit: float | None = None, unit: float = 1) -> bool:
+        return print_row(label, costs[0][key] / unit, costs[1][key] / unit, limit)
+
+    print(f"{'':44}{'stock':>9}{'patched':>9}")
+    verdicts = [
+        row("binding: statements per subport", "bind", 8),
+        row("binding: CPU ms per subport", "bind ms"),
+        row("binding: CPU over stock's", "bind ms", 0.04, unit=costs[0]["bind ms"]),
+        row("boot, all calls: statements per subport", "boot", 30),
+        row("creating the trunk: statements per subport", "create", 1),
+    ]
+    return all(verdicts)
+
+
+def boot_large_trunk(settings: LabSettings, size: int, own_networks: bool) -> bool:
     with Lab(settings) as lab:
         client = Client(lab.url, lab.headers())
-        trunk = new_trunk(client, size)
-        lab.agent.wait_until_idle()
-        started = time.monotonic()
-        boot(lab, client, trunk)
-        status = ""
-        while status != "ACTIVE" and not lab.agent.failures():
-            time.sleep(2)
-            status = client.show("trunks", trunk["id"])["status"]
-        print(f"Trunk {status} after {time.monotonic() - started:.0f} s (simulated agent)")
-        lab.agent.wait_until_idle(timeout=3600)
-        active = len(client.list("ports", status="ACTIVE", device_owner="trunk:subport"))
-        print(f"{active} of {size} subports ACTIVE after {time.monotonic() - started:.0f} s")
-        for failure in lab.agent.failures():
-            print(f"{failure['call']} failed: {failure['error']}")
-        return status == "ACTIVE" and active == size
+        booted = boot_until_active(lab, client, new_trunk(client, size, own_networks))
+        spent = usage(lab)
+    print(f"In all, {boot_costs(spent, size)['boot']:.1f} statements per subport")
+    for name in filter(lambda name: name.startswith("rpc "), spent):
+        print(f"  {name:42}{spent[name]['slowest_us'] / 1e6:9.1f} s at most")
+    return booted
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--boot", type=whole_number(1, 4000), metavar="SUBPORTS")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--bind", type=whole_number(1, 4094), metavar="SUBPORTS")
+    mode.add_argument("--boot", type=whole_number(1, 4094), metavar="SUBPORTS")
+    parser.add_argument(
+        "--own-networks", action="store_true", help="with --boot, give each subport a network"
+    )
     lab_options.add_arguments(parser)
     args = parser.parse_args()
     settings = lab_options.settings(args)
-    met = boot_large_trunk(settings, args.boot) if args.boot else compare(settings)
+    if args.bind:
+        met = compare_binding(settings, args.bind)
+    elif args.boot:
+        met = boot_large_trunk(settings, args.boot, args.own_networks)
+    else:
+        met = compare(settings)
     return 0 if met else 1
 
 

@@ -59,15 +59,13 @@ class BulkScenario:
             plain | {"security_groups": [], "port_security_enabled": False},
             plain | {"admin_state_up": False},
             *(plain | {"fixed_ips": []}, plain | {"fixed_ips": []}),
-            {"network_id": self.network(service_types=["trunk:subport", "compute:x"])}
-            | {"device_owner": "compute:x"},
+            {"network_id": self.network(service_types=["compute:x"]), "device_owner": "compute:x"},
             plain | {"binding:host_id": OTHER_HOST},
             plain | {"device_owner": "trunk:subport"},
         )
         everything = [trunk["port_id"], *ports]
         assert len(self.bind(trunk)) == len(ports)
         self.report(up=everything)
-        twins.call("dhcp_ready_on_ports", port_ids=ports[:1])
         self.report(up=everything, refresh_tunnels=True)
         self.report(down=everything[:1])
         self.report(up=[*ports[:2], trunk["port_id"], *ports[2:4]])
@@ -75,7 +73,10 @@ class BulkScenario:
         for lab in twins.labs:
             lab.agent.register("Open vSwitch agent", host=OTHER_HOST, tunnel_ip="192.0.2.2")
         self.move(trunk, OTHER_HOST)
-        assert len(self.bind(trunk)) == len(ports)
+        # As a subport, the port on the subnet with a service type can move no more.
+        [stuck] = set(ports) - {port["id"] for port in self.bind(trunk, replays=True)}
+        body = {"sub_ports": [{"port_id": stuck}]}
+        assert twins.request("admin", "PUT", f"trunks/{trunk['id']}/remove_subports", body)
         self.report(up=ports[:4], down=ports[4:])
         self.report(up=everything, host=OTHER_HOST)
         self.report(down=everything, host=OTHER_HOST)

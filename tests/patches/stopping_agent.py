@@ -9,6 +9,7 @@ import uuid
 
 import oslo_messaging
 from neutron import objects
+from neutron.agent import resource_cache
 from neutron.agent import rpc as agent_rpc
 from neutron.api.rpc.callbacks import resources
 from neutron.conf import service
@@ -32,6 +33,7 @@ def waits(cap):
         return EMPTY_REPORT
 
     oslo_messaging.Transport._send = send
+    resource_cache.RemoteResourceCache.start_watcher = lambda cache: None
     cfg.CONF([])
     agents_db.register_db_agents_opts()
     service.register_service_opts(service.RPC_EXTRA_OPTS)

@@ -7,19 +7,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.patches.test_neutron_unit_tests import PATCHES, STOCK
+from tests.patches.shipped import PATCHES, STOCK
 
 AGENT_CODE = re.compile(r"^neutron/(?!tests/)(.*/)?(agent/|agent\.py|cmd/|privileged/)")
+VERSION_CHANGE = re.compile(r"^-.*(VERSION = |Target\(version=)", re.MULTILINE)
 CAP = 3
 CALLS = ("update_subport_bindings", "update_trunk_status", "update_device_list")
 
 
 def test_no_patch_changes_agent_code_or_a_version_on_the_wire():
     for patch in PATCHES:
-        text = patch.read_text()
-        files = re.findall(r"^\+\+\+ b/(\S+)", text, re.MULTILINE)
-        assert files and not list(filter(AGENT_CODE.match, files)), patch.name
-        assert not re.search(r"^-.*(VERSION = |Target\(version=)", text, re.MULTILINE), patch.name
+        for file, diff in patch.diffs:
+            assert not AGENT_CODE.match(str(file)), patch.name
+            assert not VERSION_CHANGE.search(diff), patch.name
 
 
 def waits_after_sigterm(folder):

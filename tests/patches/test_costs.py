@@ -4,9 +4,9 @@ import pytest
 
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.workloads.driver.client import Client
-from tests.patches.trunks import add_one, bind_subports, boot, new_trunk, remove_it
+from tests.patches.trunks import add_one, bind_subports, boot, call, new_trunk, remove_it
 
-SIZES = (2, 8)
+SIZES = (3, 8)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def client(patched):
 
 @pytest.fixture(scope="module")
 def trunks(patched, client):
-    return [boot(patched, client, new_trunk(client, size)) for size in SIZES]
+    return [boot(patched, client, new_trunk(client, size, own_networks=True)) for size in SIZES]
 
 
 def per_subport(counts):
@@ -37,8 +37,23 @@ def test_reading_the_parent(client, trunks, path):
     assert per_subport([cost["statements"] for cost in costs]) == 0
 
 
-def test_binding(patched, trunks):
-    assert 0 < per_subport([bind_subports(patched, trunk).statements for trunk in trunks]) <= 80
+def test_booting(patched, client, trunks):
+    """Within a chunk, a subport costs only the updates of its revision number and time."""
+
+    def boot_calls(trunk):
+        def report(up=(), down=()):
+            _, costs = call(patched, "update_device_list", devices_up=up, devices_down=down)
+            return costs.statements
+
+        ports = [subport["port_id"] for subport in trunk["sub_ports"]]
+        statements = {"bind": bind_subports(patched, trunk).statements}
+        statements |= {"parent up": report([trunk["port_id"]]), "up": report(ports)}
+        assert {port["status"] for port in client.list("ports", id=ports)} == {"ACTIVE"}
+        return statements | {"up again": report(ports), "down": report(down=ports)}
+
+    small, large = map(boot_calls, trunks)
+    slopes = {step: per_subport([small[step], large[step]]) for step in small}
+    assert slopes == {"bind": 2, "parent up": 1, "up": 1, "up again": 0, "down": 1}
 
 
 def test_adding_one(client, trunks):

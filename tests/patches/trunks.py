@@ -45,13 +45,19 @@ def remove_it(client, trunk):
 
 def bind_subports(lab, trunk):
     """Make the agent's call, and return the costs of its handler."""
-    call = lab.agent.call("update_subport_bindings", parent_port_id=trunk["port_id"])
-    bound = [port["binding:vif_type"] for port in call.result[trunk["id"]]]
+    answer, costs = call(lab, "update_subport_bindings", parent_port_id=trunk["port_id"])
+    bound = [port["binding:vif_type"] for port in answer[trunk["id"]]]
     assert bound == ["ovs"] * len(trunk["sub_ports"])
-    for _ in range(120):
+    return costs
+
+
+def call(lab, method, **arguments):
+    """The answer to an agent's call, and the costs of its handler."""
+    made = lab.agent.call(method, **arguments)
+    for _ in range(600):
         for trace in read_traces([lab.trace_folder], lambda problem: None):
-            for span in trace.spans if trace.trace_id == call.trace_id else ():
-                if span.name == "rpc update_subport_bindings" and tags.PARTIAL not in span.tags:
-                    return span.costs
-        time.sleep(0.5)
+            for span in trace.spans if trace.trace_id == made.trace_id else ():
+                if span.name == f"rpc {method}" and tags.PARTIAL not in span.tags:
+                    return made.result, span.costs
+        time.sleep(0.1)
     raise TimeoutError("the handler's trace did not arrive")
