@@ -130,7 +130,8 @@ def _identities(trace: Trace, calls: dict[Mark, Node]) -> dict[str, Hashable]:
 def _brackets_above(span: Span, spans: dict[str, Span], brackets: set[str]) -> list[Span]:
     above = []
     while span.parent_id and span.parent_id in brackets:
-        above.append(span := spans[span.parent_id])
+        span = spans[span.parent_id]
+        above.append(span)
     return above
 
 
