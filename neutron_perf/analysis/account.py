@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from neutron_perf.analysis.case import Case, Slice, Use
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.requests import OUTSIDE
-from neutron_perf.analysis.shares import slices_of
+from neutron_perf.analysis.shares import Slices
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE
 from neutron_perf.model.frames import Frame
@@ -64,7 +64,7 @@ class Accounts:
 def parts_of(case: Case, without: Container[Slice] = ()) -> list[Part]:
     """Largest first. A function's calls are one part, and so are a line's statements."""
     groups: dict[tuple[Use, Hashable], Counter[Node]] = defaultdict(Counter)
-    for (node, use), time_us in case.once(slices_of).items():
+    for (node, use), time_us in case.once(Slices).of(case.nodes).items():
         if (node, use) not in without:
             key: Hashable = node.name
             if use in (Use.GC, Use.GIL):

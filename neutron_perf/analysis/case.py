@@ -1,6 +1,6 @@
 """What every detector is given, and what it gives back."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +21,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE, Finding
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
+from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Span
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ class Order(IntEnum):
 class Use(IntEnum):
     """What a call's or statement's own time went to."""
 
-    DATABASE = auto()
+    DATABASE = 0
     PYTHON = auto()  # for a statement, reading its rows and building objects
     GC = auto()
     GIL = auto()
@@ -82,20 +83,22 @@ class Claim:
     # Where its time went, if not to all that it covers and all that is within its node.
     spent_in: Sequence[Node] = ()
     uses: Sequence[Use] = ()
+    restates: "Claim | None" = None  # its time is that claim's
     beyond: bool = False  # its time is no part of the request's own
     causes: frozenset[str] = frozenset()  # the operations that run because of it
     caused_by: tuple[str, Function] | None = None  # a function in another operation
-    # Whether the other requests show that it is no fault. That drops a lone finding.
-    refuted_by: Callable[[Iterable[Request]], bool] | None = None
+    # It is dropped if only its operation's first request shows it, and a later one does as much.
+    may_fill_caches: bool = False
 
-    def slices(self) -> Iterator[Slice]:
-        is_whole = not self.covers or self.finding.time_us >= self.node.time_us
-        nodes = self.spent_in or {*self.covers, *(self.node.walk() if is_whole else ())}
+    def extent(self) -> tuple[Sequence[Node], Sequence[Use]]:
+        """The slices of the request's time that it is about."""
         # A statement's time leaves its stalls out. A call's has them.
         uses = self.uses or ((Use.DATABASE, Use.PYTHON) if self.node.is_sql else tuple(Use))
-        for node in () if self.beyond else nodes:
-            if self.spent_in or node.thread is self.node.thread or self.node.parent is None:
-                yield from ((node, use) for use in uses)
+        if self.beyond or self.spent_in:
+            return self.spent_in, uses
+        is_whole = not self.covers or self.finding.time_us >= self.node.time_us
+        nodes = dict.fromkeys((*self.covers, *(self.node.walk() if is_whole else ())))
+        return [n for n in nodes if n.thread is self.node.thread or not self.node.parent], uses
 
 
 class Point(NamedTuple):
@@ -143,6 +146,13 @@ class Case:
 
     def open_statements(self) -> list[Node]:
         return [node for node in self.statements if node not in self.explained]
+
+    def long_statements(self, least_us: int) -> list[Node]:
+        """Those of which a span takes so long. Most requests have none."""
+        long = [span for span in self.request.spans if span.duration_us >= least_us]
+        ids = {span.span_id for span in long if span.layer == Layer.SQL}
+        nodes = self.statements if ids else ()
+        return [node for node in nodes if any(span.span_id in ids for span in node.spans)]
 
     def open_by_name(self) -> list[list[Node]]:
         unexplained = (node for node in self.nodes if node not in self.explained)

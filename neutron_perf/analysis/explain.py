@@ -90,7 +90,7 @@ def explain(
     for case in sizes.cases(traces, helpers, holders):
         verdicts.examine(case)
 
-    findings = verdicts.ranked(lambda: split_requests(traces))
+    findings = verdicts.ranked()
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name

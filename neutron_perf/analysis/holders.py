@@ -4,8 +4,10 @@ Traces hold no values, so rows cannot be compared. Tables and times can.
 """
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from neutron_perf.analysis.requests import Request, split_requests
@@ -19,6 +21,7 @@ LEAST_OVERLAP = 0.2  # of the wait
 SLACK_US = 50_000  # for two hosts' clocks, and for a thread that is slow to wake
 NEVER = 2**63
 
+_ENDING = attrgetter("ending_us")
 _WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 _LOCKING = re.compile(r"\b(FOR UPDATE|FOR SHARE|IN SHARE MODE|BEGIN IMMEDIATE|BEGIN EXCLUSIVE)\b")
 
@@ -37,6 +40,7 @@ class Holder(NamedTuple):
     operation: str
     trace_id: str
     span_id: str
+    thread: object
     stack: str  # that opened it
     ending_us: int  # it let go between the start of its COMMIT and its end
     ended_us: int
@@ -63,17 +67,25 @@ class Holders:
 
     @cached_property
     def _all(self) -> list[Holder]:
-        return [each for request in split_requests(self._traces) for each in _holders(request)]
+        """In the order in which they let go."""
+        found = (each for request in split_requests(self._traces) for each in _holders(request))
+        return sorted(found, key=_ENDING)
 
-    def of(self, waiter: Span) -> Held | None:
+    @cached_property
+    def _longest_commit_us(self) -> int:
+        return max((h.ended_us - h.ending_us for h in self._all), default=0)
+
+    def of(self, trace_id: str, waiter: Span) -> Held | None:
         """The one that had the table, or else a related table, for most of the wait."""
         start, end = waiter.start_us, waiter.end_us
         gave_up = waiter.failed or bool(waiter.tags.get(tag.PARTIAL))
         wanted = _lock(waiter)
         best, in_step = None, gave_up
-        for holder in self._all:
-            # A statement cannot succeed before its lock is free. That rules out its own, too.
-            if holder.ended_us <= start or (holder.ending_us > end + SLACK_US and not gave_up):
+        first = bisect_left(self._all, start - self._longest_commit_us, key=_ENDING)
+        # A statement cannot succeed before its lock is free.
+        last = bisect_right(self._all, NEVER if gave_up else end + SLACK_US, key=_ENDING)
+        for holder in self._all[first:last]:
+            if holder.trace_id == trace_id and holder.thread == waiter.tags.get(tag.THREAD_ID):
                 continue
             for lock in holder.locks:
                 overlap = min(holder.ended_us, end) - max(lock.since_us, start)
@@ -129,9 +141,9 @@ def _holders(request: Request) -> Iterator[Holder]:
                 request.operation,
                 request.trace_id,
                 span.span_id,
+                span.tags.get(tag.THREAD_ID),
                 str(span.tags.get(tag.STACK, "")),
-                ending_us,
-                NEVER if span.tags.get(tag.PARTIAL) else span.end_us,
+                *((NEVER, NEVER) if span.tags.get(tag.PARTIAL) else (ending_us, span.end_us)),
                 span.duration_us,
                 list(locks.values()),
             )

@@ -1,5 +1,6 @@
 """Cuts traces into requests: the units that are explained one by one."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -74,9 +75,11 @@ class Request:
         if self._loose_gc_share is None:
             loose_us, python_us = sum(each.count(tag.GC_US) for each in self.threads), self.time_us
             for span in self.spans if loose_us else ():
-                placed_us = span.count(tag.OWN_GC_US) + span.count(tag.LOAD_GC_US)
-                loose_us -= placed_us
-                python_us -= span.duration_us if span.layer in OUTSIDE else placed_us
+                placed_us, tags = 0, span.tags
+                if tag.OWN_GC_US in tags or tag.LOAD_GC_US in tags:
+                    placed_us = span.count(tag.OWN_GC_US) + span.count(tag.LOAD_GC_US)
+                    loose_us -= placed_us
+                python_us -= span.duration_us if tags[tag.LAYER] in OUTSIDE else placed_us
             self._loose_gc_share = min(max(loose_us, 0) / max(python_us, 1), 1.0)
         return self._loose_gc_share
 
@@ -152,8 +155,22 @@ def split_requests(traces: Iterable[Trace]) -> Iterator[Request]:
 
 def _link(requests: list[Request], ours: set[str]) -> None:
     """From the top down, so that parents that go round in a circle stay unlinked."""
-    receivers = group_by(requests, lambda request: request.root.parent_id)
-    senders = [request for request in requests if request.root.parent_id not in ours]
+    sent = [
+        span for each in requests for span in each.spans if span.tags[tag.LAYER] == Layer.RPC_CLIENT
+    ]
+    messages = {span.span_id for span in sent}
+    casts = sorted((s.start_us, s.span_id) for s in sent if s.name.startswith(("cast ", "fanout ")))
+
+    def sender_id(request: Request) -> str | None:
+        """An agent without our probes passes the trace on, but not which message woke it."""
+        root = request.root
+        if root.layer == Layer.RPC_HANDLER and root.parent_id not in messages:
+            before = bisect_left(casts, (root.start_us,))
+            return casts[before - 1][1] if before else root.parent_id
+        return root.parent_id
+
+    receivers = group_by(requests, sender_id)
+    senders = [each for key, group in receivers.items() if key not in ours for each in group]
     for request in senders:
         for span in request.spans:
             for receiver in receivers.pop(span.span_id, ()):

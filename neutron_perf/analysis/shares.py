@@ -1,9 +1,11 @@
 """Divides a request's time among its claims, so that none of it is counted twice."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from neutron_perf.analysis.case import Case, Claim, Order, Slice, Use
-from neutron_perf.analysis.stalls import database_us, split_load, split_own
+from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.stalls import database_us, is_stalled, split_load, split_own
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 
@@ -11,41 +13,59 @@ from neutron_perf.model.tags import Layer
 MOSTLY, PARTLY = 0.5, 0.2
 
 
-def slices_of(case: Case) -> dict[Slice, int]:
-    """Microseconds that add up to the request's time."""
-    request = case.request
-    loose = request.loose_gc_share
-    times: dict[Slice, int] = defaultdict(int)
-    for node in case.nodes:
+class Slices:
+    """A request's time by node and use. Each node's is worked out when it is first asked for."""
+
+    def __init__(self, case: Case) -> None:
+        self._request = case.request
+        self._times: dict[Node, tuple[int, ...]] = {}
+
+    def of(self, nodes: Iterable[Node], uses: Iterable[Use] = Use) -> dict[Slice, int]:
+        """In microseconds. Those of all the nodes add up to the request's time."""
+        uses, found = tuple(uses), {}
+        for node in nodes:
+            times = self._times.get(node) or self._times.setdefault(node, self._split(node))
+            for use in uses:
+                if times[use]:
+                    found[node, use] = times[use]
+        return found
+
+    def _split(self, node: Node) -> tuple[int, ...]:
+        request = self._request
+        in_database = own_us = gc_us = gil_us = 0
         for span in (*node.spans, *node.within):
-            if span.layer == Layer.SQL:
-                in_database = database_us(span)
-                parts = split_own(span, span.duration_us), split_load(span)
-                python_us, gc_us, gil_us = map(sum, zip(*parts, strict=True))
-                python_us -= in_database
+            if span.tags[tag.LAYER] == Layer.SQL:
+                in_database += database_us(span)
+                its_us = span.duration_us
+                own_us += its_us + span.count(tag.LOAD_US)
             else:
-                in_database = span.count(tag.SQL_US) if request.has_only_counts else 0
-                own_us = max(request.own_us(span) - in_database, 0)
-                python_us, gc_us, gil_us = split_own(span, own_us)
-            collecting_us = int(python_us * loose)
-            times[node, Use.DATABASE] += in_database
-            times[node, Use.PYTHON] += python_us - collecting_us
-            times[node, Use.GC] += gc_us + collecting_us
-            times[node, Use.GIL] += gil_us
-    return {key: time_us for key, time_us in times.items() if time_us > 0}
+                own_us += (its_us := request.own_us(span))
+            for split in (split_own(span, its_us), split_load(span)) if is_stalled(span) else ():
+                gc_us += split.gc_us
+                gil_us += split.gil_us
+        if request.has_only_counts:
+            in_database = min(node.total(tag.SQL_US), own_us)
+        python_us = max(own_us - in_database - gc_us - gil_us, 0)
+        loose_us = int(python_us * request.loose_gc_share)
+        return in_database, python_us - loose_us, gc_us + loose_us, gil_us
 
 
 def apportion(case: Case) -> dict[Claim, Claim]:
     """Sets each finding's share. Gives the claims whose time is counted in another, with it."""
-    total_us = max(
-        case.request.time_us + sum(c.finding.time_us for c in case.claims if c.beyond), 1
-    )
-    times = case.once(slices_of) if len(case.claims) > 1 else {}
+    beyond_us = sum(claim.finding.time_us for claim in case.claims if claim.beyond)
+    total_us = max(case.request.time_us + beyond_us, 1)
+    extents = {claim: claim.extent() for claim in case.claims if not claim.restates}
+    claimants = Counter(node for nodes, _ in extents.values() for node in nodes)
     takers: dict[Slice, Counter[Claim]] = defaultdict(Counter)
     counted_in = {}
     left = 1.0
     for claim in sorted(case.claims, key=lambda c: (c.order, c.kind.level, -c.finding.time_us)):
-        mine = {key: times[key] for key in claim.slices() if key in times}
+        if claim.restates:
+            claim.finding.share, counted_in[claim] = 0.0, claim.restates
+            continue
+        nodes, uses = extents[claim]
+        overlaps = any(claimants[node] > 1 for node in nodes)
+        mine = case.once(Slices).of(nodes, uses) if overlaps else {}
         taken: Counter[Claim] = Counter()
         for key in mine:
             taken.update(takers[key])

@@ -5,8 +5,6 @@ from typing import NamedTuple
 from neutron_perf.model import tags as tag
 from neutron_perf.model.trace import Span
 
-STALL_TAGS = (tag.OWN_GC_US, tag.OWN_GIL_US, tag.LOAD_GC_US, tag.LOAD_GIL_US)
-
 
 class Split(NamedTuple):
     """A stretch of time, in parts that add up to it."""
@@ -17,7 +15,13 @@ class Split(NamedTuple):
 
 
 def is_stalled(span: Span) -> bool:
-    return not span.tags.keys().isdisjoint(STALL_TAGS)
+    tags = span.tags
+    return (
+        tag.OWN_GC_US in tags
+        or tag.OWN_GIL_US in tags
+        or tag.LOAD_GC_US in tags
+        or tag.LOAD_GIL_US in tags
+    )
 
 
 def split_own(span: Span, own_us: int) -> Split:
@@ -37,7 +41,9 @@ def statement_us(statement: Span) -> int:
 
 def database_us(statement: Span) -> int:
     """Without the driver's reading of the rows. SQLite works on the thread's own CPU."""
-    work_us, gc_us, _ = split_own(statement, statement.duration_us)
+    work_us, gc_us = statement.duration_us, 0
+    if tag.OWN_GC_US in statement.tags or tag.OWN_GIL_US in statement.tags:
+        work_us, gc_us, _ = split_own(statement, work_us)
     if statement.tags.get(tag.DB_SYSTEM) == "sqlite":
         return work_us
     return max(work_us - max(statement.count(tag.CPU_US) - gc_us, 0), 0)

@@ -145,7 +145,9 @@ class _Statement:
         self.total_us = self.database_us = self.rows = self.objects = 0
 
     def add(self, span: Span) -> None:
-        self.database_us += database_us(span) + span.count(tag.FOLDED_US)
+        self.database_us += database_us(span)
+        if tag.FOLDED_US in span.tags:
+            self.database_us += span.count(tag.FOLDED_US)
         for calls, time_us, rows, objects in work_of(span):
             self.times[time_us // calls] += calls
             self.stacks[span.tags.get(tag.STACK, "")] += calls

@@ -1,8 +1,9 @@
 """The one step that runs the detectors, merges what they claim, and ranks it."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from neutron_perf.analysis.blame import Function, function_of
 from neutron_perf.analysis.case import Case, Claim, Level, Order
@@ -24,7 +25,7 @@ class _Cause:
     worst: Finding
     level: Level
     order: Order
-    refuted_by: Callable[[Iterable[Request]], bool] | None
+    cold_at_us: int | None  # when its request began, if that may have been filling caches
     # These three are the worst case's.
     counted_in: Hashable = None
     caused_by: tuple[str, Function] | None = None
@@ -34,14 +35,25 @@ class _Cause:
     total_us: int = 0
 
 
+class _First(NamedTuple):
+    """An operation's earliest request."""
+
+    start_us: int
+    objects: int
+    most_objects_later: int = -1
+
+
 class Verdicts:
     def __init__(self, detectors: Iterable[Detector]) -> None:
         ranked = sorted(detectors, key=lambda detector: (detector.KIND.level, detector.KIND.name))
         self._levels = [list(peers) for _, peers in groupby(ranked, lambda each: each.KIND.level)]
         self._causes: dict[Hashable, _Cause] = {}
+        self._firsts: dict[str, _First] = {}  # by operation
 
     def examine(self, case: Case) -> None:
         """A request that comes again, with its series of sizes, only adds its growth."""
+        if not case.series:
+            self._note_first(case.request)
         for peers in self._levels:
             if case.request.has_only_counts and peers[0].KIND.level not in _WITHOUT_SPANS:
                 continue
@@ -56,7 +68,7 @@ class Verdicts:
         seen = set()
         for claim in case.claims:
             key = _key(claim)
-            cause = self._add(key, claim, counted_in.get(claim))
+            cause = self._add(key, claim, counted_in.get(claim), case.request)
             if not case.series or claim.kind.level == Level.SIZE:
                 cause.cases += 1
                 cause.requests += key not in seen
@@ -65,16 +77,9 @@ class Verdicts:
         for node in case.nodes:
             node.parent = None  # A tree without cycles is freed at once, and far more cheaply.
 
-    def ranked(self, requests: Callable[[], Iterable[Request]]) -> list[Finding]:
-        """Worst first, but a cause before its symptoms.
-
-        The requests are read only if a finding that just one showed could be refuted.
-        """
-        causes = {
-            key: cause
-            for key, cause in self._causes.items()
-            if not (cause.cases == 1 and cause.refuted_by and cause.refuted_by(requests()))
-        }
+    def ranked(self) -> list[Finding]:
+        """Worst first, but a cause before its symptoms."""
+        causes = {key: cause for key, cause in self._causes.items() if not self._was_cold(cause)}
 
         # Growth in a function is no news if another finding names the reason.
         named = {
@@ -92,9 +97,23 @@ class Verdicts:
 
         return _in_order(causes)
 
-    def _add(self, key: Hashable, claim: Claim, counted_in: Claim | None) -> _Cause:
+    def _note_first(self, request: Request) -> None:
+        first = _First(request.root.start_us, request.costs.objects)
+        if known := self._firsts.get(request.operation):
+            first, later = sorted((known, first))
+            first = _First(*first[:2], max(known.most_objects_later, later.objects))
+        self._firsts[request.operation] = first
+
+    def _was_cold(self, cause: _Cause) -> bool:
+        start_us, objects, most_later = self._firsts[cause.worst.operation]
+        return cause.cases == 1 and cause.cold_at_us == start_us and most_later >= objects
+
+    def _add(
+        self, key: Hashable, claim: Claim, counted_in: Claim | None, request: Request
+    ) -> _Cause:
         finding = claim.finding
-        first = _Cause(finding, claim.kind.level, claim.order, claim.refuted_by)
+        cold_at_us = request.root.start_us if claim.may_fill_caches else None
+        first = _Cause(finding, claim.kind.level, claim.order, cold_at_us)
         cause = self._causes.setdefault(key, first)
         if _weight(finding) >= _weight(cause.worst):
             finding.stands_for(cause.worst)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from neutron_perf.analysis.blame import function_of
+from neutron_perf.analysis.blame import Function, function_of
 from neutron_perf.analysis.explain import Explanation
 from neutron_perf.analysis.verdicts import variant_of
-from neutron_perf.model.finding import NOWHERE, Finding, Identity
+from neutron_perf.model.finding import NOWHERE, Finding
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.words import counted, duration
@@ -30,22 +30,21 @@ def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
 
     They are numbered in this order.
     """
-    keys: dict[Identity, object] = {}
+    keys: dict[tuple[str, Function], object] = {}  # of the first finding in each place
 
     def key_of(finding: Finding) -> object:
         function, outer = function_of(finding.where), finding.counted_in
-        key: object = None if finding.declaration else function, variant_of(finding)
-        if outer in keys and outer and function_of(outer.place) == function:
-            key = key if finding.declaration else keys[outer]
-        keys.setdefault(Identity(finding.kind, finding.operation, finding.where), key)
-        return key
+        key = None if finding.declaration else function, variant_of(finding)
+        first = keys.setdefault((finding.operation, function), key)
+        is_symptom = "part" in finding.evidence or (outer and function_of(outer.place) == function)
+        return first if is_symptom and finding.where != NOWHERE and not finding.declaration else key
 
     return list(group_by(findings, key_of).values())
 
 
 def symptoms(cause: Sequence[Finding]) -> list[Finding]:
     """The worst of each other kind."""
-    return [same[0] for same in list(group_by(cause, lambda each: each.kind).values())[1:]]
+    return [same[0] for same in list(group_by(cause, variant_of).values())[1:]]
 
 
 def other_operations(cause: Sequence[Finding]) -> list[str]:

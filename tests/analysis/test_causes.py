@@ -300,6 +300,15 @@ def test_agents_that_all_call_back_are_one_cost():
     assert kinds(pushing(2)) == ["n-plus-one"]
 
 
+def test_calls_that_come_back_through_agents_without_probes_count_too():
+    trace = pushing(5)
+    trace.spans = [s for s in trace.spans if s.name not in ("rpc changed", "call rules_for")]
+    for span in trace.spans[2:]:
+        span.start_us += 1
+    cost, _ = findings(trace)
+    assert (cost.kind, cost.evidence["receivers"], cost.time_us) == ("fan-out", 5, 5 * 10_000)
+
+
 def test_findings_of_different_functions_stay_apart():
     scan = sql("SELECT a", ["db.py:3 in _join", *LOOP], "1 JOIN a", rows=99, entities="A=2")
     step = call("Core.update_thing", *updates(1)[0][3], scan, stack=LOOP)

@@ -1,10 +1,8 @@
 """A function's own Python takes much of the request's CPU."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Use
-from neutron_perf.analysis.requests import Request
 from neutron_perf.model.words import duration
 
 KIND = Kind("cpu-bound", "CPU-bound", Level.TIME)
@@ -49,17 +47,5 @@ def find(case: Case) -> Iterator[Claim]:
         claim.finding.was_at(case.line_in(node) or case.place(node))
         if len(lines) > 1:
             claim.finding.stack = lines
-        if not request.is_slow:
-            first = request.operation, request.root.start_us, request.costs.objects
-            claim.refuted_by = partial(_was_cold, *first)
+        claim.may_fill_caches = not request.is_slow
         yield claim
-
-
-def _was_cold(operation: str, start_us: int, objects: int, requests: Iterable[Request]) -> bool:
-    """CPU that only the first of several like requests spent went to filling caches."""
-    is_first = None
-    for other in (other for other in requests if other.operation == operation):
-        if other.root.start_us < start_us:
-            return False
-        is_first = is_first or (other.root.start_us > start_us and other.costs.objects >= objects)
-    return bool(is_first)

@@ -1,5 +1,6 @@
 """One request makes many receivers of its messages go to work."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from neutron_perf.analysis.blame import code_of
@@ -13,7 +14,7 @@ from neutron_perf.model.words import counted, duration
 KIND = Kind("fan-out", "Sets off many handlers", Level.OPERATIONS)
 
 MIN_RECEIVERS = 3
-MIN_STATEMENTS = 20
+MIN_STATEMENTS = 10
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -21,17 +22,17 @@ def find(case: Case) -> Iterator[Claim]:
     if len(request.sets_off) < MIN_RECEIVERS:
         return
     # A call's answer is part of the caller's own time.
-    senders = {s.span_id: n for n in case.nodes for s in n.spans if not request.is_answered(s)}
-    receivers = (each for each in request.sets_off if each.root.parent_id in senders)
-    by_name = group_by(receivers, lambda each: senders[str(each.root.parent_id)].name)
-    for group in by_name.values():
-        chains = [with_all_set_off([receiver]) for receiver in group]
+    nodes = {s.span_id: n for n in case.nodes for s in n.spans if not request.is_answered(s)}
+    receivers = [(nodes.get(r.sender.span_id), r) for r in request.sets_off if r.sender]
+    sent = ((node, each) for node, each in receivers if node)
+    for group in group_by(sent, lambda pair: (pair[0].name, pair[1].operation)).values():
+        chains = [with_all_set_off([receiver]) for _, receiver in group]
         busy = [chain for chain in chains if any(each.costs.statements for each in chain)]
         total = SetOff()
         total.add(each for chain in chains for each in chain)
         if len(busy) >= MIN_RECEIVERS and total.costs.statements >= MIN_STATEMENTS:
-            by_node = group_by(busy, lambda chain: senders[str(chain[0].root.parent_id)])
-            yield _claim(case, max(by_node, key=lambda node: len(by_node[node])), busy, total)
+            [(node, _)] = Counter(node for node, _ in group).most_common(1)
+            yield _claim(case, node, busy, total)
 
 
 def _claim(case: Case, node: Node, chains: list[list[Request]], total: SetOff) -> Claim:

@@ -25,18 +25,18 @@ _BY_KEY = re.compile(r"\bWHERE \S+\.id = ")
 
 def find(case: Case) -> Iterator[Claim]:
     least_us = LIMITS[0][0]
-    for node in case.statements if case.request.time_us >= least_us else ():
-        waits: dict[int, tuple[Span, Held | None]] = {}
-        for index, span in enumerate(node.spans):
+    for node in case.long_statements(least_us):
+        waits: list[tuple[Span, Held | None]] = []
+        for span in node.spans:
             if span.duration_us >= least_us and database_us(span) >= least_us * span.calls:
                 if node in case.explained or not takes_locks(span):
                     break
-                held = case.holders.of(span) if span.calls == 1 else None
+                held = case.holders.of(case.request.trace_id, span) if span.calls == 1 else None
                 if _did_little(span) or (held and held.in_step):
-                    waits[index] = span, held
-        wait_us = sum(database_us(span) for span, _ in waits.values())
+                    waits.append((span, held))
+        wait_us = sum(database_us(span) for span, _ in waits)
         if case.reaches(wait_us, LIMITS):
-            span, held = max(waits.values(), key=lambda wait: database_us(wait[0]))
+            span, held = max(waits, key=lambda wait: database_us(wait[0]))
             yield _claim(case, node, span, held, wait_us)
 
 

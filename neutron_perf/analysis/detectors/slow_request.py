@@ -1,6 +1,7 @@
 """A large part of a slow request that no other finding explains."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from neutron_perf.analysis.account import Part, line_of, parts_of
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order, Use
@@ -30,7 +31,10 @@ def find(case: Case) -> Iterator[Claim]:
     # Such a request has no spans for what it did last, and its samples say more.
     if case.claims and (request.has_only_counts or tag.PARTIAL in request.root.tags):
         return
-    explained = {key for c in case.claims if c.order != Order.EFFECT for key in c.slices()}
+    faults = [claim for claim in case.claims if claim.order != Order.EFFECT and not claim.beyond]
+    if any(claim.finding.share > 1 - MIN_SHARE for claim in faults):
+        return
+    explained = {key for claim in faults for key in product(*claim.extent())}
     # The receiver of a call is explained by itself.
     explained.update((node, Use.PYTHON) for node in case.nodes if request.is_answered(node.span))
     parts = parts_of(case, explained)

@@ -20,7 +20,7 @@ LIMITS = ((LEAST_US, 0.5), (500_000, 0.1))
 
 def find(case: Case) -> Iterator[Claim]:
     request = case.request
-    for node in case.statements if request.time_us >= LEAST_US else ():
+    for node in case.long_statements(LEAST_US):
         long = [span for span in node.spans if span.duration_us >= LEAST_US * span.calls]
         if not long or tag.DB_TABLE not in node.span.tags:
             continue

@@ -54,5 +54,5 @@ def find(case: Case) -> Iterator[Claim]:
     )
     if longest:
         claim.finding.stack = longest.finding.stack
-        claim.spent_in = [node for node, _ in longest.slices()]
+        claim.restates = longest
     yield claim
