@@ -23,7 +23,8 @@ class Gaps:
         self._sources: Counter[str] = Counter()
 
     def add(self, trace: Trace) -> None:
-        source = trace.spans[0].process.tags.get(tag.SOURCE) if trace.spans else None
+        explained = (span for span in trace.spans if tag.LAYER in span.tags)
+        source = next((span.process.tags.get(tag.SOURCE) for span in explained), None)
         if source:
             self._sources[str(source)] += 1
         if losses := list(_losses(trace.spans, is_ours=not source)):

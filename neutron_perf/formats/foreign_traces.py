@@ -13,9 +13,9 @@ _WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 
 
 def completed(spans: list[Span]) -> list[Span]:
-    """The given spans stay as they are. Beside spans of ours, they are left out."""
-    if ours := [span for span in spans if tag.SOURCE not in span.process.tags]:
-        return ours
+    """The given spans stay as they are. Beside spans of ours, they keep only name and time."""
+    if any(tag.SOURCE not in span.process.tags for span in spans):
+        return [replace(s, tags={}) if tag.SOURCE in s.process.tags else s for s in spans]
     by_id = {s.span_id: replace(s, tags=dict(s.tags)) for s in spans}
     children: dict[str | None, list[Span]] = defaultdict(list)
     for span in sorted(by_id.values(), key=attrgetter("start_us")):

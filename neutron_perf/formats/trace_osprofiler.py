@@ -84,9 +84,7 @@ def decode(content: bytes | memoryview) -> list[Trace] | None:
     points = list(roots)
     for point in points:
         points += point.children
-    spans = [_span(point, base_id, processes) for point in points]
-    ours = [span for span in spans if tag.FORMAT in span.process.tags]
-    return [Trace(_hex(base_id), ours or spans)]
+    return [Trace(_hex(base_id), [_span(point, base_id, processes) for point in points])]
 
 
 def _event(point: _Point, end: str) -> _Event | None:

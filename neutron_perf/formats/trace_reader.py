@@ -8,6 +8,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,7 +22,7 @@ from neutron_perf.formats.trace_set import Traces
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
+from neutron_perf.model.trace import Span, Trace
 
 _MODULES = (
     "trace_jaeger",
@@ -127,11 +128,23 @@ def in_our_form(traces: Iterable[Trace]) -> Iterator[Trace]:
     """Another tracer's spans are translated, and lose their values. UserError if there are none."""
     found = False
     for trace in traces:
-        if trace.spans:
-            found = True
-            yield trace if is_ours(trace) else translated(trace)
+        found = found or bool(trace.spans)
+        others = trace.spans
+        if is_ours(trace):
+            others = list(filter(_is_anothers, trace.spans))
+            yield (
+                Trace(trace.trace_id, list(filterfalse(_is_anothers, trace.spans)))
+                if others
+                else trace
+            )
+        if others:
+            yield translated(Trace(trace.trace_id, others))
     if not found:
         raise UserError("it holds no spans")
+
+
+def _is_anothers(span: Span) -> bool:
+    return tag.LAYER not in span.tags and tag.FORMAT not in span.process.tags
 
 
 def decode_file(file: io.BufferedReader | io.BufferedRandom | gzip.GzipFile) -> Iterator[Trace]:

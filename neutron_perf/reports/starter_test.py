@@ -59,7 +59,8 @@ spare, *subports = (
     {"port_id": each["id"], "segmentation_type": "vlan", "segmentation_id": vlan}
     for vlan, each in enumerate(ports[1:], 1)
 )
-trunk = member.create("trunks", port_id=port["id"], sub_ports=subports)""",
+trunk = member.create("trunks", port_id=port["id"], sub_ports=subports)
+lab.agent.pause()  # or it would bind every subport""",
 }
 _BOOT_ONE = 'port = lab.boot(port["id"])'
 _BOOT_ALL = 'ports = [lab.boot(each["id"]) for each in ports]'

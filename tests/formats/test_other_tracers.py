@@ -209,6 +209,21 @@ def test_slow_statements_and_values_wherever_they_hide(explained):
     assert SECRET not in repr(neutron_perf.read_traces("t.json")[0])
 
 
+def test_another_tracers_spans_beside_ours_lose_their_values_too(explained):
+    trace = neutron_perf.read_traces(OURS / "list-parent-16.json")[0]
+    root, nova = trace.roots[0], Process("nova")
+    root.parent_id = "a" * 16
+    text = f"SELECT a FROM b WHERE c = '{SECRET}'"
+    for span_id, parent_id in (("a" * 16, None), ("b" * 16, root.span_id)):
+        span = Span(span_id, parent_id, text, root.start_us, 9000, {"db.statement": text}, nova)
+        trace.spans.insert(0, span)
+    Path("t.json").write_bytes(jaeger_json.dumps(trace))
+    document = explained("t.json")
+    assert [finding["kind"] for finding in document["findings"]] == ["over-fetch"]
+    assert document["warnings"] == []
+    assert len(neutron_perf.read_traces("t.json")[0].spans) == len(trace.spans)
+
+
 def test_a_loop_with_the_same_values_and_a_long_list_in_batches(explained):
     same = ("q", 1, {"db.statement": "SELECT a FROM networks WHERE id = 'x'"})
     write_spans(*[same] * 6)

@@ -38,7 +38,7 @@ def blocks(text, language):
 
 
 def run_test(code, lab):
-    exec(code, names := {})
+    exec(code, names := {"__name__": __name__})
     [test] = (value for name, value in names.items() if name.startswith("test_"))
     test(lab)
 
@@ -87,7 +87,8 @@ def test_it_overwrites_no_input(report, capsys):
         assert "would overwrite" in capsys.readouterr().err
 
 
-def test_its_test_fails_on_the_fault(report, neutron_lab):
+def test_its_test_fails_on_the_fault(report, neutron_lab, monkeypatch):
+    monkeypatch.setattr(starter_test, "SIZE", 8)
     [code] = blocks(report(LIST), "python")
     with pytest.raises(AssertionError, match=r"This line loads \d+ objects"):
         run_test(code, neutron_lab)
