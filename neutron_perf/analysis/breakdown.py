@@ -1,6 +1,6 @@
 """Where a request's time went."""
 
-from neutron_perf.analysis.requests import BRACKETS, Request
+from neutron_perf.analysis.requests import BRACKETS, OUTSIDE, Request
 from neutron_perf.analysis.stalls import is_stalled, split_load, split_own
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
@@ -44,6 +44,8 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
             times["ORM loading"] += span.count(tag.LOAD_US)
         else:
             known = labels.get(span.parent_id) if layer in BRACKETS else _LABELS.get(layer)
+            if tag.CPU_US not in span.tags and layer not in OUTSIDE:  # so it may have waited
+                known = "outside SQL, not traced"
             labels[span.span_id] = label = known or str(layer)
             own_us = request.own_us(span)
         times[label] += own_us

@@ -14,8 +14,9 @@ from neutron_perf.model.groups import group_by
 from neutron_perf.model.result import Result
 from neutron_perf.model.trace import Span, Trace
 from neutron_perf.model.words import counted, duration
-from neutron_perf.reports.findings import by_cause
-from neutron_perf.reports.markdown import fenced, inline
+from neutron_perf.reports.findings import by_cause, other_operations, symptoms
+from neutron_perf.reports.markdown import fenced, inline, markdown_of
+from neutron_perf.reports.profile import account_sections
 from neutron_perf.reports.result_tables import setting_lines
 from neutron_perf.reports.sections import Text
 from neutron_perf.reports.starter_test import starter_test
@@ -55,7 +56,9 @@ def bug_report(
         parts += _finding(finding, others, worst[finding.trace_id], source)
     if hidden := len(causes) - len(causes[:limit]):
         parts.append(f"{hidden} more are left out. `neutron-perf explain --all` adds them.")
-    return "\n\n".join(parts) + "\n"
+    for section in account_sections(explanation, limit):
+        parts.append(markdown_of(section.title, section.blocks).rstrip())
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _versions(trace: Trace) -> Iterator[str]:
@@ -83,7 +86,8 @@ def _finding(
         and f"{'Runs at' if declared else 'Change'}: {_place(finding.where)}",
         finding.loop and f"Loop: {_place(finding.loop)}",
         *(f"Also: {_place(line)}" for line in finding.other_lines),
-        *(f"Also seen as: {inline(f'{other.title} in {other.operation}')}" for other in others),
+        *(inline(f"{each.title}: {each.summary}") for each in symptoms([finding, *others])),
+        *(inline(f"Also in {operation}") for operation in other_operations([finding, *others])),
     )
 
     yield "### Evidence"
@@ -109,7 +113,7 @@ def _finding(
         yield (
             fenced(finding.plan)
             if finding.plan
-            else ("The trace has none. The option `explain_slower_than_ms` records plans.")
+            else ("The trace has none. neutron-perf's `explain_slower_than_ms` records plans.")
         )
     yield "### Stack"
     marked = (f"{'>' if frame == finding.where else ' '} {frame}" for frame in finding.stack)

@@ -115,8 +115,8 @@ def starter_test(finding: Finding, spans: list[Span]) -> StarterTest:
         imports = f"from neutron_perf.lab import LabSettings\n{imports}"
     if "pytest." in fixture + request:
         imports = f"import pytest\n\n{imports}"
-    words = re.findall("[A-Za-z0-9]+", f"{finding.kind} in {finding.where.function or 'a request'}")
-    name = "_".join(words)
+    title = f"{finding.kind} in {finding.where.function or finding.operation.lower()}"
+    name = "_".join(re.findall("[A-Za-z0-9]+", title))
     code = f"""\
 {imports}
 
