@@ -88,7 +88,7 @@ def test_it_overwrites_no_input(report, capsys):
 
 
 def test_its_test_fails_on_the_fault(report, neutron_lab, monkeypatch):
-    monkeypatch.setattr(starter_test, "SIZE", 8)
+    monkeypatch.setattr(starter_test, "SIZE", 16)
     [code] = blocks(report(LIST), "python")
     with pytest.raises(AssertionError, match=r"This line loads \d+ objects"):
         run_test(code, neutron_lab)
