@@ -1,5 +1,8 @@
 """Requests with several subports, each on a network of its own, for twins on any back end."""
 
+from neutron_perf.model.tags import Layer
+from neutron_perf.workloads.driver.client import Client
+from tests.lab.traces import in_layer, whole_trace
 from tests.patches.scenario import STRANGER, UNKNOWN
 
 
@@ -54,3 +57,26 @@ class ManySubports:
 
 def subport(port, vlan):
     return {"port_id": port, "segmentation_type": "vlan", "segmentation_id": vlan}
+
+
+def trunk_life(client, parent, subports, **options):
+    """Yields the name and answer of each request that handles all the subports at once."""
+    body = {"sub_ports": subports}
+    created = client.request("POST", "trunks", {"trunk": {"port_id": parent, **body}}, **options)
+    yield "create", created
+    path = f"trunks/{created.body['trunk']['id']}"
+    for verb in ("remove", "add"):
+        yield verb, client.request("PUT", f"{path}/{verb}_subports", body, **options)
+    yield "delete", client.request("DELETE", path, **options)
+
+
+def costs_of_life(lab, parent, subports):
+    """Each request's statements and northbound transactions."""
+    client = Client(lab.url, lab.headers())
+    return {
+        name: (
+            answer.timing["statements"],
+            len(in_layer(whole_trace(lab, answer.trace_id), Layer.OVSDB)),
+        )
+        for name, answer in trunk_life(client, parent, subports, trace=True)
+    }

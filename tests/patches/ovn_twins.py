@@ -69,8 +69,8 @@ def without_revisions(item):
 def settled(lab):
     with database.reader(lab.database_url) as read:
         eventually(lambda: set(UUID.findall(plugged_ports(lab))) == set(read(BOOTED)))
-        # A trunk itself stays DOWN while its parent migrates.
-        eventually(lambda: set(read(UNFINISHED)) <= set(read("SELECT id FROM trunks")))
+        # Only for the subports: a parent that migrates stays DOWN.
+        eventually(lambda: set(read(UNFINISHED)).isdisjoint(read("SELECT port_id FROM subports")))
     earlier = None
     while True:
         tool(lab, "ovn-nbctl", "--wait=hv", "sync")

@@ -4,6 +4,8 @@ import pytest
 
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.workloads.driver.client import Client
+from neutron_perf.workloads.trunk.ports import TrunkPorts
+from tests.patches.many_subports import trunk_life
 from tests.patches.trunks import add_one, bind_subports, boot, call, new_trunk, remove_it
 
 SIZES = (3, 8)
@@ -62,3 +64,11 @@ def test_adding_one(client, trunks):
         objects.append(add_one(client, trunk, trace=True).timing["objects"])
         remove_it(client, trunk)
     assert per_subport(objects) == 1
+
+
+def test_many_subports_on_networks_of_their_own(client):
+    ports = TrunkPorts(client, lambda count: None)
+    parent, subports = ports.parent(), ports.subports(range(1, SIZES[1] + 1))
+    few, more = (dict(trunk_life(client, parent, subports[:n], trace=True)) for n in SIZES)
+    for name in few:
+        assert per_subport([each[name].timing["statements"] for each in (few, more)]) == 0, name

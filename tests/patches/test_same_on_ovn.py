@@ -3,17 +3,15 @@
 import pytest
 
 from neutron_perf.lab import LabSettings
-from neutron_perf.model.tags import Layer
 from tests.lab import backends
-from tests.lab.client import Api
-from tests.lab.traces import in_layer, whole_trace
 from tests.patches.conftest import WITNESSED, witnessed_lab
-from tests.patches.many_subports import ManySubports, subport
+from tests.patches.many_subports import ManySubports, costs_of_life, subport
 from tests.patches.ovn_twins import REVISION, OvnTwins, northbound
 
 pytestmark = pytest.mark.slow
 
 PORT = "Logical_Switch_Port"
+CHUNK = 100
 
 
 @pytest.fixture(scope="module")
@@ -71,33 +69,23 @@ def test_bad_ports_do_not_fail_the_rest(twins, many):
 
 
 def test_costs(twins, many):
-    """Both labs get each request, to stay alike."""
-
-    def costs(lab, subports):
-        api = Api(lab, traced=True)
-
-        def measure(*request):
-            answer = api.succeed(*request)
-            trace = whole_trace(lab, api.trace_id, "ovsdb transaction OVN_Northbound")
-            found.append((trace.costs.statements, len(in_layer(trace, Layer.OVSDB))))
-            return answer
-
-        found, body = [], {"sub_ports": subports}
-        trunk = measure("POST", "trunks", {"trunk": {"port_id": parent, **body}})["trunk"]
-        for verb in ("remove", "add"):
-            measure("PUT", f"trunks/{trunk['id']}/{verb}_subports", body)
-        measure("DELETE", f"trunks/{trunk['id']}")
-        return found
-
     parent = many.port()
-    stock, patched = (
-        list(zip(costs(lab, many.subports[:2]), costs(lab, many.subports), strict=True))
-        for lab in twins.labs
-    )
-    for (few, _), (more, commits) in stock:
-        assert (more - few) / 2 > 8 and commits == 4
-    for (few, _), (more, commits) in patched:
-        assert (more - few) / 2 <= 8 and commits == 1
+    for lab in twins.labs:
+        few, more = (costs_of_life(lab, parent, many.subports[:n]) for n in (2, 4))
+        for name, (statements, commits) in more.items():
+            per_subport = (statements - few[name][0]) / 2
+            assert per_subport <= 8 if lab.patches else per_subport > 8, name
+            assert commits == (1 if lab.patches else 4), name
+
+
+def test_more_than_one_chunk(twins, many):
+    body = {"ports": [{"network_id": many.networks[0], "security_groups": []}] * (CHUNK + 2)}
+    ports = twins.request("member", "POST", "ports", body)["ports"]
+    subports = [subport(port["id"], vlan) for vlan, port in enumerate(ports, 1)]
+    trunk = many.trunk(subports)
+    assert attached(twins) == ids(subports)
+    many.delete(trunk)
+    assert not attached(twins)
 
 
 def test_a_running_server(twins, many):
