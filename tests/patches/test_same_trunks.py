@@ -9,10 +9,10 @@ def test_many_subports_and_the_first_fault_among_them(stock_lab, patched_lab):
         many = ManySubports(twins, 4, "vxlan")
         *others, good = many.subports
         used = many.trunk(others)
-        for token in ("admin", "member"):
-            assert (
-                len(twins.request(token, "GET", f"trunks/{used['id']}")["trunk"]["sub_ports"]) == 3
-            )
+        path = f"trunks/{used['id']}"
+        for name, shown in (("hooked", 2), ("plain", 3)):
+            assert twins.request("member", "PUT", path, {"trunk": {"name": name}})
+            assert len(twins.request("member", "GET", path)["trunk"]["sub_ports"]) == shown
 
         faults = many.faults(used)
         empty, parent = many.trunk([]), many.port()

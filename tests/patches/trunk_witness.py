@@ -24,21 +24,25 @@ class Plugin(ServicePluginBase):
 
 
 class TrunkExtender(Plugin):
-    """Writes down what an extender of trunks is given, and hooks into their query."""
+    """Writes down what an extender of trunks is given.
+
+    After it has seen a trunk named "hooked", a query hook hides subports until it sees another.
+    """
 
     __filter_validation_support = True
 
     def __init__(self):
         resource_extend.register_funcs("trunks", [extend])
-        model_query.register_hook(models.Trunk, "witness", load_subports, None)
 
 
-def load_subports(context, model, query):
-    """Only for members, so that admins' requests show the query without a hook."""
-    return query if context.is_admin else query.options(orm.selectinload(model.sub_ports))
+def hide_vlan_2(context, model, query):
+    subport = models.SubPort
+    return query.options(orm.with_loader_criteria(subport, subport.segmentation_id != 2))
 
 
 def extend(trunk, row):
+    hook = hide_vlan_2 if trunk["name"] == "hooked" else None
+    model_query.register_hook(models.Trunk, "witness", hook, None)
     journal = Path(cfg.CONF.state_path, "journal")
     if not journal.exists():
         return
