@@ -40,16 +40,29 @@ def profile_section(
         if (share := time_us / total) >= 0.005
     ]
     blocks: list[Block] = [Table(("Part", "time", "share", ""), shares, words=(0, 3))]
+    # Other tracers count no rows, and a zero would say that none was read.
+    has_rows = any(row.rows for row in statements)
+    units = ("statement", "row", "object") if has_rows else ("statement",)
     if sum(row.timing.count for row in operations) == 1:
-        counts = map(counted, operations[0].costs, ("statement", "row", "object"))
+        counts = map(counted, operations[0].costs, units)
         blocks.insert(0, Text("   ".join([operations[0].name, duration(total), *counts])))
     else:
-        rows = [[r.name, *_timing(r.timing), *(f"{n:,}" for n in r.costs[:3])] for r in operations]
-        blocks += _table(("Operations", *_TIMING, "stmts", "rows", "objects"), rows, limit, width)
+        measures = ("stmts", "rows", "objects")[: len(units)]
+        rows = [
+            [r.name, *_timing(r.timing), *(f"{n:,}" for n in r.costs[: len(units)])]
+            for r in operations
+        ]
+        blocks += _table(("Operations", *_TIMING, *measures), rows, limit, width)
     blocks += set_off_blocks(operations, limit)
     if statements:
         rows = [
-            [r.name, *_timing(r.timing), duration(r.database_us), f"{r.rows:,}", r.where.function]
+            [
+                r.name,
+                *_timing(r.timing),
+                duration(r.database_us),
+                f"{r.rows:,}" if has_rows else "-",
+                r.where.function,
+            ]
             for r in statements
         ]
         headings = "Statements", *_TIMING, "in database", "rows", "mostly from"

@@ -83,6 +83,16 @@ FORMS = {
 }
 
 
+def test_rows_that_were_not_counted_are_not_shown_as_zero(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
+    Path("t.json").write_bytes(FORMS["OTLP"](batches_of(OTLP_SAMPLES[0])))
+    for trace, has_counts in (("t.json", False), (OURS, True)):
+        assert main(["explain", str(trace)]) == 0
+        lines = capsys.readouterr().out.splitlines()
+        [headings] = (line for line in lines if line.startswith("Operations"))
+        assert ("objects" in headings) == has_counts
+
+
 @pytest.mark.parametrize("name", OTLP_SAMPLES)
 def test_opentelemetry_in_every_form(explained, name):
     read = []
