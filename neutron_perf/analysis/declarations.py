@@ -13,6 +13,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.declared import Declared, parse_declared
 from neutron_perf.model.finding import Declaration
 from neutron_perf.model.frames import Frame
+from neutron_perf.model.tags import Layer
 
 # A join multiplies from so many rows for each of its parents.
 MIN_FACTOR = 1.5
@@ -177,13 +178,13 @@ def _drop(culprit: Declared, reason: str, others: Sequence[Declared] = ()) -> Ve
 def of_excess(read: Sequence[Node]) -> Verdict | None:
     """For statements that bring more than their caller can use."""
     widest = max(read, key=lambda node: node.rows)
-    # A plugin call that returns the collection needs it. Then its caller asks for too much.
-    returned = max((call.span.count(tag.LONGEST_LIST) for call in widest.ancestors()), default=0)
-    if 2 * returned >= widest.rows / widest.runs:
+    verdict = _bringing(read) or (of_multiplied(widest) if is_multiplied(widest) else None)
+    calls = [call for call in widest.ancestors() if call.layer == Layer.PLUGIN]
+    # A call that returns the collection needs it. If it is an inner one, its caller asks too much.
+    returns = [2 * call.span.count(tag.LONGEST_LIST) >= widest.rows / widest.runs for call in calls]
+    if verdict is None or any(returns[:-1]):
         return of_policy(widest)
-    return _bringing(read) or (
-        of_multiplied(widest) if is_multiplied(widest) else of_policy(widest)
-    )
+    return verdict._replace(suits="", suggestion="") if any(returns) else verdict
 
 
 def of_table(node: Node, table: str, built: Sequence[Frame] = ()) -> Verdict | None:

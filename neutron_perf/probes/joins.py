@@ -126,8 +126,10 @@ def _describe(parts: tuple[Part, ...]) -> str:
 
 
 def _mark(recording: Recording, query: Any) -> None:
-    join = query._setup_joins[-1], stack_of(sys._getframe(3), recording.anchor)
-    vars(query)[JOINED] = (*vars(query).get(JOINED, ()), join)
+    caller = sys._getframe(3)
+    if caller.f_globals.get("__name__") != "sqlalchemy.orm.strategies":  # a loader's own join
+        join = query._setup_joins[-1], stack_of(caller, recording.anchor)
+        vars(query)[JOINED] = (*vars(query).get(JOINED, ()), join)
 
 
 def install(probe: Probe) -> None:

@@ -14,7 +14,7 @@ from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.nodes import Node, Point
 from neutron_perf.recording.recorder import Recording
 
-LEAST_LIST = 20
+LEAST_OBJECTS, LEAST_LIST = 50, 10
 
 # For other probes: these see each traced call that returns, with its `fields` and its result.
 CallWatcher = Callable[[Recording, Node, Any, Any], None]
@@ -81,7 +81,7 @@ def _returned(
     if isinstance(result, list):
         node.add(tag.ITEMS, len(result))
     resource = result[0] if isinstance(result, list) and result else result
-    if recording.objects >= LEAST_LIST and (longest := longest_list(resource, 1)) >= LEAST_LIST:
+    if recording.objects >= LEAST_OBJECTS and (longest := longest_list(resource, 1)) >= LEAST_LIST:
         node.set(tag.LONGEST_LIST, longest)
     root = recording.root
     method = root.tags.get(tag.HTTP_METHOD) if root.tags else None

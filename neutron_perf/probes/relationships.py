@@ -65,7 +65,7 @@ def _describe(loaders: tuple[Loader, ...]) -> str:
 
 def _note_options(recording: Recording, options: tuple[Any, ...]) -> None:
     caller = sys._getframe(3)
-    if caller.f_globals["__name__"].startswith("sqlalchemy."):  # A loader hands them on.
+    if str(caller.f_globals.get("__name__")).startswith("sqlalchemy."):  # It hands them on.
         return
     stack = stack_of(caller, recording.anchor)
     for option in options:

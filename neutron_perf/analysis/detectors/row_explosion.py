@@ -32,8 +32,7 @@ def find(case: Case) -> Iterator[Claim]:
             continue
         strong = multipliers(node)
         factors = ", ".join(f"{each.name} by {round(each.factor, 1):,g}" for each in strong)
-        if factors and len(tables) > len(strong):
-            factors += f"; the other {counted(len(tables) - len(strong), 'join')} hardly do"
+        joins = len(_JOINED.findall(node.statement or ""))
         claim = case.claim(
             KIND,
             node,
@@ -41,7 +40,11 @@ def find(case: Case) -> Iterator[Claim]:
             covers=[node],
             summary=f"{node.name} fetches {rows:,} rows for "
             f"{counted(entities.total() or most, 'object')}, when {most:,} rows would hold them"
-            + (f". The joins multiply them: {factors}" if factors else ""),
+            + (
+                f". Of its {counted(joins, 'join')}, these multiply them: {factors}"
+                if factors
+                else ""
+            ),
             suggestion="Load the joined collections by separate statements (selectin), or "
             f"filter with EXISTS instead of a join. It joins {', '.join(tables)}.",
             evidence={"rows": node.rows, "objects": node.objects, "joins": ", ".join(tables)},
