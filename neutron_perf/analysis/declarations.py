@@ -94,11 +94,13 @@ def of_repeats(node: Node, repeated: Iterable[Node] = ()) -> Verdict | None:
     if not (culprit := _on_demand(node)):
         return of_policy(node)
     suits = "selectin" if culprit.many else "joined"
+    advice = f"Load {culprit.name} with the query that fetches the items."
+    if culprit.what == kinds.RELATIONSHIP:
+        advice += f" To do so for this query alone, give it {suits}load()."
     return Verdict(
         culprit,
         suits,
-        f"Load {culprit.name} with the query that fetches the items: there for every query, "
-        f"or with {suits}load() for this one.",
+        advice,
         [other for each in repeated if each is not node and (other := _on_demand(each))],
     )
 

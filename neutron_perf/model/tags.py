@@ -109,9 +109,9 @@ RELATIONSHIP: Final = "neutron_perf.relationship"  # such as "Port.fixed_ips"
 # Declarations, in the form of declared.py. The relationships that led to a statement, or the
 # policy rules that led to a plugin call, outermost first...
 LOADED_BY: Final = "neutron_perf.loaded_by"
-# ...and the joins and query hooks of a large, slow or wasteful statement.
+# ...and the joins and query hooks of a multiplied, wide, slow or wasteful statement.
 PARTS: Final = "neutron_perf.parts"
-# Estimated from a few rows of a large or slow result: the bytes in a row, and in its widest values.
+# Estimated from a few rows of a large, wide result: the bytes in a row, and in its widest values.
 ROW_BYTES: Final = "neutron_perf.row_bytes"
 WIDEST_COLUMNS: Final = "neutron_perf.widest_columns"  # "ports.name=200,ports.id=36"
 # On a flushed write, whose STACK is that of the change: the stack that set off the flush.

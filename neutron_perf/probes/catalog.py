@@ -31,8 +31,8 @@ SERVER_PROBES = (
     "sql",
     "orm",
     "relationships",
+    "widths",  # before joins, which describes a statement that is wide
     "joins",
-    "widths",
     "flushes",
     "workers",
     "batches",

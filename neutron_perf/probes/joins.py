@@ -17,6 +17,7 @@ from neutron_perf.recording.recorder import Recording, Statement, current
 
 # An attribute of a query: its joins with their stacks. SQLAlchemy's copies of the query keep it.
 JOINED = "_neutron_perf_joined"
+GETTERS = "_neutron_perf_getters"  # an attribute of a statement's cached compilation
 LEAST_ROWS = 20
 MAX_PARTS = 60
 HOOK_ROLES = {"query": "query_hook", "filter": "filter_hook", "result_filters": "result_filters"}
@@ -33,29 +34,38 @@ class Part(NamedTuple):
     depth: int = 0
 
 
+def _key_getters(execution: Any) -> dict[Any, Function]:
+    """By path: SQLAlchemy's getter of the primary key of each entity in a row. Roots come first."""
+    state = getattr(execution.compiled, "compile_state", None)
+    if not hasattr(state, "current_path"):
+        return {}
+    if not (getters := vars(state).get(GETTERS)):
+        getters = vars(state)[GETTERS] = {
+            key[1]: value["primary_key_getter"]
+            for key, value in list(getattr(state, "attributes", {}).items())
+            if isinstance(key[0], tuple) and key[0][0] == "getters" and value["primary_key_getter"]
+        }
+    return getters
+
+
+def _repeat_an_object(execution: Any, rows: Sequence[Any]) -> bool:
+    root = next(iter(_key_getters(execution).values()), None)
+    return root is not None and len(set(map(root, rows))) < len(rows)
+
+
 def _parts(recording: Recording, execution: Any, rows: Sequence[Any]) -> Iterator[Part]:
-    state = execution.compiled.compile_state
-    # SQLAlchemy keeps a getter of the primary key for each entity that it finds in a row.
-    keys = {
-        key[1]: value["primary_key_getter"]
-        for key, value in list(getattr(state, "attributes", {}).items())
-        if isinstance(key[0], tuple) and key[0][0] == "getters" and value["primary_key_getter"]
-    }
-    roots = [key for path, key in keys.items() if len(path) == 1]
-    # Most statements have one row for each object, and need no more than this one pass.
-    multiplied = bool(rows and roots) and len(set(map(roots[0], rows))) < len(rows)
-    telling = list(roots)
+    """Given rows, it measures them."""
+    keys = _key_getters(execution)
+    telling = [key for path, key in keys.items() if len(path) == 1]
     for path, key in keys.items():
         if len(path) > 1 and (parent := keys.get(path[:-2])):
-            counts = _fan_out(parent, key, rows) if multiplied else ()
+            counts = _fan_out(parent, key, rows) if rows else ()
             if counts and counts[1] > counts[0]:
                 telling.append(key)
             yield Part(loaders_of(recording, path)[-1], counts, depth=len(path) // 2)
 
     # Rows that are equal in all that is loaded come from what the query joined by itself.
-    distinct = len(rows)
-    if multiplied:
-        distinct = len(set(zip(*(map(key, rows) for key in telling), strict=True)))
+    distinct = len(set(zip(*(map(key, rows) for key in telling), strict=True)))
     query, repeats = execution.invoked_statement, (distinct, len(rows), 0)
     tables = {table.name for path in keys if len(path) == 1 for table in path[0].mapper.tables}
     for (target, onclause, *_), stack in vars(query).get(JOINED, ()):
@@ -143,8 +153,11 @@ def install(probe: Probe) -> None:
             node.defer(tag.PARTS, describe, parts)
 
     def note_large(recording: Recording, statement: Statement, execution: Any, rows: Any) -> None:
-        if len(rows) >= LEAST_ROWS:
+        # Most statements have one narrow row for each object, and need only this one pass.
+        if len(rows) >= LEAST_ROWS and _repeat_an_object(execution, rows):
             note(recording, statement, execution, rows)
+        elif statement.named_node.get(tag.WIDEST_COLUMNS, ""):
+            note(recording, statement, execution)
 
     def joining(original: Function) -> Function:
         @functools.wraps(original)

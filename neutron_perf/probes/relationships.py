@@ -1,5 +1,6 @@
 """The relationships that lead to a statement, and the loader options that override them."""
 
+import dis
 import functools
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from neutron_perf.model.frames import Frame
 from neutron_perf.probes import source_lines, sql
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording.callers import Stack, stack_of
+from neutron_perf.recording.loops import line_at
 from neutron_perf.recording.recorder import Recording, Statement, current
 
 # An attribute of the query for a dynamic relationship. SQLAlchemy's copies of the query keep it.
@@ -31,16 +33,20 @@ def loaders_of(recording: Recording, path: Sequence[Any]) -> tuple[Loader, ...]:
 def declaration_of(loader: Loader) -> Declared:
     relationship, option = loader
     entry = _declared(relationship)
-    if option and option[0] != entry.setting and (place := caller_of(option[1])):
+    if option and option[0] != entry.setting and (place := _giver(option[1], relationship.key)):
         return entry._replace(what=declared.OPTION, setting=option[0], place=place)
     return entry
 
 
-def caller_of(stack: Stack) -> Frame | None:
-    """The innermost frame outside neutron-lib, which only passes on what it is given."""
-    frames = [link.frame for link in stack.links() if link.frame]
-    own = (frame for frame in frames if not frame.file.startswith("neutron_lib/"))
-    return next(own, frames[0] if frames else None)
+def _giver(stack: Stack, attribute: str) -> Frame | None:
+    """The line that names the attribute. The functions beneath it only pass the option on."""
+    links = [(link.frame, link.code) for link in stack.links() if link.frame and link.code]
+    for frame, code in links:
+        if attribute in code.co_names:
+            uses = (each for each in dis.get_instructions(code) if each.argval == attribute)
+            lines = [line_at(code, each.offset) for each in uses]
+            return frame._replace(line=min(lines, key=lambda line: abs(line - frame.line)))
+    return links[0][0] if links else None
 
 
 @functools.lru_cache(maxsize=2048)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from neutron_perf.model import tags as tag
@@ -11,6 +12,7 @@ from neutron_perf.recording.recorder import Recording, Statement
 
 LEAST_ROWS, LEAST_NS = 20, 10_000_000  # Either is enough.
 SAMPLED_ROWS = 5
+LEAST_ROW_BYTES = 1000  # of text
 NAMED_COLUMNS, LEAST_NAMED_BYTES = 3, 100
 NUMBER_BYTES = 4
 
@@ -21,7 +23,11 @@ def _measure(
     if not rows or (len(rows) < LEAST_ROWS and statement.ns < LEAST_NS):
         return
     sample = rows[:: -(-len(rows) // SAMPLED_ROWS)]
-    widths = [sum(map(_size, values)) // len(sample) for values in zip(*sample, strict=True)]
+    values = list(chain.from_iterable(sample))
+    texts = chain(filter(str.__instancecheck__, values), filter(bytes.__instancecheck__, values))
+    if sum(map(len, texts)) < LEAST_ROW_BYTES * len(sample):
+        return
+    widths = [sum(map(_size, column)) // len(sample) for column in zip(*sample, strict=True)]
     node = statement.named_node
     node.set(tag.ROW_BYTES, sum(widths))
     columns = getattr(execution.compiled, "_result_columns", ())

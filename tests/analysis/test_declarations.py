@@ -81,7 +81,7 @@ Box.lid = orm.relationship(Lid, uselist=False, lazy="joined")  # lid
 
 @pytest.fixture
 def session():
-    catalog.install(["sql", "orm", "relationships", "joins", "widths", "flushes"])
+    catalog.install(["sql", "orm", "relationships", "widths", "joins", "flushes"])
     watch_package(__name__)
     engine = sa.create_engine("sqlite://")
     Base.metadata.create_all(engine)
@@ -142,9 +142,12 @@ def test_a_lazy_load_names_its_mixin_and_a_dynamic_one_its_line(session):
 
 
 def test_an_option_that_overrides_the_relationship_is_named_instead(session):
+    def query(lazy_fields):
+        return session.query(Box).options(*map(orm.lazyload, lazy_fields))
+
     def read():
-        query = session.query(Box).options(orm.lazyload(Box.bolts))  # option
-        return [box.bolts for box in query]
+        lazy_fields = [Box.bolts]  # option
+        return [box.bolts for box in query(lazy_fields)]
 
     fill(session, 8)
     assert declared(found_in(read)) == ("option", "lazyload()", "selectinload()")

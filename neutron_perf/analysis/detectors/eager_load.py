@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from neutron_perf.analysis import declarations
-from neutron_perf.analysis.case import Case, Claim, Kind, Level
+from neutron_perf.analysis.case import Case, Claim, Kind, Level, Use
 from neutron_perf.analysis.reads import from_same_line
+from neutron_perf.analysis.stalls import database_us
 from neutron_perf.model import tags as tag
 from neutron_perf.model.examined import UNITS, unit_of
 from neutron_perf.model.groups import group_by
@@ -21,7 +22,7 @@ def find(case: Case) -> Iterator[Claim]:
     named = {claim.node for claim in case.claims}
     loads = (n for n in case.open_statements() if tag.LOADED_BY in n.span.tags and n not in named)
     for loader, nodes in group_by(loads, declarations.eager_loader).items():
-        time_us = sum(node.duration_us + node.total(tag.FOLDED_US) for node in nodes)
+        time_us = sum(database_us(span) for node in nodes for span in node.spans)
         if loader is None or not case.reaches(time_us, MIN_TIME):
             continue
         node = max(nodes, key=lambda each: each.time_us)
@@ -46,4 +47,7 @@ def find(case: Case) -> Iterator[Claim]:
             suggestion="",
             evidence={"relationship": loader.name, "parents": parents, "rows": rows},
         )
+        claim.uses = (Use.DATABASE,)
+        for kind in ("growth", "slow-statement"):  # what it would otherwise be reported as
+            claim.finding.was_at(claim.finding.where, kind)
         yield declarations.declare(claim, verdict)

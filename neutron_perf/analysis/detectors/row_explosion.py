@@ -50,6 +50,8 @@ def find(case: Case) -> Iterator[Claim]:
             evidence={"rows": node.rows, "objects": node.objects, "joins": ", ".join(tables)},
         )
         claim.measures = ["rows"]
+        if not entities:  # what it would otherwise be reported as
+            claim.finding.was_at(claim.finding.where, "over-fetch")
         if factors:
             claim.finding.evidence["multipliers"] = ", ".join(each.name for each in strong)
         yield declare(claim, of_multiplied(node))
