@@ -31,6 +31,7 @@ class Storm:
     worst_wait: float  # as in Replay, but measured
     workers_cpu_seconds: float
     agents_cpu_seconds: float
+    errors: dict[str, int] = field(default_factory=dict)  # failed calls, by the error's class
     costs: list[RpcCost] = field(default_factory=list)  # the dearest first
     replayed: Replay | None = None  # with the workers and the CPU that this run had
     estimates: list[Replay] = field(default_factory=list)  # with a core for each worker

@@ -47,7 +47,7 @@ def note_calls(journal: Writer, tracer: Any) -> None:
         agent, method, arguments = acting.agent, message["method"], message["args"]
         traced = tracer and agent.most
         outcome: Any = "error"
-        reply = None
+        reply, error = None, ""
         with tracer.trace(f"agent {method}") if traced else contextlib.nullcontext() as trace_id:
             sent = time.monotonic()
             try:
@@ -56,6 +56,9 @@ def note_calls(journal: Writer, tracer: Any) -> None:
                 return reply
             except oslo_messaging.MessagingTimeout:
                 outcome = "timeout"
+                raise
+            except Exception as raised:
+                error = getattr(raised, "exc_type", type(raised).__name__).removesuffix("_Remote")
                 raise
             finally:
                 call = Call(
@@ -69,6 +72,7 @@ def note_calls(journal: Writer, tracer: Any) -> None:
                     outcome=outcome,
                     items=longest_list([reply, *arguments.values()]),
                     trace_id=trace_id,
+                    error=error,
                 )
                 journal.note("call", call)
 

@@ -24,6 +24,7 @@ class Call(NamedTuple):
     outcome: Literal["ok", "timeout", "error"]
     items: int  # the longest list in the question or the answer
     trace_id: str | None = None
+    error: str = ""  # the class of what the server raised
 
 
 class Writer:

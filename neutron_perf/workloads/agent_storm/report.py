@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from neutron_perf.analysis.calls import times_of
+from neutron_perf.analysis.detectors import slow_request
 from neutron_perf.model.finding import Finding
 from neutron_perf.model.result import Result, Sample
 from neutron_perf.model.storm import Storm
@@ -83,6 +84,9 @@ def _failures(storm: Storm, calls: dict[str, list[Sample]]) -> list[Text]:
         elif outcome == "timeout":
             nearest = f"The nearest took {_share(storm.worst_wait)} of its timeout."
             lines.append(Text(f"None of {total} timed out. {nearest}"))
+    if storm.errors:
+        which = ", ".join(f"{name} {count:,}" for name, count in storm.errors.items())
+        lines.append(Text(f"Their errors: {which}. --lab-folder keeps the server's log.", "bad"))
     return lines
 
 
@@ -98,7 +102,7 @@ def _dearest(storm: Storm, findings: Sequence[Finding]) -> list[Block]:
     own = [each for each in findings if each.operation == RPC + cost.method and each.where.file]
     if not own:
         return [headline, Text("No finding names a line in it.")]
-    worst = max(own, key=lambda finding: finding.time_us)
+    worst = max(own, key=lambda each: (each.kind != slow_request.KIND.name, each.time_us))
     return [
         headline,
         Text(f"{worst.title}: {worst.summary}"),

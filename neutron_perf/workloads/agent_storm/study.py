@@ -158,6 +158,7 @@ class Study(BaseStudy[Plan]):
                     worst_wait=round(max(waits, default=0), 4),
                     workers_cpu_seconds=round(cpu_seconds_of(workers) - workers_before, 2),
                     agents_cpu_seconds=round(cpu_seconds_of(agents) - agents_before, 2),
+                    errors=dict(Counter(call.error for call in journal.calls if call.error)),
                 )
                 self.progress.checkpoint()
 
