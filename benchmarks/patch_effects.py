@@ -1,23 +1,26 @@
 """What each patch changes, for its message. Neutron boots once per patch, on the same data.
 
-Run from the checkout: python -m benchmarks.patch_effects
+Run from the checkout: python -m benchmarks.patch_effects [--only LIST]
 """
 
+import argparse
 import importlib.util
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from neutron_perf.lab import LabSettings, patching
+from neutron_perf.lab import LabSettings, patch_files, patching
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.services import database
 from neutron_perf.testing import measure
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.workloads.audit.cloud import Actors, Cloud
 from neutron_perf.workloads.driver.client import Resource
+from neutron_perf.workloads.driver.flags import whole_number
 from tests.patches.trunks import add_one, boot, new_trunk, remove_it
 
 LARGE, BOUND, LISTED = 512, 4, 8
@@ -33,14 +36,43 @@ class Data(NamedTuple):
     unbound: Resource
 
 
-def fill(lab: CountedLab) -> Data:
+def fill(lab: CountedLab, large: int) -> Data:
     lab.agent.pause()
     neighbour = lab.admin.acting_as(lab.headers(f"member:{NEIGHBOUR}"))
     actors = Actors(lab.admin, lab.member, neighbour, lab.project_id("member"), NEIGHBOUR)
     Cloud(actors, lab.agent, PHYSICAL_NETWORK).grow_to(LISTED)
-    trunks = [boot(lab, lab.admin, new_trunk(lab.admin, size)) for size in (LARGE, BOUND)]
+    trunks = [boot(lab, lab.admin, new_trunk(lab.admin, size)) for size in (large, BOUND)]
     lab.settle()
     return Data(database.snapshot(lab.database_url), *trunks)
+
+
+def router_operations(lab: CountedLab) -> Iterator[tuple[str, Callable[[], object]]]:
+    """On the router that has the most interfaces."""
+    admin = lab.admin
+    interfaces = admin.list("ports", device_owner="network:router_interface")
+    [(router, size)] = Counter(port["device_id"] for port in interfaces).most_common(1)
+    network = next(port["network_id"] for port in interfaces if port["device_id"] == router)
+    subnet = admin.create("subnets", network_id=network, ip_version=4, cidr="192.0.2.0/24")["id"]
+
+    def change(action: str) -> None:
+        admin.request("PUT", f"routers/{router}/{action}_router_interface", {"subnet_id": subnet})
+
+    yield f"add an interface to a router of {size}", partial(change, "add")
+    address = [{"subnet_id": subnet}]
+    yield "create a port", partial(admin.create, "ports", network_id=network, fixed_ips=address)
+    [port] = [p for p in admin.list("ports", fixed_ips=f"subnet_id={subnet}") if not p["device_id"]]
+    outside = admin.show("routers", router)["external_gateway_info"]["network_id"]
+    fields = {"floating_network_id": outside, "port_id": port["id"]}
+    create = partial(admin.create, "floatingips", project_id=port["project_id"], **fields)
+    yield "create a floating IP", create
+    admin.delete("ports", port["id"])
+    yield "rename the router", partial(admin.update, "routers", router, name="new")
+    yield "remove the interface", partial(change, "remove")
+    routers = [each["id"] for each in admin.list("routers")]
+    yield (
+        f"sync {len(routers)} routers",
+        partial(lab.agent.call, "sync_routers", router_ids=routers),
+    )
 
 
 def figures(lab: CountedLab, data: Data) -> dict[str, float]:
@@ -58,10 +90,14 @@ def figures(lab: CountedLab, data: Data) -> dict[str, float]:
         lab.agent.call, "update_subport_bindings", parent_port_id=data.unbound["port_id"]
     )
     take(f"bind {BOUND} subports", bind)
-    take(f"list the parent of {LARGE}", lambda: lab.admin.list("ports", device_id=data.large["id"]))
+    large = len(data.large["sub_ports"])
+    take(f"list the parent of {large}", lambda: lab.admin.list("ports", device_id=data.large["id"]))
     for collection in LISTS:
         take(f"list {collection} as member", partial(lab.member.list, collection))
-    add, times = f"add one subport to {LARGE}", []
+    for name, operation in router_operations(lab):
+        lab.settle()
+        take(name, operation)
+    add, times = f"add one subport to {large}", []
     for _ in range(REPEATS):
         lab.settle()
         times.append(take(add, lambda: add_one(lab.admin, data.large)))
@@ -70,6 +106,11 @@ def figures(lab: CountedLab, data: Data) -> dict[str, float]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", metavar="LIST", help="these, and those they need")
+    parser.add_argument("--subports", type=whole_number(1, 4000), default=LARGE)
+    args = parser.parse_args()
+    series = patching.series_for("29")
     spec = importlib.util.find_spec("neutron")
     assert spec and spec.origin
     with tempfile.TemporaryDirectory() as scratch:
@@ -77,12 +118,10 @@ def main() -> None:
         shutil.copytree(Path(spec.origin).parent, source / "neutron")
         settings = LabSettings(source=source)
         with CountedLab(settings) as lab:
-            data = fill(lab)
+            data = fill(lab, args.subports)
             before = figures(lab, data)
-        for patch in sorted(patching.series_for("29").glob("*.patch")):
-            (alone := source / patch.stem).mkdir()
-            shutil.copy(patch, alone)
-            patching.apply(source, alone)
+        for patch in patch_files.choose(patch_files.read_series(series), args.only):
+            patching.apply(source, series, only=str(patch.number))
             with CountedLab(settings) as lab:
                 after = figures(lab, data)
             print(patch.name, flush=True)

@@ -40,12 +40,17 @@ def copy_with(only: str, folder: Path) -> Path:
 
 
 def members_cloud(lab: Lab) -> database.Snapshot:
-    """The filled cloud, with every network and port given to the member."""
+    """The filled cloud, with every port given to the member and moved to one network.
+
+    On many networks, stock would also read each one for its owner, which would flatter the patches.
+    """
     engine = sqlalchemy.create_engine(lab.database_url, poolclass=sqlalchemy.NullPool)
     with engine.begin() as connection:
         for table in ("networks", "ports"):
             statement = sqlalchemy.text(f"UPDATE {table} SET project_id = :project")
             connection.execute(statement, {"project": lab.project_id("member")})
+        one_network = "UPDATE ports SET network_id = (SELECT MIN(id) FROM networks)"
+        connection.execute(sqlalchemy.text(one_network))
     return {
         table: rows
         for table, rows in database.snapshot(lab.database_url).items()
