@@ -23,6 +23,12 @@ def test_the_cli_extra_alone_is_enough_for_a_laptop(tmp_path):
     modules = ", ".join(f"neutron_perf.cli.{name}" for name in COMMANDS.keys() - NEED_A_LAB)
     run(venv / "bin/python", "-c", f"import {modules}")
 
+    def patches_in(folder):
+        return {path.relative_to(folder) for path in folder.rglob("*.patch")}
+
+    [shipped] = venv.glob("lib/*/site-packages/neutron_perf/lab/series")
+    assert patches_in(shipped) == patches_in(CHECKOUT / "patches")
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("release", sorted(p.stem for p in CHECKOUT.glob("constraints/*.txt")))

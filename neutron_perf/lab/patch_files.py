@@ -40,6 +40,10 @@ class Patch:
         digits = re.match(r"[0-9]+", self.path.name)
         return int(digits[0]) if digits else -1
 
+    @property
+    def migrates(self) -> bool:
+        return any("alembic_migrations" in file.parts for file, _ in self.diffs)
+
     def depends_on(self, other: "Patch") -> bool:
         return other.package == self.package and other.number in self.needs
 

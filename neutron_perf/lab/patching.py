@@ -17,6 +17,10 @@ from neutron_perf.lab.patch_files import LIBRARIES, NEUTRON, Patch, choose, read
 from neutron_perf.model.errors import UserError
 
 _SHIPPED = Path(__file__).with_name("series")
+_MIGRATION_ADVICE = {
+    False: "adds a migration: run neutron-db-manage upgrade heads",
+    True: "had a migration: if the database has it, see docs/patches.md#taking-them-out",
+}
 _FIND_PACKAGES = """
 import importlib.util, json, sys
 specs = map(importlib.util.find_spec, sys.argv[1:])
@@ -146,6 +150,9 @@ def _run(args: argparse.Namespace) -> None:
             *(f"Applied {name}" for name in applied),
         ]
         print("\n".join(lines) or f"{folder / package} {state}")
+        for patch in its:
+            if patch.migrates and patch.name in (*reverted, *applied):
+                print(f"{patch.name} {_MIGRATION_ADVICE[args.reverse]}")
         if args.save:
             _save(its, args.save)
 

@@ -14,9 +14,12 @@ SERIES = [
 PATCHES = [patch for series in SERIES for patch in series]
 
 
+def short_name(patch):
+    return f"{patch.library}/{patch.number}".lstrip("/")
+
+
 def with_its_needs(patch):
-    only = f"{patch.library}/{patch.number}".lstrip("/")
-    return patch_files.choose(PATCHES, only)
+    return patch_files.choose(PATCHES, short_name(patch))
 
 
 def files_of(patches):

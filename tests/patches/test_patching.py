@@ -276,6 +276,13 @@ def test_another_version_of_a_library_is_left_with_a_warning(folder, library, tm
     assert patching.main([str(folder), "--only", "oslo.policy"]) == 2
 
 
+def test_a_migration_is_pointed_out(folder, series, capsys):
+    add_patch(series, "0003-index", diff("neutron/alembic_migrations/index.py", "", "index\n"))
+    for options, advice in (([], "adds a migration"), (["--reverse"], "had a migration")):
+        assert patching.main([str(folder), "--series", str(series), *options]) == 0
+        assert f"0003-index.patch {advice}" in capsys.readouterr().out
+
+
 def test_the_command(folder, series):
     def run(*arguments):
         command = [sys.executable, "-m", patching.__name__, *arguments, folder]
