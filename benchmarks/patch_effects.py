@@ -40,7 +40,7 @@ def fill(lab: CountedLab, large: int) -> Data:
     lab.agent.pause()
     neighbour = lab.admin.acting_as(lab.headers(f"member:{NEIGHBOUR}"))
     actors = Actors(lab.admin, lab.member, neighbour, lab.project_id("member"), NEIGHBOUR)
-    Cloud(actors, lab.agent, PHYSICAL_NETWORK).grow_to(LISTED)
+    Cloud(actors, lab.agent, PHYSICAL_NETWORK, lab.database_url).grow_to(LISTED)
     trunks = [boot(lab, lab.admin, new_trunk(lab.admin, size)) for size in (large, BOUND)]
     lab.settle()
     return Data(database.snapshot(lab.database_url), *trunks)

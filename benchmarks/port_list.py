@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy
 
@@ -74,7 +75,14 @@ def main() -> int:
     args = parser.parse_args()
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     with contextlib.ExitStack() as stack:
-        variants = {"stock": {"fill": PORTS}, "control": {}, "patched": {"patched": True}}
+        # In a lab of its own, so that the measured servers all have the same past.
+        with Lab(LabSettings(plugin=False, database=args.database, fill=PORTS)) as filled:
+            tables = members_cloud(filled)
+        variants: dict[str, dict[str, Any]] = {
+            "stock": {},
+            "control": {},
+            "patched": {"patched": True},
+        }
         for only in args.only:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             variants[f"only {only}"] = {"source": copy_with(only, folder)}
@@ -82,7 +90,6 @@ def main() -> int:
             name: stack.enter_context(Lab(LabSettings(plugin=False, database=args.database, **its)))
             for name, its in variants.items()
         }
-        tables = members_cloud(labs["stock"])
         for lab in labs.values():
             lab.agent.pause()
             database.restore(lab.database_url, tables)
@@ -99,8 +106,8 @@ def main() -> int:
     for name in labs:
         cells = (f"{ms[name, t]:9.0f} ms {ms[name, t] / ms['stock', t]:5.2f}" for t in TOKENS)
         print(f"{name:28}{''.join(cells)}")
-    met = all(ms["patched", token] <= TARGET * ms["stock", token] for token in TOKENS)
-    print(f"patched at most {TARGET} of stock: {'met' if met else 'MISSED'}")
+    met = all(ms["patched", t] <= TARGET * min(ms["stock", t], ms["control", t]) for t in TOKENS)
+    print(f"patched at most {TARGET} of stock and of the control: {'met' if met else 'MISSED'}")
     return 0 if met else 1
 
 
