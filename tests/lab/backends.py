@@ -23,11 +23,12 @@ def skip_unless_it_can_run(settings):
         pytest.skip(str(error))
 
 
-def tool(lab, program, *arguments):
+def tool(lab, program, *arguments, timeout=60):
     """Runs it as `serve` tells a user to."""
     folders = dict.fromkeys(("OVS_RUNDIR", "OVN_RUNDIR"), str(lab.switch_folder))
     command = [shutil.which(program, path=daemons.search_path()), *arguments]
-    return subprocess.check_output(command, env=os.environ | folders, text=True, timeout=60).strip()
+    environment = os.environ | folders
+    return subprocess.check_output(command, env=environment, text=True, timeout=timeout).strip()
 
 
 def plugged_ports(lab):

@@ -70,13 +70,14 @@ def trunk_life(client, parent, subports, **options):
     yield "delete", client.request("DELETE", path, **options)
 
 
+def northbound_commits(lab, answer):
+    return sum(span.calls for span in in_layer(whole_trace(lab, answer.trace_id), Layer.OVSDB))
+
+
 def costs_of_life(lab, parent, subports):
     """Each request's statements and northbound transactions."""
     client = Client(lab.url, lab.headers())
     return {
-        name: (
-            answer.timing["statements"],
-            len(in_layer(whole_trace(lab, answer.trace_id), Layer.OVSDB)),
-        )
+        name: (answer.timing["statements"], northbound_commits(lab, answer))
         for name, answer in trunk_life(client, parent, subports, trace=True)
     }

@@ -1,5 +1,7 @@
 """Trunks on real OVN: patched Neutron does the same as stock, but in bulk."""
 
+import re
+
 import pytest
 
 from neutron_perf.lab import LabSettings
@@ -7,11 +9,11 @@ from tests.lab import backends
 from tests.patches.conftest import WITNESSED, witnessed_lab
 from tests.patches.many_subports import ManySubports, costs_of_life, subport
 from tests.patches.ovn_twins import REVISION, OvnTwins, northbound
+from tests.patches.trunk_faults import planted
 
 pytestmark = pytest.mark.slow
 
 PORT = "Logical_Switch_Port"
-CHUNK = 100
 
 
 @pytest.fixture(scope="module")
@@ -68,22 +70,28 @@ def test_bad_ports_do_not_fail_the_rest(twins, many):
     assert not attached(twins)
 
 
+def test_the_comparison_sees_a_fault_that_only_ovn_shows(twins, many):
+    trunk = many.trunk([])
+    with planted(twins.labs[1], "wrong tag"), pytest.raises(AssertionError) as failure:
+        many.change(trunk, "add", many.subports[:1])
+    [difference] = [line for line in str(failure.value).splitlines() if ": stock " in line]
+    assert re.fullmatch(rf" */northbound/{PORT}/\d+/tag: stock 4, patched 5", difference)
+    many.delete(trunk)
+
+
 def test_costs(twins, many):
     parent = many.port()
     for lab in twins.labs:
-        few, more = (costs_of_life(lab, parent, many.subports[:n]) for n in (2, 4))
+        few, more = (costs_of_life(lab, parent, many.subports[:n]) for n in (2, 3))
         for name, (statements, commits) in more.items():
-            per_subport = (statements - few[name][0]) / 2
+            per_subport = statements - few[name][0]
             assert per_subport <= 8 if lab.patches else per_subport > 8, name
-            assert commits == (1 if lab.patches else 4), name
+            assert commits == (1 if lab.patches else 3), name
 
 
 def test_more_than_one_chunk(twins, many):
-    body = {"ports": [{"network_id": many.networks[0], "security_groups": []}] * (CHUNK + 2)}
-    ports = twins.request("member", "POST", "ports", body)["ports"]
-    subports = [subport(port["id"], vlan) for vlan, port in enumerate(ports, 1)]
-    trunk = many.trunk(subports)
-    assert attached(twins) == ids(subports)
+    trunk = many.trunk(many.subports)
+    assert attached(twins) == ids(many.subports)
     many.delete(trunk)
     assert not attached(twins)
 

@@ -1,6 +1,9 @@
 """Many subports at once: stock and patched Neutron store, refuse and show the same."""
 
+import pytest
+
 from tests.patches.many_subports import ManySubports, subport
+from tests.patches.trunk_faults import planted
 from tests.patches.twins import Twins
 
 
@@ -13,6 +16,10 @@ def test_many_subports_and_the_first_fault_among_them(stock_lab, patched_lab):
         for name, shown in (("hooked", 2), ("plain", 3)):
             assert twins.request("member", "PUT", path, {"trunk": {"name": name}})
             assert len(twins.request("member", "GET", path)["trunk"]["sub_ports"]) == shown
+        with planted(patched_lab, "blind extender"), pytest.raises(AssertionError) as failure:
+            twins.request("member", "GET", path)
+        differences = [line for line in str(failure.value).splitlines() if ": stock " in line]
+        assert differences and all("/dict/sub_ports/" in line for line in differences)
 
         faults = many.faults(used)
         empty, parent = many.trunk([]), many.port()

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from neutron.objects.trunk import Trunk
 from neutron.services.trunk import models
 from neutron_lib.db import model_query, resource_extend
 from neutron_lib.plugins import directory
@@ -10,6 +11,7 @@ from neutron_lib.services.base import ServicePluginBase
 from oslo_config import cfg
 from sqlalchemy import orm
 
+from tests.patches import trunk_faults
 from tests.patches.witness import plain
 
 
@@ -33,6 +35,7 @@ class TrunkExtender(Plugin):
 
     def __init__(self):
         resource_extend.register_funcs("trunks", [extend])
+        trunk_faults.blind_extenders(Trunk, cfg.CONF.state_path)
 
 
 def hide_vlan_2(context, model, query):
@@ -61,6 +64,11 @@ class OvnEvents(Plugin):
     __filter_validation_support = True
 
     def __init__(self):
+        from neutron.plugins.ml2.drivers.ovn.mech_driver.ovsdb import impl_idl_ovn
+        from neutron.services.trunk.drivers.ovn import trunk_driver
+
+        trunk_driver.CHUNK_SIZE = 3  # so that four subports make two chunks
+        trunk_faults.shift_tags(impl_idl_ovn.OvsdbNbOvnIdl, cfg.CONF.state_path)
         plugin = directory.get_plugin("trunk")
         get_trunks = plugin.get_trunks
 
