@@ -70,15 +70,6 @@ def test_bad_ports_do_not_fail_the_rest(twins, many):
     assert not attached(twins)
 
 
-def test_the_comparison_sees_a_fault_that_only_ovn_shows(twins, many):
-    trunk = many.trunk([])
-    with planted(twins.labs[1], "wrong tag"), pytest.raises(AssertionError) as failure:
-        many.change(trunk, "add", many.subports[:1])
-    [difference] = [line for line in str(failure.value).splitlines() if ": stock " in line]
-    assert re.fullmatch(rf" */northbound/{PORT}/\d+/tag: stock 4, patched 5", difference)
-    many.delete(trunk)
-
-
 def test_costs(twins, many):
     parent = many.port()
     for lab in twins.labs:
@@ -118,3 +109,13 @@ def test_a_running_server(twins, many):
     move(host_id="", profile={})
     many.delete(trunk)
     assert not attached(twins)
+
+
+def test_the_comparison_sees_a_fault_that_only_ovn_shows(twins, many):
+    """It comes last, because it leaves the twins different."""
+    trunk, subports = many.trunk([]), [subport(many.port(), 7)]
+    with planted(twins.labs[1], "wrong tag"), pytest.raises(AssertionError) as failure:
+        many.change(trunk, "add", subports)
+    _, *differences = str(failure.value).splitlines()
+    only_the_tag = rf"/northbound/{PORT}/\d+/tag(_request)?: stock 7, patched 8"
+    assert differences and all(re.fullmatch(only_the_tag, line) for line in differences)
