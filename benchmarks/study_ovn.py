@@ -101,28 +101,29 @@ def meets_targets(cost: Cost, size: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", default=[16, 256, VLANS], **whole(16, VLANS))
-    parser.add_argument("--stock-up-to", default=256, **whole(0, VLANS))
+    parser.add_argument(
+        "--stock-up-to", default=256, help="0 for no stock server", **whole(0, VLANS)
+    )
     parser.add_argument("--boot", default=64, help="subports; 0 for no boot", **whole(0, VLANS))
     parser.add_argument("--database", metavar="URL", help="a MariaDB server, instead of SQLite")
     args = parser.parse_args()
     met = True
     with contextlib.ExitStack() as stack:
-        variants = [
-            LabSettings(backend=OVN, database=args.database, patched=patched)
-            for patched in (False, True)
-        ]
-        stock, patched = (Server(stack.enter_context(Lab(each))) for each in variants)
-        for server in (stock, patched) if args.boot else ():
+        started = []
+        for patched in (False, True) if args.stock_up_to else (True,):
+            settings = LabSettings(backend=OVN, database=args.database, patched=patched)
+            started.append(Server(stack.enter_context(Lab(settings))))
+        for server in started if args.boot else ():
             statements, cpu = server.boot(args.boot)
             print(f"{server.name}: booting {args.boot}: {statements} statements, {cpu:.2f} s CPU")
         print(f"{'subports':>8} {'request':8}{'Neutron':8}{'statements':>11}{'commits':>8}   CPU s")
         for size in sorted(args.sizes):
-            servers = (stock, patched) if size <= args.stock_up_to else (patched,)
+            servers = started if size <= args.stock_up_to else started[-1:]
             for turns in zip(*(server.life(size) for server in servers), strict=True):
                 for server, (name, cost) in zip(servers, turns, strict=True):
                     figures = f"{cost.statements:11}{cost.commits:8}{cost.cpu:8.2f}"
                     print(f"{size:8} {name:8}{server.name:8}{figures}", flush=True)
-                    met &= server is stock or meets_targets(cost, size)
+                    met &= server.name == "stock" or meets_targets(cost, size)
     targets = f"at most {MOST_STATEMENTS} statements per subport, and one commit per {CHUNK}"
     print(f"patched, {targets}: {'met' if met else 'MISSED'}")
     return 0 if met else 1
