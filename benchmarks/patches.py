@@ -25,12 +25,15 @@ from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.runs import lab_options
 from neutron_perf.workloads.driver.client import Client, Response
 from neutron_perf.workloads.driver.flags import whole_number
+from neutron_perf.workloads.trunk.ports import CopiedPorts, TrunkPorts
 from tests.patches.trunks import add_one, boot, new_trunk, remove_it
 
 SIZES = (1, 256, 512)
 REPEATS = 20
 COUNTERS_DELAY = 11  # seconds, within which counters reach their folder
 BIND, CREATE = "rpc update_subport_bindings", "POST /v2.0/trunks"
+REPORT = "rpc update_device_list"
+REPORTED_AT_ONCE = 20  # an agent's rpc_resources_processing_step
 
 Figures = dict[tuple[str, str, int], float]
 Usage = dict[str, Counter[str]]  # by operation
@@ -122,6 +125,27 @@ def usage(lab: Lab) -> Usage:
     return found
 
 
+def trunk_to_boot(lab: Lab, client: Client, size: int, own_networks: bool) -> dict[str, Any]:
+    if not own_networks:
+        return dict(new_trunk(client, size))
+    ports = TrunkPorts(client, lambda count: None)
+    if CopiedPorts.suit(lab, size):
+        ports = CopiedPorts(client, lambda count: None, lab)
+    subports = ports.subports(range(1, size + 1))
+    return client.create("trunks", port_id=ports.parent(), sub_ports=subports)
+
+
+def report_again(lab: Lab, trunk: dict[str, Any]) -> None:
+    """What a restarted agent tells the server of the subports."""
+    ports = [subport["port_id"] for subport in trunk["sub_ports"]]
+    for start in range(0, len(ports), REPORTED_AT_ONCE):
+        lab.agent.tell("update_device_list", devices_up=ports[start : start + REPORTED_AT_ONCE])
+
+
+def since(before: Usage, now: Usage) -> Usage:
+    return {name: counts - before[name] for name, counts in now.items()}
+
+
 def boot_until_active(lab: Lab, client: Client, trunk: dict[str, Any]) -> bool:
     lab.agent.wait_until_idle()
     started = time.monotonic()
@@ -145,29 +169,37 @@ def boot_costs(spent: Usage, size: int) -> dict[str, float]:
     """Per subport. The benchmark's own polling is left out."""
     calls = [name for name in spent if name.startswith(("rpc ", "PUT /v2.0/ports"))]
     for name in calls:
-        print(f"  {name:42}{spent[name]['statements'] / size:9.2f} statements per subport")
+        statements, cpu_ms = spent[name]["statements"] / size, spent[name]["cpu_us"] / size / 1000
+        print(f"  {name:42}{statements:9.2f} statements and {cpu_ms:6.2f} ms of CPU per subport")
     return {
         "bind": spent[BIND]["statements"] / size,
         "bind ms": spent[BIND]["cpu_us"] / size / 1000,
+        "report": spent[REPORT]["statements"] / size,
+        "report ms": spent[REPORT]["cpu_us"] / size / 1000,
         "boot": sum(spent[name]["statements"] for name in calls) / size,
         "create": spent[CREATE]["statements"] / size,
     }
 
 
-def compare_binding(settings: LabSettings, size: int) -> bool:
+def compare_binding(settings: LabSettings, size: int, own_networks: bool) -> bool:
     """A small boot first warms each server. Stock Neutron gets all the time that it needs."""
     # Two servers must not share a broker's queues, so they run one after the other.
     costs = []
-    for patched in (False, True):
-        with Lab(dataclasses.replace(settings, patched=patched, rpc_response_timeout=3600)) as lab:
+    for patched, timeout in ((False, 3600), (True, settings.rpc_response_timeout)):
+        own = dataclasses.replace(settings, patched=patched, rpc_response_timeout=timeout)
+        with Lab(own) as lab:
             client = Client(lab.url, lab.headers())
             booted = boot_until_active(lab, client, new_trunk(client, 4))
             before = usage(lab)
-            booted &= boot_until_active(lab, client, new_trunk(client, size, own_networks=True))
-            if not booted:
+            trunk = trunk_to_boot(lab, client, size, own_networks)
+            if not (booted and boot_until_active(lab, client, trunk)):
                 return False
-            spent = {name: counts - before[name] for name, counts in usage(lab).items()}
-            costs.append(boot_costs(spent, size))
+            after = usage(lab)
+            costs.append(boot_costs(since(before, after), size))
+            report_again(lab, trunk)
+            again = since(after, usage(lab))[REPORT]
+            costs[-1]["again"] = again["statements"] / size
+            costs[-1]["again ms"] = again["cpu_us"] / size / 1000
 
     def row(label: str, key: str, limit: float | None = None, unit: float = 1) -> bool:
         return print_row(label, costs[0][key] / unit, costs[1][key] / unit, limit)
@@ -177,6 +209,10 @@ def compare_binding(settings: LabSettings, size: int) -> bool:
         row("binding: statements per subport", "bind", 8),
         row("binding: CPU ms per subport", "bind ms"),
         row("binding: CPU over stock's", "bind ms", 0.04, unit=costs[0]["bind ms"]),
+        row("reports at boot: statements per subport", "report"),
+        row("reports at boot: CPU ms per subport", "report ms"),
+        row("report at restart: statements per subport", "again"),
+        row("report at restart: CPU ms per subport", "again ms"),
         row("boot, all calls: statements per subport", "boot", 30),
         row("creating the trunk: statements per subport", "create", 1),
     ]
@@ -186,9 +222,10 @@ def compare_binding(settings: LabSettings, size: int) -> bool:
 def boot_large_trunk(settings: LabSettings, size: int, own_networks: bool) -> bool:
     with Lab(settings) as lab:
         client = Client(lab.url, lab.headers())
-        booted = boot_until_active(lab, client, new_trunk(client, size, own_networks))
+        booted = boot_until_active(lab, client, trunk_to_boot(lab, client, size, own_networks))
         spent = usage(lab)
-    print(f"In all, {boot_costs(spent, size)['boot']:.1f} statements per subport")
+    costs = boot_costs(spent, size)
+    print(f"Statements per subport: {costs['create']:.2f} to create, {costs['boot']:.1f} to boot")
     for name in filter(lambda name: name.startswith("rpc "), spent):
         print(f"  {name:42}{spent[name]['slowest_us'] / 1e6:9.1f} s at most")
     return booted
@@ -200,13 +237,15 @@ def main() -> int:
     mode.add_argument("--bind", type=whole_number(1, 4094), metavar="SUBPORTS")
     mode.add_argument("--boot", type=whole_number(1, 4094), metavar="SUBPORTS")
     parser.add_argument(
-        "--own-networks", action="store_true", help="with --boot, give each subport a network"
+        "--own-networks",
+        action="store_true",
+        help="with --bind or --boot, give each subport a network",
     )
     lab_options.add_arguments(parser)
     args = parser.parse_args()
     settings = lab_options.settings(args)
     if args.bind:
-        met = compare_binding(settings, args.bind)
+        met = compare_binding(settings, args.bind, args.own_networks)
     elif args.boot:
         met = boot_large_trunk(settings, args.boot, args.own_networks)
     else:

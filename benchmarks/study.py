@@ -1,9 +1,12 @@
-"""The tables of docs/study.md and the README's chart, from runs of the trunk workload.
+"""The trunk study on stock and patched Neutron: the tables of docs/study.md, and its chart.
 
+python -m benchmarks.study --run FOLDER --database URL --transports STOCK_URL PATCHED_URL
 python -m benchmarks.study RUN_FOLDER... [--chart docs/images/before-after.svg]
 """
 
 import argparse
+import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -12,25 +15,57 @@ from xml.etree import ElementTree
 import pygal
 
 from neutron_perf.formats.result_file import read_result
+from neutron_perf.model.errors import UserError
 from neutron_perf.model.growth import three_digits
 from neutron_perf.model.result import Sample
 from neutron_perf.workloads import trunk as op
+from neutron_perf.workloads.driver.flags import whole_number
+from neutron_perf.workloads.trunk.plan import MAX_SIZE
 
-SIZES = (1, 64, 256, 512, 1024)
+BATCH = 32
+# Stock Neutron would need hours for a full trunk.
+SIZES = {
+    "one-by-one": {"stock": (1, 64, 128), "patched": (1, 64, 128, 256)},
+    "at-boot": {"stock": (1, 64, 256), "patched": (1, 64, 256, 1024, 2048, MAX_SIZE)},
+    "batches": {"stock": (64,), "patched": (64,)},
+}
+COLUMNS = sorted({size for builds in SIZES.values() for each in builds.values() for size in each})
 TABLES = (
     *(op.ADD_ONE, op.ADD_ALL, op.ADD_ALL_SETTLED, op.CREATE, op.BOOT_BIND, op.BOOT_SETTLED),
     *(op.BATCH_BIND, op.BATCHES_SETTLED),
     *(op.LIST_PARENT, op.LIST_UNRELATED, op.LIST_UNKNOWN, op.LIST_ALL),
 )
 PANELS = {
-    op.ADD_ALL: "Add N subports one by one",
     op.BOOT_BIND: "Bind N subports at boot",
+    op.ADD_ALL: "Add N subports one by one",
     op.LIST_PARENT: "List the parent port",
 }
 COLOURS = {"stock": "#c8501e", "patched": "#1f6fb2"}
 WIDTH, HEIGHT = 320, 270
 
 Runs = dict[str, dict[str, dict[int, list[Sample]]]]  # by build, operation and size
+
+
+def run(out: Path, database: str, transports: dict[str, str], up_to: int) -> list[Path]:
+    """The builds take turns, so that neither slows the other. Returns the runs' folders."""
+    folders = []
+    for workflow, builds in SIZES.items():
+        for build, planned in builds.items():
+            sizes = sorted({min(size, up_to) for size in planned})
+            folders.append(out / f"{workflow}-{build}")
+            if (folders[-1] / "result.json").exists():
+                print(f"Keeping {folders[-1]}, which has a result", file=sys.stderr)
+                continue
+            command = [
+                *(sys.executable, "-m", "neutron_perf", "run", "trunk", "--api-workers", "1"),
+                *("--database", database, "--transport", transports[build]),
+                *("--workflows", workflow, "--sizes", ",".join(map(str, sizes))),
+                *("--batch", str(BATCH), "--out", str(folders[-1])),
+                *(["--patched"] if build == "patched" else []),
+            ]
+            if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
+                raise UserError(f"the run of {workflow} on {build} Neutron failed")
+    return folders
 
 
 def read(folders: list[Path]) -> Runs:
@@ -53,11 +88,11 @@ def cell(samples: list[Sample] | None) -> str:
 
 
 def print_table(runs: Runs) -> None:
-    print("| Seconds | Neutron |", " | ".join(f"{size:,}" for size in SIZES), "|")
-    print("|---|---|" + "--:|" * len(SIZES))
+    print("| Seconds | Neutron |", " | ".join(f"{size:,}" for size in COLUMNS), "|")
+    print("|---|---|" + "--:|" * len(COLUMNS))
     for operation in TABLES:
         for label, build in zip((operation, ""), runs, strict=True):
-            cells = (cell(runs[build][operation].get(size)) for size in SIZES)
+            cells = (cell(runs[build][operation].get(size)) for size in COLUMNS)
             print(f"| {label} | {build} |", " | ".join(cells), "|")
 
 
@@ -104,16 +139,35 @@ def draw(runs: Runs) -> bytes:
     return bytes(ElementTree.tostring(page))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--chart", type=Path)
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("folders", type=Path, nargs="*", help="runs of the trunk workload that exist already")
+    add("--run", type=Path, metavar="FOLDER", help="run the study first, into this folder")
+    add("--database", metavar="URL", help="a MariaDB server")
+    add("--transports", nargs=2, metavar=("STOCK", "PATCHED"), help="two RabbitMQ virtual hosts")
+    add("--up-to", type=whole_number(1, MAX_SIZE), default=MAX_SIZE, metavar="SUBPORTS")
+    add("--chart", type=Path)
     args = parser.parse_args()
-    runs = read(args.folders)
+    if bool(args.run) == bool(args.folders):
+        parser.error("give either --run or the folders of earlier runs")
+    if args.run and not (args.database and args.transports):
+        parser.error("--run needs --database and --transports")
+    try:
+        if args.run:
+            transports = dict(zip(COLOURS, args.transports, strict=True))
+            args.folders = run(args.run, args.database, transports, args.up_to)
+        runs = read(args.folders)
+    except UserError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
     print_table(runs)
     if args.chart:
         args.chart.write_bytes(draw(runs))
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
