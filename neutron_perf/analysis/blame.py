@@ -19,6 +19,7 @@ _LIBRARY = (
     *("neutron_lib/", "neutron/objects/base.py", "neutron/objects/db/"),
     "neutron/agent/linux/utils.py",
 )
+_OBJECTS = "neutron/objects/"
 _WRAPPER = re.compile(r"_*(wrap(per|ped)?|inner|decorat(or|ed)(_function)?|func|fn)")
 # Such a function does the one thing that it is asked to; how often is its caller's choice.
 _ACCESSOR = re.compile(r"_*(get|find|count|list|load|fetch|is|has|create|update|delete|add)(_|$)")
@@ -84,6 +85,7 @@ class Helpers:
                 callers[function_of(callee)].add(function_of(caller))
                 callees[caller].add(function_of(callee))
         self._shared = {function for function, its in callers.items() if len(its) >= SHARED_BY}
+        self._reused = {function for function, its in callers.items() if len(its) > 1}
         self._dispatching = {line for line, its in callees.items() if len(its) >= SHARED_BY}
 
     def is_plumbing(self, frame: Frame) -> bool:
@@ -91,6 +93,14 @@ class Helpers:
         return _is_library(frame) or (
             frame in self._dispatching and function_of(frame) in self._shared
         )
+
+    def serves_others(self, frame: Frame) -> bool:
+        """An accessor with a second caller cannot be changed to suit one loop."""
+        return _is_accessor(frame) and function_of(frame) in self._reused
+
+    def chooses(self, frame: Frame) -> bool:
+        """Whether its function may have a purpose of its own, and is no one's way to the data."""
+        return not frame.file.startswith(_OBJECTS) and function_of(frame) not in self._shared
 
     def issuer(self, stack: Sequence[Frame]) -> Frame:
         """The line that builds a statement, or touches the attribute that loads it."""

@@ -86,6 +86,7 @@ class Claim:
     restates: "Claim | None" = None  # its time is that claim's
     beyond: bool = False  # its time is no part of the request's own
     causes: frozenset[str] = frozenset()  # the operations that run because of it
+    list_from: Node | None = None  # the read or call that gave the list which its loop runs over
     caused_by: tuple[str, Function] | None = None  # a function in another operation
     # It is dropped if only its operation's first request shows it, and a later one does as much.
     may_fill_caches: bool = False

@@ -19,6 +19,7 @@ LEAST_KEPT = 0.8  # by a loop that skips some of its items
 class Source(NamedTuple):
     length: int
     lines: list[Frame]  # the one that built the list; then the one that asked for it to pass it on
+    node: Node | None = None  # the read or call that gave it
 
 
 def source_of(case: Case, repeated: Node, repeats: int, body: Container[Node]) -> Source | None:
@@ -49,7 +50,7 @@ def source_of(case: Case, repeated: Node, repeats: int, body: Container[Node]) -
     passer = next((frame for frame in stack if function_of(frame) in on_the_way), builder)
     if function_of(builder) in on_the_way:
         passer = builder
-    return Source(_length(node), list(dict.fromkeys((builder, passer))))
+    return Source(_length(node), list(dict.fromkeys((builder, passer))), node)
 
 
 def _length(node: Node) -> int:

@@ -8,7 +8,12 @@ from neutron_perf.analysis.blame import function_of
 from neutron_perf.analysis.case import Case, Claim, Kind
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.lists import source_of
-from neutron_perf.analysis.reads import from_same_line, is_own_statement, with_followers
+from neutron_perf.analysis.reads import (
+    from_same_line,
+    is_own_statement,
+    past_getters,
+    with_followers,
+)
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
@@ -38,6 +43,7 @@ class Loop(NamedTuple):
     lines: list[Frame]  # that ask for what it repeats, dearest first
     repeated: list[Node]
     covers: list[Node]  # those and all beneath them, less what a loop around it has
+    passed_over: list[Frame]  # the lines for which one of its own is named instead
 
 
 class _For(NamedTuple):
@@ -49,6 +55,12 @@ class _Repeat(NamedTuple):
     node: Node
     where: Frame
     loops: tuple[_For, ...]  # innermost first
+    passed_over: tuple[Frame, ...] = ()
+
+    def moved_to(self, line: Frame) -> "_Repeat":
+        if line == self.where:
+            return self
+        return self._replace(where=line, passed_over=(*self.passed_over, self.where))
 
 
 def loops_of(case: Case) -> list[Loop]:
@@ -56,7 +68,7 @@ def loops_of(case: Case) -> list[Loop]:
     repeats = [_repeat(case, node) for node in often if _is_repeated(case, node)]
     loops = []
     taken: set[Node] = set()
-    for group in _by_cause(case, repeats):
+    for group in _by_caller(_by_cause(case, repeats)):
         nodes = _nodes_of(case, group)
         if taken.issuperset(nodes) and not _is_quadratic(nodes):
             continue
@@ -91,14 +103,14 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
     }
     if relationship := node.span.tags.get(tag.RELATIONSHIP):
         evidence["relationship"] = str(relationship)
-    also = loop.lines[1:]
+    also = list(dict.fromkeys(loop.lines[1:] + loop.passed_over))
     if source := source_of(case, node, node.runs // _caller(node).calls, set(loop.covers)):
         named = {function_of(line) for line in (loop.lines[0], loop.header) if line}
         if builders := [line for line in source.lines if function_of(line) not in named]:
             summary += f". Its list of {source.length:,} comes from {builders[0].function}"
             evidence["list_from"] = str(builders[0])
             also = list(dict.fromkeys(builders + also))
-    return case.claim(
+    claim = case.claim(
         kind,
         node,
         where=loop.lines[0],
@@ -110,6 +122,10 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
         loop=loop.header,
         also=tuple(also),
     )
+    claim.list_from = source and source.node
+    for line in loop.passed_over:
+        claim.finding.was_at(line)
+    return claim
 
 
 def repeating_line(case: Case, statement: Node) -> tuple[Frame, Node]:
@@ -125,7 +141,9 @@ def _loop(case: Case, group: list[_Repeat], nodes: list[Node], covers: list[Node
     lines = sorted(by_line, key=lambda at: -sum(n.statements for n in _nodes_of(case, by_line[at])))
     main = max(by_line[lines[0]], key=lambda repeat: (repeat.node.statements, repeat.node.runs))
     header = main.loops[0].header if main.loops else None
-    return Loop(main.node, _writes(main.node), header, lines, nodes, covers)
+    dearest_first = sorted(group, key=lambda repeat: -repeat.node.statements)
+    passed_over = [line for each in dearest_first for line in each.passed_over if line not in lines]
+    return Loop(main.node, _writes(main.node), header, lines, nodes, covers, passed_over)
 
 
 def _nodes_of(case: Case, group: list[_Repeat]) -> list[Node]:
@@ -194,7 +212,73 @@ def _repeat(case: Case, node: Node) -> _Repeat:
         # The line is within the loop, be the loop a library's.
         innermost = own or marks[-1:]
         where = case.helpers.asker(stack[: innermost[0][0] + 1 if innermost else within])
-    return _Repeat(node, where, loops)
+    repeat = _Repeat(node, where, loops)
+    if node.span.tags.get(tag.LAZY_LOAD) or where not in stack or _writes(node):
+        return repeat
+    firsts = [each[0][0] if each else None for each in (marks, own)]
+    return repeat.moved_to(_chooser(case, node, stack.index(where), *firsts))
+
+
+def _chooser(case: Case, read: Node, at: int, innermost: int | None, own: int | None) -> Frame:
+    """The line that could do without the read, if the one `at` cannot.
+
+    The numbers are places in its stack: the innermost loop's, and that of the innermost one
+    outside the libraries.
+    """
+    stack, parent = read.stack, read.parent
+    if innermost is not None and innermost < at and _hands_on(stack, at):
+        return stack[innermost]  # The library's loop reads by itself.
+    if parent and parent.layer == Layer.EXTENDER and read.is_sql and read.calls <= parent.calls:
+        # An extender runs for each item whatever it calls, so the fault is to read at all.
+        reader = past_getters(case, read)
+        if reader and reader in stack[:at] and case.helpers.chooses(reader):
+            return reader
+    while at < (own or 0) and (_hands_on(stack, at) or case.helpers.serves_others(stack[at])):
+        if stack[at + 1].file != stack[at].file:
+            break
+        at += 1
+    return stack[at]
+
+
+def _hands_on(stack: tuple[Frame, ...], at: int) -> bool:
+    """Whether the line calls another function of the same name, as `super()` does."""
+    callee, line = stack[max(at - 1, 0)], stack[at]
+    return callee.file != line.file and callee.function.strip("_") == line.function.strip("_")
+
+
+def _by_caller(groups: list[list[_Repeat]]) -> list[list[_Repeat]]:
+    """Functions of one file have one cause if a function there calls them all for each item."""
+    merged = []
+    for alike in group_by(groups, _per_item_call).values():
+        repeats = [repeat for group in alike for repeat in group]
+        stacks = [_within_loop(repeat) for repeat in repeats]
+        common = (
+            function
+            for function in map(function_of, stacks[0])
+            if all(function in map(function_of, stack) for stack in stacks)
+        )
+        if len(alike) > 1 and (caller := next(common, None)):
+            lines = (next(at for at in stack if function_of(at) == caller) for stack in stacks)
+            merged.append(list(map(_Repeat.moved_to, repeats, lines)))
+        else:
+            merged += alike
+    return merged
+
+
+def _per_item_call(group: list[_Repeat]) -> object:
+    first = group[0]
+    if not first.loops or any(_writes(repeat.node) for repeat in group):
+        return first.node
+    return first.node.parent, first.loops[0], first.where.file
+
+
+def _within_loop(repeat: _Repeat) -> list[Frame]:
+    """From its line outwards, in that line's file."""
+    stack = repeat.node.stack
+    if not repeat.loops or repeat.where not in stack:
+        return []
+    inner = stack[stack.index(repeat.where) : len(stack) - len(repeat.loops[0].callers) - 1]
+    return [frame for frame in inner if frame.file == repeat.where.file]
 
 
 def _by_cause(case: Case, repeats: list[_Repeat]) -> list[list[_Repeat]]:

@@ -26,8 +26,9 @@ class _Cause:
     level: Level
     order: Order
     cold_at_us: int | None  # when its request began, if that may have been filling caches
-    # These three are the worst case's.
+    # These four are the worst case's.
     counted_in: Hashable = None
+    fed_by: Hashable = None  # the needless read that makes its loop long
     caused_by: tuple[str, Function] | None = None
     causes: frozenset[str] = frozenset()
     cases: int = 0
@@ -68,7 +69,7 @@ class Verdicts:
         seen = set()
         for claim in case.claims:
             key = _key(claim)
-            cause = self._add(key, claim, counted_in.get(claim), case.request)
+            cause = self._add(key, claim, counted_in.get(claim), case)
             if not case.series or claim.kind.level == Level.SIZE:
                 cause.cases += 1
                 cause.requests += key not in seen
@@ -108,17 +109,17 @@ class Verdicts:
         start_us, objects, most_later = self._firsts[cause.worst.operation]
         return cause.cases == 1 and cause.cold_at_us == start_us and most_later >= objects
 
-    def _add(
-        self, key: Hashable, claim: Claim, counted_in: Claim | None, request: Request
-    ) -> _Cause:
+    def _add(self, key: Hashable, claim: Claim, counted_in: Claim | None, case: Case) -> _Cause:
         finding = claim.finding
-        cold_at_us = request.root.start_us if claim.may_fill_caches else None
+        cold_at_us = case.request.root.start_us if claim.may_fill_caches else None
         first = _Cause(finding, claim.kind.level, claim.order, cold_at_us)
         cause = self._causes.setdefault(key, first)
         if _weight(finding) >= _weight(cause.worst):
             finding.stands_for(cause.worst)
             cause.worst, cause.caused_by, cause.causes = finding, claim.caused_by, claim.causes
             cause.counted_in = counted_in and _key(counted_in)
+            feeder = claim.list_from and case.explained.get(claim.list_from)
+            cause.fed_by = _key(feeder) if feeder and feeder.kind.level == Level.VOLUME else None
         else:
             cause.worst.stands_for(finding)
         return cause
@@ -168,6 +169,8 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
             its = outer.worst
             cause.worst.counted_in = Identity(its.kind, its.operation, its.where)
             add(outer)
+        if feeder := causes.get(cause.fed_by):
+            add(feeder)
         for other in worst_first if cause.caused_by else senders:
             if _leads_to(other, cause):
                 add(other)

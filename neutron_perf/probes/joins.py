@@ -89,7 +89,8 @@ def _fan_out(parent: Function, child: Function, rows: Sequence[Any]) -> tuple[in
 def _joined_table(target: Any, onclause: Any, others: set[str]) -> tuple[str, bool]:
     """Its name, and whether it can have several rows for one of the other tables'."""
     for each in (target, onclause):
-        if hasattr(relationship := getattr(each, "property", None), "uselist"):
+        relationship: Any = getattr(each, "property", None)
+        if hasattr(relationship, "uselist"):
             return str(getattr(relationship.target, "name", "")), bool(relationship.uselist)
     table = getattr(target, "original", target)
     name, key = str(getattr(table, "description", "")), getattr(table, "primary_key", ())

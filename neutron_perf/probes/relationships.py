@@ -86,7 +86,7 @@ def install(probe: Probe) -> None:
     describe = functools.partial(probe.safely, _describe)
 
     def note_path(recording: Recording, statement: Statement, execution: Any, rows: Any) -> None:
-        state = getattr(execution.compiled, "compile_state", None)
+        state: Any = getattr(execution.compiled, "compile_state", None)
         if not hasattr(state, "current_path") or state.compile_options._for_refresh_state:
             return
         path = state.current_path.path or vars(execution.invoked_statement).get(DYNAMIC, ())

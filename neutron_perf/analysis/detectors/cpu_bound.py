@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from neutron_perf.analysis.blame import code_of, function_of
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Use
+from neutron_perf.analysis.folding import Node
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.words import duration
 
 KIND = Kind("cpu-bound", "CPU-bound", Level.TIME)
@@ -11,6 +14,8 @@ MIN_CPU_US = 100_000
 # Each pair is CPU time, and the share of the request's that must go with it.
 LIMITS = ((MIN_CPU_US, 0.4), (1_000_000, 0.2))
 CPU_US_PER_STATEMENT = 30_000  # building and compiling a statement for the first time
+# A function that is called so often, and is so quick, is not to blame for the sum.
+MANY_CALLS_PER_ITEM, QUICK_US = 5, 1000
 
 
 def find(case: Case) -> Iterator[Claim]:
@@ -32,6 +37,19 @@ def find(case: Case) -> Iterator[Claim]:
         nodes.sort(key=lambda each: -own[each][1])
         node, lines = nodes[0], case.busy_lines(nodes)
         calls = sum(each.calls for each in nodes)
+        named = case.line_in(node) or case.place(node), lines[0]
+        suggestion = (
+            "Record it with `neutron-perf flame` to see which lines, then do that work once "
+            "instead of for each item."
+        )
+        also: tuple[Frame, ...] = ()
+        is_many = MANY_CALLS_PER_ITEM * request.items <= calls and cpu_us <= QUICK_US * calls
+        if is_many and (callers := _callers(case, node, lines)):
+            lines, also = callers, (*callers[1:2], lines[0])
+            suggestion = (
+                f"Each call is quick, but there are {calls // request.items:,} for each "
+                "item. Work out once what is the same for all of them."
+            )
         claim = case.claim(
             KIND,
             node,
@@ -39,13 +57,23 @@ def find(case: Case) -> Iterator[Claim]:
             time_us=sum(time_us for time_us, _ in own.values()),
             summary=f"{node.name} spends {duration(cpu_us)} of CPU in its own Python"
             + (f", over {calls:,} calls" if calls > 1 else ""),
-            suggestion="Record it with `neutron-perf flame` to see which lines, then do that "
-            "work once instead of for each item.",
+            suggestion=suggestion,
+            also=also,
             evidence={"cpu_us": cpu_us, "calls": calls, "layer": node.layer},
         )
         claim.spent_in, claim.uses = nodes, (Use.PYTHON,)
-        claim.finding.was_at(case.line_in(node) or case.place(node))
+        for line in named:
+            claim.finding.was_at(line)
         if len(lines) > 1:
             claim.finding.stack = lines
         claim.may_fill_caches = not request.is_slow
         yield claim
+
+
+def _callers(case: Case, node: Node, lines: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    """The sampled lines that lead to the node's function, innermost first."""
+    code, functions = code_of(node.span), [function_of(line) for line in lines]
+    if not code or function_of(code) not in functions:
+        return ()
+    outer = lines[functions.index(function_of(code)) + 1 :]
+    return tuple(line for line in outer if not case.helpers.is_plumbing(line))

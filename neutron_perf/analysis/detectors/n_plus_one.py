@@ -4,9 +4,13 @@ from collections.abc import Iterator
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
 from neutron_perf.analysis.declarations import declare, of_repeats
+from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.loops import Loop, claim_loop, loops_of
+from neutron_perf.analysis.reads import answer_carries
 from neutron_perf.analysis.rounds import claim_rounds
 from neutron_perf.model import tags as tag
+from neutron_perf.model.finding import Finding
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.tags import Layer
 
 KIND = Kind("n-plus-one", "Repeated per item", Level.STATEMENTS)
@@ -28,7 +32,30 @@ def find(case: Case) -> Iterator[Claim]:
         if left_out := next(filter(None, marked), None):
             claim.finding.evidence["left_out"] = left_out
             claim.finding.suggestion += f" It only fills {left_out}, which `fields` left out."
+        elif line := _ignoring_fields(case, node):
+            _move(claim.finding, line)
         yield claim
+
+
+def _ignoring_fields(case: Case, node: Node) -> Frame | None:
+    """The line of the request's plugin call, if that has `fields`, and they cannot need so much."""
+    request = case.request
+    calls = [call for call in node.ancestors() if call.layer == Layer.PLUGIN and call.stack]
+    if not (calls and tag.FIELDS in calls[-1].span.tags and request.answer_bytes):
+        return None
+    needed = answer_carries(request.items, request.answer_bytes)
+    if calls[-1].calls > 1 or not node.is_sql or node.runs <= needed:
+        return None
+    within = reversed(node.stack[: -len(calls[-1].stack)])
+    return next((frame for frame in within if not case.helpers.is_plumbing(frame)), None)
+
+
+def _move(finding: Finding, line: Frame) -> None:
+    """To load it in fewer statements would still be to load it for nothing."""
+    finding.stands_for(finding)
+    finding.also = tuple(at for at in dict.fromkeys((finding.where, *finding.also)) if at != line)
+    finding.where, finding.declaration = line, None
+    finding.suggestion = "The answer is too short to need this. Load only what `fields` asks for."
 
 
 def _suggestion(loop: Loop, is_same: bool) -> str:

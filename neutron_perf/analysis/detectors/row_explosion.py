@@ -39,7 +39,8 @@ def find(case: Case) -> Iterator[Claim]:
             time_us=node.time_us,
             covers=[node],
             summary=f"{node.name} fetches {rows:,} rows for "
-            f"{counted(entities.total() or most, 'object')}, when {most:,} rows would hold them"
+            f"{counted(entities.total() or most, 'object')}, "
+            f"when {counted(most, 'row')} would hold them"
             + (
                 f". Of its {counted(joins, 'join')}, these multiply them: {factors}"
                 if factors
