@@ -204,6 +204,12 @@ def of_table(node: Node, table: str, built: Sequence[Frame] = ()) -> Verdict | N
     return None
 
 
+def of_unindexed(node: Node, column: str) -> Verdict | None:
+    """A missing index is the table's fault, whoever reads it."""
+    columns = (part for part in parts_of(node) if part.what == kinds.COLUMN)
+    return next((Verdict(each, "an index", "") for each in columns if each.name == column), None)
+
+
 def of_loader(loader: Declared) -> Verdict:
     """For the statement of an eager relationship, when that is dear in the database."""
     if loader.setting != "subquery":

@@ -11,6 +11,7 @@ OPTION: Final = "loader option"  # overrides a relationship's strategy in one qu
 HOOK: Final = "query hook"
 JOIN: Final = "join"  # that a query asks for by itself
 RULE: Final = "policy rule"
+COLUMN: Final = "column"  # that a query filters on
 
 _SEPARATOR = " | "
 

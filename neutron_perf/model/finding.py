@@ -36,7 +36,7 @@ class Declaration(NamedTuple):
     """The line to change, when that is not the line that ran."""
 
     place: Frame
-    what: str  # relationship, loader option, query hook or policy rule
+    what: str  # relationship, loader option, query hook, policy rule or column
     name: str  # such as "Port.fixed_ips"
     setting: str = ""  # as it is now, such as "lazy='joined'"
     suits: str = ""  # what it should be instead, if that is known

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from neutron_perf.model import declared
 from neutron_perf.model import tags as tag
 from neutron_perf.model.declared import Declared, format_declared
-from neutron_perf.probes import examined, filters, sql
+from neutron_perf.model.frames import Frame
+from neutron_perf.probes import examined, filters, source_lines, sql
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags
 from neutron_perf.probes.relationships import Loader, declaration_of, loaders_of
@@ -23,10 +24,15 @@ MAX_PARTS = 60
 HOOK_ROLES = {"query": "query_hook", "filter": "filter_hook", "result_filters": "result_filters"}
 
 
+class Filtered(NamedTuple):
+    registry: Any  # SQLAlchemy's, of the models
+    column: str  # as "ports.device_id"
+
+
 class Part(NamedTuple):
     """What becomes a Declared at export."""
 
-    source: Loader | Stack  # a joined load, or where a join or filter was built
+    source: Loader | Stack | Filtered  # A stack is where a join or filter was built.
     counts: tuple[int, ...]  # its last fields, or nothing if they were not measured
     table: str = ""
     many: bool = False
@@ -72,11 +78,15 @@ def _parts(recording: Recording, execution: Any, rows: Sequence[Any]) -> Iterato
         table, many = _joined_table(target, onclause, tables)
         tables.add(table)
         yield Part(stack, repeats if many else (), table, many)
-    for columns, stack in dict.fromkeys(filters.origins(query) if recording.group.examines else ()):
+    origins = dict.fromkeys(filters.origins(query) if recording.group.examines else ())
+    for columns, stack in origins:
         named = [column.partition(".")[0] for column in columns]
         stray = next((table for table in named if table not in tables), None)
         table = stray or named[-1]
         yield Part(stack, repeats if stray else (), table, bool(stray), is_filter=True)
+    filtered = dict.fromkeys(column for columns, _ in origins for column in columns)
+    if not rows and (entity := next(iter(keys), None)):
+        yield from (Part(Filtered(entity[0].mapper.registry, column), ()) for column in filtered)
 
 
 def _fan_out(parent: Function, child: Function, rows: Sequence[Any]) -> tuple[int, int, int]:
@@ -116,11 +126,23 @@ def _hooks() -> dict[tuple[object, object], str]:
     return roles
 
 
+def _place_of(filtered: Filtered) -> Frame | None:
+    table, _, column = filtered.column.partition(".")
+    for mapper in filtered.registry.mappers:
+        if getattr(mapper.local_table, "name", None) == table and not mapper.single:
+            return source_lines.column_of(mapper.class_, column)
+    return None
+
+
 def _describe(parts: tuple[Part, ...]) -> str:
     roles = _hooks() if any(isinstance(part.source, Stack) for part in parts) else {}
     entries = []
     for source, counts, table, many, is_filter, depth in parts:
-        if not isinstance(source, Stack):
+        if isinstance(source, Filtered):
+            if not (place := _place_of(source)):
+                continue
+            entry = Declared(declared.COLUMN, source.column, "", place)
+        elif not isinstance(source, Stack):
             entry = declaration_of(source)
             if entry.what == declared.OPTION and entry.setting != "joined":
                 entry = declaration_of((source[0], None))  # That option was for another query.

@@ -31,9 +31,18 @@ def attribute_of(owner: type, name: str, other_module: str) -> Attribute:
         for module in (cls.__module__, other_module):
             if found := index_of(module).attributes.get((cls.__name__, name)):
                 return found
+    return Attribute(_class_line(owner), _class_line(owner))
+
+
+def column_of(owner: type, name: str) -> Frame:
+    """A mixin's column serves many tables, so for that it is the class's line."""
+    found = index_of(owner.__module__).attributes.get((owner.__name__, name))
+    return found.place if found else _class_line(owner)
+
+
+def _class_line(owner: type) -> Frame:
     unread = Frame(owner.__module__.replace(".", "/") + ".py", 0, owner.__name__)
-    place = index_of(owner.__module__).classes.get(owner.__name__, unread)
-    return Attribute(place, place)
+    return index_of(owner.__module__).classes.get(owner.__name__, unread)
 
 
 @lru_cache(maxsize=1024)
@@ -58,7 +67,7 @@ def index_of(module: str) -> Index:
                 if isinstance(name, ast.Constant):
                     rule = str(name.value)
                     index.rules[rule] = Frame(file, (check or call).lineno, rule)
-            elif _last_name(call.func).endswith("relationship"):
+            elif _last_name(call.func).endswith(("relationship", "Column")):
                 lines = (_lazy_line(call), _lazy_line(_argument(call, "backref") or call))
                 for key in _names(statement, scope):
                     index.attributes[key] = Attribute(*(Frame(file, n, function) for n in lines))

@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from sqlalchemy import orm
 
 from neutron_perf.analysis.explain import explain
+from neutron_perf.probes import catalog
 from neutron_perf.recording.blocks import capture
 from neutron_perf.recording.callers import watch_package
 from tests.analysis.synthetic import findings, request, sql
@@ -90,6 +93,22 @@ def test_the_line_is_the_one_that_builds_the_filter(engine):
 
     [found] = scans(engine, build)
     assert (found.where.function, found.also[0].function) == ("visible", "scans")
+
+
+class Nic(orm.declarative_base()):
+    __tablename__ = "nics"
+    id = sa.Column(sa.Integer, primary_key=True)
+    mac = sa.Column(sa.String(9))
+
+
+def test_a_missing_index_is_named_at_its_column(engine):
+    catalog.install(["relationships", "widths", "joins"])
+    watch_package(__name__)
+    with capture("block") as captured, orm.Session(engine) as session:
+        session.query(Nic).filter(Nic.mac == "m7").all()
+    [found] = [each for each in explain([captured.trace()]).findings if each.kind == "scan"]
+    assert str(found.declaration) == "column nics.mac; an index would suit"
+    assert "mac = sa.Column" in Path(__file__).read_text().splitlines()[found.also[0].line - 1]
 
 
 def scanning(**tags):

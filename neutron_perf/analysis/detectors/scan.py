@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from neutron_perf.analysis import query_plan
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
-from neutron_perf.analysis.declarations import declare, of_table
+from neutron_perf.analysis.declarations import declare, of_table, of_unindexed
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.query_plan import Step
 from neutron_perf.model import tags as tag
@@ -98,8 +98,9 @@ def _claim(case: Case, node: Node) -> Claim | None:
         plan="\n".join(step.text for step in steps),
         evidence=evidence,
     )
-    # A missing index is the table's fault, whoever reads it.
-    return claim if cure else declare(claim, of_table(node, table, built.stack if built else ()))
+    if cure:
+        return declare(claim, of_unindexed(node, cure.columns[0]))
+    return declare(claim, of_table(node, table, built.stack if built else ()))
 
 
 def _builder(filters: str, table: str, reason: Reason | None) -> Filter | None:
