@@ -1,0 +1,64 @@
+"""Sees whether a bug made its trigger dearer, and whether `explain` names the place of its fix."""
+
+from typing import NamedTuple
+
+from neutron_perf import explain, read_traces
+from neutron_perf.analysis.requests import split_requests
+from tests.corpus.planting import lines_of, planted_source, stock_source
+from tests.corpus.recording import planted_folder, stock_folder
+
+FIRST, LATER, MENTIONED, MISSED = GRADES = "first", "later", "mentioned", "missed"
+# Counts of the first three repeat exactly. SQLite's steps vary a little, and CPU time a lot.
+LEAST_RATIOS = {"statements": 1.0, "rows": 1.0, "objects": 1.0, "steps": 1.2, "CPU": 1.5}
+# A busy machine gives these to any request.
+BY_THE_CLOCK = {"slow-request", "slow-statement", "wait", "long-transaction", "timeout-risk"}
+
+
+class Score(NamedTuple):
+    dearer: dict[str, float]  # how many times stock's cost, for each measure that rose
+    grade: str  # one of GRADES
+    first_finding: str
+
+
+def line_to_change(finding):
+    return finding.declaration.place if finding.declaration else finding.where
+
+
+def _is_at_place(bug, source):
+    lines = lines_of(bug.places, source)
+    return lambda at: at is not None and at.file == f"neutron/{bug.file}" and at.line in lines
+
+
+def grade(bug, findings, stock_findings):
+    """A kind of finding that stock Neutron has at the place does not count."""
+    is_there = _is_at_place(bug, stock_source(bug))
+    anyway = {each.kind for each in stock_findings if is_there(line_to_change(each))}
+    is_there = _is_at_place(bug, planted_source(bug))
+    named = [each.kind not in anyway and is_there(line_to_change(each)) for each in findings]
+    if any(named):
+        return FIRST if named[0] else LATER
+    new = (each for each in findings if each.kind not in anyway)
+    shown = (frame for each in new for frame in (each.where, each.loop, *each.also))
+    return MENTIONED if any(map(is_there, shown)) else MISSED
+
+
+def _findings(traces):
+    return [finding for finding in explain(traces) if finding.kind not in BY_THE_CLOCK]
+
+
+def _costs(traces):
+    threads = [thread for request in split_requests(traces) for thread in request.threads]
+    rows = [(*span.costs[:3], span.examined or 0, span.costs.cpu_us) for span in threads]
+    return dict(zip(LEAST_RATIOS, map(sum, zip(*rows, strict=True)), strict=True))
+
+
+def score(bug, parent):
+    planted, stock = (read_traces([each(bug, parent)]) for each in (planted_folder, stock_folder))
+    with_bug, without = _costs(planted), _costs(stock)
+    ratios = {measure: with_bug[measure] / max(without[measure], 1) for measure in LEAST_RATIOS}
+    findings = _findings(planted)
+    return Score(
+        {measure: ratio for measure, ratio in ratios.items() if ratio > LEAST_RATIOS[measure]},
+        grade(bug, findings, _findings(stock)),
+        f"{findings[0].kind} at {line_to_change(findings[0])}" if findings else "no finding",
+    )

@@ -1,0 +1,48 @@
+"""`explain` names the place of each real fix, but for those that docs/corpus.md lists."""
+
+import ast
+
+import pytest
+
+from tests.corpus.bugs import BUGS
+from tests.corpus.planting import lines_of, planted_source, stock_source
+from tests.corpus.recording import record, stock_server
+from tests.corpus.scoring import FIRST, LATER, MENTIONED, MISSED, score
+
+# The order of findings rests on time, so a place that is named may come first or later.
+NOT_NAMED = {
+    "hidden fields worked out for each item": MENTIONED,
+    "each subport's port loaded for its MAC": MENTIONED,
+    "a subnet read again to update it": MISSED,
+    "a network read again to delete it": MISSED,
+    "a subnet brings its network": MISSED,
+}
+
+
+@pytest.fixture(scope="module")
+def stock_lab():
+    with stock_server() as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("corpus")
+
+
+@pytest.mark.slow
+def test_each_bug_can_be_planted_and_has_its_place():
+    for bug in BUGS:
+        planted, stock = planted_source(bug), stock_source(bug)
+        assert ast.dump(ast.parse(planted)) != ast.dump(ast.parse(stock)), bug.name
+        assert lines_of(bug.places, planted), bug.name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
+def test_the_place_of_the_fix_is_named(bug, stock_lab, folder):
+    record(bug, stock_lab, folder)
+    its = score(bug, folder)
+    assert its.dearer, "the bug costs nothing in its scene"
+    expected = [NOT_NAMED[bug.name]] if bug.name in NOT_NAMED else [FIRST, LATER]
+    assert its.grade in expected, its.first_finding
