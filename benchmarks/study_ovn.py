@@ -39,6 +39,7 @@ class Cost(NamedTuple):
 class Server:
     def __init__(self, lab: Lab) -> None:
         self.lab, self.north = lab, Northbound(lab)
+        self._pids = lab.pids["api"]
         self.name = "patched" if lab.settings.patched else "stock"
         self.client = Client(lab.url, lab.headers(), timeout=PATIENCE)
         self.home = self.client.create("networks")["id"]
@@ -48,7 +49,7 @@ class Server:
         list(self.life(WARM_UP))
 
     def cpu(self) -> float:
-        return sum(map(cpu_seconds, self.lab.pids["api"]))
+        return sum(map(cpu_seconds, self._pids))
 
     def settle(self) -> None:
         """Until OVN has caught up, and Neutron has handled its events."""
