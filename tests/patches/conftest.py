@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings
+from tests.lab.data.test_dump import mysqldump
 
 # Each optional table that a port's load joins or probes has its extension here.
 WITNESSED = LabSettings(
@@ -12,6 +13,7 @@ WITNESSED = LabSettings(
         *LabSettings.service_plugins,
         "port_forwarding",
         "tests.patches.query_hooks.QueryHooks",
+        "tests.patches.scope_hooks.ScopeHooks",
         "tests.patches.witness.Witness",
         "tests.patches.trunk_witness.TrunkExtender",
     ),
@@ -44,3 +46,16 @@ def stock_lab():
 def patched_lab():
     with witnessed_lab(patched=True) as lab:
         yield lab
+
+
+@pytest.fixture(scope="package")
+def labs_on_mariadb(database_url, tmp_path_factory):
+    """A stock lab, and a patched one that starts from its dump."""
+    # Without other query hooks, which neutron-lib's patch makes way for.
+    plugins = (*LabSettings.service_plugins, "tests.patches.scope_hooks.ScopeHooks")
+    both = {"database": database_url, "service_plugins": plugins}
+    dump = tmp_path_factory.mktemp("stock") / "neutron.sql"
+    with witnessed_lab(**both) as stock:
+        dump.write_bytes(mysqldump(stock.database_url))
+        with witnessed_lab(**both, patched=True, from_dump=dump) as patched:
+            yield stock, patched

@@ -1,0 +1,121 @@
+"""On MariaDB, patched lists ignore the size of the cloud, and the migration goes in and out."""
+
+import re
+from pathlib import Path
+
+import pytest
+import sqlalchemy
+
+from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.lab.services import database
+from neutron_perf.workloads.audit import requests
+from neutron_perf.workloads.audit.cloud import Actors, Cloud
+from neutron_perf.workloads.audit.operations import RESOURCES, Call
+from neutron_perf.workloads.audit.study import NEIGHBOUR_PROJECT, PHYSICAL_NETWORK
+from neutron_perf.workloads.driver.client import Client
+
+pytestmark = pytest.mark.slow
+
+FILLS = (1000, 10_000)
+PAGE = Path(__file__).parents[2] / "docs" / "cloud-growth.md"
+REFUSED = "list ports by changed_since"
+STILL_GROWING = {
+    "list ports by fixed_ips ip_address_substr as admin",
+    "list ports by revision_number, one page as admin",
+}
+# The database prefers a scan of a table of a few rows, whatever its indexes.
+FEW_ROWS = 20
+
+
+@pytest.fixture(scope="module")
+def filled(database_url):
+    settings = LabSettings(
+        patched=True,
+        database=database_url,
+        fill=FILLS[0],
+        service_plugins=(
+            *LabSettings.service_plugins,
+            "neutron_perf.testing.cold_policy.ColdPolicyPlugin",
+        ),
+    )
+    with Lab(settings) as lab:
+        lab.agent.pause()
+        yield lab
+
+
+def the_audits_lists(lab):
+    """All of a member's, and an admin's of ports."""
+    admin = Client(lab.url, lab.headers())
+    member, neighbour = (
+        admin.acting_as(lab.headers(token)) for token in ("member", f"member:{NEIGHBOUR_PROJECT}")
+    )
+    actors = Actors(admin, member, neighbour, lab.project_id("member"), NEIGHBOUR_PROJECT)
+    cloud = Cloud(actors, lab.agent, PHYSICAL_NETWORK, None)
+    cloud.grow_to(1)
+    requests.name_what_is_sought(cloud)
+    ingress = {"direction": "ingress"}
+    calls = [("member", Call("list", "list ingress", "GET", "security-group-rules", query=ingress))]
+    for resource, collection in RESOURCES.items():
+        own = admin.show(collection, cloud.hubs[collection])
+        for role in ("member", "admin") if resource == "ports" else ("member",):
+            calls += [(role, call) for call in requests.lists(resource, own, role)]
+    return {
+        f"{call.label} as {role}": (getattr(actors, role), call)
+        for role, call in calls
+        if call.label != REFUSED
+    }
+
+
+def examined(lists):
+    return {
+        name: client.request("GET", call.path, query=call.query, trace=True).timing["examined"]
+        for name, (client, call) in lists.items()
+    }
+
+
+def test_ten_times_the_other_projects_adds_less_than_half(filled):
+    lists = the_audits_lists(filled)
+    small = examined(lists)
+    filled.fill(FILLS[1])
+    large = examined(lists)
+    grown = {
+        name: (small[name], large[name])
+        for name in lists
+        if large[name] >= 1.5 * small[name] + FEW_ROWS
+    }
+    assert grown.keys() == STILL_GROWING, grown
+
+
+def schema(lab):
+    """Its indexes, and its revisions if it was migrated."""
+    engine = sqlalchemy.create_engine(lab.database_url, poolclass=sqlalchemy.NullPool)
+    inspector = sqlalchemy.inspect(engine)
+    indexes = {
+        (table, index["name"], *index["column_names"])
+        for (_, table), its in inspector.get_multi_indexes().items()
+        for index in its
+    }
+    if not inspector.has_table("alembic_version"):
+        return indexes, set()
+    with database.reader(lab.database_url) as read:
+        return indexes, set(read("SELECT version_num FROM alembic_version"))
+
+
+def test_the_migration_and_the_models_add_the_same_indexes(labs_on_mariadb, stock_lab, patched_lab):
+    """The lab makes SQLite's tables from the models."""
+    stock, from_dump, stock_models, patched_models = (
+        schema(lab)[0] for lab in (*labs_on_mariadb, stock_lab, patched_lab)
+    )
+    assert len(from_dump - stock) == 18
+    assert from_dump ^ stock == patched_models ^ stock_models
+
+
+def test_the_pages_step_takes_the_migration_out(filled, labs_on_mariadb):
+    """It comes last, because it leaves the filled lab without the indexes."""
+    stock, from_dump = map(schema, labs_on_mariadb)
+    assert schema(filled) == from_dump != stock
+    [step] = re.findall(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    with sqlalchemy.create_engine(filled.database_url).begin() as connection:
+        for statement in step.strip().rstrip(";").split(";"):
+            connection.exec_driver_sql(statement)
+    assert schema(filled) == stock
