@@ -18,7 +18,7 @@ STOCK = {
     ADD: {"statements": 0, "objects": 10},
 }
 PATCHED = {
-    CASCADE: {"statements": 80},
+    CASCADE: {"statements": 16},  # so few subports still share the cost of a chunk
     LIST: {"statements": 0, "objects": 1},
     ADD: {"statements": 0, "objects": 2},
 }
