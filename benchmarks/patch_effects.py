@@ -7,8 +7,7 @@ import argparse
 import importlib.util
 import shutil
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -46,35 +45,6 @@ def fill(lab: CountedLab, large: int) -> Data:
     return Data(database.snapshot(lab.database_url), *trunks)
 
 
-def router_operations(lab: CountedLab) -> Iterator[tuple[str, Callable[[], object]]]:
-    """On the router that has the most interfaces."""
-    admin = lab.admin
-    interfaces = admin.list("ports", device_owner="network:router_interface")
-    [(router, size)] = Counter(port["device_id"] for port in interfaces).most_common(1)
-    network = next(port["network_id"] for port in interfaces if port["device_id"] == router)
-    subnet = admin.create("subnets", network_id=network, ip_version=4, cidr="192.0.2.0/24")["id"]
-
-    def change(action: str) -> None:
-        admin.request("PUT", f"routers/{router}/{action}_router_interface", {"subnet_id": subnet})
-
-    yield f"add an interface to a router of {size}", partial(change, "add")
-    address = [{"subnet_id": subnet}]
-    yield "create a port", partial(admin.create, "ports", network_id=network, fixed_ips=address)
-    [port] = [p for p in admin.list("ports", fixed_ips=f"subnet_id={subnet}") if not p["device_id"]]
-    outside = admin.show("routers", router)["external_gateway_info"]["network_id"]
-    fields = {"floating_network_id": outside, "port_id": port["id"]}
-    create = partial(admin.create, "floatingips", project_id=port["project_id"], **fields)
-    yield "create a floating IP", create
-    admin.delete("ports", port["id"])
-    yield "rename the router", partial(admin.update, "routers", router, name="new")
-    yield "remove the interface", partial(change, "remove")
-    routers = [each["id"] for each in admin.list("routers")]
-    yield (
-        f"sync {len(routers)} routers",
-        partial(lab.agent.call, "sync_routers", router_ids=routers),
-    )
-
-
 def figures(lab: CountedLab, data: Data) -> dict[str, float]:
     lab.agent.pause()
     database.restore(lab.database_url, data.tables)
@@ -94,9 +64,6 @@ def figures(lab: CountedLab, data: Data) -> dict[str, float]:
     take(f"list the parent of {large}", lambda: lab.admin.list("ports", device_id=data.large["id"]))
     for collection in LISTS:
         take(f"list {collection} as member", partial(lab.member.list, collection))
-    for name, operation in router_operations(lab):
-        lab.settle()
-        take(name, operation)
     add, times = f"add one subport to {large}", []
     for _ in range(REPEATS):
         lab.settle()
