@@ -137,15 +137,18 @@ def test_more_random_lists_on_mariadb(labs_on_mariadb, policy):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("fault", "path"),
+    ("fault", "path", "policy"),
     [
-        ("forgets-everyone", "networks"),
-        ("forgets-own-networks", "ports"),
-        ("ignores-the-target", "(?!security-group-rules)[a-z/-]+"),
+        ("forgets-everyone", "networks", {}),
+        ("forgets-own-networks", "ports", {}),
+        # The default policy removes what this fault would show.
+        ("ignores-the-target", "networks", OTHER_POLICY),
     ],
 )
-def test_a_planted_fault_is_found(labs_on_mariadb, fault, path):
+def test_a_planted_fault_is_found(labs_on_mariadb, fault, path, policy):
     (labs_on_mariadb[1].folder / "scope-hooks").write_text(fault)
-    with pytest.raises(AssertionError, match=rf"^after \w+:\w+: {path}\?") as found:
-        check_random_lists(labs_on_mariadb, 10, count=60)
-    print(found.value)
+    with (
+        under_policy(labs_on_mariadb, policy),
+        pytest.raises(AssertionError, match=rf"^after \w+:\w+: {path}\?"),
+    ):
+        check_random_lists(labs_on_mariadb, 10 + 10 * len(policy), count=60)
