@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.workloads.driver.client import Client
 from tests.conftest import new_vhost
 from tests.lab.client import Api
+from tests.patches.trunks import boot, new_trunk
 
 CLIENTS = 4
 
@@ -78,3 +80,26 @@ def test_one_of_the_clients_that_race_for_a_vlan_gets_it(deployment):
     assert sorted(statuses) == [200] + [409] * (CLIENTS - 1)
     winner = ports[statuses.index(200)]["id"]
     assert vlans(Api(deployment).show("trunk", trunk["id"])["sub_ports"]) == {winner: 7}
+
+
+def test_chunks_that_race_each_other_and_the_api_lose_nothing(deployment):
+    """A real agent reports the parent up while it still waits for the subports' binding."""
+    agent, client = deployment.agent, Client(deployment.url, deployment.headers())
+    agent.wait_until_idle()
+    agent.pause()
+    try:
+        trunk = boot(deployment, client, new_trunk(client, 12))
+        parent, ports = trunk["port_id"], list(vlans(trunk["sub_ports"]))
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            binding = pool.submit(agent.call, "update_subport_bindings", parent_port_id=parent)
+            report = pool.submit(agent.call, "update_device_list", devices_up=[parent])
+            for port in ports[::3]:
+                client.update("ports", port, name="renamed")
+        assert len(binding.result().result[trunk["id"]]) == len(ports)
+        assert report.result().result["devices_up"] == [parent]
+        assert agent.call("update_device_list", devices_up=ports).result["devices_up"] == ports
+    finally:
+        agent.resume()
+    found = client.list("ports", id=ports)
+    assert {(port["binding:vif_type"], port["status"]) for port in found} == {("ovs", "ACTIVE")}
+    assert {port["id"] for port in found if port["name"]} == set(ports[::3])
