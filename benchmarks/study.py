@@ -5,6 +5,7 @@ python -m benchmarks.study RUN_FOLDER... [--chart docs/images/before-after.svg]
 """
 
 import argparse
+import math
 import subprocess
 import sys
 from collections import defaultdict
@@ -22,24 +23,23 @@ from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.driver.flags import whole_number
 from neutron_perf.workloads.trunk.plan import MAX_SIZE
 
-BATCH = 32
 # Stock Neutron would need hours for a full trunk.
 SIZES = {
     "one-by-one": {"stock": (1, 64, 128), "patched": (1, 64, 128, 256)},
     "at-boot": {"stock": (1, 64, 256), "patched": (1, 64, 256, 1024, 2048, MAX_SIZE)},
-    "batches": {"stock": (64,), "patched": (64,)},
 }
 COLUMNS = sorted({size for builds in SIZES.values() for each in builds.values() for size in each})
 TABLES = (
     *(op.ADD_ONE, op.ADD_ALL, op.ADD_ALL_SETTLED, op.CREATE, op.BOOT_BIND, op.BOOT_SETTLED),
-    *(op.BATCH_BIND, op.BATCHES_SETTLED),
     *(op.LIST_PARENT, op.LIST_UNRELATED, op.LIST_UNKNOWN, op.LIST_ALL),
+    *(op.BATCH_BIND, op.BATCHES_SETTLED),
 )
 PANELS = {
     op.BOOT_BIND: "Bind N subports at boot",
+    op.CREATE: "Create a trunk with N subports",
     op.ADD_ALL: "Add N subports one by one",
-    op.LIST_PARENT: "List the parent port",
 }
+METRICS = {"seconds": "Seconds", "cpu_seconds": "CPU seconds", "objects": "ORM objects"}
 COLOURS = {"stock": "#c8501e", "patched": "#1f6fb2"}
 WIDTH, HEIGHT = 320, 270
 
@@ -60,7 +60,7 @@ def run(out: Path, database: str, transports: dict[str, str], up_to: int) -> lis
                 *(sys.executable, "-m", "neutron_perf", "run", "trunk", "--api-workers", "1"),
                 *("--database", database, "--transport", transports[build]),
                 *("--workflows", workflow, "--sizes", ",".join(map(str, sizes))),
-                *("--batch", str(BATCH), "--out", str(folders[-1])),
+                *("--out", str(folders[-1])),
                 *(["--patched"] if build == "patched" else []),
             ]
             if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
@@ -77,23 +77,27 @@ def read(folders: list[Path]) -> Runs:
     return runs
 
 
-def seconds(samples: list[Sample]) -> float:
-    return median(sample.seconds for sample in samples)
+def figure(samples: list[Sample], metric: str) -> float:
+    return float(median(getattr(sample, metric) for sample in samples))
 
 
-def cell(samples: list[Sample] | None) -> str:
+def cell(samples: list[Sample] | None, metric: str) -> str:
     if not samples:
         return ""
-    return samples[0].outcome if samples[0].outcome != "ok" else three_digits(seconds(samples))
+    outcome = samples[0].outcome
+    return three_digits(figure(samples, metric)) if outcome == "ok" else outcome
 
 
-def print_table(runs: Runs) -> None:
-    print("| Seconds | Neutron |", " | ".join(f"{size:,}" for size in COLUMNS), "|")
+def print_table(runs: Runs, metric: str) -> None:
+    print(f"| {METRICS[metric]} | Neutron |", " | ".join(f"{size:,}" for size in COLUMNS), "|")
     print("|---|---|" + "--:|" * len(COLUMNS))
     for operation in TABLES:
+        if not any(operations[operation] for operations in runs.values()):
+            continue
         for label, build in zip((operation, ""), runs, strict=True):
-            cells = (cell(runs[build][operation].get(size)) for size in COLUMNS)
+            cells = (cell(runs[build][operation].get(size), metric) for size in COLUMNS)
             print(f"| {label} | {build} |", " | ".join(cells), "|")
+    print()
 
 
 def draw(runs: Runs) -> bytes:
@@ -111,6 +115,11 @@ def draw(runs: Runs) -> bytes:
         stroke_width=2,
     )
     for number, (operation, title) in enumerate(PANELS.items()):
+        lines = {
+            build: [(n, figure(each, "cpu_seconds")) for n, each in sorted(of[operation].items())]
+            for build, of in runs.items()
+        }
+        largest = max((n for points in lines.values() for n, _ in points), default=0)
         plot = pygal.XY(
             width=WIDTH,
             height=HEIGHT,
@@ -118,7 +127,8 @@ def draw(runs: Runs) -> bytes:
             margin=12,
             title=title,
             x_title="N",
-            x_labels=[0, 256, 512, 768, 1024],
+            y_title="Server's CPU",
+            x_labels=[*(math.ceil(largest / 4) * step for step in range(4)), largest],
             include_x_axis=True,
             max_scale=6,
             value_formatter=lambda value: f"{value:g} s",
@@ -127,10 +137,8 @@ def draw(runs: Runs) -> bytes:
             style=style,
             js=[],
         )
-        for build, operations in runs.items():
-            plot.add(
-                build, [(n, seconds(each)) for n, each in sorted(operations[operation].items())]
-            )
+        for build, points in lines.items():
+            plot.add(build, points)
         panel = ElementTree.fromstring(plot.render())
         panel.set("x", str(number * WIDTH))
         for definitions in panel.iterfind("{*}defs"):
@@ -163,7 +171,8 @@ def main() -> int:
     except UserError as error:
         print(error, file=sys.stderr)
         return error.exit_status
-    print_table(runs)
+    for metric in METRICS:
+        print_table(runs, metric)
     if args.chart:
         args.chart.write_bytes(draw(runs))
     return 0
