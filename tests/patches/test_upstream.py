@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from neutron_perf.lab import patch_files, patch_tree
+from tests.environments import CHECKOUT
 from tests.patches import shipped
 from tests.patches.shipped import PATCHES, STOCK
 
@@ -97,5 +99,26 @@ def test_a_patch_applies_with_only_those_that_it_needs(patch, tmp_path):
 
 @pytest.mark.parametrize("patch", PATCHES, ids=lambda patch: patch.name)
 def test_a_patch_says_what_it_gains_and_brings_a_test(patch):
-    assert "Measured effect" in patch.path.read_text()
+    assert re.search(r"^Measured effect[^@]*\n---\n", patch.path.read_text(), re.MULTILINE)
     assert any(file.match("test_*.py") for file, _ in patch.diffs)
+
+
+def test_the_page_has_a_row_for_each_patch_with_what_it_needs():
+    page = (CHECKOUT / "docs/patches.md").read_text()
+    rows = re.findall(r"^\| ([\w./-]*\d) \|.*\|([\d, ]*)\|$", page, re.MULTILINE)
+    listed = {name: set(map(int, re.findall(r"\d+", needs))) for name, needs in rows}
+    assert listed == {shipped.short_name(patch): patch.needs for patch in PATCHES}
+
+
+def test_a_tree_with_the_earlier_series_is_upgraded(checkout, tmp_path):
+    earlier = patch_files.read_earlier(NEUTRON[0])
+    shipped.apply(shipped.copy_touched_files(tmp_path, [*earlier, *NEUTRON]), earlier)
+    changes = patch_tree.change(tmp_path, NEUTRON, NEUTRON)
+    assert changes.reverted == [patch.name for patch in earlier]
+
+    def text(file):
+        return file.exists() and file.read_text()
+
+    for file in shipped.files_of([*earlier, *NEUTRON]):
+        fresh = checkout if file in shipped.files_of(NEUTRON) else STOCK
+        assert text(tmp_path / file) == text(fresh / file), file
