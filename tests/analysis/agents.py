@@ -1,4 +1,4 @@
-"""Simulated agents that each ask for a network's ports when told that it changed.
+"""Simulated agents that each ask for a network when told that it changed.
 
 python -m tests.analysis.agents COUNT --config-file FILE.
 """
@@ -16,11 +16,11 @@ class Agent:
     target = oslo_messaging.Target(version="1.9")
 
     def __init__(self, transport):
-        server = oslo_messaging.Target(topic="q-plugin", version="1.1")
+        server = oslo_messaging.Target(topic="q-plugin", version="1.9")
         self.server = oslo_messaging.get_rpc_client(transport, server)
 
     def network_update(self, context, network):
-        self.server.call(context, "get_network_info", network_id=network["id"], host="none")
+        self.server.call(context, "get_network_details", network=network["id"], host="none")
 
 
 config.register_common_config_options()

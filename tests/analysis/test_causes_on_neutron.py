@@ -65,13 +65,13 @@ def test_agents_that_call_back_after_a_push_are_one_cost(real_lab):
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as agents:
         try:
             assert agents.stdout.readline() == b"ready\n"
-            change = {"network": {"admin_state_up": False}}
+            change = {"network": {"mtu": 1400}}
             trace_id = examiner.trace("PUT", f"networks/{network}", change).trace_id
 
             def answered():
                 trace = whole_trace(real_lab, trace_id)
                 names = [span.name for span in trace.spans]
-                counts = map(names.count, ("rpc network_update", "rpc get_network_info"))
+                counts = map(names.count, ("rpc network_update", "rpc get_network_details"))
                 return trace if set(counts) == {4} else None
 
             trace = eventually(answered)
@@ -79,6 +79,9 @@ def test_agents_that_call_back_after_a_push_are_one_cost(real_lab):
             agents.kill()
     [found] = [each for each in explain([trace]).findings if each.kind == "fan-out"]
     assert (found.operation, found.where.function) == ("PUT /v2.0/networks/{id}", "update_network")
-    assert (found.evidence["receivers"], found.evidence["handler"]) == (4, "rpc get_network_info")
-    callbacks = [span for span in trace.spans if span.name == "rpc get_network_info"]
+    assert (found.evidence["receivers"], found.evidence["handler"]) == (
+        4,
+        "rpc get_network_details",
+    )
+    callbacks = [span for span in trace.spans if span.name == "rpc get_network_details"]
     assert found.evidence["statements"] == sum(span.costs.statements for span in callbacks)

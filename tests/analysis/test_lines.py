@@ -93,3 +93,10 @@ def test_a_librarys_loop_is_named_if_its_caller_only_hands_on(caller, named):
     [found] = findings(request(*[read] * 8))
     assert found.where.function == named
     assert is_accepted(found, "n-plus-one", f"thing.py:{caller}")
+
+
+def test_a_memory_jump_shows_no_plan():
+    trace = request(sql("SELECT things", ONCE, db_plan="SCAN things"), memory_growth=2**26)
+    trace.spans[0].tags["neutron_perf.memory_span"] = trace.spans[1].span_id
+    [found] = findings(trace)
+    assert (found.kind, found.subject, found.plan) == ("memory-jump", "SELECT things", None)

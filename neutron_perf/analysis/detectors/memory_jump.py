@@ -33,5 +33,6 @@ def find(case: Case) -> Iterator[Claim]:
         if stack or node.parent
         else "It grew too quickly to be sampled. Trace this operation to see where.",
         evidence={"bytes": grown, "rows": costs.rows, "objects": costs.objects},
+        plan=None,  # The memory is in Python, whatever the database did.
         **sampled,
     )
