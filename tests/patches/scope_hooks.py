@@ -52,11 +52,13 @@ def ignore_the_target(is_shared, context, model, actions):
     return model.rbac_entries.any()
 
 
-FAULTS = {
-    "forgets-everyone": ("neutron.db.visibility", "_shared", forget_entries_for_everyone),
-    "forgets-own-networks": ("neutron.db.visibility", "_own_parents", forget_own_networks),
-    "ignores-the-target": ("neutron_lib.db.model_query", "_is_shared", ignore_the_target),
-}
+FAULTS = [
+    ("forgets-everyone", "neutron.db.visibility", "_shared", forget_entries_for_everyone),
+    ("forgets-own-networks", "neutron.db.visibility", "_own_parents", forget_own_networks),
+    ("ignores-the-target", "neutron_lib.db.model_query", "_is_shared", ignore_the_target),
+    # The condition that Neutron's patch adds would hide that leak.
+    ("ignores-the-target", "neutron.db.visibility", "_can_narrow", lambda *arguments: False),
+]
 
 
 def in_force():
@@ -87,8 +89,8 @@ class ScopeHooks(ServicePluginBase):
 
         model_query.get_hooks = get_hooks
         if importlib.util.find_spec("neutron.db.visibility") and hasattr(model_query, "_is_shared"):
-            for name, fault in FAULTS.items():
-                plant(name, *fault)
+            for fault in FAULTS:
+                plant(*fault)
 
     def get_plugin_type(self):
         return "scope-hooks"

@@ -66,6 +66,9 @@ def same_list(labs, token, path):
         assert response.status_code < 500, f"{token}: {path}: {response.text}"
         text = TIME.sub("TIME", response.text.replace(f"{lab.url}/v2.0/", ""))
         answers.append({"status": response.status_code, **json.loads(text)})
+        for group in answers[-1].get("security_groups", ()):
+            # No ORDER BY covers a group's rules, so their order follows the database's plan.
+            group.get("security_group_rules", []).sort(key=lambda rule: rule["id"])
     compare(*answers, f"{token}: {path}")
     lists = {key.endswith("_links"): v for key, v in answers[0].items() if isinstance(v, list)}
     following = [link["href"] for link in lists.get(True, ()) if link["rel"] == "next"]
