@@ -72,7 +72,8 @@ class Tempo(HttpStore):
         end = int(time.time() + CLOCK_SLACK_S if window.until is None else window.until + 1)
         start = max(end - SEARCH_DAYS * 86_400 if window.since is None else int(window.since), 0)
         query = " && ".join(f"{{ {condition} }}" for condition in conditions)
-        answer = self.json("/api/search", {"q": query, "start": start, "end": end, "limit": limit})
+        asked = {"q": query, "start": str(start), "end": str(end), "limit": str(limit)}
+        answer = self.json("/api/search", asked)
         if answer is None:
             raise UserError(f"{self.label} has no search API; give its HTTP address (port 3200)")
         try:

@@ -94,9 +94,10 @@ def _span(span: _Span, process: Process) -> Span:
         tags[tag.SPAN_KIND] = kinds[span.kind]
     if span.status and span.status.code in (2, "STATUS_CODE_ERROR"):
         tags[tag.ERROR] = True
+    parent = span.parentSpanId or ""
     return Span(
         _hex_id(span.spanId, 16),
-        _hex_id(span.parentSpanId, 16) if (span.parentSpanId or "").strip("0") else None,
+        _hex_id(parent, 16) if parent.strip("0") else None,
         intern(span.name),
         span.startTimeUnixNano // 1000,
         max(span.endTimeUnixNano - span.startTimeUnixNano, 0) // 1000,
