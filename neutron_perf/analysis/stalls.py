@@ -25,7 +25,9 @@ def is_stalled(span: Span) -> bool:
 
 
 def split_own(span: Span, own_us: int) -> Split:
-    return _split(own_us, span.count(tag.OWN_GC_US), span.count(tag.OWN_GIL_US))
+    # Another thread carries out an OVSDB transaction, and holds the GIL to do so.
+    gil_us = 0 if span.layer == tag.Layer.OVSDB else span.count(tag.OWN_GIL_US)
+    return _split(own_us, span.count(tag.OWN_GC_US), gil_us)
 
 
 def split_load(statement: Span) -> Split:
