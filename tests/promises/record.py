@@ -1,4 +1,4 @@
-"""Records what a release stores and offers, as VERSION.tar.xz beside this file.
+"""Records what a release stores and offers, as VERSION-COMMIT.tar.xz beside this file.
 
 Run it once for each release, with that release's Python. It needs OVN and Open vSwitch.
 
@@ -129,7 +129,9 @@ def anonymous(member):
 
 
 def main(checkout, folder):
-    stem = Path(__file__).absolute().with_name(importlib.metadata.version("neutron-perf"))
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=checkout)
+    name = f"{importlib.metadata.version('neutron-perf')}-{commit.decode().strip()}"
+    stem = Path(__file__).absolute().with_name(name)
     folder.mkdir(exist_ok=True)
     os.chdir(folder)
     store()
