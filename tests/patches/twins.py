@@ -49,7 +49,7 @@ class Twins:
 
         def send(lab):
             response = Api(lab, token).request(method, path, body)
-            return response.status_code, response.content and response.json()
+            return response.status_code, response.json() if response.content else None
 
         status, answer = self._both(send, f"{token}: {method} {path} {body}")
         self.seen[token, status] += 1

@@ -21,7 +21,7 @@ def test_a_comparison_leads_from_its_verdict_to_the_line_and_its_sql(visit, tmp_
     (after / "cut.json").write_text('{"data": [')
     file = tmp_path / "compare.html"
     assert main(["compare", str(RECORDINGS / "patched"), str(after), "--html", str(file)]) == 1
-    assert "cut.json" in capsys.readouterr().out
+    assert "cut.json" in capsys.readouterr().out.replace("\n", "")  # a long path is folded
 
     page = visit(file)
     page.set_viewport_size({"width": 400, "height": 800})

@@ -66,7 +66,7 @@ def test_sections_come_in_order_with_findings_first(show, traces):
     flames = {"add": '<svg xmlns="http://www.w3.org/2000/svg"><text y="20">frame</text></svg>'}
     page = show(traces, result=study(16), flames=flames)
     assert page.locator("h2").all_inner_texts() == [
-        *("What the study shows", "Findings", "Growth", "Where the time went"),
+        *("What the study shows", "Findings", "Slow requests", "Growth", "Where the time went"),
         *("Waterfalls", "Statements", "Flamegraphs"),
     ]
     expect(page.locator("header")).to_contain_text("simulated agent")
