@@ -29,6 +29,7 @@ def test_a_new_rule_blames_the_check_for_duplicates(clean_lab):
     assert (found.where.function, found.declaration) == ("_check_for_duplicate_rules", None)
 
 
+@pytest.mark.slow
 def test_a_wait_for_a_row_lock_names_its_holder(real_lab):
     """The test locks the port. That stops one update, which has locked the port's revision."""
     examiner = Examiner(real_lab)

@@ -104,6 +104,7 @@ def test_the_three_trunk_effects(clean_lab):
         assert "get_ports(" in examiner.source(found.where)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "is_slow"), [("26", True), ("27", False)])
 def test_the_qos_port_list_before_and_after_its_fix(release, is_slow):
     with Lab(LabSettings(release=release)) as lab:

@@ -93,6 +93,7 @@ def test_a_planted_fault_fails(check, tmp_path, fault):
     assert re.search(expected, output, re.S), output
 
 
+@pytest.mark.slow
 def test_the_qos_list_fails_on_26_passes_on_27_and_compare_names_the_line(check, tmp_path, capsys):
     status, output = check("--release", "26", "-k", "qos", "--out", "26")
     assert status == 1 and "Statements grow by 8 per item" in output, output
@@ -120,6 +121,7 @@ def test_bad_input_is_refused_before_neutron_boots(tmp_path, capsys):
     assert damaged.read_text() == "format: 9\n"
 
 
+@pytest.mark.slow
 def test_a_network_delete_does_not_change_later_counts(check):
     status, output = check("-k", "life_cycles", "--exact", "--repeat", 2)
     assert status == 0 and output.count("1 passed") == 2, output

@@ -138,6 +138,7 @@ def test_an_unknown_call_lists_the_known(lab):
         lab.agent.call("get_device_detail")
 
 
+@pytest.mark.slow
 def test_a_checkout_that_outlasts_the_rpc_timeout_leaves_the_trunk_unwired(lab, tmp_path):
     skipped = shutil.ignore_patterns("tests", "locale")
     shutil.copytree(lab.neutron_folder / "neutron", tmp_path / "neutron", ignore=skipped)

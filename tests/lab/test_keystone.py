@@ -35,6 +35,7 @@ def list_networks(lab, sent):
         return session.get(f"{lab.url}/v2.0/networks", headers=ASK | sent, timeout=300)
 
 
+@pytest.mark.slow
 def test_an_admin_gets_the_trace_id_and_server_timing(keystone_lab):
     sent = keystone_lab.headers("admin")
     answer = list_networks(keystone_lab, sent)
@@ -60,6 +61,7 @@ def test_an_admin_gets_the_trace_id_and_server_timing(keystone_lab):
         (None, {"X-Auth-Token": "admin"}, 401),
     ],
 )
+@pytest.mark.slow
 def test_nobody_else_gets_either_or_is_traced(keystone_lab, user, extra, status):
     new = NewTraces(keystone_lab)
     answer = list_networks(keystone_lab, (keystone_lab.headers(user) if user else {}) | extra)
@@ -73,6 +75,7 @@ def test_nobody_else_gets_either_or_is_traced(keystone_lab, user, extra, status)
     assert [trace.trace_id for trace in new.all()] == [admin.trace_id]
 
 
+@pytest.mark.slow
 def test_the_openstack_client_logs_in_with_the_clouds_file(keystone_lab):
     assert keystone_lab.clouds_file.stat().st_mode & 0o077 == 0
     client = Path(sys.executable).with_name("openstack")

@@ -96,6 +96,7 @@ def slow_collector():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_after_sighup_a_clean_stop_flushes_and_leaves_nothing(
     lab_settings, database_url, transport_url, slow_collector
 ):

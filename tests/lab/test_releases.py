@@ -28,6 +28,7 @@ def test_a_checkout_is_labelled_with_its_own_commit(tmp_path):
     assert releases.commit_of(tmp_path / "copy") == ""
 
 
+@pytest.mark.slow
 def test_a_point_release_is_installed():
     assert releases.find(LabSettings(release="28.0.1")).version == "28.0.1"
 

@@ -21,7 +21,8 @@ def subnet_on(twins, network, cidr):
     return twins.create("subnet", "member", network_id=network, ip_version=version, cidr=cidr)["id"]
 
 
-@pytest.mark.parametrize("distributed", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("distributed", [False, True])
 def test_interfaces_floating_ips_and_sync(twins, distributed):
     project = {"project_id": twins.project_id("member")}
     outside = new_network(twins, 1, **{"router:external": True})

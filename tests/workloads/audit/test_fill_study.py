@@ -19,6 +19,7 @@ def audit(folder, *flags):
     return status, result, {each.operation: each.findings[0] for each in found}
 
 
+@pytest.mark.slow
 def test_scans_follow_the_cloud_and_lookups_do_not(tmp_path, capsys, database_url):
     flags = ["--only", "list", "--resources", "ports", "--roles", "admin", "--fill", "300,1500"]
     status, result, found = audit(tmp_path, *flags, "--database", database_url)

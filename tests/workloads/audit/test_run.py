@@ -24,6 +24,7 @@ def loads_a_parent(folder, operation):
     return [" in _extract" in trace for trace in traces]
 
 
+@pytest.mark.slow
 def test_no_patched_list_issues_statements_per_item(tmp_path, capsys, patch_program):
     assert main(["audit", *LISTS, "--patched", "--out", str(tmp_path)]) == 0
     assert statements_per_item(capsys.readouterr().out) == set()
@@ -31,6 +32,7 @@ def test_no_patched_list_issues_statements_per_item(tmp_path, capsys, patch_prog
     assert loads_a_parent(tmp_path, "list ports as member") == [False, False]
 
 
+@pytest.mark.slow
 def test_the_warm_up_leaves_no_owner_in_the_policy_cache(tmp_path):
     flags = ["--only", "show", "--resources", "ports", "--roles", "member", "--sizes", "1,2"]
     assert main(["audit", *flags, "--out", str(tmp_path)]) == 0

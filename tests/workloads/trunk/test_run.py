@@ -104,6 +104,7 @@ def test_an_earlier_run_is_left_alone(study, capsys):
     assert (study.folder / "result.json").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_on_mariadb_and_rabbitmq_a_real_timeout_is_an_outcome(
     tmp_path, database_url, transport_url, jaeger
 ):
@@ -139,7 +140,7 @@ def end_the_server(process):
         pytest.param(
             lambda process: process.terminate(), 143, "by SIGTERM", marks=pytest.mark.slow
         ),
-        (end_the_server, 2, "ended with signal 9"),
+        pytest.param(end_the_server, 2, "ended with signal 9", marks=pytest.mark.slow),
     ],
     ids=["Ctrl-C", "SIGTERM", "server dies"],
 )
