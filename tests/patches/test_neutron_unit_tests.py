@@ -121,8 +121,10 @@ def test_no_test_of_a_changed_module_fails_unless_it_fails_on_stock(patched, tmp
     for test in failures(found):
         module, _, name = test.partition(":")
         again.setdefault(module, []).append(name.partition("(")[0].rpartition(".")[2])
+    # With all these modules imported, stock Neutron refuses a member's port delete too.
+    on_patched = failures(outcomes(patched, targets(again)))
     on_stock = failures(outcomes(shipped.copy_packages(tmp_path, PATCHES), targets(again)))
-    assert {test: end for test, end in failures(found).items() if test not in on_stock} == {}
+    assert {test: end for test, end in on_patched.items() if test not in on_stock} == {}
 
 
 @pytest.mark.slow
