@@ -146,6 +146,8 @@ def _data(finding: Finding, request: str) -> str:
         count="" if is_trunk else " * size",
         more=" * (size + 2)" * is_trunk,
     )
+    if "sync_routers" in request:
+        parts.insert(0, 'lab.agent.register("L3 agent")')
     if is_trunk or "device_id" in request:
         parts.append(_BOOT_ONE)
     elif "agent.call" in request:
