@@ -56,6 +56,7 @@ def worst(faulty, capsys):
     return find
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("traced", [False, True])
 def test_a_planted_hang(faulty, worst, lock, traced):
     operation = "GET /v2.0/subnetpools"

@@ -18,6 +18,7 @@ STUCK = sqlalchemy.text(
 )
 
 
+@pytest.mark.slow
 def test_a_new_rule_blames_the_check_for_duplicates(clean_lab):
     examiner = Examiner(clean_lab)
     group = examiner.client.create("security-groups", name="web")["id"]

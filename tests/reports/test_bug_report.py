@@ -87,6 +87,7 @@ def test_it_overwrites_no_input(report, capsys):
         assert "would overwrite" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_its_test_fails_on_the_fault(report, neutron_lab, monkeypatch):
     monkeypatch.setattr(starter_test, "SIZE", 16)
     [code] = blocks(report(LIST), "python")

@@ -39,6 +39,7 @@ def test_the_warm_up_leaves_no_owner_in_the_policy_cache(tmp_path):
     assert loads_a_parent(tmp_path, "show port as member") == [True, True]
 
 
+@pytest.mark.slow
 def test_it_finds_the_lists_that_issue_statements_per_item(tmp_path, capsys):
     assert main(["audit", *LISTS, "--check", "--out", str(tmp_path)]) == 1
     assert statements_per_item(capsys.readouterr().out) == {
