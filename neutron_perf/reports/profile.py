@@ -41,7 +41,9 @@ def profile_section(
     ]
     blocks: list[Block] = [Table(("Part", "time", "share", ""), shares, words=(0, 3))]
     # Other tracers count no rows, and a zero would say that none was read.
-    has_rows = any(row.rows for row in statements)
+    has_rows = any(row.rows for row in statements) or any(
+        row.costs.rows or row.costs.objects for row in operations
+    )
     units = ("statement", "row", "object") if has_rows else ("statement",)
     if sum(row.timing.count for row in operations) == 1:
         counts = map(counted, operations[0].costs, units)
