@@ -29,18 +29,23 @@ _thresholds: list[tuple[int, ...]] = []  # the collector's, while it is held off
 
 
 @contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Before Python 3.12, making the object for another thread's frame can start a collection.
+def _other_threads() -> Iterator[dict[int, FrameType]]:
+    """Their frames, which are safe to walk only within the block.
 
+    Before Python 3.12, making the object for another thread's frame can start a collection.
     If a finalizer then lets that thread run on, the object points at a frame that has ended, and
     the process crashes. This is not gc.disable(), whose state other threads save and restore.
     """
     if sys.version_info < (3, 12):
         _thresholds.append(gc.get_threshold())
         gc.set_threshold(0)
+    threads: dict[int, FrameType] = {}
     try:
-        yield
+        threads = sys._current_frames()
+        del threads[green.real_threads().get_ident()]
+        yield threads
     finally:
+        threads.clear()  # Requests go on, and a frame that is held keeps all its locals.
         _resume_collections()
 
 
@@ -52,14 +57,6 @@ def _resume_collections() -> None:
 
 
 os.register_at_fork(after_in_child=_resume_collections)
-
-
-def _other_threads() -> dict[int, FrameType]:
-    """Call this, and walk what it gives, only `_without_collections`."""
-    threads = sys._current_frames()
-    # Our own frame would hold this dictionary in a cycle, and with it every request's objects.
-    del threads[green.real_threads().get_ident()]
-    return threads
 
 
 class Watcher:
@@ -116,20 +113,18 @@ class Watcher:
     def _look_at_calls(self) -> None:
         runs = (run for run in list(self._running) if run.meter.elapsed_ns >= SLOW_CALL_NS)
         if slow := [run for run in runs if run.is_in_a_call]:
-            with _without_collections():
-                threads = _other_threads()
+            with _other_threads() as threads:
                 for run in slow:
                     run.sample_call(threads)
 
     def _look_at_time(self) -> None:
-        limit, threads = self.overdue_ns, None
+        limit = self.overdue_ns
         for run in list(self._running) if limit else ():
             elapsed = run.meter.elapsed_ns
             if run.reported or elapsed < max(limit / 2, run.sampled_at_ns + limit / 2 / SAMPLES):
                 continue
             run.sampled_at_ns = elapsed
-            with _without_collections():
-                threads = threads or _other_threads()
+            with _other_threads() as threads:
                 self._safely(run.sample, threads)
             if elapsed >= limit:
                 self._safely(self._report, run)
@@ -142,10 +137,8 @@ class Watcher:
         touched = (self._faults - faults_before) * memory.PAGE_BYTES
         if max(touched, self._peak - peak_before) < GROWING_BYTES:
             return
-        with _without_collections():
-            threads = _other_threads()
+        with _other_threads() as threads:
             places = [(run, run.place(threads)) for run in list(self._running) if run.counted]
-        del threads  # Requests go on meanwhile, and a frame that is held keeps all its locals.
         resident = memory.resident()
         for run, place in places:
             if growth := run.growth:

@@ -15,17 +15,21 @@ import json
 import os
 import threading
 import time
+import weakref
 
 from neutron_perf.model.tags import Layer
 from neutron_perf.probes import catalog
 from neutron_perf.probes.base import Probe
-from neutron_perf.recording import memory
 from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
 
-spans, counts = [], {}
+spans, counts, hoarded = [], {}, []
+
+
+class Hoard(list):
+    """Unlike a list, it can have a weak reference."""
 
 
 def reported(name):
@@ -43,7 +47,8 @@ def spins():
 
 
 def hoards():
-    hoard = [b"x" * 2**20 for _ in range(200)]
+    hoard = Hoard(b"x" * 2**20 for _ in range(200))
+    hoarded.append(weakref.ref(hoard))
     until = time.monotonic() + 0.3  # for the watcher to look at this frame
     while hoard and time.monotonic() < until:
         hoard[0] = b"x" * 2**21
@@ -71,9 +76,8 @@ def main():
         os.wait()
         return
     gc.disable()
-    before = memory.resident()
     serve(waits, spins, hoards)
-    assert memory.resident() - before < 50 * 2**20, "the watcher keeps a request's objects alive"
+    assert hoarded[0]() is None, "the watcher keeps a request's objects alive"
     tags = [{"name": span.name, **span.tags} for span in spans]
     print(json.dumps({"spans": tags, "counts": {k: v._asdict() for k, v in counts.items()}}))
 
