@@ -18,6 +18,8 @@ SHARED_BY = 3
 _LIBRARY = (
     *("neutron_lib/", "neutron/objects/base.py", "neutron/objects/db/"),
     "neutron/agent/linux/utils.py",
+    # Those that our patches add.
+    *("neutron/db/visibility.py", "neutron/db/sparse_loading.py", "neutron/db/port_batch.py"),
 )
 _OBJECTS = "neutron/objects/"
 _WRAPPER = re.compile(r"_*(wrap(per|ped)?|inner|decorat(or|ed)(_function)?|func|fn)")

@@ -100,3 +100,9 @@ def test_a_memory_jump_shows_no_plan():
     trace.spans[0].tags["neutron_perf.memory_span"] = trace.spans[1].span_id
     [found] = findings(trace)
     assert (found.kind, found.subject, found.plan) == ("memory-jump", "SELECT things", None)
+
+
+@pytest.mark.parametrize("module", ["visibility", "sparse_loading", "port_batch"])
+def test_a_helper_that_the_patches_add_is_passed_over(module):
+    read = sql("SELECT nets", [f"neutron/db/{module}.py:3 in narrow", *LOOP])
+    assert places(request(*[read] * 8)) == [("n-plus-one", "list_things")]
