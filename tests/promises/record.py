@@ -96,7 +96,8 @@ def offered(checkout):
     commands += [["run", name] for name in workloads.replace("- ", "-").split(", ")]
     pages = "".join(page.read_text() for page in sorted(checkout.glob("docs/*.md")))
     lines = re.findall(r"^(?:\$ | *)neutron-perf (.*)", pages.replace("\\\n", ""), re.MULTILINE)
-    variables = set(re.findall(r"NEUTRON_PERF_(?!TEST|URL|APPLY)[A-Z_]+", pages))
+    source = "".join(file.read_text() for file in checkout.glob("neutron_perf/**/*.py"))
+    documented, read = (set(re.findall(r"NEUTRON_PERF_\w+", text)) for text in (pages, source))
     table = (checkout / "docs/devstack.md").read_text().partition("## Settings")[2]
     cells = re.findall(r"^\| (`[A-Z].*?) \|", table, re.MULTILINE)
     points = importlib.metadata.distribution("neutron-perf").entry_points
@@ -113,7 +114,7 @@ def offered(checkout):
             if surface.parses(main, shlex.split(line))
         ],
         "entry points": {point.group: [point.name, point.value] for point in points},
-        "variables": sorted(variables),
+        "variables": sorted(documented & read),
         "devstack": [f"NEUTRON_PERF_{n}" for n in re.findall(r"`(\w+)`", "".join(cells))],
     }
 
