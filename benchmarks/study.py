@@ -23,12 +23,20 @@ from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.driver.flags import whole_number
 from neutron_perf.workloads.trunk.plan import MAX_SIZE
 
-# Stock Neutron would need hours for a full trunk.
+# Filling a whole trunk one subport at a time would take stock Neutron many hours.
 SIZES = {
-    "one-by-one": {"stock": (1, 64, 128), "patched": (1, 64, 128, 256)},
-    "at-boot": {"stock": (1, 64, 256), "patched": (1, 64, 256, 1024, 2048, MAX_SIZE)},
+    "stock": {
+        "at-boot": (1, 64, 256, 1024, MAX_SIZE),
+        "one-by-one": (1, 64, 256, 512),
+        "batches": (512,),
+    },
+    "patched": {
+        "at-boot": (1, 64, 256, 1024, MAX_SIZE),
+        "one-by-one": (1, 64, 256, 512, 1024),
+        "batches": (512,),
+    },
 }
-COLUMNS = sorted({size for builds in SIZES.values() for each in builds.values() for size in each})
+COLUMNS = sorted({size for plans in SIZES.values() for each in plans.values() for size in each})
 TABLES = (
     *(op.ADD_ONE, op.ADD_ALL, op.ADD_ALL_SETTLED, op.CREATE, op.BOOT_BIND, op.BOOT_SETTLED),
     *(op.LIST_PARENT, op.LIST_UNRELATED, op.LIST_UNKNOWN, op.LIST_ALL),
@@ -47,10 +55,10 @@ Runs = dict[str, dict[str, dict[int, list[Sample]]]]  # by build, operation and 
 
 
 def run(out: Path, database: str, transports: dict[str, str], up_to: int) -> list[Path]:
-    """The builds take turns, so that neither slows the other. Returns the runs' folders."""
+    """One run at a time, so that none slows another. Returns the runs' folders."""
     folders = []
-    for workflow, builds in SIZES.items():
-        for build, planned in builds.items():
+    for build, plans in SIZES.items():
+        for workflow, planned in plans.items():
             sizes = sorted({min(size, up_to) for size in planned})
             folders.append(out / f"{workflow}-{build}")
             if (folders[-1] / "result.json").exists():
