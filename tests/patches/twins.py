@@ -97,7 +97,8 @@ def observe(lab, action):
     lab.agent.record()
     answer = action(lab)
     lab.agent.wait_until_idle()
-    tables = database.snapshot(lab.database_url)
+    tables = dict(database.snapshot(lab.database_url))
+    tables.pop("alembic_version", None)  # The series has a migration.
     seen = {
         "answer": answer,
         "journal": [json.loads(line) for line in journal.read_text().splitlines()],
