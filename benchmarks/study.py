@@ -23,20 +23,13 @@ from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.driver.flags import whole_number
 from neutron_perf.workloads.trunk.plan import MAX_SIZE
 
-# Filling a whole trunk one subport at a time would take stock Neutron many hours.
+# Stock Neutron would need hours to fill a full trunk by single adds.
 SIZES = {
-    "stock": {
-        "at-boot": (1, 64, 256, 1024, MAX_SIZE),
-        "one-by-one": (1, 64, 256, 512),
-        "batches": (512,),
-    },
-    "patched": {
-        "at-boot": (1, 64, 256, 1024, MAX_SIZE),
-        "one-by-one": (1, 64, 256, 512, 1024),
-        "batches": (512,),
-    },
+    "at-boot": (1, 64, 256, 1024, MAX_SIZE),
+    "one-by-one": (1, 64, 256, 1024),
+    "batches": (256,),
 }
-COLUMNS = sorted({size for plans in SIZES.values() for each in plans.values() for size in each})
+COLUMNS = sorted({size for sizes in SIZES.values() for size in sizes})
 TABLES = (
     *(op.ADD_ONE, op.ADD_ALL, op.ADD_ALL_SETTLED, op.CREATE, op.BOOT_BIND, op.BOOT_SETTLED),
     *(op.LIST_PARENT, op.LIST_UNRELATED, op.LIST_UNKNOWN, op.LIST_ALL),
@@ -55,14 +48,16 @@ Runs = dict[str, dict[str, dict[int, list[Sample]]]]  # by build, operation and 
 
 
 def run(out: Path, database: str, transports: dict[str, str], up_to: int) -> list[Path]:
-    """One run at a time, so that none slows another. Returns the runs' folders."""
+    """The builds take turns, so that neither slows the other. Returns the runs' folders."""
     folders = []
-    for build, plans in SIZES.items():
-        for workflow, planned in plans.items():
-            sizes = sorted({min(size, up_to) for size in planned})
+    for workflow, planned in SIZES.items():
+        sizes = sorted({min(size, up_to) for size in planned})
+        for build in transports:
             folders.append(out / f"{workflow}-{build}")
             if (folders[-1] / "result.json").exists():
-                print(f"Keeping {folders[-1]}, which has a result", file=sys.stderr)
+                if stopped := read_result(folders[-1]).stopped:
+                    raise UserError(f"{folders[-1]} did not finish ({stopped}): move it away")
+                print(f"Keeping {folders[-1]}, which has finished", file=sys.stderr)
                 continue
             command = [
                 *(sys.executable, "-m", "neutron_perf", "run", "trunk", "--api-workers", "1"),
