@@ -25,6 +25,12 @@ STILL_GROWING = {
 }
 # The database prefers a scan of a table of a few rows, whatever its indexes.
 FEW_ROWS = 20
+# The made-up cloud has none of these, so the test makes them.
+SHAREABLE = {
+    "address-scopes": ("address_scope", {"ip_version": 4}),
+    "subnetpools": ("subnetpool", {"prefixes": ["10.0.0.0/16"]}),
+    "address-groups": ("address_group", {"addresses": ["10.0.0.0/24"]}),
+}
 
 
 @pytest.fixture(scope="module")
@@ -73,17 +79,55 @@ def examined(lists):
     }
 
 
+def grown(small, large):
+    return {
+        name: (small[name], large[name])
+        for name in small
+        if large[name] >= 1.5 * small[name] + FEW_ROWS
+    }
+
+
 def test_ten_times_the_other_projects_adds_less_than_half(filled):
     lists = the_audits_lists(filled)
     small = examined(lists)
     filled.fill(FILLS[1])
-    large = examined(lists)
-    grown = {
-        name: (small[name], large[name])
-        for name in lists
-        if large[name] >= 1.5 * small[name] + FEW_ROWS
+    found = grown(small, examined(lists))
+    assert found.keys() == STILL_GROWING, found
+
+
+def share_one_of_each(admin, project):
+    for collection, (kind, fields) in SHAREABLE.items():
+        made = admin.create(collection, project_id=project, name=kind, **fields)
+        admin.create(
+            "rbac-policies",
+            project_id=project,
+            object_type=kind,
+            object_id=made["id"],
+            action="access_as_shared",
+            target_tenant=NEIGHBOUR_PROJECT,
+        )
+
+
+def shareable_lists_that_grow(lab):
+    admin = Client(lab.url, lab.headers())
+    member = admin.acting_as(lab.headers("member"))
+    lists = {
+        path: (member, Call("list", path, "GET", path)) for path in (*SHAREABLE, "rbac-policies")
     }
-    assert grown.keys() == STILL_GROWING, grown
+    share_one_of_each(admin, lab.project_id("member"))
+    figures = []
+    for others in (range(20), range(20, 200)):
+        for number in others:
+            share_one_of_each(admin, f"f{number:031x}")
+        figures.append(examined(lists))
+    print("patched" if lab.patches else "stock", *figures)
+    return grown(*figures).keys()
+
+
+def test_pools_scopes_and_address_groups_grow_only_on_stock(filled, database_url):
+    assert not shareable_lists_that_grow(filled)
+    with Lab(LabSettings(database=database_url)) as stock:
+        assert shareable_lists_that_grow(stock) >= SHAREABLE.keys()
 
 
 def schema(lab):
