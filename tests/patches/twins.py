@@ -49,7 +49,11 @@ class Twins:
 
         def send(lab):
             response = Api(lab, token).request(method, path, body)
-            return response.status_code, response.json() if response.content else None
+            answer = response.json() if response.content else None
+            for port in answer.get("ports", ()) if method == "GET" and answer else ():
+                # In a list, stock's order of these follows the database's plan.
+                port.get("extra_dhcp_opts", []).sort(key=lambda option: option["opt_name"])
+            return response.status_code, answer
 
         status, answer = self._both(send, f"{token}: {method} {path} {body}")
         self.seen[token, status] += 1
