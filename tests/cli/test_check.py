@@ -137,4 +137,5 @@ def test_twenty_repeats_give_identical_counts(check, tmp_path, request, database
         assert status == 0, output
         for s in read_result(tmp_path / str(boot)).samples:
             counts.setdefault((s.operation, s.size), []).append((s.statements, s.rows, s.objects))
-    assert {(len(each), len(set(each))) for each in counts.values()} == {(20, 1)}
+    assert {len(each) for each in counts.values()} == {20}
+    assert {case: set(each) for case, each in counts.items() if len(set(each)) > 1} == {}

@@ -27,9 +27,9 @@ def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
     lab.agent.pause()
     lab.agent.register("L3 agent")
     [network] = building.networks(lab.member, 1)
-    # The lowest name, so that a sorted page always holds these.
+    # Only the unbound port keeps the lowest name, so that a sorted page always holds that one.
     port, _ = building.ports(lab.member, [network, network], name="0", device_id="wanted")
-    port = lab.admin.update("ports", port["id"], **boot_fields(lab.agent))
+    port = lab.admin.update("ports", port["id"], name="1", **boot_fields(lab.agent))
     router = lab.member.create("routers")
     others: list[Resource] = []
 
