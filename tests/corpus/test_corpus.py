@@ -17,6 +17,8 @@ NOT_NAMED = {
     "a network read again to delete it": MISSED,
     "a subnet brings its network": MISSED,
 }
+# These change no count, and a test cannot rely on a ratio of times.
+ONLY_CPU = {"hidden fields worked out for each item", "members' addresses searched in a list"}
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,6 @@ def test_each_bug_can_be_planted_and_has_its_place():
 def test_the_place_of_the_fix_is_named(bug, stock_lab, folder):
     record(bug, stock_lab, folder)
     its = score(bug, folder)
-    assert its.dearer, "the bug costs nothing in its scene"
+    assert bool(its.dearer.keys() - {"CPU"}) == (bug.name not in ONLY_CPU), its.dearer
     expected = [NOT_NAMED[bug.name]] if bug.name in NOT_NAMED else [FIRST, LATER]
     assert its.grade in expected, its.first_finding
