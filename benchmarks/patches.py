@@ -130,6 +130,8 @@ def trunk_to_boot(lab: Lab, client: Client, size: int, own_networks: bool) -> di
         return dict(new_trunk(client, size))
     ports = TrunkPorts(client, lambda count: None)
     if CopiedPorts.suit(lab, size):
+        # A project's first network brings its default security group, which must not be copied.
+        client.create("networks")
         ports = CopiedPorts(client, lambda count: None, lab)
     subports = ports.subports(range(1, size + 1))
     return client.create("trunks", port_id=ports.parent(), sub_ports=subports)
@@ -170,7 +172,8 @@ def boot_costs(spent: Usage, size: int) -> dict[str, float]:
     calls = [name for name in spent if name.startswith(("rpc ", "PUT /v2.0/ports"))]
     for name in calls:
         statements, cpu_ms = spent[name]["statements"] / size, spent[name]["cpu_us"] / size / 1000
-        print(f"  {name:42}{statements:9.2f} statements and {cpu_ms:6.2f} ms of CPU per subport")
+        each = f"{statements:9.2f} statements and {cpu_ms:6.2f} ms of CPU per subport"
+        print(f"  {name:38}{spent[name]['calls']:6} calls{each}")
     return {
         "bind": spent[BIND]["statements"] / size,
         "bind ms": spent[BIND]["cpu_us"] / size / 1000,
