@@ -261,7 +261,11 @@ def test_without_stacks_the_same_requests_are_found_to_loop():
             for tags in [{key: s.tags[key] for key in kept if key in s.tags}]
         ]
         Path("t.json").write_bytes(jaeger_json.dumps(Trace(trace.trace_id, spans)))
-        loops = bool(kinds(trace) & {"n-plus-one", "cascade"})
+        # Without stacks a loop shows by its statements, so one that only sends messages cannot.
+        loops = any(
+            found.kind in ("n-plus-one", "cascade") and found.evidence["statements"]
+            for found in neutron_perf.explain(trace)
+        )
         assert ("n-plus-one" in kinds(neutron_perf.read_traces("t.json"))) == loops
 
 

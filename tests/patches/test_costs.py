@@ -40,7 +40,7 @@ def test_reading_the_parent(client, trunks, path):
 
 
 def test_booting(patched, client, trunks):
-    """Within a chunk, a subport costs only the updates of its revision number and time."""
+    """Within a chunk, a subport costs a statement only when its status changes."""
 
     def boot_calls(trunk):
         def report(up=(), down=()):
@@ -55,7 +55,7 @@ def test_booting(patched, client, trunks):
 
     small, large = map(boot_calls, trunks)
     slopes = {step: per_subport([small[step], large[step]]) for step in small}
-    assert slopes == {"bind": 2, "parent up": 1, "up": 1, "up again": 0, "down": 1}
+    assert slopes == {"bind": 0, "parent up": 0, "up": 1, "up again": 0, "down": 1}
 
 
 def test_adding_one(client, trunks):
