@@ -51,6 +51,10 @@ OWN_GIL_US: Final = "neutron_perf.own_gil_us"  # waiting for the GIL: an estimat
 # The same two, within a statement's LOAD_US.
 LOAD_GC_US: Final = "neutron_perf.load_gc_us"
 LOAD_GIL_US: Final = "neutron_perf.load_gil_us"
+# The thread's CPU time within OWN_GC_US and LOAD_GC_US, which are by the clock. The rest of those
+# is a wait for a core or the GIL. Older traces lack these.
+OWN_GC_CPU_US: Final = "neutron_perf.own_gc_cpu_us"
+LOAD_GC_CPU_US: Final = "neutron_perf.load_gc_cpu_us"
 # Where a call was in its own time, ten times a second, in the form of STACK_SAMPLES.
 OWN_SAMPLES: Final = "neutron_perf.own_samples"
 
@@ -58,7 +62,10 @@ OWN_SAMPLES: Final = "neutron_perf.own_samples"
 ENTRY: Final = "neutron_perf.entry"
 PARTIAL: Final = "neutron_perf.partial"  # still running when it was exported
 CUT: Final = "neutron_perf.cut"  # on any span: the store that it was read from lacked a part
-GC_US: Final = "neutron_perf.gc_us"  # garbage-collection pauses in this thread
+GC_US: Final = "neutron_perf.gc_us"  # garbage-collection pauses in this thread, by the clock
+GC_CPU_US: Final = "neutron_perf.gc_cpu_us"  # the thread's CPU time in them
+# The probes that were off at any time during it, sorted and comma-separated: see probes_off.py.
+PROBES_OFF: Final = "neutron_perf.probes_off"
 REQUEST_ID: Final = "openstack.request_id"
 GLOBAL_REQUEST_ID: Final = "openstack.global_request_id"
 PROJECT_ID: Final = "openstack.project_id"

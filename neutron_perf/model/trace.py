@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from neutron_perf.model import probes_off
 from neutron_perf.model import tags as tag
 
 TagValue = str | int | float | bool
@@ -67,6 +68,17 @@ class Span:
         value = self.tags.get(tag.ROWS_EXAMINED, self.tags.get(tag.SQLITE_STEPS))
         return value if isinstance(value, int) else None
 
+    @property
+    def probes_off(self) -> frozenset[str]:
+        """Ask the first span of a thread of control."""
+        return probes_off.parse(self.tags.get(tag.PROBES_OFF))
+
+    @property
+    def unknown_counts(self) -> frozenset[str]:
+        """Such as "statements". Ask the first span of a thread of control."""
+        eventlet = self.process.tags.get(tag.CONCURRENCY) == "eventlet"
+        return probes_off.unknown_counts(self.probes_off, eventlet=eventlet)
+
     def count(self, key: str) -> int:
         """An integer tag, or 0 without one."""
         value = self.tags.get(key)
@@ -102,3 +114,14 @@ class Trace:
         entries = [span.examined for span in self.spans if span.tags.get(tag.ENTRY)]
         measured = [count for count in entries if count is not None]
         return sum(measured) if measured else None
+
+    @property
+    def probes_off(self) -> frozenset[str]:
+        """The probes that were off in any thread or process."""
+        return frozenset().union(*(s.probes_off for s in self.spans if tag.PROBES_OFF in s.tags))
+
+    @property
+    def unknown_counts(self) -> frozenset[str]:
+        """The totals that are not known, because a probe was off."""
+        marked = (span for span in self.spans if tag.PROBES_OFF in span.tags)
+        return frozenset().union(*(span.unknown_counts for span in marked))

@@ -11,6 +11,7 @@ from neutron_perf.recording import faults
 from neutron_perf.recording.callers import stack_of
 from neutron_perf.recording.meter import METER
 from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.outages import Switch
 from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.run import RUN, Run
 from neutron_perf.recording.stack_room import with_room
@@ -22,12 +23,11 @@ Result = TypeVar("Result")
 After = Callable[[Recording, Node, tuple[Any, ...], dict[str, Any], Any], None]
 
 
-class Probe:
+class Probe(Switch):
     """A probe plans its changes first, so one that does not fit changes nothing."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
-        self.on = True
+        super().__init__(name)
         self._steps: list[Callable[[], object]] = []
 
     def patch(self, target: str, wrap: Callable[[Any], Any]) -> None:
@@ -49,11 +49,22 @@ class Probe:
         """Call while handling an exception."""
         error = sys.exc_info()[1]
         if self.on and error is not None:
-            self.on = False
-            faults.warn(f"turned its {self.name} probe off: {faults.describe(error)}")
+            seconds = self.rest()
+            faults.warn(
+                f"turned its {self.name} probe off for {seconds} s: {faults.describe(error)}"
+            )
+
+    def attach(self, function: Function, *args: Any) -> None:
+        """Hook into something that is made only once: a rest would miss it for ever."""
+        if not self.for_good:
+            try:
+                function(*args)
+            except Exception as error:
+                self.leave_off()
+                faults.warn(f"turned its {self.name} probe off for good: {faults.describe(error)}")
 
     def safely(self, function: Callable[..., Result], *args: Any) -> Result | None:
-        if self.on:
+        if self.on or self.wake_if_due():
             try:
                 return function(*args)
             except Exception:

@@ -1,7 +1,7 @@
 """The list of probes: which fit the installed Neutron, and turning them on."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording import faults
@@ -48,15 +48,18 @@ def _planned(probe: Probe) -> Probe:
     return probe
 
 
-def install(names: Iterable[str] = SERVER_PROBES) -> None:
+def install(names: Iterable[str] = SERVER_PROBES, disabled: Container[str] = ()) -> None:
     """Turn probes on, once per process. One that does not fit is left out with a log line."""
     for name in names:
         if name not in installed:
             probe = installed[name] = Probe(name)
+            if name in disabled:
+                probe.leave_off()
+                continue
             try:
                 _planned(probe).apply()
             except Exception as error:
-                probe.on = False
+                probe.leave_off()
                 faults.warn(f"left its {name} probe out: {error!r}")
 
 

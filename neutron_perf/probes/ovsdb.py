@@ -92,7 +92,7 @@ def install(probe: Probe) -> None:
     def starting(original: Function) -> Function:
         @functools.wraps(original)
         def start(handler: Any) -> None:
-            probe.safely(watch_queue, handler)
+            probe.attach(watch_queue, handler)
             original(handler)
 
         return start

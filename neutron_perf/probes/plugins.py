@@ -50,13 +50,13 @@ def for_each_plugin(probe: Probe, visit: Function) -> None:
         @functools.wraps(original)
         def add_plugin(plugins: Any, alias: str, plugin: object) -> None:
             original(plugins, alias, plugin)
-            probe.safely(visit, plugin)
+            probe.attach(visit, plugin)
 
         return add_plugin
 
     def visit_loaded() -> None:
         for plugin in list(directory._get_plugin_directory()._plugins.values()):
-            probe.safely(visit, plugin)
+            probe.attach(visit, plugin)
 
     probe.patch("neutron_lib.plugins.directory:_PluginDirectory.add_plugin", adding)
     probe.plan(visit_loaded)

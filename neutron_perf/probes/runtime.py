@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from time import perf_counter_ns
+from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from neutron_perf.model import tags as tag
@@ -20,15 +20,20 @@ def _collecting(phase: str, info: dict[str, int]) -> None:
     recording = current()
     if recording is not None:
         if phase == "start":
-            recording.gc_started = perf_counter_ns()
+            recording.gc_started = perf_counter_ns(), thread_time_ns()
         elif recording.gc_started:
-            pause = perf_counter_ns() - recording.gc_started
+            (started, cpu_started), recording.gc_started = recording.gc_started, None
+            cpu = thread_time_ns() - cpu_started
+            pause = perf_counter_ns() - started
             recording.gc_ns += pause
+            recording.gc_cpu_ns += cpu
             if pause >= LONG_COLLECTION_NS:
                 # The ORM fetches while it loads, and a fetch is part of the statement's own time.
                 fetches = sys._getframe(1).f_code.co_name in ("fetchone", "fetchmany", "fetchall")
                 loads = recording.loading and not (recording.executing or fetches)
-                recording.busy_node.add(tag.LOAD_GC_US if loads else tag.OWN_GC_US, pause // 1000)
+                node = recording.busy_node
+                node.add(tag.LOAD_GC_US if loads else tag.OWN_GC_US, pause // 1000)
+                node.add(tag.LOAD_GC_CPU_US if loads else tag.OWN_GC_CPU_US, cpu // 1000)
 
 
 def _meters(meter: Meter | None, recording: Recording | None) -> set[Meter]:

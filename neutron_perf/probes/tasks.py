@@ -47,7 +47,7 @@ def install(probe: Probe) -> None:
     def looping(original: Function) -> Function:
         @functools.wraps(original)
         def start(loop: Any, /, *args: Any, **kwargs: Any) -> Any:
-            probe.safely(wrap_task, loop)
+            probe.attach(wrap_task, loop)
             return original(loop, *args, **kwargs)
 
         return start

@@ -60,7 +60,8 @@ class Recording:
         self.nodes = [self.root]
         self.anchor: Anchor = NO_ANCHOR
         self.statements = self.rows = self.objects = 0
-        self.sql_ns = self.load_ns = self.gc_ns = self.gc_started = 0
+        self.sql_ns = self.load_ns = self.gc_ns = self.gc_cpu_ns = 0
+        self.gc_started: tuple[int, int] | None = None  # by the wall clock and the CPU clock
         self.executing: Statement | None = None
         self.loading: Statement | None = None
         self.last_statement: Statement | None = None

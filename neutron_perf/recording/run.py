@@ -7,13 +7,14 @@ from types import FrameType
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame, format_samples
 from neutron_perf.model.trace import Process, Span, Tags, Trace
-from neutron_perf.recording import green
+from neutron_perf.recording import green, outages
 from neutron_perf.recording.callers import EMPTY, NO_ANCHOR, Stack, frame_of, stack_of, stack_tags
 from neutron_perf.recording.group import Group, new_id
 from neutron_perf.recording.memory import Growth
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Node
 from neutron_perf.recording.recorder import Recording
+from neutron_perf.recording.spans import drop_unknown_zeros
 
 MAX_SAMPLED_STACKS, MAX_GROWING_PLACES = 40, 200
 MAX_OWN_STACKS, OWN_FRAMES = 200, 12
@@ -44,6 +45,10 @@ class Run:
     def record(self, group: Group, parent_id: str | None = None) -> Recording:
         self.recording = Recording(group, self.meter, parent_id)
         return self.recording
+
+    def tag_outages(self) -> None:
+        if off := outages.off_since(self.meter.root.start):
+            self.meter.root.set(tag.PROBES_OFF, ",".join(off))
 
     def sample(self, threads: dict[int, FrameType]) -> None:
         """Note where it is now, on its first span."""
@@ -131,6 +136,7 @@ class Run:
             tags[tag.PARTIAL] = True
         start_us = (meter.epoch_ns + root.start) // 1000
         span = Span(span_id, None, totals.operation, start_us, totals.time_us, tags, process)
+        drop_unknown_zeros([span])
         return Trace(trace_id, [span])
 
     def _frame(self, threads: dict[int, FrameType]) -> FrameType | None:

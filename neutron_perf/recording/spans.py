@@ -12,6 +12,15 @@ from neutron_perf.recording.nodes import Deferred, Node, Point, Work
 from neutron_perf.recording.recorder import Recording
 
 MAX_PLACES = 4096
+# By count, or by the probe that measures them.
+_TAGS_OF = {
+    "statements": (tag.STATEMENTS,),
+    "rows": (tag.ROWS,),
+    "objects": (tag.OBJECTS,),
+    "db_us": (tag.SQL_US,),
+    "examined": (tag.ROWS_EXAMINED, tag.SQLITE_STEPS),
+    "runtime": (tag.GC_US, tag.GC_CPU_US),
+}
 
 
 def to_trace(recordings: list[Recording], process: Process) -> Trace:
@@ -92,6 +101,7 @@ def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Sp
             parent_id = recording.parent_id
             tags[tag.ENTRY] = True
             tags[tag.GC_US] = recording.gc_ns // 1000
+            tags[tag.GC_CPU_US] = recording.gc_cpu_ns // 1000
         else:
             parent = node.parent.index
             parent_id = ids[parent]
@@ -108,7 +118,19 @@ def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Sp
             )
         )
     spans.reverse()
+    drop_unknown_zeros(spans)
     return spans
+
+
+def drop_unknown_zeros(spans: list[Span]) -> None:
+    """Of one thread of control, first span first. A viewer would show such a 0 as a fact."""
+    if tag.PROBES_OFF in spans[0].tags:
+        counts = spans[0].unknown_counts | spans[0].probes_off
+        keys = [key for count in counts for key in _TAGS_OF.get(count, ())]
+        for span in spans:
+            for key in keys:
+                if span.tags.get(key) == 0:
+                    del span.tags[key]
 
 
 @lru_cache(maxsize=MAX_PLACES)

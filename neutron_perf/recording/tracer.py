@@ -9,7 +9,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.counters import Counted
 from neutron_perf.model.tags import Layer, Reason
 from neutron_perf.model.trace import Process, Tags, Trace
-from neutron_perf.recording import sampling, spans
+from neutron_perf.recording import outages, sampling, spans
 from neutron_perf.recording.auto import AutoTracing, Kind
 from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.group import Group
@@ -86,6 +86,8 @@ class Tracer:
         # By process id, since uWSGI forks without running Python's fork hooks.
         if self._pid != os.getpid():
             self._reset()
+        if outages.resting:
+            outages.wake_those_due()
         self._rules = rules = self.rules()
         run = Run(Meter(point), counted=counted)
         if counted:
@@ -165,6 +167,7 @@ class Tracer:
             recording.finish()
             run.tag_calls()
         meter.stop()
+        run.tag_outages()
         grew = run.growth.own_bytes(meter.faults) if run.growth else 0
         reason = Reason.OVERDUE if run.report_ids else None
         if grew >= JUMP_BYTES:
@@ -207,6 +210,7 @@ class Tracer:
     def _report_overdue(self, run: Run) -> None:
         recording = run.recording
         run.tag_samples()
+        run.tag_outages()
         if self._unless_traced(run, Reason.OVERDUE):
             run.reported = True
             self._report(run, Reason.OVERDUE)

@@ -35,7 +35,7 @@ def activate(probes: Iterable[str] = catalog.SERVER_PROBES, *, counting: bool = 
         settings, _ = _start_tracer()
         if counting:
             _start_counting()
-        catalog.install(name for name in probes if name not in settings["disabled_probes"])
+        catalog.install(probes, settings["disabled_probes"])
         return
     except Exception as error:
         # Neither its text nor its context, which may quote the configuration.
