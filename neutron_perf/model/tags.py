@@ -8,7 +8,12 @@ FORMAT: Final = "neutron_perf.format"
 FORMAT_VERSION: Final = 1
 PID: Final = "process.pid"
 HOST: Final = "host.name"
-NEUTRON_VERSION: Final = "service.version"
+NEUTRON_VERSION: Final = "service.version"  # of the installed release: see neutron_code.py
+# How many of Neutron's source files differ from that release's. Absent if that cannot be told.
+CHANGED_FILES: Final = "neutron_perf.changed_files"
+# If Neutron ran from a git checkout: its commit, and whether its source differed from that.
+NEUTRON_COMMIT: Final = "vcs.ref.head.revision"
+UNCOMMITTED: Final = "neutron_perf.uncommitted"
 CONCURRENCY: Final = "neutron_perf.concurrency"  # "threads" or "eventlet"
 # The tracer that recorded it, if not ours. Its spans have no stacks, rows, objects or CPU time.
 SOURCE: Final = "neutron_perf.source"

@@ -5,11 +5,13 @@ from typing import Any
 
 from neutron_perf.model import headers
 from neutron_perf.model import tags as tag
+from neutron_perf.model.probes_off import unknown_counts
 from neutron_perf.model.tags import Layer, Reason, is_uuid
 from neutron_perf.probes import routes
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import client_name, tag_caller
-from neutron_perf.recording import traceparent
+from neutron_perf.recording import outages, traceparent
+from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import metered
 from neutron_perf.recording.nodes import Node, Point
 from neutron_perf.recording.recorder import CURRENT, Recording, current
@@ -20,6 +22,7 @@ Environ = dict[str, Any]
 ASKING_KEY = "HTTP_" + headers.TRACE_REQUEST.upper().replace("-", "_")
 SIGNED_KEY = "HTTP_X_TRACE_HMAC"
 REQUEST_KEY = "neutron_perf.request"
+COUNT_OF_METRIC = {"cpu": "cpu_us", "sql": "db_us"}
 
 
 def _route(environ: Environ) -> routes.Route:
@@ -106,8 +109,11 @@ def _server_timing(recording: Recording) -> str:
     }
     if recording.examined_unit:
         counts["examined"] = recording.examined
-    metrics = [f"{name};dur={ns / 1e6:.2f}" for name, ns in times.items()]
-    return ", ".join(metrics + [f"{name};desc={count}" for name, count in counts.items()])
+    metrics = {name: f"dur={ns / 1e6:.2f}" for name, ns in times.items()}
+    metrics |= {name: f"desc={count}" for name, count in counts.items()}
+    unknown = unknown_counts(outages.off_since(recording.root.start), eventlet=under_eventlet())
+    known = (name for name in metrics if COUNT_OF_METRIC.get(name, name) not in unknown)
+    return ", ".join(f"{name};{metrics[name]}" for name in known)
 
 
 def _asks(environ: Environ) -> bool:

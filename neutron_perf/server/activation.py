@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import neutron
 from oslo_config import cfg
 from oslo_log import log
 from osprofiler import notifier
@@ -17,10 +18,9 @@ from neutron_perf.export.base import Destination
 from neutron_perf.export.counters import CounterWriter
 from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
-from neutron_perf.model import tags as tag
 from neutron_perf.probes import catalog, workers
 from neutron_perf.recording.tracer import TRACER
-from neutron_perf.server import first_settings, policies
+from neutron_perf.server import first_settings, neutron_code, policies
 from neutron_perf.server.export_plan import ExportPlan
 from neutron_perf.server.live_rules import LiveRules
 from neutron_perf.server.values import Settings
@@ -57,8 +57,8 @@ def _start_tracer() -> tuple[Settings, ExportPlan]:
     TRACER.submit = pipeline.submit
     TRACER.may_force = policies.may_trace
     TRACER.service = str(plan.service_name or _program_name(conf))
-    version = importlib.metadata.version("neutron")
-    TRACER.process_tags = plan.process_tags | {tag.NEUTRON_VERSION: version}
+    package, release = Path(neutron.__file__).parent, importlib.metadata.distribution("neutron")
+    TRACER.process_tags = plan.process_tags | neutron_code.tags_of(package, release)
     _flush_when_stopping(pipeline)
     return settings, plan
 

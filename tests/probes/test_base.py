@@ -22,7 +22,7 @@ def test_a_failing_probe_turns_itself_off_with_one_line(caplog):
     with capture("block"):
         assert [wrapped(), wrapped()] == ["answer", "answer"]
     (line,) = caplog.messages
-    assert line.startswith("neutron-perf turned its example probe off: KeyError in broken_point")
+    assert line.startswith("neutron-perf turned its example probe off for 1 s: KeyError in broken")
     assert "value" not in line
 
 

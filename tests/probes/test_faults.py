@@ -108,5 +108,5 @@ def test_each_of_our_functions_raises_in_turn(sabotaged_lab):
     assert {"orm._loaded", "nodes.add", "driver._mark", "tracer.finish"} <= set(raised)
     assert len(raised) > 120
     log = sabotaged_lab.logs["api"].read_text()
-    assert "turned its orm probe off: RuntimeError" in log
+    assert "turned its orm probe off for 1 s: RuntimeError" in log
     assert "a user's value" not in log
