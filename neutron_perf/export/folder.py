@@ -10,9 +10,11 @@ from pathlib import Path
 from neutron_perf.export import ledger
 from neutron_perf.export.base import Delivery, Destination
 from neutron_perf.export.ledger import TraceFile
+from neutron_perf.export.ownership import as_owner
 from neutron_perf.formats import jaeger_json
 from neutron_perf.model.trace import Trace
 
+WORKSPACE = ".neutron-perf"
 BUFFER_BYTES = 2**16
 ABANDONED_AFTER_SECONDS = 3600
 
@@ -22,33 +24,37 @@ class FolderDestination(Destination):
         self.name = f"file://{path}"
         self.path = path
         self._max_bytes = max_bytes
-        self.workspace = path / ".neutron-perf"
+        self.workspace = path / WORKSPACE
         self._prepared = False
 
     def deliveries(self, traces: Sequence[Trace]) -> Iterator[Delivery]:
         yield Delivery(partial(self._store, traces), len(traces))
 
     def _store(self, traces: Sequence[Trace]) -> int:
+        with as_owner(self.path) as folder:
+            self._store_in(folder, traces)
+        return 0
+
+    def _store_in(self, folder: Path, traces: Sequence[Trace]) -> None:
         drafts: list[Path] = []
         try:
-            files = [self._write_draft(trace, drafts) for trace in traces]
+            files = [self._write_draft(folder, trace, drafts) for trace in traces]
             # The newest are kept, and the newest of all even if it exceeds the cap alone.
             while len(files) > 1 and sum(file.disk_size for file in files) > self._max_bytes:
                 del files[0]
                 drafts.pop(0).unlink()
-            ledger.admit(self.workspace / "ledger", self.path, files, self._max_bytes)
+            ledger.admit(folder / WORKSPACE / "ledger", folder, files, self._max_bytes)
             for file, draft in zip(files, drafts, strict=True):
-                draft.rename(self.path / file.name)
+                draft.rename(folder / file.name)
         except Exception:
             for draft in drafts:
                 with contextlib.suppress(OSError):
                     draft.unlink()
             raise
-        return 0
 
-    def _write_draft(self, trace: Trace, drafts: list[Path]) -> TraceFile:
+    def _write_draft(self, folder: Path, trace: Trace, drafts: list[Path]) -> TraceFile:
         stamp = time.time_ns()
-        draft = self.workspace / f"{stamp}-{os.getpid()}.draft"
+        draft = folder / WORKSPACE / f"{stamp}-{os.getpid()}.draft"
         drafts.append(draft)
         with open(draft, "xb", buffering=BUFFER_BYTES, opener=self._create) as stream:
             size = sum(map(stream.write, jaeger_json.encode(trace)))
@@ -58,13 +64,13 @@ class FolderDestination(Destination):
         if self._prepared:
             with contextlib.suppress(FileNotFoundError):  # someone removed the folder
                 return os.open(path, flags, 0o600)
-        self._prepare()
+        self._prepare(Path(path).parent)
         return os.open(path, flags, 0o600)
 
-    def _prepare(self) -> None:
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.workspace.mkdir(mode=0o700, exist_ok=True)
-        for draft in self.workspace.glob("*.draft"):
+    def _prepare(self, workspace: Path) -> None:
+        workspace.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        workspace.mkdir(mode=0o700, exist_ok=True)
+        for draft in workspace.glob("*.draft"):
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - draft.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                     draft.unlink()

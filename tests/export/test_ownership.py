@@ -1,0 +1,125 @@
+"""Root and a real second user share folders, as a root agent and Neutron's servers do."""
+
+import ctypes
+import multiprocessing
+import os
+import pwd
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from neutron_perf.export.ownership import as_owner
+from tests.export.test_folder import store, stored
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
+USER = pwd.getpwnam("daemon")
+
+
+@pytest.fixture
+def top():
+    """Not tmp_path, which the second user cannot reach."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+@pytest.fixture
+def state(top):
+    (top / "state").mkdir(0o750)
+    os.chown(top / "state", USER.pw_uid, USER.pw_gid)
+    return top / "state"
+
+
+@pytest.fixture
+def roots(top):
+    """A folder that only root and root's group may write to. Root is in it, as under sudo."""
+    (top / "roots").mkdir()
+    (top / "roots").chmod(0o775)
+    groups = os.getgroups()
+    os.setgroups([0])
+    yield top / "roots"
+    assert os.getgroups() == [0]
+    os.setgroups(groups)
+
+
+def as_user(work, *arguments):
+    def run():
+        os.setgroups([])
+        os.setgid(USER.pw_gid)
+        os.setuid(USER.pw_uid)
+        work(*arguments)
+
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+
+
+def owners(folder):
+    return {(path.lstat().st_uid, path.lstat().st_gid) for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("layout", ["the user's", "the group's", "behind root's link"])
+def test_the_user_can_write_after_root_wrote_first(top, state, layout):
+    folder = state / "neutron_perf/traces"
+    if layout == "the group's":
+        os.chown(state, 0, USER.pw_gid)
+        state.chmod(0o770)
+    elif layout == "behind root's link":
+        (top / "link").symlink_to("state")
+        folder = top / "link/neutron_perf/traces"
+    store(folder, 3, traces=2)
+    as_user(store, folder, 3, 2)
+    assert store(folder, 3) == stored(folder)[2:]
+    assert owners(state) == {(USER.pw_uid, USER.pw_gid)}
+
+
+@pytest.mark.parametrize("link", ["perf", "perf/traces", "perf/traces/.neutron-perf"])
+def test_the_users_link_takes_root_nowhere_that_the_user_cannot_write(state, roots, link):
+    as_user(os.makedirs, (state / link).parent, 0o700, True)
+    as_user(os.symlink, roots, state / link)
+    with pytest.raises(PermissionError):
+        store(state / "perf/traces", 3)
+    assert not list(roots.iterdir())
+    assert roots.stat().st_uid == 0
+
+
+def test_the_users_link_to_a_folder_of_its_own_works(state):
+    as_user(os.mkdir, state / "disk")
+    as_user(os.symlink, "disk", state / "traces")
+    assert store(state / "traces", 3) == stored(state / "disk")
+    assert owners(state) == {(USER.pw_uid, USER.pw_gid)}
+
+
+def test_roots_own_folder_stays_roots_and_cannot_be_swapped_meanwhile(state, roots):
+    (state / "run").mkdir(0o700)
+    assert store(state / "run/traces", 3) == stored(state / "run/traces")
+    assert owners(state) == {(0, 0)}
+    with as_owner(state / "run") as folder:
+        as_user(os.rename, state / "run", state / "moved")
+        as_user(os.symlink, roots, state / "run")
+        (folder / "file").touch()
+    assert (state / "moved/file").exists()
+    assert not list(roots.iterdir())
+
+
+def test_other_threads_stay_root_and_this_one_is_root_again(state, roots):
+    descriptors = os.listdir("/proc/self/fd")
+    with ThreadPoolExecutor(1) as other:
+        other.submit(int).result()
+        with pytest.raises(PermissionError), as_owner(state):
+            other.submit((roots / "beside").touch).result()
+            (roots / "within").touch()
+    (roots / "after").touch()
+    assert sorted(path.name for path in roots.iterdir()) == ["after", "beside"]
+    assert owners(roots) == {(0, 0)}
+    assert os.listdir("/proc/self/fd") == descriptors
+    assert ctypes.CDLL(None).prctl(3, 0, 0, 0, 0) == 1, "the process can no longer be sampled"
+
+
+def test_a_loop_of_links_is_an_error(top):
+    (top / "loop").symlink_to("loop")
+    with pytest.raises(OSError, match="levels of symbolic links"):
+        store(top / "loop/traces", 3)
