@@ -21,6 +21,7 @@ PROVISIONING_OPERATIONS = (
     "task Notifier.send_events",
 )
 
+QUOTA = 1_000_000  # with no limit, Neutron would not count a project's resources
 QUOTAS = (
     "floatingip",
     "network",
@@ -51,21 +52,16 @@ def neutron_options(
             "rpc_response_timeout": settings.rpc_response_timeout,
             "api_workers": settings.api_workers,
             "rpc_workers": settings.rpc_workers,
-            "rpc_state_report_workers": 0,
             "graceful_shutdown_timeout": 10,
             # The simulated agent reports once, so that no heartbeat disturbs a measurement.
             "agent_down_time": 2_000_000,
-            "dhcp_agent_notification": False,
-            "notify_nova_on_port_status_changes": False,
-            "notify_nova_on_port_data_changes": False,
             "use_stderr": True,
         },
         "database": {"connection": database_url, "sqlite_synchronous": False},
         "oslo_concurrency": {"lock_path": folder / "locks"},
-        "oslo_messaging_notifications": {"driver": "noop"},
         "oslo_messaging_rabbit": {"amqp_auto_delete": True},
         "oslo_policy": {"policy_file": folder / "policy.yaml", "policy_dirs": folder / "policy.d"},
-        "quotas": {"default_quota": -1} | {f"quota_{name}": -1 for name in QUOTAS},
+        "quotas": {f"quota_{name}": QUOTA for name in QUOTAS},
         "ml2": {
             "type_drivers": ["vxlan", "vlan", "flat"],
             "tenant_network_types": "vxlan",
@@ -83,8 +79,6 @@ def neutron_options(
             "sample_rate": settings.sample_rate,
             "exporters": [trace_folder.as_uri(), *settings.exporters],
             "counters_folder": counters,
-            "explain_slower_than_ms": 50,
-            "partial_after_seconds": 0,  # Jaeger would show the spans that come again twice
             # A measurement must lose no trace.
             "export_queue_spans": 400_000,
             "trace_folder_max_mb": 20_000,
@@ -102,13 +96,7 @@ def neutron_options(
 
 
 def nova_options(url: str) -> Config:
-    return {
-        "DEFAULT": {
-            "notify_nova_on_port_status_changes": True,
-            "notify_nova_on_port_data_changes": True,
-        },
-        "nova": {"auth_type": "admin_token", "endpoint": url, "token": "lab"},
-    }
+    return {"nova": {"auth_type": "admin_token", "endpoint": url, "token": "lab"}}
 
 
 def merge(*layers: Config) -> dict[str, dict[str, object]]:

@@ -1,9 +1,11 @@
 """A real Neutron on loopback, for the length of a with block."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
+import socket
 import tempfile
 import time
 from collections.abc import Iterator
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 BACKEND_CLASSES = {SIMULATED: Backend, OVN: Ovn, OVS: Ovs}
 UNSAMPLED = {config.ALIAS: {"sample_rate": 0.0}}
 LIVE_OPTION_SECONDS = 1  # how often the plugin looks at the configuration
+DHCP_HOSTS = "SELECT host FROM agents WHERE agent_type = 'DHCP agent'"
 NOVA_BATCH_SECONDS = 3  # the default send_events_interval, and a second to send the batch
 
 
@@ -168,6 +171,12 @@ class Lab:
     def _on_sqlite(self) -> bool:
         return self.database_url.startswith("sqlite")
 
+    def nova_events(self) -> list[dict[str, Any]]:
+        """All that the simulated Nova has been sent. Neutron sends a batch every two seconds."""
+        file = self.folder / NOVA_EVENTS_FILE
+        lines = file.read_text(encoding="utf-8").split("\n")[:-1] if file.exists() else []
+        return [json.loads(line) for line in lines]
+
     def check(self) -> None:
         """Raise UserError if one of the lab's processes has ended."""
         self._supervisor.check()
@@ -204,6 +213,7 @@ class Lab:
             raise UserError("only a lab that was started with a fill can grow")
         self.agent.wait_until_idle()
         self.cloud.grow(ports)
+        self._answer_for_dhcp_agents()
 
     def reset(self) -> None:
         """Put the database, the agent and the configuration back as they were at the start."""
@@ -264,12 +274,14 @@ class Lab:
             self.url,
             self.trace_folder,
         )
-        self._backend_options: list[Config] = []
+        nova = stack.enter_context(listen(0))
+        self._backend_options = [config.nova_options(f"http://{LOOPBACK}:{nova.getsockname()[1]}")]
         if settings.backend == SIMULATED:
+            launcher.start_nova(nova)
             environment[CONTROL_SOCKET_VARIABLE] = str(scratch / "agent.sock")
             self.agent = launcher.agent = Agent(scratch / "agent.sock")
         else:
-            self._start_compute_host(stack, launcher, environment, scratch)
+            self._start_compute_host(stack, launcher, environment, scratch, nova)
         # The requests that a fill makes are not the user's, and are not worth a trace.
         self.configure(UNSAMPLED if settings.fill and settings.plugin else {})
         if dump:
@@ -290,6 +302,13 @@ class Lab:
             self._copy = LoadedCopy(self.database_url, file)
         elif settings.backend == SIMULATED and not settings.allow_database_changes:
             self._clean_tables = database.snapshot(self.database_url)
+        if settings.backend == SIMULATED:
+            self._answer_for_dhcp_agents()
+
+    def _answer_for_dhcp_agents(self) -> None:
+        """Or a port would stay DOWN once its network went to one of a fill's or a dump's."""
+        with database.reader(self.database_url) as read:
+            self.agent.answer_for_dhcp_agents(list(read(DHCP_HOSTS)))
 
     def _load(self, dump: dump_file.Dump, launcher: Launcher) -> None:
         from neutron_perf.lab.data.dump import load  # which imports SQLAlchemy
@@ -325,6 +344,7 @@ class Lab:
         launcher: Launcher,
         environment: dict[str, str],
         scratch: Path,
+        nova: socket.socket,
     ) -> None:
         """The backend's daemons, and the simulated Nova."""
         daemons = self._daemons = Daemons(self._supervisor, scratch / "switch", self.folder)
@@ -341,11 +361,7 @@ class Lab:
         }
         if not self.settings.transport:
             environment["ASGI_WORKERS"] = "1"  # OVN's hash ring asks the web server for this number
-        nova = stack.enter_context(listen(0))
-        self._backend_options = [
-            config.nova_options(f"http://{LOOPBACK}:{nova.getsockname()[1]}"),
-            self._backend.options(daemons),
-        ]
+        self._backend_options.append(self._backend.options(daemons))
         launcher.start_nova(nova, daemons.address(SWITCH_DATABASE), self._backend.interface_type)
         self._supervisor.wait_until(inbox.exists, "the simulated Nova")
         self.agent = ComputeHost(self.database_url, self.check)

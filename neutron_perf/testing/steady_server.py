@@ -22,7 +22,7 @@ from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server.activation import activate
 from neutron_perf.testing import policy_cache
-from neutron_perf.testing.outbound import TRACES_PATH
+from neutron_perf.testing.outbound import TRACES_PATH, unnoticed
 
 MAX_SPANS = 50_000
 MAX_KEPT_TRACES = 2000
@@ -30,6 +30,7 @@ MAX_KEPT_TRACES = 2000
 TURN_SECONDS = 600
 # The simulated agent shares the process. This is its handler, which calls the server.
 AGENT_METHOD = "push"
+DHCP_AGENT = "neutron_perf.lab.inside.dhcp_agent"
 
 _turn = threading.RLock()
 _kept: dict[str, list[Recording]] = {}
@@ -47,6 +48,7 @@ class SteadyPlugin(ServicePluginBase):
         probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher._do_dispatch", _handling)
         # A look at a request's stack keeps its objects alive, and they are then not loaded again.
         probe.patch("neutron_perf.recording.watcher:Watcher.add", lambda _: lambda *_: None)
+        probe.patch("neutron.notifiers.batch_notifier:BatchNotifier.queue_event", _outside_trace)
         probe.apply()
         policy_cache.make_steady()
         vars(TRACER)["new_group"] = functools.partial(Group, MAX_SPANS, collect=_keep)
@@ -93,10 +95,16 @@ def _serving(original: Function) -> Function:
 
 def _handling(original: Function) -> Function:
     def dispatch(dispatcher: Any, endpoint: Any, method: str, *rest: Any) -> Any:
-        with contextlib.nullcontext() if method == AGENT_METHOD else _in_turn():
+        is_agents = method == AGENT_METHOD or type(endpoint).__module__ == DHCP_AGENT
+        with contextlib.nullcontext() if is_agents else _in_turn():
             return original(dispatcher, endpoint, method, *rest)
 
     return dispatch
+
+
+def _outside_trace(original: Function) -> Function:
+    """Which request's thread sends a batch of events to Nova is a matter of timing."""
+    return unnoticed()(original)
 
 
 def _answer(environ: dict[str, Any], start_response: Function) -> list[bytes]:

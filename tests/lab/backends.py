@@ -1,6 +1,5 @@
 """What the tests of the real backends share."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -9,7 +8,6 @@ import pytest
 
 from neutron_perf.analysis.provisioning import port_events, timelines
 from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.lab.inside import NOVA_EVENTS_FILE
 from neutron_perf.lab.lab import choose_backend
 from neutron_perf.lab.process import daemons
 from neutron_perf.model.errors import UserError
@@ -36,9 +34,7 @@ def plugged_ports(lab):
 
 
 def nova_events(lab, port_id):
-    file = lab.folder / NOVA_EVENTS_FILE
-    lines = file.read_text().splitlines() if file.exists() else []
-    return [event["name"] for event in map(json.loads, lines) if event["tag"] == port_id]
+    return [event["name"] for event in lab.nova_events() if event["tag"] == port_id]
 
 
 def all_traces(lab):

@@ -83,18 +83,11 @@ def converse(lab):
     ask("member's list", "GET", "ports", api=member)
 
     # Neutron gives a network to a DHCP agent only if the drivers let its host reach a segment.
-    lab.agent.register("DHCP agent")
     for place in ("public", "elsewhere"):
         hosted = network(f"network {place}", 103, physical_network=place)["id"]
         ask(f"subnet {place}", "POST", "subnets", {"subnet": subnet | {"network_id": hosted}})
         ask(f"hosts {place}", "GET", f"networks/{hosted}/dhcp-agents")
     return answers
-
-
-@pytest.fixture(scope="module")
-def lab_settings(lab_settings):
-    options = {**lab_settings.config["DEFAULT"], "dhcp_agent_notification": True}
-    return dataclasses.replace(lab_settings, config={"DEFAULT": options})
 
 
 @pytest.fixture(scope="module")

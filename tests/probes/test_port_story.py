@@ -10,10 +10,11 @@ from tests.lab.traces import whole_trace
 def test_the_dhcp_block_holds_a_wired_port_back(clean_lab):
     lab, api = clean_lab, Api(clean_lab, traced=True)
     try:
-        lab.agent.register("DHCP agent")
         network = api.port_on_new_network()["network_id"]
-        lab.agent.call("get_active_networks_info")  # which schedules the network
+        lab.agent.pause()
         port_id = api.create("port", network_id=network, device_owner="compute:nova")["id"]
+        lab.agent.wait_until_idle()
+        lab.agent.resume()
         api.boot(port_id)
         assert api.show("port", port_id)["status"] == "DOWN"
         ready = lab.agent.call("dhcp_ready_on_ports", port_ids=[port_id])

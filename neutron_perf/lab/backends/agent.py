@@ -46,7 +46,7 @@ class Agent:
         return list(self._ask("notifications"))
 
     def pause(self) -> None:
-        """Have it ignore ports and subports, so that only the server works."""
+        """Have it and the DHCP agent ignore ports and subports, so that only the server works."""
         self._ask("set_paused", paused=True)
 
     def resume(self) -> None:
@@ -61,8 +61,12 @@ class Agent:
         self._ask("tell", method=method, arguments=arguments)
 
     def register(self, agent_type: str, *, host: str = AGENT_HOST, tunnel_ip: str = "") -> None:
-        """Report an "L3 agent" or a "DHCP agent" on this host, so that its calls get answers."""
+        """Report an agent, such as an "L3 agent", so that its calls get answers."""
         self._ask("register", agent_type=agent_type, host=host, tunnel_ip=tunnel_ip)
+
+    def answer_for_dhcp_agents(self, hosts: list[str]) -> None:
+        """Take the notifications for agents that only the database knows."""
+        self._ask("answer_for_dhcp_agents", hosts=hosts)
 
     def forget(self) -> None:
         self._ask("forget")

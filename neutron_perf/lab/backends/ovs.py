@@ -91,9 +91,6 @@ class Ovs(Backend):
         daemons.run(*self._within, "ip", "link", "set", "lo", "up")
         daemons.start_switch("netdev", within=self._within)
 
-    def options(self, daemons: Daemons) -> Config:
-        return {"DEFAULT": {"dhcp_agent_notification": self.settings.dhcp_agent}}
-
     def start_agents(self, launcher: Launcher) -> None:
         config.write_config(launcher.folder / AGENT_CONFIG_FILE, self._agent_options(launcher))
         program = (launcher.python, "-m", INSIDE)

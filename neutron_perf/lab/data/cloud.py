@@ -30,6 +30,7 @@ class FilledCloud:
     ) -> None:
         self._database_url = database_url
         recorder = Recorder(database_url, agent.wait_until_idle)
+        agent.pause()  # the samples make the agents' calls themselves, in a fixed order
         Samples(url, headers, agent, recorder).make()
         self._empty = recorder.before
         self._copier = Copier(recorder.parts(), SEED)

@@ -117,6 +117,9 @@ class Samples:
             self._own = self._create("networks", name=f"network-{NUMBER}", **fields)
             self._own_subnet = self._subnet(self._own, f"{PREFIX}0/24", f"subnet-{NUMBER}")
             named["network"] = self._own["id"]
+            # Neutron has chosen a DHCP agent, but that belongs to the next part.
+            for agent in self._request("GET", f"networks/{self._own['id']}/dhcp-agents"):
+                self._request("DELETE", f"agents/{agent['id']}/dhcp-networks/{self._own['id']}")
         with self._part("dhcp") as named:
             hosted = f"agents/{self._dhcp_agent}/dhcp-networks"
             self._request("POST", hosted, {"network_id": self._own["id"]})

@@ -23,6 +23,7 @@ from oslo_config import cfg
 from neutron_perf.lab.config import AGENT_HOST, ALIAS, PHYSICAL_NETWORK
 from neutron_perf.lab.inside import CONTROL_SOCKET_VARIABLE, calls
 from neutron_perf.lab.inside.activity import Activity
+from neutron_perf.lab.inside.dhcp_agent import DhcpAgent
 from neutron_perf.lab.inside.ovs_agent import OvsAgent
 from neutron_perf.lab.inside.serving import serve_in_background
 
@@ -62,13 +63,15 @@ class Commands:
         extensions = l2_agent_extensions_manager.L2AgentExtensionsManager(cfg.CONF)
         extensions.initialize(rpc.Connection(), "ovs")
         self._tracer = extensions[ALIAS].obj if ALIAS in extensions else None
-        self._agent = OvsAgent(activity, extensions)
+        self._dhcp = DhcpAgent(activity)
+        self._agent = OvsAgent(activity, extensions, self._dhcp.wait_until_idle)
         pushed = (*self._agent.plugin_rpc.RESOURCE_TYPES, resources.TRUNK, resources.SUBPORT)
         for resource_type in pushed:
             push_registry.register(self._note_push, resource_type)
         self._state_rpc = agent_rpc.PluginReportStateAPI(topics.REPORTS)
         self._wait_for_server()
         self.register(constants.AGENT_TYPE_OVS)
+        self.register(constants.AGENT_TYPE_DHCP)
 
     def wait_until_idle(self, timeout: float) -> bool:
         return self._activity.wait_until_idle(timeout)
@@ -83,7 +86,10 @@ class Commands:
         return self._notifications or []
 
     def set_paused(self, paused: bool) -> None:
-        self._agent.paused = paused
+        self._agent.paused = self._dhcp.paused = paused
+
+    def answer_for_dhcp_agents(self, hosts: list[str]) -> None:
+        self._dhcp.answer_for(hosts)
 
     def call(self, method: str, arguments: dict[str, Any]) -> tuple[str | None, float, Any]:
         call = calls.prepare(method, arguments)
@@ -100,6 +106,8 @@ class Commands:
         binary, topic, configurations = AGENT_STATES[agent_type]
         if tunnel_ip and agent_type == constants.AGENT_TYPE_OVS:
             configurations = configurations | {"tunneling_ip": tunnel_ip}
+        if agent_type == constants.AGENT_TYPE_DHCP:
+            self._dhcp.answer_for([host])
         state = {
             "agent_type": agent_type,
             "binary": binary,
@@ -115,6 +123,7 @@ class Commands:
     def forget(self) -> None:
         self._notifications = None
         self._agent.forget()
+        self._dhcp.paused = False
         rpc._BackingOffContextWrapper.reset_timeouts()
 
     def _wait_for_server(self) -> None:

@@ -1,69 +1,17 @@
-"""The simulated Nova: it plugs booted ports into the real switch, and takes Neutron's events.
+"""The simulated Nova: it takes Neutron's events, and plugs booted ports into a real switch.
 
-python -m neutron_perf.lab.inside.nova LISTENING_FD SWITCH_DATABASE INTERFACE_TYPE
+python -m neutron_perf.lab.inside.nova LISTENING_FD [SWITCH_DATABASE INTERFACE_TYPE]
 """
 
 import json
-import os
-import queue
 import socket
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
 
-from ovsdbapp.backend.ovs_idl import connection
-from ovsdbapp.schema.open_vswitch import impl_idl
+from neutron_perf.lab.inside import NOVA_EVENTS_FILE
 
-from neutron_perf.lab.inside import NOVA_EVENTS_FILE, NOVA_SOCKET_VARIABLE
-
-OVSDB_SECONDS = 120
 MAX_BODY_BYTES = 2**24
-
-
-class Switch:
-    """Does to the switch's database what os-vif does."""
-
-    def __init__(self, address: str, interface_type: str) -> None:
-        tables = ("Open_vSwitch", "Bridge", "Port", "Interface")
-        idl = connection.OvsdbIdl.from_server(address, "Open_vSwitch", helper_tables=tables)
-        self._api = impl_idl.OvsdbIdl(connection.Connection(idl, OVSDB_SECONDS))
-        self._interface_type = interface_type
-        self._bridges: dict[str, str] = {}  # by plugged port
-
-    def follow(self, port: dict[str, Any]) -> None:
-        if port["bridge"] and port["id"] not in self._bridges:
-            self._plug(port)
-        elif not port["bridge"] and port["id"] in self._bridges:
-            self._unplug(port["id"])
-
-    def _plug(self, port: dict[str, Any]) -> None:
-        api, bridge, name = self._api, port["bridge"], _interface_name(port["id"])
-        external_ids = {
-            "iface-id": port["id"],
-            "iface-status": "active",
-            "attached-mac": port["mac_address"],
-            "vm-uuid": port["device_id"],
-        }
-        with api.transaction(check_error=True) as transaction:
-            if _is_trunk_bridge(bridge):
-                transaction.add(api.add_br(bridge, datapath_type="netdev"))
-            transaction.add(api.add_port(bridge, name))
-            columns = (("type", self._interface_type), ("external_ids", external_ids))
-            transaction.add(api.db_set("Interface", name, *columns))
-        self._bridges[port["id"]] = bridge
-
-    def _unplug(self, port_id: str) -> None:
-        self._bridges.pop(port_id)
-        self._api.del_port(_interface_name(port_id)).execute(check_error=True)
-
-
-def _interface_name(port_id: str) -> str:
-    return f"tap{port_id}"[:14]
-
-
-def _is_trunk_bridge(name: str) -> bool:
-    return name.startswith("tbr-")
 
 
 class EventHandler(BaseHTTPRequestHandler):
@@ -88,25 +36,17 @@ class EventHandler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def main(listening_fd: str, switch_database: str, interface_type: str) -> None:
-    switch = Switch(switch_database, interface_type)
+def main(listening_fd: str, *switch: str) -> None:
     listener = socket.socket(fileno=int(listening_fd))
     server = ThreadingHTTPServer(listener.getsockname(), EventHandler, bind_and_activate=False)
     server.socket = listener
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    if switch:
+        from neutron_perf.lab.inside.nova_switch import plug_ports  # which imports ovsdbapp
 
-    inbox = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    inbox.bind(os.environ[NOVA_SOCKET_VARIABLE])
-    ports: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-
-    def receive() -> None:
-        """Apart from the plugging, so that a full socket never holds up the API."""
-        while True:
-            ports.put(inbox.recv(2**16))
-
-    threading.Thread(target=receive, daemon=True).start()
-    while True:
-        switch.follow(json.loads(ports.get()))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        plug_ports(*switch)
+    else:
+        server.serve_forever()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,10 @@ PUSH_WAIT_SECONDS = 60
 
 
 class OvsAgent(trunk_rpc.TrunkSkeleton):
-    def __init__(self, activity: Activity, extensions: Any) -> None:
+    def __init__(
+        self, activity: Activity, extensions: Any, wait_for_dhcp: Callable[[], None]
+    ) -> None:
+        self._wait_for_dhcp = wait_for_dhcp
         self._activity = activity
         self._extensions = extensions
         self._loop = threading.Lock()  # the real agent has one loop for all ports
@@ -158,6 +161,7 @@ class OvsAgent(trunk_rpc.TrunkSkeleton):
                 self._extensions.delete_port(admin, {"port_id": port_id})
 
     def _report_devices(self, admin: object, up: Sequence[str], down: Sequence[str]) -> None:
+        self._wait_for_dhcp()  # so that it is always this report that makes a port ACTIVE
         answer = self.plugin_rpc.update_device_list(admin, up, down, AGENT_ID, AGENT_HOST)
         for port_id in answer["failed_devices_up"] + answer["failed_devices_down"]:
             self._fail("update_device_list", "FailedDevice", port_id)
