@@ -15,6 +15,8 @@ CHANGED_FILES: Final = "neutron_perf.changed_files"
 NEUTRON_COMMIT: Final = "vcs.ref.head.revision"
 UNCOMMITTED: Final = "neutron_perf.uncommitted"
 CONCURRENCY: Final = "neutron_perf.concurrency"  # "threads" or "eventlet"
+# True if its counts include EXTRA_STATEMENTS. Without it, each executemany counted as one.
+COUNTS_EXECUTEMANY: Final = "neutron_perf.counts_executemany"
 # The tracer that recorded it, if not ours. Its spans have no stacks, rows, objects or CPU time.
 SOURCE: Final = "neutron_perf.source"
 
@@ -113,6 +115,8 @@ DB_OPERATION: Final = "db.operation.name"
 DB_TABLE: Final = "db.collection.name"
 DB_PLAN: Final = "neutron_perf.plan"
 FILTERS: Final = "neutron_perf.filters"  # where its conditions were built: see examined.py
+# Of its calls, folded ones included: those that the driver made of an executemany, past the first.
+EXTRA_STATEMENTS: Final = "neutron_perf.extra_statements"
 # With DB_PLAN: the rows that it changed, and how many values it was given.
 CHANGED: Final = "neutron_perf.rows_changed"
 VALUES: Final = "neutron_perf.value_count"

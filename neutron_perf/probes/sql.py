@@ -10,7 +10,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.statement_text import shape_of
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Tags
-from neutron_perf.probes import examined, filters
+from neutron_perf.probes import examined, executemany, filters
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording.callers import Stack, stack_of, stack_tags
 from neutron_perf.recording.meter import metered
@@ -226,4 +226,5 @@ def install(probe: Probe) -> None:
     probe.plan(lambda: event.listen(Engine, "handle_error", failed))
     probe.plan(lambda: event.listen(Engine, "commit", committing))
     probe.plan(lambda: event.listen(Engine, "rollback", rolling_back))
+    executemany.install(probe)
     filters.install(probe)

@@ -202,6 +202,14 @@ class Recording:
         self.last_statement = statement = Statement(point, node, first, ledgers, now)
         return statement
 
+    def repeat_statement(self, statement: Statement, more: int) -> None:
+        """The driver has sent it `more` further times, for the rows of an executemany."""
+        statement.node.calls += more
+        statement.named_node.add(tag.EXTRA_STATEMENTS, more)
+        self.statements += more
+        for ledger in statement.ledgers:
+            ledger.statements += more
+
     def add_examined(self, statement: Statement, unit: str, count: int) -> None:
         if not self.group.examines:  # Totals would lack the statements that were not measured.
             statement.named_node.add(unit, count)

@@ -62,6 +62,7 @@ class Tracer:
         if self._process is None or self._process.service != self.service:
             tags: Tags = {
                 tag.FORMAT: tag.FORMAT_VERSION,
+                tag.COUNTS_EXECUTEMANY: True,
                 tag.PID: os.getpid(),
                 tag.HOST: socket.gethostname(),
                 tag.CONCURRENCY: "eventlet" if under_eventlet() else "threads",

@@ -30,6 +30,8 @@ CARRIERS = {
     *("transactions._close", "transactions.is_expected", "transactions.next_interval"),
     *("flushes.delete", "flushes.modified", "joins.join"),
     *("relationships.options", "relationships.generate"),
+    *("executemany.do_executemany", "executemany.execute", "base.attach", "outages.rest"),
+    "outages.wake_if_due",
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')
 
