@@ -74,12 +74,16 @@ def run(args: argparse.Namespace) -> int:
     else:
         profile = _record(args, folder, say)
 
-    title = args.operation or args.request or ("Traced requests" if args.traces else "Running code")
+    title = (
+        args.operation or args.request or ("Traced requests" if args.traces else "Running Python")
+    )
     folder.mkdir(parents=True, exist_ok=True)
     svg = flamegraph(profile, title, all_frames=args.all_frames, warnings=warnings)
     write_whole(folder / SVG_FILE, svg.encode())
     write_whole(folder / SPEEDSCOPE_FILE, speedscope({title: profile}))
-    if profile.caution:
+    if not profile.time_us:
+        warn("no sample met running Python code: the processes were idle, or waiting")
+    elif profile.caution:
         warn(f"{profile.caution}; record more requests, or raise --rate")
     print(f"About {profile.samples:,} samples")
     for name in (SVG_FILE, SPEEDSCOPE_FILE):

@@ -64,7 +64,7 @@ def html(comparison: Comparison, flames: Mapping[str, str]) -> bytes:
     ]
     sections = [Section("operations", "Operations", cards)]
     if flames:
-        note = "Red code takes more time than before, and blue code less."
+        note = "A red function takes more time than before, and a blue one less."
         sections.append(flame_section("Differential flamegraphs", note, flames))
     page = page_of(headline(comparison).text, sections, _summary(comparison))
     return page.replace(" -&gt; ", " → ").encode(errors="backslashreplace")

@@ -1,27 +1,27 @@
-"""What a flamegraph's search adds up: which functions were in each stack, drawn or not."""
+"""What a flamegraph's search adds up: which lines were in each stack, drawn or not."""
 
 from collections import Counter, defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
-from neutron_perf.analysis.blame import Function, function_of
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.samples import Profile
 
 
 class SearchIndex(NamedTuple):
-    numbers: dict[Function, int]
-    # A line for each set of functions: its time before and after, how many numbers it shares
-    # with the start of the line above, and its other numbers. flamegraph.js reads them.
+    numbers: dict[Frame, int]
+    # A row for each set of frames: its time before and after, how many numbers it shares
+    # with the start of the row above, and its other numbers. flamegraph.js reads them.
     stacks: list[str]
 
 
 def search_index(before: Profile, after: Profile) -> SearchIndex:
-    """The commonest functions come first, so that neighbours share most of their numbers."""
-    times: dict[frozenset[Function], list[int]] = defaultdict(lambda: [0, 0])
+    """The commonest frames come first, so that neighbours share most of their numbers."""
+    times: dict[frozenset[Frame], list[int]] = defaultdict(lambda: [0, 0])
     for side, profile in enumerate((before, after)):
         for stack, time_us in profile.time_us.items():
-            times[frozenset(map(function_of, stack))][side] += time_us
-    uses = Counter(function for functions in times for function in functions)
+            times[frozenset(stack)][side] += time_us
+    uses = Counter(frame for frames in times for frame in frames)
     numbers = {each: n for n, each in enumerate(sorted(uses, key=lambda f: (-uses[f], f)))}
     lines = []
     above: list[int] = []

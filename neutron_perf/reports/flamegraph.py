@@ -1,5 +1,6 @@
 """Flamegraphs as SVG that needs no other file: callers above, time as width."""
 
+import math
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,8 +8,9 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from neutron_perf.analysis.blame import Function
+from neutron_perf.analysis.blame import Function, function_of
 from neutron_perf.model.errors import printable
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.samples import Profile, Stack
 from neutron_perf.model.words import counted, duration
 from neutron_perf.reports.flame_search import search_index
@@ -19,6 +21,10 @@ MAX_DEPTH = 250
 MAX_NAME = 160
 MAX_WARNINGS = 20
 SMALLEST_SHARE = 0.0005
+# Two counts of samples differ by chance within this many standard deviations, 19 times in 20.
+CHANCE = 2
+GREY = "#d5d8dc"
+_ALL: Function = ("", "all")
 
 
 @dataclass(slots=True)
@@ -37,7 +43,34 @@ class _Box(NamedTuple):
     detail: str
     colour: str
     caller: int  # its place among the boxes
-    function: int  # its number in the search index
+    frames: list[int]  # the numbers of its lines in the search index
+
+
+class _Changes:
+    """Each function's time in two profiles, whoever called it.
+
+    A box's own times would call a function new as soon as one of its callers is another.
+    """
+
+    def __init__(self, before: Profile, after: Profile) -> None:
+        self._sample_us = 1e6 / min(before.rate, after.rate)
+        self._times: tuple[Counter[Function], ...] = Counter(), Counter()
+        for times, profile in zip(self._times, (before, after), strict=True):
+            for stack, time_us in profile.time_us.items():
+                times.update(dict.fromkeys([_ALL, *map(function_of, stack)], time_us))
+
+    def words(self, function: Function, node: _Node) -> str:
+        old, new = (times[function] for times in self._times)
+        whole = _before_and_after(old, new)
+        if (old, new) == (node.before_us, node.time_us):
+            return whole
+        return f"{whole}, from all callers; here {_before_and_after(node.before_us, node.time_us)}"
+
+    def colour(self, function: Function) -> str:
+        old, new = (times[function] for times in self._times)
+        if abs(new - old) <= CHANCE * math.sqrt((old + new) * self._sample_us):
+            return GREY
+        return f"hsl({5 if new > old else 215},85%,{94 - 28 * abs(new - old) / max(old, new):.0f}%)"
 
 
 def flamegraph(
@@ -59,8 +92,11 @@ def flamegraph(
     summary = f"{duration(root.time_us)} in about {profile.samples:,} samples."
     legend = "Orange is Neutron, blue the database layer, green other code, purple the profiler."
     if before:
-        summary = f"{duration(root.before_us)} before, {duration(root.time_us)} after."
-        legend = "Red takes longer after, blue less. Width is the time of both together."
+        summary = f"{_before_and_after(root.before_us, root.time_us)}."
+        legend = (
+            "A red function takes longer after, counting all its callers, and a blue one less. "
+            "Grey is within the chance of sampling. Width is the time of both together."
+        )
     index = search_index(before or Profile(1), profile)
     caution = profile.caution or (before.caution if before else "")
     said = [f"Warning: {warning}" for warning in warnings[:MAX_WARNINGS]]
@@ -71,9 +107,9 @@ def flamegraph(
         title=_printable(title),
         summary=f"{summary} {legend}",
         warnings=[printable(each) for each in (caution.capitalize(), *said) if each],
-        boxes=_boxes(root, index.numbers, compared=before is not None),
+        boxes=_boxes(root, index.numbers, before and _Changes(before, profile)),
         compared=before is not None,
-        functions=[f"{_printable(name)} ({_printable(file)})" for file, name in index.numbers],
+        frames=[Frame(_printable(file), n, _printable(name)) for file, n, name in index.numbers],
         stacks=index.stacks,
     )
 
@@ -113,7 +149,7 @@ def _add(root: _Node, stack: Stack, time_us: int, earlier: bool) -> None:
             node.time_us += time_us
 
 
-def _boxes(root: _Node, numbers: Mapping[Function, int], *, compared: bool) -> list[_Box]:
+def _boxes(root: _Node, numbers: Mapping[Frame, int], changes: _Changes | None) -> list[_Box]:
     """The widest first, so that the limit costs only the narrowest."""
     total = root.time_us + root.before_us
     boxes: list[_Box] = []
@@ -123,14 +159,13 @@ def _boxes(root: _Node, numbers: Mapping[Function, int], *, compared: bool) -> l
         share = -100 * negated / total
         label = _printable(function)
         place = f" ({_printable(file)}:{node.lines.most_common(1)[0][0]})" if file else ""
-        if compared:
-            cost = f"{duration(node.before_us)} before, {duration(node.time_us)} after"
-            colour = _change_colour(node)
+        if changes:
+            cost, colour = changes.words((file, function), node), changes.colour((file, function))
         else:
             cost, colour = f"{duration(node.time_us)}, {share:.1f} %", _colour(function, file)
-        number = numbers[file, function] if depth else -1
+        frames = [numbers[Frame(file, line, function)] for line in node.lines]
         detail = f"{place}: {cost}"
-        boxes.append(_Box(depth, 100 * left / total, share, label, detail, colour, caller, number))
+        boxes.append(_Box(depth, 100 * left / total, share, label, detail, colour, caller, frames))
         for key, child in sorted(node.children.items()):
             width = child.time_us + child.before_us
             if width >= total * SMALLEST_SHARE:
@@ -142,7 +177,7 @@ def _boxes(root: _Node, numbers: Mapping[Function, int], *, compared: bool) -> l
 def _colour(function: str, file: str) -> str:
     lightness = 70 + zlib.crc32(ascii(function).encode()) % 12
     if not file:
-        return "#d5d8dc"
+        return GREY
     if file.startswith("neutron_perf/"):
         return f"hsl(275,45%,{lightness}%)"
     if file.startswith("neutron"):
@@ -152,9 +187,8 @@ def _colour(function: str, file: str) -> str:
     return f"hsl(110,30%,{lightness}%)"
 
 
-def _change_colour(node: _Node) -> str:
-    change = (node.time_us - node.before_us) / max(node.time_us, node.before_us)
-    return f"hsl({5 if change > 0 else 215},85%,{94 - 28 * abs(change):.0f}%)"
+def _before_and_after(before_us: int, after_us: int) -> str:
+    return f"{duration(before_us)} before, {duration(after_us)} after"
 
 
 def _printable(text: str) -> str:

@@ -35,7 +35,7 @@ MAX_FINDINGS = 100
 MAX_WATERFALLS = 100
 MAX_STATEMENTS = 60
 OPEN_WARNINGS = 5
-FLAME_NOTE = "A box's width is its share of py-spy's samples."
+FLAME_NOTE = "A box's width is its share of the time that Python code ran. Waits are not drawn."
 COLOURS = 8  # in the style sheet, for the largest kinds of time
 
 

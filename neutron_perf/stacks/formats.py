@@ -12,13 +12,6 @@ from neutron_perf.model.groups import group_by
 from neutron_perf.model.samples import Slice, Stack
 
 _RAW_FRAME = re.compile(r"(.*?) \((.*?)(?::(\d+))?\)")
-# py-spy takes a thread that is ready for a core as running, even if it only wakes to wait again.
-_WAITS = {
-    ("threading.py", "wait"),
-    ("threading.py", "_wait_for_tstate_lock"),
-    ("selectors.py", "select"),
-    ("socket.py", "accept"),
-}
 _IMPORT_ROOTS = (
     re.compile(r".*/(?:site|dist)-packages/"),
     re.compile(r".*/lib(?:64)?/python[\d.]+/"),
@@ -54,9 +47,7 @@ def raw_counts(text: str) -> Counter[Stack]:
     for row in text.split("\n"):
         stack, _, count = row.rpartition(" ")
         if stack and count.isdecimal():
-            frames = tuple(map(_raw_frame, stack.split(";")))
-            if (frames[-1].file, frames[-1].function.rpartition(".")[2]) not in _WAITS:
-                counts[frames] += int(count)
+            counts[tuple(map(_raw_frame, stack.split(";")))] += int(count)
     return counts
 
 

@@ -17,7 +17,8 @@ MAX_SECONDS = 24 * 3600
 class Sampler:
     """Samples from entry until `profile` or `timeline` is asked for.
 
-    py-spy gives either the running threads without times or, if `timed`, every thread with them.
+    py-spy gives either the thread that holds the GIL, without times, or, if `timed`, every thread
+    with them.
     A process that fails is told to `warn`; if all do, that is a UserError.
     """
 
@@ -36,7 +37,9 @@ class Sampler:
         self._rate = rate
         self._seconds = at_most_seconds
         self._options = [f"--rate={rate}", "--full-filenames"]
-        self._options += ["--format=chrometrace", "--idle"] if timed else ["--format=raw"]
+        # py-spy's own test of idleness is not enough. It looks a thread up by an id that is the
+        # master's in a uWSGI worker, and takes one that it cannot find as running.
+        self._options += ["--format=chrometrace", "--idle"] if timed else ["--format=raw", "--gil"]
         self._options += [] if pause else ["--nonblocking"]
         self._spies: list[Spy] = []
 

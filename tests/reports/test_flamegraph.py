@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -6,7 +7,7 @@ from playwright.sync_api import expect
 
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.samples import Profile
-from neutron_perf.reports.flamegraph import MAX_BOXES, flamegraph, step_differentials
+from neutron_perf.reports.flamegraph import GREY, MAX_BOXES, flamegraph, step_differentials
 from neutron_perf.reports.page import flame_section, page_of
 
 
@@ -15,7 +16,7 @@ def profile(times):
         tuple(
             Frame("lib.py" if name == "wrapper" else "neutron/a.py", 1, name)
             for name in names.split(";")
-        ): seconds * 10**6
+        ): round(seconds * 10**6)
         for names, seconds in times.items()
     }
     return Profile(50, Counter(stacks))
@@ -114,3 +115,43 @@ def test_a_differentials_header_fits_a_phone_and_its_search_gives_both_shares(gr
     height = str(header.evaluate("node => node.offsetHeight"))
     expect(inside.locator("#head")).to_have_attribute("height", height)
     expect(inside.locator(".box").first).to_have_attribute("y", height)
+
+
+def colours(before, after):
+    boxes = ElementTree.fromstring(flamegraph(profile(after), "", before=profile(before)))
+    names = {"hsl(5,": "red", "hsl(21": "blue", GREY[:6]: "grey"}
+    return {(box[2].text, names[box[1].get("fill")[:6]]) for box in boxes.findall("{*}svg")}
+
+
+def test_a_function_keeps_its_colour_when_its_caller_changes():
+    before, after = {"loop;bind": 9, "loop;log": 2}, {"batch;bind": 3, "batch;log": 2}
+    assert colours(before, after) == {
+        *(("all", "blue"), ("loop", "blue"), ("batch", "red"), ("bind", "blue"), ("log", "grey"))
+    }
+    svg = flamegraph(profile(after), "", before=profile(before))
+    assert "9.0 s before, 3.0 s after, from all callers; here 0.0 ms before, 3.0 s after" in svg
+
+
+def test_the_chance_of_sampling_seldom_gets_a_colour():
+    draw, names = random.Random(1), [f"f{n}" for n in range(300)]
+    before, after = (
+        {name: count / 50 for name, count in Counter(draw.choices(names, k=1500)).items()}
+        for _ in range(2)
+    )
+    assert sum(colour != "grey" for _, colour in colours(before, after)) <= 0.07 * len(names)
+    assert {colour for _, colour in colours(before, before)} == {"grey"}
+
+
+def test_a_line_is_found_as_a_finding_prints_it(graph):
+    file = "neutron/services/trunk/plugin.py"
+    times = {(Frame(file, line, "extend"),): s * 10**6 for line, s in ((89, 2), (8, 3), (890, 5))}
+    _, inside = graph(flamegraph(Profile(50, Counter(times)), ""))
+    for wanted, answer in (
+        ("plugin.py:89", "Matched: 20.0 %. The marked boxes hold 100.0 %; they have other lines"),
+        ("plugin.py:9", "No sample has this line"),
+        (str(Frame(file, 8, "extend")), "Matched: 30.0 %"),
+        (f"extend ({file}:890)", "Matched: 50.0 %"),
+    ):
+        inside.locator("#search").fill(wanted)
+        expect(inside.locator("#matched")).to_contain_text(answer)
+        expect(inside.locator(".found")).to_have_count(int("Matched" in answer))

@@ -4,20 +4,25 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
+import psutil
 import pytest
+import urllib3
 
 from neutron_perf.cli.main import main
 from neutron_perf.formats.samples import read_timeline, write_timeline
 from neutron_perf.formats.trace_reader import read_traces
+from neutron_perf.lab.process import uwsgi
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
 from neutron_perf.stacks.discovery import role_of, target_of
-from neutron_perf.stacks.formats import raw_counts, short_path
+from neutron_perf.stacks.formats import short_path
 from neutron_perf.stacks.join import join
 from neutron_perf.stacks.sampler import Sampler
 
@@ -168,8 +173,34 @@ def test_paths_start_at_the_import_root(root):
     assert short_path(f"{root}/neutron/db/api.py") == "neutron/db/api.py"
 
 
-def test_waiting_threads_do_not_count_as_running():
-    counts = raw_counts(
-        "f (a.py:1);Condition.wait (/lib/python3.11/threading.py:3) 9\nf (a.py:2) 4\n"
-    )
-    assert counts == {(("a.py", 2, "f"),): 4}
+@pytest.fixture(scope="module")
+def uwsgi_worker():
+    """Its process id, and a function that sends it a request."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        command = uwsgi.command(Path(sys.executable), listener, "tests.stacks.waiting_app")
+        options = {"cwd": Path(__file__).parents[2], "pass_fds": [listener.fileno()]}
+        with subprocess.Popen(list(map(str, command)), **options) as master:
+            try:
+                urllib3.request("GET", url, timeout=120)
+                [worker] = psutil.Process(master.pid).children()
+                yield worker.pid, lambda path: urllib3.request("GET", url + path, timeout=120)
+            finally:
+                master.terminate()
+
+
+@pytest.mark.parametrize("pause", [False, True])
+def test_a_uwsgi_worker_is_drawn_only_while_it_computes(uwsgi_worker, pause):
+    pid, get = uwsgi_worker
+    with Sampler([target_of(pid)], print, rate=100, pause=pause) as sampler:
+        time.sleep(1)
+        get("wait")
+        get("compute")
+        times = sampler.profile().time_us
+    computing = sum(us for stack, us in times.items() if stack[-1].function == "compute")
+    assert computing > 0.9 * times.total()
+
+
+def test_an_idle_server_is_called_idle(uwsgi_worker, tmp_path, capsys):
+    assert main(f"flame --pid {uwsgi_worker[0]} --duration 1 --out {tmp_path}".split()) == 0
+    assert "the processes were idle" in capsys.readouterr().err

@@ -2,15 +2,15 @@
 const [graph, header, search, matched, detail] = ["graph", "header", "search", "matched", "detail"]
   .map(id => document.getElementById(id));
 const linesOf = id => document.getElementById(id).textContent.split("\n").filter(Boolean);
-const functions = linesOf("functions").map(name => name.toLowerCase());
+const frames = linesOf("frames").map(frame => frame.toLowerCase());  // as findings print them
 const stacks = linesOf("stacks").map(line => line.split(" ").map(Number));
 const compared = document.getElementById("stacks").dataset.compared === "1";
 
 // The widest first, and so each caller before the functions that it calls.
 const boxes = [...document.querySelectorAll(".box")].map(node => {
   const [left, width] = ["x", "width"].map(name => parseFloat(node.getAttribute(name)));
-  const [depth, caller, name] = node.dataset.of.split(" ").map(Number);
-  return {node, left, width, right: left + width, depth, caller, name};
+  const [depth, caller, ...names] = node.dataset.of.split(" ").map(Number);
+  return {node, left, width, right: left + width, depth, caller, names};
 });
 let current = boxes[0], zoomed = boxes[0], matches = [], nextMatch = 0;
 
@@ -61,8 +61,10 @@ function shares(isMatch) {
 
 function find() {
   const wanted = search.value.trim().toLowerCase();
-  const isMatch = functions.map(name => wanted ? name.includes(wanted) : false);
-  matches = boxes.filter(box => box.node.classList.toggle("found", Boolean(isMatch[box.name])));
+  // A line's number must match whole, and needs no function after it.
+  const line = wanted.match(/[^\s(]*:\d+/)?.[0];
+  const isMatch = frames.map(frame => wanted ? frame.includes(line ? `${line} in ` : wanted) : false);
+  matches = boxes.filter(box => box.node.classList.toggle("found", box.names.some(name => isMatch[name])));
   nextMatch = 0;
   let drawn = 0, reached = 0;
   for (const box of [...matches].sort((a, b) => a.left - b.left)) {
@@ -71,8 +73,10 @@ function find() {
   }
   const [before, after, both] = shares(isMatch), text = share => `${share.toFixed(1)} %`;
   const share = compared ? `${text(before)} before, ${text(after)} after` : text(after);
-  const rest = both - drawn > 0.1 ? ` The marked boxes hold ${text(drawn)}; the rest is in calls that are not drawn.` : "";
-  matched.textContent = wanted ? both ? `Matched: ${share}.${rest}` : "No match." : "";
+  const why = both > drawn ? "the rest is in calls that are not drawn" : "they have other lines too";
+  const rest = Math.abs(both - drawn) > 0.1 ? ` The marked boxes hold ${text(drawn)}; ${why}.` : "";
+  const none = line ? "No sample has this line. Try its function or its file." : "No match.";
+  matched.textContent = wanted ? both ? `Matched: ${share}.${rest}` : none : "";
 }
 
 function goToMatch() {
