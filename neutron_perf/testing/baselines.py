@@ -5,24 +5,31 @@ import os
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from operator import eq, gt, lt
 from pathlib import Path
 
+from neutron_perf.analysis.blame import Helpers, stack_of
+from neutron_perf.analysis.compare.statements import lines_of, relationships_of
 from neutron_perf.analysis.fingerprints import Change, Counts, Use, changes, merge_rewrites
 from neutron_perf.model.errors import UserError
+from neutron_perf.model.trace import Span
+from neutron_perf.model.words import counted
 from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
-from neutron_perf.testing.failure import failure
+from neutron_perf.testing.failure import failure, listing
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure
 
 UPDATE_VARIABLE = "NEUTRON_PERF_UPDATE"
 # tox hides CI from the tests, but passes its value on under another name.
 CI_VARIABLES = ("CI", "__TOX_ENVIRONMENT_VARIABLE_ORIGINAL_CI")
+MOST_LINES = 5
+NO_LINES = "Which line changed is not known: a baseline keeps only counts."
 
 
 class BaselineWarning(UserWarning):
-    """A baseline was recorded, or could be tighter."""
+    """A baseline was recorded, or could be tighter, or has other statements."""
 
 
 class NoBaseline(AssertionError):
@@ -58,7 +65,7 @@ class Perf:
 
     @contextlib.contextmanager
     def baseline(self, name: str = "") -> Iterator[Measurement]:
-        """Raise AssertionError if a statement of the block is new, or costs more than it did."""
+        """Raise AssertionError if the block's statements, rows or objects are more than they were."""
         __tracebackhide__ = True
         with measure(self._full_name(name)) as measurement:
             yield measurement
@@ -99,20 +106,50 @@ class Perf:
         found = _beyond_rewrites(changes(recorded, measurement.uses))
         if not found:
             return
-        totals = [
-            f"{count} {_total(expected, count):,} -> {getattr(measurement, count):,}"
-            for count in Counts._fields
-        ]
-        against = f"its baseline in {self._file.path.name}: {', '.join(totals)}."
-        if any(change.is_worse for change in found):
-            found = sorted(merge_rewrites(found), key=lambda c: (not c.is_worse, -c.increase()))
+        found = sorted(merge_rewrites(found), key=lambda c: (not c.is_worse, -c.increase()))
+        before, after = _total(recorded), _total(measurement.uses)
+        rose, fell, level = (_figures(before, after, way) for way in (gt, lt, eq))
+        baseline = f"its baseline in {self._file.path.name}"
+        others = [f"Lower: {fell}."] * bool(rose and fell) + [f"The same: {level}."] * bool(level)
+        spans = measurement.trace.spans
+        places = partial(_places, spans, Helpers(map(stack_of, spans)))
+        if rose:
+            verdict = " ".join([f"{name} exceeds {baseline}: {rose}.", *others])
             advice = f"If that is intended, {self._how_to_update}."
-            raise failure([f"{name} exceeds {against}"], found, measurement, advice)
-        warnings.warn(
-            f"{name} costs less than {against} To keep the gain, {self._how_to_update}.",
-            BaselineWarning,
-            stacklevel=2,
-        )
+            raise failure([verdict], listing(found, places=places), measurement, NO_LINES, advice)
+        if fell:
+            said = [f"{name} costs less than {baseline}: {fell}.", *others]
+            said.append(f"To keep the gain, {self._how_to_update}.")
+        else:
+            said = [f"{name} runs other statements than {baseline}.", *others]
+            said.append(f"To record them, {self._how_to_update}.")
+        lines = [" ".join(said)]
+        if any(change.is_worse for change in found):
+            lines += ["Some statements do more than they did:", *listing(found, places=places)]
+            lines.append(NO_LINES)
+        warnings.warn("\n".join(lines), BaselineWarning, stacklevel=2)
+
+
+def _figures(before: Counts, after: Counts, way: Callable[[int, int], bool]) -> str:
+    """Of the counts that went that way."""
+    return ", ".join(
+        f"{name} {old:,}" + f" -> {new:,}" * (old != new)
+        for name, old, new in zip(Counts._fields, before, after, strict=True)
+        if way(new, old)
+    )
+
+
+def _places(spans: list[Span], helpers: Helpers, change: Change) -> Iterator[str]:
+    """Every line that runs a dearer statement, since any of them may be the new one."""
+    if not change.is_worse:
+        return
+    lines = lines_of(change, spans, helpers).most_common()
+    for line, runs in lines[:MOST_LINES]:
+        yield f"run {counted(runs, 'time')} by {line}"
+    if rest := lines[MOST_LINES:]:
+        yield f"and by {counted(len(rest), 'more line')}"
+    for each in relationships_of(change, spans)[:MOST_LINES]:
+        yield f"loads {each.name} ({each.setting}), declared at {each.place}"
 
 
 def _beyond_rewrites(found: list[Change]) -> list[Change]:
@@ -136,5 +173,5 @@ def _platform(release: str, database: str) -> str:
     return " ".join(filter(None, [release and f"neutron {release}", database])) or "any"
 
 
-def _total(baseline: Baseline, count: str) -> int:
-    return sum(getattr(counts, count) for counts in baseline.values())
+def _total(uses: dict[str, Use]) -> Counts:
+    return reduce(Counts.plus, (use.counts for use in uses.values()), Counts())

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from neutron_perf.analysis.fingerprints import Counts, changes
 from neutron_perf.model.result import ALL_COUNTS
-from neutron_perf.testing.failure import failure, worst_first
+from neutron_perf.testing.failure import failure, listing, worst_first
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure
 
@@ -102,4 +102,4 @@ class budget:
             for name, limit in over.items()
         ]
         dearest = worst_first(changes({}, uses, examined="examined" in self._limits), list(over))
-        return failure(verdict, dearest, measurement, compared=False)
+        return failure(verdict, listing(dearest, compared=False), measurement)

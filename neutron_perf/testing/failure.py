@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from neutron_perf.analysis.compare.statements import more_changes
 from neutron_perf.analysis.fingerprints import Change
 from neutron_perf.formats import jaeger_json
 from neutron_perf.testing.measurement import Measurement
@@ -14,23 +15,25 @@ MOST_STATEMENTS = 10
 
 
 def failure(
-    verdict: Sequence[str],
+    verdict: Sequence[str], statements: Sequence[str], measurement: Measurement, *advice: str
+) -> AssertionError:
+    return AssertionError("\n".join([*verdict, "", *statements, "", *advice, _saved(measurement)]))
+
+
+def listing(
     changes: Sequence[Change],
-    measurement: Measurement,
-    advice: str = "",
     *,
     compared: bool = True,
-) -> AssertionError:
+    places: Callable[[Change], Iterable[object]] = lambda change: filter(None, [change.where]),
+) -> list[str]:
     """Unless `compared`, the changes are from nothing, and only their totals are shown."""
-    lines = [*verdict, ""]
+    lines = []
     for change in changes[:MOST_STATEMENTS]:
         figures = f"{change.kind}: {change.figures()}" if compared else _totals(change)
-        lines += [f"  {change.fingerprint}", f"      {figures}"]
-        if change.where:
-            lines.append(f"      {change.where}")
-    if len(changes) > MOST_STATEMENTS:
-        lines.append(f"  and {len(changes) - MOST_STATEMENTS} more")
-    return AssertionError("\n".join([*lines, "", *filter(None, [advice]), _saved(measurement)]))
+        lines += [f"  {change.fingerprint}", *(f"      {e}" for e in (figures, *places(change)))]
+    if rest := changes[MOST_STATEMENTS:]:
+        lines.append(f"  {more_changes(rest)}" if compared else f"  and {len(rest):,} more")
+    return lines
 
 
 def worst_first(changes: Sequence[Change], counts: Sequence[str]) -> list[Change]:

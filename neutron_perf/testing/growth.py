@@ -7,7 +7,7 @@ from typing import TypeVar
 from neutron_perf.analysis.fingerprints import changes
 from neutron_perf.model.growth import three_digits
 from neutron_perf.testing.budgets import checked_limits
-from neutron_perf.testing.failure import failure, worst_first
+from neutron_perf.testing.failure import failure, listing, worst_first
 from neutron_perf.testing.measurement import CannotCount, Measurement
 from neutron_perf.testing.measuring import measure
 
@@ -80,5 +80,5 @@ def _verdict(
     if not over:
         return None
     found = changes(measured[small].uses, measured[large].uses, examined="examined" in limits)
-    grown = worst_first(found, over)
+    grown = listing(worst_first(found, over))
     return failure([*verdict, f"From N = {small:,} to {large:,}:"], grown, measured[large])

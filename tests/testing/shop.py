@@ -54,3 +54,8 @@ class Shop:
         with orm.Session(self.engine) as session:
             query = sa.select(Shelf).options(orm.selectinload(Shelf.books))
             return [len(shelf.books) for shelf in session.scalars(query)]
+
+    def books_by_join(self):
+        with orm.Session(self.engine) as session:
+            query = sa.select(Shelf).options(orm.joinedload(Shelf.books))
+            return [len(shelf.books) for shelf in session.scalars(query).unique()]

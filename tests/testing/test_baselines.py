@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -48,6 +49,38 @@ def test_more_fails_less_warns_and_the_flag_updates(shop, file):
         hold(file, shop.shelves)
     hold(file, shop.books_lazily, update=True)
     hold(file, shop.books_lazily)
+
+
+def test_a_cheaper_block_passes_though_one_statement_does_more(shop, file):
+    hold(file, shop.books_lazily, update=True)
+    with pytest.warns(BaselineWarning) as warned:
+        hold(file, shop.books_by_join)
+    text = str(warned.pop(BaselineWarning).message)
+    assert text.startswith(
+        "t costs less than its baseline in test_x.perf.yaml: statements 4 -> 1, rows 9 -> 6. "
+        "The same: objects 9."
+    )
+    assert "grew: rows 3 -> 6, objects 3 -> 9" in text and "Which line changed is not known" in text
+
+
+def test_a_failure_keeps_what_rose_apart_from_what_fell(shop, file):
+    hold(file, shop.books_by_join, shop.shelves, lambda: shop.shelves(0), update=True)
+    with pytest.raises(AssertionError) as failure:
+        hold(file, shop.books_lazily)
+    assert str(failure.value).startswith(
+        "t exceeds its baseline in test_x.perf.yaml: statements 3 -> 4. "
+        "Lower: rows 10 -> 9, objects 13 -> 9.\n"
+    )
+
+
+def test_the_busiest_line_is_not_blamed_for_what_another_added(shop, file):
+    hold(file, *[shop.shelves] * 3, update=True)
+    with pytest.raises(AssertionError) as failure:
+        hold(file, *[shop.shelves] * 3, shop.books_at_once)
+    assert re.search(
+        r"grew: statements 3 -> 4.*\n +run 3 times by .* in shelves\n +run 1 time by .* in books_at",
+        str(failure.value),
+    )
 
 
 def test_a_rewrite_passes_unless_it_costs_more(shop, file):
