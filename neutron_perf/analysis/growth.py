@@ -3,6 +3,7 @@
 A term enters the fit only if it is both significant (Student's t) and large enough to matter.
 """
 
+import dataclasses
 import itertools
 import math
 from collections import defaultdict
@@ -24,6 +25,8 @@ COUNT_SLOPE = 0.05
 COUNT_JITTER = 0.1
 # The square's least share of the value at the largest size.
 SQUARE_SHARE = 0.2
+# A machine's speed can differ by this factor from one size to the next, in all their repeats.
+DRIFT = 1.5
 # The chance that noise alone lets a term in.
 FALSE_TERM = 0.01
 # Times have longer tails than Student's t assumes, so further points do not lower it.
@@ -59,8 +62,10 @@ def fit_growth(points: Iterable[tuple[int, float]], *, exact: bool = False) -> F
         curve = _least_squares(steady, degree=2)
         square = curve.coefficients[2]
         least = SQUARE_SHARE * values[-1] / sizes[-1] ** 2
-        if square > max(curve.margin, least) and _rises(values, exact):
-            return fit("quadratic", curve.coefficients)
+        bent = fit("quadratic", curve.coefficients)
+        is_steep = values[-1] > values[0] and (exact or _outgrows_drift(bent))
+        if square > max(curve.margin, least) and is_steep:
+            return bent
 
     line = _least_squares(steady, degree=1)
     slope = line.coefficients[1]
@@ -95,7 +100,7 @@ def fit_curves(samples: Iterable[Sample]) -> list[Curve]:
     ]
 
 
-def summed(step: Fit, every: int = 1) -> Fit:
+def summed(step: Fit, every: int = 1, *, exact: bool = False) -> Fit:
     """The growth of a total up to N, from the growth of a step that adds `every` items.
 
     Running totals hide their noise, so fitting them directly would claim too much.
@@ -104,7 +109,10 @@ def summed(step: Fit, every: int = 1) -> Fit:
     b += c * step.largest * 2 / 3  # A cube has no term here; this keeps the last total right.
     shapes: dict[Shape, Shape] = {"constant": "linear", "linear": "quadratic"}
     shape = shapes.get(step.shape, "growing" if step.sizes > 1 and step.at(every) else "unknown")
-    return Fit(shape, (0.0, a / every + b / 2, b / (2 * every)), step.sizes, step.largest)
+    total = Fit(shape, (0.0, a / every + b / 2, b / (2 * every)), step.sizes, step.largest)
+    if shape == "quadratic" and not (exact or _outgrows_drift(total)):
+        return dataclasses.replace(total, shape="growing")
+    return total
 
 
 def _without_spikes(points: Sequence[Point]) -> list[Point]:
@@ -132,8 +140,10 @@ def _plateau(medians: dict[int, float]) -> float | None:
     return float(median_low(upper)) if level else None
 
 
-def _rises(values: Sequence[float], exact: bool) -> bool:
-    return values[-1] > values[0] * (1 if exact else 1 + TIME_CHANGE)
+def _outgrows_drift(time: Fit) -> bool:
+    """On a line, the time for each item never rises. It must rise by more than drift can do."""
+    full, quarter = (time.at(size) / size for size in (time.largest, time.largest / 4))
+    return full > DRIFT * quarter
 
 
 def _is_straight(medians: dict[int, float], line: _Polynomial) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from xml.etree import ElementTree
 
 import pygal
@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.growth import three_digits
-from neutron_perf.reports.sections import Chart
+from neutron_perf.reports.sections import Chart, Series
 from neutron_perf.reports.ticks import ticks
 
 MAX_DOTS = 64
@@ -29,6 +29,10 @@ _SAMPLE = Markup(
     '<span class="{}" style="{}"><svg viewBox="-20 -8 40 16" aria-hidden="true">'
     '<path class="line" d="M-20 0h40"/><path class="dot" d="{}"/></svg>{}</span> '
 )
+_VALUES = Markup(
+    '<details class="values"><summary>Values</summary>'
+    '<div class="scroll"><table>{}</table></div></details>'
+)
 
 
 def line_chart(chart: Chart) -> Markup:
@@ -41,6 +45,9 @@ def line_chart(chart: Chart) -> Markup:
     x_ticks = ticks(max(x for x, _ in points), whole=True)
     y_ticks = ticks(tallest * scale * 1.04, whole=not unit)
 
+    def with_unit(y: float) -> str:
+        return f"{three_digits(y)} {unit}".strip()
+
     plot = pygal.XY(
         width=400,
         height=230,
@@ -52,8 +59,8 @@ def line_chart(chart: Chart) -> Markup:
         y_labels=[{"value": tick, "label": f"{_short(tick)} {unit}".strip()} for tick in y_ticks],
         xrange=(0, x_ticks[-1]),
         range=(0, y_ticks[-1]),
-        x_value_formatter=lambda x: f"{x:,.0f}",
-        value_formatter=lambda y: f"{three_digits(y)} {unit}".strip(),
+        x_value_formatter=three_digits,
+        value_formatter=with_unit,
         truncate_label=-1,
         style=pygal.style.Style(label_font_size=11, major_label_font_size=11, title_font_size=11),
         css=[],
@@ -82,8 +89,9 @@ def line_chart(chart: Chart) -> Markup:
             _style(group, number, names[number], chart.x_title)
     _share_tooltips(svg)
     svg.set("aria-label", chart.title)
+    values = _values(chart.x_title, names, drawn, lambda y: with_unit(y * scale))
     legend = len(names) > 1 or names[0].lower() not in chart.title.lower()
-    return Markup(_without_script_data(svg)) + (_legend(names) if legend else "")
+    return Markup(_without_script_data(svg)) + (_legend(names) if legend else "") + values
 
 
 def _look(number: int) -> tuple[str, str, str]:
@@ -114,6 +122,24 @@ def _share_tooltips(svg: ElementTree.Element) -> None:
 def _legend(names: Sequence[str]) -> Markup:
     samples = (_SAMPLE.format(*_look(number), name) for number, name in enumerate(names))
     return Markup('<p class="legend lines">{}</p>').format(Markup().join(samples))
+
+
+def _values(
+    x_title: str, names: Sequence[str], drawn: Sequence[Series], text: Callable[[float], str]
+) -> Markup:
+    """The dots as a table, for a reader who has no pointer."""
+    columns = [dict(_thinned(series.points)) for series in drawn]
+    rows = [
+        [three_digits(x), *(text(column[x]) if x in column else "" for column in columns)]
+        for x in sorted(set().union(*columns))
+    ]
+    body = Markup().join([_row("th", [x_title, *names]), *(_row("td", row) for row in rows)])
+    return _VALUES.format(body)
+
+
+def _row(tag: str, cells: Sequence[str]) -> Markup:
+    inner = Markup().join(Markup("<{0}>{1}</{0}>").format(tag, cell) for cell in cells)
+    return Markup("<tr>{}</tr>").format(inner)
 
 
 def _without_script_data(svg: ElementTree.Element) -> str:

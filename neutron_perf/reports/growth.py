@@ -3,6 +3,7 @@
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.growth import Fit
 from neutron_perf.model.result import METRICS, Result, Sample
+from neutron_perf.model.words import counted
 from neutron_perf.reports import result_tables
 from neutron_perf.reports.result_tables import HEADINGS, figure, formula, points, typical
 from neutron_perf.reports.sections import (
@@ -57,6 +58,8 @@ def growth_section(result: Result) -> Section:
             if m in fits
         ]
         inside: list[Block] = [*failures[:MAX_FAILURES]]
+        if more := len(failures[MAX_FAILURES:]):
+            inside.append(Text(f"And {counted(more, 'more failure')}.", "bad"))
         if operation in charted:
             for title, unit, drawn in _CHARTS:
                 series = [Series(HEADINGS[m], points(by_size, m), fits.get(m)) for m in drawn]
@@ -66,7 +69,8 @@ def growth_section(result: Result) -> Section:
         if formulas := [
             f"{HEADINGS[m]} = {f}" for m, fit in fits.items() if (f := formula(fit, m))
         ]:
-            inside.append(Text(";  ".join(formulas), "muted"))
+            sizes = counted(max(fit.sizes for fit in fits.values()), "size")
+            inside.append(Text(f"Fitted to {sizes}:  {';  '.join(formulas)}", "muted"))
         request = next((s.request for s in samples if s.request not in ("", operation)), "")
         folded = not failures and len(blocks) > 1
         blocks.append(Card(operation, inside, note=request, badges=badges, folded=folded))

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from neutron_perf.analysis.explain import Explanation
 from neutron_perf.formats.files import write_whole
+from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import printable
 from neutron_perf.model.finding import Finding
 from neutron_perf.model.groups import group_by
@@ -28,7 +29,7 @@ from neutron_perf.reports.sections import (
     TraceLink,
 )
 from neutron_perf.reports.ticks import time_ticks
-from neutron_perf.reports.waterfall import fold_note, waterfall
+from neutron_perf.reports.waterfall import count_note, fold_note, waterfall
 
 # These keep the page quick to open, however large the run. It says what it leaves out.
 MAX_FINDINGS = 100
@@ -70,7 +71,7 @@ def write_report(
     causes = by_cause(explanation.findings)
     listed, rest = causes[:MAX_FINDINGS], len(causes[MAX_FINDINGS:])
     findings = [cause[0] for cause in listed]
-    cited = [TraceLink(finding.trace_id, finding.span_id) for finding in findings]
+    cited = [TraceLink(finding.trace_id, finding.span_id, finding.where) for finding in findings]
     held = (each.evidence for each in findings if "holder_trace_id" in each.evidence)
     cited += [TraceLink(str(e["holder_trace_id"]), str(e["holder_span_id"])) for e in held]
     accounts = account_sections(explanation, MAX_FINDINGS)
@@ -149,7 +150,8 @@ def _waterfalls(
         trace = traces[index]
         if not trace.roots:
             continue
-        drawn = waterfall(trace, {link.span_id for link in links.get(trace.trace_id, ())} - {""})
+        calls = (link for link in reversed(links.get(trace.trace_id, [])) if link.span_id)
+        drawn = waterfall(trace, {link.span_id: link.line for link in calls})
         rows = render(
             "waterfall.html",
             drawn=drawn,
@@ -157,14 +159,26 @@ def _waterfalls(
             findings=group_by(numbered.get(trace.trace_id, ()), lambda pair: pair[1].span_id),
             ticks=time_ticks(drawn.whole.duration_us),
             fold_note=fold_note,
+            count_note=count_note,
+            has_objects=_has("objects", trace),
+            has_statements=_has("statements", trace),
         )
         first = next(iter(drawn.whole.children.values()), trace.roots[0])
         name, load = labels.get(trace.trace_id, (first.name, ""))
         statements = counted(trace.costs.statements, "statement")
+        statements = statements if _has("statements", trace) else "statements not counted"
         summary = f"{duration(drawn.whole.duration_us)}, {statements}"
-        marked = {mark.span_id for marks in drawn.marks.values() for mark in marks}
+        marked = {
+            mark.span_id for marks in drawn.marks.values() for mark in marks if not mark.follows
+        }
         drawings.append(Drawing(trace.trace_id, name, load, summary, Markup(rows), marked))
     return drawings
+
+
+def _has(count: str, trace: Trace) -> bool:
+    """Other tracers count no objects, and a probe that was off counts nothing."""
+    is_foreign = count == "objects" and all(tag.SOURCE in s.process.tags for s in trace.spans)
+    return not is_foreign and count not in trace.unknown_counts
 
 
 def _finding_chart(finding: Finding) -> Chart | None:

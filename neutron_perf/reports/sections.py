@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.growth import Fit
 
 # A "place" is a file and line, a command or an address. It is never wrapped, so it can be copied.
@@ -28,6 +29,7 @@ class TraceLink:
 
     trace_id: str | None
     span_id: str = ""
+    line: Frame | None = None  # that makes the call. Its other such calls are marked too.
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Section:
     detail: bool = False  # a page puts it after the findings, and the terminal needs -v
 
     def cited_traces(self) -> Iterator[TraceLink]:
-        """The traces that paragraphs point to. A page makes sure to hold their waterfalls."""
+        """What paragraphs link to, and the calls that cells do. A page holds their waterfalls."""
         return _cited(self.blocks)
 
 
@@ -102,3 +104,6 @@ def _cited(blocks: Iterable[Block]) -> Iterator[TraceLink]:
             yield from _cited(block.blocks)
         elif isinstance(block, TraceLink) and block.trace_id:
             yield block
+        elif isinstance(block, Table):
+            cells = (cell for row in block.rows for cell in row)
+            yield from (cell for cell in cells if isinstance(cell, TraceLink) and cell.span_id)

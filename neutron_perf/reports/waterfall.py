@@ -1,6 +1,6 @@
 """A trace as a short waterfall: equal siblings share a row, and small ones get none."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -8,12 +8,14 @@ from neutron_perf.analysis.case import call_tree
 from neutron_perf.analysis.folding import Node, fold
 from neutron_perf.analysis.requests import depth_first, split_requests
 from neutron_perf.model import tags as tag
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Process, Span, Trace
 
 MAX_ROWS = 60
 LEAST_SHARE = 0.005
+MAX_FOLLOWERS = 20  # further rows that are marked for one line
 
 # The colour key: a class in the style sheet, its words, and its layers. The rest are grey.
 _KEY = (
@@ -30,10 +32,13 @@ _COLOURS = {layer: colour for colour, _, layers in _KEY for layer in layers}
 
 
 class Mark(NamedTuple):
-    """A call that the page links to."""
+    """A call that the page links to, or another such call from the same line."""
 
     span_id: str
-    alike: int  # how often its request makes such a call, from any line
+    alike: int  # how many such calls its request recorded, from any line
+    line: Frame | None = None  # None if it is not known which of them share a line
+    from_line: int = 0
+    follows: str = ""  # the id of the span that is linked to, if this one is not
 
 
 class Waterfall(NamedTuple):
@@ -52,13 +57,16 @@ class Waterfall(NamedTuple):
         return _COLOURS.get(row.layer, "")
 
 
-def waterfall(trace: Trace, span_ids: Collection[str] = ()) -> Waterfall:
-    """The call of each of these spans gets a row of its own, which counts as a finding does."""
+def waterfall(trace: Trace, links: Mapping[str, Frame | None] | None = None) -> Waterfall:
+    """`links` has spans by id, each with the line that the page names for it.
+
+    The call of each gets a row of its own, which counts as a finding does.
+    """
     children = group_by(sorted(trace.spans, key=attrgetter("start_us")), attrgetter("parent_id"))
     start_us = min(span.start_us for span in trace.spans)
     length_us = max(span.end_us for span in trace.spans) - start_us
     cover = Span("", None, "", start_us, length_us, {}, Process(""))
-    calls = dict(_calls(trace, span_ids))
+    calls = dict(_calls(trace, links or {}))
     identities = _identities(trace, calls)
     spans = depth_first(trace.roots, children)
     whole, *rows = fold(cover, spans, lambda span: identities.get(span.span_id, span.name)).walk()
@@ -73,6 +81,19 @@ def waterfall(trace: Trace, span_ids: Collection[str] = ()) -> Waterfall:
     for row in (whole, *kept):
         row.children = {name: child for name, child in row.children.items() if child in kept}
     return Waterfall(whole, marks, len(rows) - len(kept))
+
+
+def count_note(mark: Mark, row: Node) -> str:
+    """How a marked row stands among the calls of its kind."""
+    if mark.alike <= row.runs:
+        return ""
+    if mark.line is None:
+        return f"This row has {row.runs:,} of the {mark.alike:,} such calls in its request."
+    share = "all" if mark.from_line == mark.alike else f"{mark.from_line:,}"
+    return (
+        f"{mark.line.file}:{mark.line.line} makes {share} of the {mark.alike:,} such calls in this "
+        f"request, and this row has {row.runs:,}."
+    )
 
 
 def is_stand_in(row: Node) -> bool:
@@ -96,21 +117,36 @@ def fold_note(row: Node) -> str:
     return ""
 
 
-def _calls(trace: Trace, span_ids: Collection[str]) -> Iterator[tuple[Mark, Node]]:
+def _calls(trace: Trace, links: Mapping[str, Frame | None]) -> Iterator[tuple[Mark, Node]]:
     """The call that holds each span, as the detectors saw it."""
-    for request in split_requests([trace]) if span_ids else ():
-        if not any(span.span_id in span_ids for span in request.spans):
+    for request in split_requests([trace]) if links else ():
+        if not any(span.span_id in links for span in request.spans):
             continue
         nodes = call_tree(request)
         alike = group_by(nodes, attrgetter("name", "statement"))
         for node in nodes:
             for span in node.spans:
-                if span.span_id in span_ids:
-                    runs = sum(each.runs for each in alike[node.name, node.statement])
-                    yield Mark(span.span_id, runs), node
+                if span.span_id in links:
+                    namesakes = alike[node.name, node.statement]
+                    yield from _marks(span.span_id, links[span.span_id], node, namesakes)
             for span in node.within:  # such as a transaction, which shares its row by name
-                if span.span_id in span_ids:
+                if span.span_id in links:
                     yield Mark(span.span_id, span.calls), node
+
+
+def _marks(
+    span_id: str, line: Frame | None, node: Node, namesakes: list[Node]
+) -> Iterator[tuple[Mark, Node]]:
+    """One line makes the same call in several rows if it is reached in several ways."""
+    alike = sum(each.runs for each in namesakes)
+    if line not in node.stack or not all(each.stack for each in namesakes):
+        yield Mark(span_id, alike), node
+        return
+    others = [each for each in namesakes if line in each.stack and each is not node]
+    mark = Mark(span_id, alike, line, sum(each.runs for each in (node, *others)))
+    yield mark, node
+    for other in sorted(others, key=lambda each: -each.time_us)[:MAX_FOLLOWERS]:
+        yield mark._replace(span_id=other.span.span_id, follows=span_id), other
 
 
 def _identities(trace: Trace, calls: dict[Mark, Node]) -> dict[str, Hashable]:

@@ -65,7 +65,7 @@ class Perf:
 
     @contextlib.contextmanager
     def baseline(self, name: str = "") -> Iterator[Measurement]:
-        """Raise AssertionError if the block's statements, rows or objects are more than they were."""
+        """Raise AssertionError if the block has more statements, rows or objects than it had."""
         __tracebackhide__ = True
         with measure(self._full_name(name)) as measurement:
             yield measurement

@@ -1,6 +1,9 @@
+import math
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from neutron_perf.analysis.growth import fit_curves, fit_growth, summed
 from neutron_perf.model.result import Sample
@@ -90,8 +93,47 @@ def test_noise_is_seldom_called_growth(repeats):
     assert sum(fit.shape == "unknown" for fit in fits) >= 800
 
 
+def drifting(cost, seed, sizes, repeats):
+    """The repeats of a size share the machine's speed, which changes by up to a half."""
+    draw = random.Random(seed)
+    speeds = {n: draw.uniform(1, 1.5) for n in sizes}
+    return fit_growth(
+        (n, cost(n) * speeds[n] * draw.lognormvariate(0, 0.03))
+        for n in sizes
+        for _ in range(repeats)
+    )
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+@pytest.mark.parametrize("sizes", [(1, 4, 16), SIZES, (1, 2, 4, 8), (4, 8, 12, 16), range(1, 17)])
+@pytest.mark.parametrize("slope", [0, 0.01, 1])
+def test_a_level_or_linear_time_is_seldom_called_quadratic(slope, sizes, repeats):
+    fits = [drifting(lambda n: 0.1 + slope * n, seed, sizes, repeats) for seed in range(200)]
+    assert sum(fit.shape == "quadratic" for fit in fits) <= 4
+
+
+@pytest.mark.parametrize("steps", [3, 16, 200])
+def test_a_machine_that_slows_down_makes_no_total_quadratic(steps):
+    for seed in range(50):
+        step = timed(lambda n: 0.06 * (1 + n / steps / 2), seed, range(1, steps + 1), repeats=1)
+        assert summed(step).shape != "quadratic"
+
+
+def test_a_step_that_gets_many_times_slower_makes_its_total_quadratic():
+    steps = (drifting(lambda n: 0.06 + 0.003 * n, seed, range(1, 129), 1) for seed in range(50))
+    assert {summed(step).shape for step in steps} == {"quadratic"}
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.integers(0, 500), st.integers(1, 200), st.integers(1, 16), st.integers(3, 30))
+def test_a_total_is_the_sum_of_its_steps(base, slope, every, steps):
+    sizes = range(every, every * steps + 1, every)
+    total = summed(counted(lambda n: base + slope * n, sizes), every, exact=True)
+    assert math.isclose(total.at(sizes[-1]), sum(base + slope * n for n in sizes), rel_tol=1e-6)
+
+
 def test_linear_steps_sum_to_a_quadratic_total():
-    total = summed(counted(lambda n: 9 * n + 36))
+    total = summed(counted(lambda n: 9 * n + 36), exact=True)
     assert total.shape == "quadratic"
     assert total.at(100) == pytest.approx(sum(9 * n + 36 for n in range(1, 101)))
     assert summed(counted(lambda n: 98)).formula() == "98 N"

@@ -17,6 +17,7 @@ from neutron_perf.model.trace import Trace
 from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.html import write_report
 from neutron_perf.reports.result_tables import header_of
+from neutron_perf.reports.sections import Section, TraceLink
 from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.trunk.conclusions import conclude
 from neutron_perf.workloads.trunk.report import report
@@ -164,6 +165,46 @@ def test_a_chart_has_a_dot_that_names_its_series_for_each_size(show):
     assert values == [f"objects: {9 * n + 36} (subports: {n})" for n in range(1, 17)]
     heights = [dot.bounding_box()["y"] for dot in chart.locator(".series.c0 .dot").all()]
     assert heights == sorted(set(heights), reverse=True)
+
+
+def test_a_charts_values_are_there_for_a_keyboard_and_on_paper(show):
+    page = show(result=study(16))
+    chart = page.locator("figure", has_text="Work in one add")
+    last = chart.locator("tr").last
+    expect(last).to_be_hidden()
+    chart.get_by_text("Values").press("Enter")
+    assert last.locator("td").all_inner_texts() == ["16", "180", "98"]
+
+    folded = page.locator("#growth .values table").last
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(folded).to_be_visible()
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    expect(folded).to_be_hidden()
+    expect(last).to_be_visible()
+
+
+def test_only_the_call_that_a_link_led_to_says_so(show, traces):
+    [trace] = (trace for trace in traces if any(s.name == op.BIND_HANDLER for s in trace.spans))
+    calls = [s.span_id for s in trace.spans if s.layer == tag.Layer.CALLBACK]
+    links = [TraceLink(trace.trace_id, span_id) for span_id in (calls[0], calls[-1])]
+    page = show(traces, sections=[Section("own", "Own", links)])
+    for link in page.locator("#own a").all():
+        link.click()
+        said = page.get_by_text("The link led to this call.").locator("visible=true")
+        expect(said).to_have_count(1)
+        expect(said).to_be_in_viewport()
+        assert f"#{said.evaluate('node => node.parentNode.id')}" == link.get_attribute("href")
+
+
+def test_a_count_that_a_probe_missed_is_not_drawn_as_0(show):
+    [trace] = read_traces([RECORDINGS / "list-parent-2.json"])
+    trace.roots[0].tags[tag.PROBES_OFF] = "sql,orm"
+    page = show([trace])
+    expect(page.locator(".trace > summary")).to_contain_text("statements not counted")
+    assert page.locator(".waterfall summary").first.locator("> span").all_text_contents()[2:4] == [
+        "-",
+        "-",
+    ]
 
 
 def test_a_growths_sentence_agrees_with_its_points(show, traces):

@@ -1,6 +1,7 @@
 from neutron_perf.model import tags as tag
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.trace import Process, Span, Trace
-from neutron_perf.reports.waterfall import MAX_ROWS, fold_note, waterfall
+from neutron_perf.reports.waterfall import MAX_ROWS, count_note, fold_note, waterfall
 
 
 def span(id, parent, name, start, duration, **counts):
@@ -49,10 +50,29 @@ def test_a_marked_call_keeps_its_row_and_its_count():
     spans.append(span("other", 1, "SELECT", 9, 10**5, layer="sql", stack="b.py:1 in g"))
     spans[4].tags[tag.FOLDED_CALLS] = 20
 
-    drawn = waterfall(Trace("t", spans), {"s0"})
+    drawn = waterfall(Trace("t", spans), {"s0": None})
     [(row, [mark])] = drawn.marks.items()
     assert row in drawn.whole.walk()
     assert (row.runs, mark.alike, fold_note(row)) == (23, 24, "20 in folded calls")
+
+
+def test_a_line_that_is_reached_in_several_ways_is_marked_at_each():
+    stacks = [f"a.py:89 in extend\nb.py:{n} in caller" for n in range(3)] + ["c.py:1 in other"]
+    spans = [span(1, None, "root", 0, 10**6)]
+    spans += [span(f"g{n}", 1, "get_ports", n, 1, stack=stack) for n, stack in enumerate(stacks)]
+
+    drawn = waterfall(Trace("t", spans), {"g1": Frame("a.py", 89, "extend")})
+    marks = {mark.span_id: (mark, row) for row, [mark] in drawn.marks.items()}
+    assert {id: mark.follows for id, (mark, _) in marks.items()} == {
+        "g0": "g1",
+        "g1": "",
+        "g2": "g1",
+    }
+    assert count_note(*marks["g1"]) == (
+        "a.py:89 makes 3 of the 4 such calls in this request, and this row has 1."
+    )
+    [(row, [mark])] = waterfall(Trace("t", spans), {"g1": Frame("z.py", 1, "f")}).marks.items()
+    assert count_note(mark, row) == "This row has 1 of the 4 such calls in its request."
 
 
 def test_a_count_beneath_folded_calls_says_how_many_it_covers():

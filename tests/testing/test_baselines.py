@@ -78,7 +78,7 @@ def test_the_busiest_line_is_not_blamed_for_what_another_added(shop, file):
     with pytest.raises(AssertionError) as failure:
         hold(file, *[shop.shelves] * 3, shop.books_at_once)
     assert re.search(
-        r"grew: statements 3 -> 4.*\n +run 3 times by .* in shelves\n +run 1 time by .* in books_at",
+        r"statements 3 -> 4.*\n +run 3 times by .* in shelves\n +run 1 time by .* in books_at",
         str(failure.value),
     )
 

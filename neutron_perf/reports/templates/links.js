@@ -22,3 +22,12 @@ addEventListener("click", event => {
   }
 });
 reveal(location.hash)?.scrollIntoView();
+
+// Paper has no pointer, so a printed card is open, with its charts' values.
+let openedToPrint = [];
+addEventListener("beforeprint", () => {
+  openedToPrint = [...document.querySelectorAll("details:is(.card, .values):not([open])")]
+    .filter(node => !node.closest("#waterfalls, #flamegraphs"));
+  for (const node of openedToPrint) node.open = true;
+});
+addEventListener("afterprint", () => openedToPrint.forEach(node => { node.open = false; }));

@@ -107,7 +107,7 @@ def _dearest(storm: Storm, findings: Sequence[Finding]) -> list[Block]:
         headline,
         Text(f"{worst.title}: {worst.summary}"),
         Text(str(worst.where), "place"),
-        TraceLink(worst.trace_id, worst.span_id),
+        TraceLink(worst.trace_id, worst.span_id, worst.where),
     ]
 
 

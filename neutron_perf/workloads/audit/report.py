@@ -39,7 +39,7 @@ def _followers_section(result: Result, traces: Sequence[Trace]) -> Section:
                 operation,
                 _examined(result) if measure == "examined" else measure,
                 *(f"{counts[size]:,}" if size in counts else "" for size in (sizes[0], sizes[-1])),
-                TraceLink(worst.trace_id, worst.span_id),
+                TraceLink(worst.trace_id, worst.span_id, worst.where),
             ]
         )
     summary = f"{len(found)} of {len(measured)} operations cost more when other projects own more."

@@ -63,9 +63,13 @@ def _connection(result: Result) -> Card | None:
     for method in methods:
         step = result.fit(study.operation(method, study.ADD_ONE), "seconds")
         if step and step.shape == "linear":
+            total = result.fit(study.operation(method, study.ADD_ALL), "seconds")
+            verdict = ". That is too little to tell from a drift in the machine's speed"
+            if total and total.shape == "quadratic":
+                verdict = ", so the total is quadratic"
             sentences.append(
-                f"Each port on the bridge makes the next add {three_digits(step.slope * 1e6)} µs "
-                f"slower {WAYS[method]}, so the total is quadratic."
+                f"For each port on the bridge, the next add was {three_digits(step.slope * 1e6)} "
+                f"µs slower {WAYS[method]}{verdict}."
             )
         elif step and step.shape == "constant":
             sentences.append(

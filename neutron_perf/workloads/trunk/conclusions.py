@@ -7,7 +7,7 @@ from typing import Any
 
 from neutron_perf.analysis.growth import fit_curves, summed
 from neutron_perf.model import tags as tag
-from neutron_perf.model.result import METRICS, Advice, Curve, Result, Sample
+from neutron_perf.model.result import COUNTS, METRICS, Advice, Curve, Result, Sample
 from neutron_perf.model.trace import Trace
 from neutron_perf.workloads import trunk as op
 
@@ -29,9 +29,9 @@ def conclude(measured: Result, traces: Iterable[Trace] = ()) -> Result:
         end = 1 + max(i for i, sample in enumerate(result.samples) if sample.operation == step)
         result.samples[end:end] = _running_totals(total, steps, measured.chosen_sizes)
         result.curves += [
-            Curve(total, curve.metric, summed(curve.fit, every=steps[0].size))
-            for curve in result.curves
-            if curve.operation == step
+            Curve(total, c.metric, summed(c.fit, steps[0].size, exact=c.metric in COUNTS))
+            for c in result.curves
+            if c.operation == step
         ]
     timeout = _rpc_timeout(traces) or result.settings.rpc_timeout_s
     result.advice = advise(result, timeout) if timeout else None

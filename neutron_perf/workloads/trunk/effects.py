@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from neutron_perf.analysis.blame import stack_of
+from neutron_perf.analysis.requests import split_requests
 from neutron_perf.model.finding import Finding
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.growth import three_digits
 from neutron_perf.model.result import Result, Sample
 from neutron_perf.model.tags import Layer
@@ -14,8 +17,13 @@ from neutron_perf.reports.sections import Chart, Series
 from neutron_perf.reports.waterfall import waterfall
 from neutron_perf.workloads import trunk as op
 
-# A list must load this many times the objects of its twin to be called slow.
-SLOW_LIST = 1.5
+# A list must load this many times the objects of its twin to be called dearer.
+DEAR_LIST = 1.5
+# The answers list every subport, which takes one object each. Only more than this is a fault.
+LISTED = 1.5
+# A repeated call is a cascade if it has this share of its handler's time.
+CASCADE_SHARE = 0.5
+MOST_SUBPORTS = 4094  # one for each VLAN id
 
 # Statement counts this close to each other hide the growth.
 LEVEL_WITHIN = 1.25
@@ -30,7 +38,8 @@ class Effect:
     sentences: list[str]
     charts: list[Chart]
     trace_id: str | None = None
-    cause: Finding | None = None
+    span_id: str = ""  # of the call that the line makes
+    line: Frame | None = None
 
 
 class Effects:
@@ -59,18 +68,19 @@ class Effects:
                 f"{self._text(op.ADD_ONE, last, 'seconds')}."
             )
         title = "Adding subports one by one"
+        is_fault = bool(objects and objects.grows and objects.slope > LISTED)
         if objects and objects.shape == "linear":
-            title = "Each add costs more than the last, so adding N subports is quadratic"
-            sentences.append(
-                f"Each add loads {three_digits(objects.slope)} more objects for every subport "
-                "that the trunk already has."
-            )
+            each = _objects(objects.slope)
+            title = f"An add loads only {each} for each subport that its answer lists"
+            if is_fault:
+                title = "Each add loads more than the last, so adding N subports is quadratic"
+            sentences.append(f"Each add loads {each} for every subport that the trunk has.")
         elif objects and objects.shape == "constant":
             title = "Adding a subport loads as much on a large trunk as on a small one"
         counts = points(self._samples[op.ADD_ONE], "statements")
         # The first subport skips some work, and the ORM loads relatives 500 rows at a time.
         later = [count for size, count in counts if size > 1]
-        if objects and objects.grows and later[1:] and max(later) < LEVEL_WITHIN * min(later):
+        if is_fault and later[1:] and max(later) < LEVEL_WITHIN * min(later):
             span = " to ".join(f"{count:,.0f}" for count in sorted({min(later), max(later)}))
             sentences.append(
                 f"Yet every add after the first takes {span} SQL statements, so counting queries "
@@ -111,7 +121,8 @@ class Effects:
         ]
         if subports > 1 and (repeated := self._repeated_call(operation, subports)):
             name, calls, share = repeated
-            title = f"One RPC call sets off a cascade: {name} for each subport"
+            if share >= CASCADE_SHARE:
+                title = f"One RPC call sets off a cascade: {name} for each subport"
             sentences.append(
                 f"It called `{name}` {calls:,} times, for {share * 100:.0f} % of that time."
             )
@@ -132,28 +143,38 @@ class Effects:
         return Effect(title, growth, sentences, charts, *self._blame(operation, ("cascade",)))
 
     def listing(self) -> Effect | None:
-        if op.LIST_ALL not in self._samples:
+        lists = (op.LIST_PARENT, op.LIST_UNRELATED, op.LIST_UNKNOWN, op.LIST_ALL)
+        if not (sizes := set.intersection(*(set(self._samples.get(name, ())) for name in lists))):
             return None
-        size = self._sizes(op.LIST_ALL)[1]
+        size = max(sizes)
 
         def cost(operation: str) -> str:
             objects, time = (self._text(operation, size, m) for m in ("objects", "seconds"))
             return f"{objects} objects in {time}"
 
+        def ports(operation: str) -> str:
+            items = self._samples[operation][size][0].items
+            return "its ports" if items is None else counted(items, "port")
+
         parent, unrelated = (
-            typical(self._samples[operation][size], "objects") or 0
+            typical(self._samples[operation][size], "objects")
             for operation in (op.LIST_PARENT, op.LIST_UNRELATED)
         )
-        title = "Listing the parent's port loads about as much as listing any other"
-        if parent > SLOW_LIST * unrelated:
-            title = "Listing one port gets slow when it is a trunk's parent"
+        fit = self._result.fit(op.LIST_PARENT, "objects")
+        if parent is None or unrelated is None:
+            title = "Listing a trunk's parent"
+        elif fit and fit.shape == "linear" and fit.slope <= LISTED:
+            title = f"Listing a trunk's parent loads only {_objects(fit.slope)} for each subport"
+        elif parent > DEAR_LIST * unrelated:
+            title = "Listing one port loads more when it is a trunk's parent"
+        else:
+            title = f"With {counted(size, 'subport')}, the parent lists as cheaply as any port"
         sentences = [
             f"With {counted(size, 'subport')}, `GET /v2.0/ports?device_id=` for the "
-            f"parent's server returned one port, and loaded {cost(op.LIST_PARENT)}.",
-            f"For an unrelated server it also returned one, and loaded {cost(op.LIST_UNRELATED)}; "
-            f"for an unknown one, {cost(op.LIST_UNKNOWN)}.",
-            f"Listing all {self._text(op.LIST_ALL, size, 'items')} ports loaded "
-            f"{cost(op.LIST_ALL)}.",
+            f"parent's server returned {ports(op.LIST_PARENT)}, and loaded {cost(op.LIST_PARENT)}.",
+            f"For an unrelated server it returned {ports(op.LIST_UNRELATED)}, and loaded "
+            f"{cost(op.LIST_UNRELATED)}; for an unknown one, {cost(op.LIST_UNKNOWN)}.",
+            f"The list of all ports returned {ports(op.LIST_ALL)}, and loaded {cost(op.LIST_ALL)}.",
         ]
         names = {
             op.LIST_PARENT: "parent's device",
@@ -175,16 +196,25 @@ class Effects:
         advice = self._result.advice
         if advice is None:
             return None
-        basis = "Interpolated" if advice.largest_trunk < advice.measured_up_to else "Extrapolated"
+        is_guess = advice.largest_trunk > advice.measured_up_to
+        basis = "extrapolated" if is_guess else "interpolated"
         each = duration(advice.seconds_per_subport * 1e6)
+        is_full = advice.largest_trunk >= MOST_SUBPORTS
+        trunk = f"All {MOST_SUBPORTS:,}" if is_full else f"About {advice.largest_trunk:,}"
+        title = f"{trunk} subports {'may fit' if is_guess else 'fit'} the RPC timeout"
         sentences = [
-            f"Binding took {each} per subport, and the agent waits "
-            f"{advice.rpc_timeout_s:g} s for the answer. {basis} from calls with up to "
-            f"{advice.measured_up_to:,}, a server can boot with about {advice.largest_trunk:,} "
-            "subports on this machine.",
-            f"Add more after the boot, in batches of {advice.batch:,}, which leaves at least half "
-            "of the timeout spare.",
+            f"Binding {counted(advice.measured_up_to, 'subport')} took {each} for each on this "
+            f"machine, and the agent waits {advice.rpc_timeout_s:g} s for the answer.",
+            "No larger call was measured, so the limit is a guess: it assumes that the time goes "
+            "on growing as it did."
+            if is_guess
+            else "The limit is interpolated from the measured calls.",
         ]
+        if not is_full:
+            sentences.append(
+                f"Add more after the boot, in batches of {advice.batch:,}. By the same estimate, "
+                "that leaves half of the timeout spare."
+            )
         sentences += [
             f'The timeout really struck in "{sample.operation}" at {sample.size:,} subports.'
             for sample in self._result.samples
@@ -200,10 +230,8 @@ class Effects:
             self._chart("Server memory", "memory_mb", ways),
             self._chart("Garbage-collection pauses on the way", "gc_seconds", ways),
         ]
-        title = f"About {advice.largest_trunk:,} subports fit the RPC timeout"
         growth = (
-            f"{title} of {advice.rpc_timeout_s:g} s, "
-            f"{basis.lower()} from N = {advice.measured_up_to:,}."
+            f"{title} of {advice.rpc_timeout_s:g} s, {basis} from N = {advice.measured_up_to:,}."
         )
         return Effect(title, growth, sentences, charts)
 
@@ -212,8 +240,9 @@ class Effects:
         ends = dict.fromkeys(self._sizes(operation))
         measured = ", ".join(f"{self._text(operation, n, metric)} at N = {n:,}" for n in ends)
         fit = self._result.fit(operation, metric)
-        law = (formula(fit, metric) if fit else "") or "this many"
-        return f"{subject} {law} {metric}: {measured}."
+        if law := fit and formula(fit, metric):
+            return f"{subject} {law} {metric}: {measured}."
+        return f"{subject} {measured.replace(' at ', f' {metric} at ', 1)}."
 
     def _sizes(self, operation: str) -> tuple[int, int]:
         return min(self._samples[operation]), max(self._samples[operation])
@@ -235,11 +264,12 @@ class Effects:
         samples = [s for repeats in self._samples[operation].values() for s in repeats]
         return next((sample for sample in reversed(samples) if sample.trace_id), None)
 
+    def _trace_of(self, sample: Sample | None) -> Trace | None:
+        return next((t for t in self._traces if sample and t.trace_id == sample.trace_id), None)
+
     def _repeated_call(self, operation: str, subports: int) -> tuple[str, int, float] | None:
         """The name, count and share of the call that the handler makes most dearly per subport."""
-        sample = self._traced(operation)
-        trace = sample and next((t for t in self._traces if t.trace_id == sample.trace_id), None)
-        if not trace:
+        if not (trace := self._trace_of(self._traced(operation))):
             return None
         rows = waterfall(trace).whole.walk()
         handler = next((row for row in rows if row.name == op.BIND_HANDLER), None)
@@ -251,11 +281,27 @@ class Effects:
             return None
         return row.name, row.calls, row.duration_us / handler.duration_us
 
-    def _blame(self, operation: str, kinds: Sequence[str]) -> tuple[str | None, Finding | None]:
-        """The trace that shows the effect, and the finding that has its line."""
+    def _blame(self, operation: str, kinds: Sequence[str]) -> tuple[str | None, str, Frame | None]:
+        """The trace that shows the effect, and in it the call that a finding's line makes.
+
+        A finding names only its worst request, which may be of another step or another size.
+        """
         if (sample := self._traced(operation)) is None:
-            return None, None
+            return None, "", None
+        requests = split_requests(filter(None, [self._trace_of(sample)]))
+        spans = [
+            span for each in requests if each.operation == sample.request for span in each.spans
+        ]
         causes = [f for f in self._findings if f.kind in kinds and f.operation == sample.request]
-        # Several steps can make the same request, as the lists do.
-        cause = min(causes, key=lambda finding: finding.step != operation, default=None)
-        return sample.trace_id, cause
+        for cause in sorted(causes, key=lambda finding: finding.step != operation):
+            calls = [s for s in spans if s.span_id == cause.span_id] or [
+                s for s in spans if s.name == cause.subject and cause.where in stack_of(s)
+            ]
+            if calls and cause.where.file:
+                return sample.trace_id, max(calls, key=lambda s: s.duration_us).span_id, cause.where
+        return sample.trace_id, "", None
+
+
+def _objects(count: float) -> str:
+    number = three_digits(count)
+    return f"{number} object{'s' * (number != '1')}"

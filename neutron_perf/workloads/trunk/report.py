@@ -52,12 +52,9 @@ def report(
 def _card(effect: Effect) -> Card:
     blocks: list[Block] = [Text(" ".join(effect.sentences)), *effect.charts, *_line(effect)]
     if effect.trace_id:
-        cause = effect.cause
-        span_id = cause.span_id if cause and cause.trace_id == effect.trace_id else ""
-        blocks.append(TraceLink(effect.trace_id, span_id))
+        blocks.append(TraceLink(effect.trace_id, effect.span_id, effect.line))
     return Card(effect.title, blocks)
 
 
 def _line(effect: Effect) -> list[Text]:
-    cause = effect.cause
-    return [Text(str(cause.where), "place")] if cause and cause.where.file else []
+    return [Text(str(effect.line), "place")] if effect.line else []

@@ -59,7 +59,7 @@ def test_only_the_parents_list_grows_with_one_port_to_show(study):
     assert lists[op.LIST_PARENT][4][0].items == lists[op.LIST_UNRELATED][4][0].items == 1
     assert study.result.fit(op.LIST_PARENT, "objects").shape == "linear"
     assert study.result.fit(op.LIST_UNRELATED, "objects").shape == "constant"
-    assert "slow when it is a trunk's parent" in study.printed
+    assert "loads more when it is a trunk's parent" in study.printed
 
 
 def test_it_ends_with_one_screen_of_effects_their_growth_and_the_reports_path(study):
