@@ -36,10 +36,10 @@ def read_traces(
 def explain(traces: Trace | Iterable[Trace]) -> list[Finding]:
     """The findings of these traces, worst first, as `neutron-perf explain` gives them.
 
-    If spans are lost, a UserWarning says which.
+    If spans are lost or probes were off, a UserWarning says which.
     """
     runs = trace_reader.read_runs(traces.paths, warnings.warn) if isinstance(traces, Traces) else []
     explanation = _explain([traces] if isinstance(traces, Trace) else traces, steps_of(*runs))
-    for warning in explanation.warnings if explanation.broken else ():
+    for warning in explanation.warnings if explanation.broken or explanation.probes_off else ():
         warnings.warn(warning, stacklevel=2)
     return explanation.findings

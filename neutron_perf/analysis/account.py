@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Hashable
 from typing import Any, NamedTuple
 
-from neutron_perf.analysis.case import Case, Slice, Use
+from neutron_perf.analysis.breakdown import GC_OFF_CPU
+from neutron_perf.analysis.case import STALLS, Case, Slice, Use
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.requests import OUTSIDE
 from neutron_perf.analysis.shares import Slices
@@ -67,7 +68,7 @@ def parts_of(case: Case, without: Container[Slice] = ()) -> list[Part]:
     for (node, use), time_us in case.once(Slices).of(case.nodes).items():
         if (node, use) not in without:
             key: Hashable = node.name
-            if use in (Use.GC, Use.GIL):
+            if use in STALLS:
                 key = None
             elif node.is_sql and node.stack:
                 key = case.place(node)
@@ -82,7 +83,7 @@ def parts_of(case: Case, without: Container[Slice] = ()) -> list[Part]:
 def line_of(case: Case, part: Part) -> Frame:
     """A stall falls on any line. Only for collections can one be to blame, by loading much."""
     node = part.nodes[0]
-    if part.use in (Use.GC, Use.GIL):
+    if part.use in STALLS:
         loader = max(case.statements, key=lambda each: each.objects, default=None)
         is_to_blame = part.use == Use.GC and loader and loader.objects >= MANY_OBJECTS
         return case.place(loader) if loader and is_to_blame else NOWHERE
@@ -93,8 +94,11 @@ def line_of(case: Case, part: Part) -> Frame:
 
 def _words(case: Case, use: Use, nodes: list[Node]) -> str:
     node = nodes[0]
-    if use == Use.GC:
-        return "garbage collection"
+    if use in (Use.GC, Use.GC_OFF_CPU):
+        is_capped = case.request.gc_cpu_share < 1 and not case.request.knows_gc_cpu
+        if use == Use.GC:
+            return "garbage collection" + ", at most" * is_capped
+        return GC_OFF_CPU + ", at least" * is_capped
     if use == Use.GIL:
         return "waiting for the GIL"
     if node.is_sql:
@@ -103,6 +107,8 @@ def _words(case: Case, use: Use, nodes: list[Node]) -> str:
         return f"{work} {node.name}{more}"
     if use == Use.DATABASE:
         return f"the database, within {node.name}"
+    if not case.request.knows("statements"):
+        return f"{node.name}, with any SQL that was not recorded"
     if case.request.has_only_counts or tag.CPU_US not in case.request.root.tags:
         return f"{node.name}, outside SQL" if node.parent else "outside SQL, not traced"
     calls = sum(each.calls for each in nodes)

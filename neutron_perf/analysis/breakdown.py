@@ -5,6 +5,9 @@ from neutron_perf.analysis.stalls import is_stalled, split_load, split_own
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 
+GC_OFF_CPU = "pauses off the CPU during garbage collection"
+SQL_UNSEEN = "Python, or SQL that was not recorded"
+
 _LABELS: dict[object, str] = {
     Layer.COMMIT: "SQL",
     Layer.API: "Python: API",
@@ -32,11 +35,13 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
     queue = "OVSDB event queue" if request.root.layer == Layer.OVSDB_EVENT else "RPC queue"
     times[queue] += request.queue_us
     if request.has_only_counts:
-        sql_us = request.root.count(tag.SQL_US)
+        sql_us = min(request.root.count(tag.SQL_US), request.time_us)
         times["SQL"] += sql_us
-        times["outside SQL, not traced"] += max(request.time_us - sql_us, 0)
+        rest = "outside SQL, not traced" if request.knows("statements") else SQL_UNSEEN
+        times[rest] += request.time_us - sql_us
         return
     labels: dict[str | None, str] = {}
+    collecting_us = 0
     for span in request.spans:
         layer = span.tags[tag.LAYER]
         if layer == Layer.SQL:
@@ -46,6 +51,8 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
             known = labels.get(span.parent_id) if layer in BRACKETS else _LABELS.get(layer)
             if tag.CPU_US not in span.tags and layer not in OUTSIDE:  # so it may have waited
                 known = "outside SQL, not traced"
+            if not request.knows("statements") and layer not in OUTSIDE:
+                known = SQL_UNSEEN
             labels[span.span_id] = label = known or str(layer)
             own_us = request.own_us(span)
         times[label] += own_us
@@ -53,5 +60,9 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
             splits = {label: split_own(span, own_us), "ORM loading": split_load(span)}
             for stalled, (_, gc_us, gil_us) in splits.items():
                 times[stalled] -= gc_us + gil_us
-                times["garbage collection"] += gc_us
+                collecting_us += gc_us
                 times["waiting for the GIL"] += gil_us
+    if collecting_us:
+        on_cpu_us = int(collecting_us * request.gc_cpu_share)
+        times["garbage collection"] += on_cpu_us
+        times[GC_OFF_CPU] += collecting_us - on_cpu_us

@@ -58,7 +58,11 @@ class Use(IntEnum):
     PYTHON = auto()  # for a statement, reading its rows and building objects
     GC = auto()
     GIL = auto()
+    GC_OFF_CPU = auto()  # a collection had begun, and the thread did not run
 
+
+# These fall on whatever line is running.
+STALLS = (Use.GC, Use.GIL, Use.GC_OFF_CPU)
 
 Slice = tuple[Node, Use]
 
@@ -123,6 +127,7 @@ class Case:
         holders: Holders | None = None,
         sizes_are_known: bool = False,
         cloud_grew: bool = False,
+        size_of: str = "",
     ) -> None:
         self.request = request
         self.helpers = helpers
@@ -131,6 +136,7 @@ class Case:
         # A size read from the costs themselves can describe growth, but cannot prove it.
         self.sizes_are_known = sizes_are_known
         self.cloud_grew = cloud_grew  # the sizes are those of other projects, not of the request
+        self.size_of = size_of  # the call whose results the sizes count, if the request has none
         self.nodes = call_tree(request)  # the root first
         self.statements = [node for node in self.nodes if node.is_sql]
         self.claims: list[Claim] = []  # of the levels above the detector's

@@ -129,7 +129,7 @@ def of_multiplied(node: Node) -> Verdict | None:
     if not (found := multipliers(node)):
         # No join does it, so the loader fetches shared children again for each parent.
         loader = eager_loader(node)
-        return loader and _drop(loader, "It fetches the same rows again for each parent.")
+        return loader and _drop(loader, "It seems to fetch the same rows again for each parent.")
     culprit, *others = found
     if culprit.what in (kinds.HOOK, kinds.JOIN):
         advice = f"Filter on {culprit.table} with EXISTS or IN, so that each row comes once."
@@ -167,7 +167,7 @@ def _bringing(read: Sequence[Node]) -> Verdict | None:
         before = sum(brought[names[:depth]] for depth in range(len(names)))
         own = max(brought[names], entry.objects)
         if entry.many and count >= MIN_SHARE * brought.total() and own >= MIN_BROUGHT * before:
-            reason = f"It brings {count:,} objects, whether or not they are used."
+            reason = f"It brings about {count:,} objects, whether or not they are used."
             return _drop(entry, reason, [entries[name] for name in names[:-1]])
     return None
 

@@ -11,7 +11,7 @@ from neutron_perf.analysis.case import Case
 from neutron_perf.analysis.detectors import DETECTORS, Detector
 from neutron_perf.analysis.gaps import Gaps
 from neutron_perf.analysis.holders import Holders
-from neutron_perf.analysis.outliers import mark_outliers
+from neutron_perf.analysis.outliers import Outliers
 from neutron_perf.analysis.requests import split_requests
 from neutron_perf.analysis.sizes import Sizes, Step
 from neutron_perf.analysis.tables import OperationRow, SamplingRow, StatementRow, Tables
@@ -35,6 +35,19 @@ class Explanation:
     warnings: list[str] = field(default_factory=list)
     broken: int = 0  # traces that have lost spans
     accounts: list[Account] = field(default_factory=list)  # of slow requests, slowest first
+    unseen: list[str] = field(default_factory=list)  # in short, why findings may be missing
+    probes_off: dict[str, int] = field(default_factory=dict)  # in how many requests
+    uncounted: int = 0  # requests with a count that is not known, because a probe was off
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a check that finds nothing proves nothing."""
+        return bool(self.broken or self.uncounted)
+
+    @property
+    def caveat(self) -> str:
+        """Goes wherever the number of findings is given. Empty if all was seen."""
+        return f"Not all was seen: {'; '.join(self.unseen)}." if self.unseen else ""
 
     @property
     def breakdown(self) -> dict[str, int]:
@@ -57,6 +70,8 @@ class Explanation:
             "unfinished": self.unfinished,
             "warnings": self.warnings,
             "traces_with_lost_spans": self.broken,
+            "probes_off": self.probes_off,
+            "unseen": self.unseen,
         }
 
 
@@ -77,16 +92,18 @@ def explain(
     helpers = helpers_of(traces)
 
     tables, sizes, verdicts = Tables(), Sizes(steps), Verdicts(detectors)
-    gaps, holders, accounts = Gaps(), Holders(traces), Accounts()
+    gaps, holders, accounts, outliers = Gaps(), Holders(traces), Accounts(), Outliers(steps)
     for index, trace in enumerate(traces):
         gaps.add(trace)
         requests = list(split_requests([trace]))
         sizes.add(index, requests)
         for request in requests:
+            gaps.add_request(request)
             tables.add(request)
             case = Case(request, helpers, holders=holders)
             accounts.add(case)
             verdicts.examine(case)
+            outliers.add(case)
     for case in sizes.cases(traces, helpers, holders):
         verdicts.examine(case)
 
@@ -94,9 +111,20 @@ def explain(
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name
-    warnings = gaps.warnings()
+    warnings, unseen = gaps.warnings(), gaps.unseen()
     if unfinished := tables.unfinished:
         warnings.append(f"{counted(unfinished, 'request')} had not finished; figures are so far")
+        unseen.append(f"{counted(unfinished, 'request')} had not finished")
     rows = tables.operations(), tables.statements(), tables.sampling()
-    mark_outliers(findings, *rows[:2])
-    return Explanation(findings, *rows, unfinished, warnings, gaps.broken, accounts.slowest_first())
+    outliers.mark(findings, *rows[:2])
+    return Explanation(
+        findings,
+        *rows,
+        unfinished=unfinished,
+        warnings=warnings,
+        broken=gaps.broken,
+        accounts=accounts.slowest_first(),
+        unseen=unseen,
+        probes_off=dict(gaps.probes_off.most_common()),
+        uncounted=gaps.uncounted,
+    )

@@ -47,6 +47,11 @@ class Node:
         return self.is_sql and self.name.startswith("SELECT")
 
     @property
+    def asked(self) -> int:
+        """How often its line asked for it. One executemany can make many calls."""
+        return self.calls - self.total(tag.EXTRA_STATEMENTS) if self.is_sql else self.calls
+
+    @property
     def duration_us(self) -> int:
         return sum(span.duration_us for span in self.spans)
 

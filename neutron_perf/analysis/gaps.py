@@ -1,10 +1,12 @@
-"""Finds what traces lack: spans that were lost, and what another tracer does not record."""
+"""Finds what traces lack: lost spans, probes that were off, and what other tracers leave out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from neutron_perf.analysis.requests import Request
 from neutron_perf.model import tags as tag
+from neutron_perf.model.probes_off import unseen_work
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Span, Trace
 from neutron_perf.model.words import counted
@@ -14,6 +16,12 @@ NAMED_TRACES = 5
 THINNED_SPANS = 3000
 # A thread numbers its spans one by one from a random start, so they share this many digits.
 _SHARED_DIGITS = 11
+_COUNT_NAMES = {
+    "statements": "statements",
+    "rows": "rows",
+    "objects": "objects",
+    "cpu_us": "CPU time",
+}
 
 
 class Gaps:
@@ -21,6 +29,17 @@ class Gaps:
         self.broken = 0  # how many traces have lost spans
         self._losses: list[str] = []
         self._sources: Counter[str] = Counter()
+        self.probes_off: Counter[str] = Counter()  # in how many requests
+        self.uncounted = 0  # requests with a count that is not known, because a probe was off
+        self._outages: Counter[tuple[frozenset[str], frozenset[str]]] = Counter()
+        self._untraced = 0
+
+    def add_request(self, request: Request) -> None:
+        self._untraced += request.has_only_counts
+        if off := request.probes_off:
+            self.probes_off.update(off)
+            self.uncounted += bool(request.unknown)
+            self._outages[off, request.unknown] += 1
 
     def add(self, trace: Trace) -> None:
         explained = (span for span in trace.spans if tag.LAYER in span.tags)
@@ -45,7 +64,32 @@ class Gaps:
                 "objects or CPU time. The neutron_perf service plugin would add them, and so name "
                 "the line to change and find needless loads, multiplying joins and scans"
             )
+        for (off, unknown), count in self._outages.most_common():
+            warning = f"{counted(count, 'request')} ran with {named_probes(off)} off"
+            warning += ", so findings may be missing"
+            if names := [name for key, name in _COUNT_NAMES.items() if key in unknown]:
+                warning += f". Their counts are not known for: {', '.join(names)}"
+            if work := unseen_work(off):
+                warning += f". There may be no trace at all of: {', '.join(work)}"
+            warnings.append(warning)
         return warnings
+
+    def unseen(self) -> list[str]:
+        """In a few words each, why a finding may be missing."""
+        reasons = [
+            self.broken and f"{counted(self.broken, 'trace')} lost spans",
+            self._outages
+            and f"{counted(self._outages.total(), 'request')} ran with "
+            f"{named_probes(self.probes_off)} off",
+            self._untraced and f"{counted(self._untraced, 'request')} had only totals recorded",
+            *(f"{counted(n, 'trace')} came from {source}" for source, n in self._sources.items()),
+        ]
+        return [reason for reason in reasons if isinstance(reason, str)]
+
+
+def named_probes(names: Iterable[str]) -> str:
+    *others, last = sorted(names)
+    return f"the {', '.join(others)} and {last} probes" if others else f"the {last} probe"
 
 
 def _losses(spans: list[Span], *, is_ours: bool) -> Iterator[str]:

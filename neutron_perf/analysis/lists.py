@@ -1,12 +1,13 @@
-"""Finds the code that built the list that a loop runs over, by the list's length."""
+"""Guesses which code built the list that a loop runs over, by the list's length."""
 
 from collections.abc import Container
+from itertools import takewhile
 from typing import NamedTuple
 
 from neutron_perf.analysis.blame import function_of, stack_of
 from neutron_perf.analysis.case import Case
 from neutron_perf.analysis.folding import Node
-from neutron_perf.analysis.reads import first_read, past_getters
+from neutron_perf.analysis.reads import entities_of, first_read, past_getters
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.tags import Layer
@@ -31,13 +32,16 @@ def source_of(case: Case, repeated: Node, repeats: int, body: Container[Node]) -
     if request.root.layer == Layer.API and _fit(request.items, repeats):
         return None
     outer = set(repeated.ancestors())
+    # A lazy load runs for objects of one class.
+    owner = str(repeated.span.tags.get(tag.RELATIONSHIP, "")).partition(".")[0]
     found = [
         (fit, node.span.end_us, index)
         for index, node in enumerate(case.nodes)
         if node.span.start_us < repeated.span.start_us
-        and (fit := _fit(_length(node), repeats))
+        and (fit := _fit(_length(node, owner), repeats))
         and node.stack
         and not (node in body or node in outer)
+        and _gets_out(node, outer, repeats)
     ]
     if not found:
         return None
@@ -50,11 +54,22 @@ def source_of(case: Case, repeated: Node, repeats: int, body: Container[Node]) -
     passer = next((frame for frame in stack if function_of(frame) in on_the_way), builder)
     if function_of(builder) in on_the_way:
         passer = builder
-    return Source(_length(node), list(dict.fromkeys((builder, passer))), node)
+    return Source(_length(node, owner), list(dict.fromkeys((builder, passer))), node)
 
 
-def _length(node: Node) -> int:
+def _gets_out(node: Node, outer: Container[Node], repeats: int) -> bool:
+    """Whether each call between the list and the loop returns such a list."""
+    between = takewhile(lambda call: call not in outer, node.ancestors())
+    return all(
+        _fit(_length(call), repeats) or _fit(call.span.count(tag.LONGEST_LIST), repeats)
+        for call in between
+    )
+
+
+def _length(node: Node, of_class: str = "") -> int:
     span = node.span
+    if of_class and node.is_sql:
+        return entities_of([span])[of_class] // span.calls
     return (span.count(tag.ITEMS) or (span.count(tag.ROWS) if node.is_sql else 0)) // span.calls
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from neutron_perf.analysis.blame import function_of
@@ -10,6 +11,7 @@ from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.lists import source_of
 from neutron_perf.analysis.reads import (
     from_same_line,
+    has_one_set_of_parameters,
     is_own_statement,
     past_getters,
     with_followers,
@@ -18,6 +20,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.tags import Layer
+from neutron_perf.model.trace import Span
 from neutron_perf.model.words import counted
 
 MIN_REPEATS = 5
@@ -89,7 +92,8 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
     summary = f"{node.name}, {node.runs:,} times"
     summary += f" for {counted(request.items, 'item')}" if request.items > 1 else ""
     if not node.is_sql and node.statements:
-        summary += f", {counted(node.statements / node.runs, 'statement')} each"
+        about = "about " if node.statements % node.runs else ""
+        summary += f", {about}{counted(node.statements / node.runs, 'statement')} each"
     summary += remark
     if statements > node.statements:
         summary += f"; the loop runs {statements:,} of {request.costs.statements:,} statements"
@@ -107,7 +111,10 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
     if source := source_of(case, node, node.runs // _caller(node).calls, set(loop.covers)):
         named = {function_of(line) for line in (loop.lines[0], loop.header) if line}
         if builders := [line for line in source.lines if function_of(line) not in named]:
-            summary += f". Its list of {source.length:,} comes from {builders[0].function}"
+            summary += (
+                f". Its list may come from {builders[0].function}, "
+                f"whose {source.length:,} items fit that number"
+            )
             evidence["list_from"] = str(builders[0])
             also = list(dict.fromkeys(builders + also))
     claim = case.claim(
@@ -126,6 +133,18 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
     for line in loop.passed_over:
         claim.finding.was_at(line)
     return claim
+
+
+def of_duplicates(case: Case, runs: Sequence[Span]) -> tuple[str, str]:
+    """A remark and advice, if the runs of a read nearly all repeat earlier ones."""
+    again = sum(span.count(tag.DUPLICATES) for span in runs)
+    count = sum(span.calls + span.count(tag.FOLDED_CALLS) for span in runs)
+    if again < count - 1:
+        return "", ""
+    if has_one_set_of_parameters(case, runs):
+        return ", all with the same parameters", "Read it once, before the loop."
+    remark = f", {'all' if again >= count else f'{again:,}'} of which repeat an earlier read"
+    return remark, "Keep what the earlier reads returned, and pass it on."
 
 
 def repeating_line(case: Case, statement: Node) -> tuple[Frame, Node]:
@@ -180,7 +199,7 @@ def _is_repeated(case: Case, node: Node) -> bool:
             return False
         if node.is_sql and not is_own_statement(case, node):
             return False
-    return node.calls >= MIN_REPEATS * _caller(node).calls
+    return node.asked >= MIN_REPEATS * _caller(node).calls
 
 
 def _varies(case: Case, node: Node) -> bool:

@@ -1,8 +1,9 @@
 """What several detectors need to know about a read: its parts, its asker and its answer."""
 
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from neutron_perf.analysis.case import Case
 from neutron_perf.analysis.folding import Node
@@ -10,6 +11,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.tags import Layer
+from neutron_perf.model.trace import Span
 from neutron_perf.model.words import singular
 
 # What an answer can account for, in objects or rows.
@@ -33,11 +35,11 @@ def answer_lists(entries: float, fetched: float, answer_bytes: int) -> bool:
     return answer_bytes >= BYTES_PER_ENTRY * entries and fetched <= FETCHED_PER_ENTRY * entries
 
 
-def entities_of(nodes: Iterable[Node]) -> Counter[str]:
-    """Objects by class, in the first span of each statement."""
+def entities_of(statements: Iterable[Span]) -> Counter[str]:
+    """Objects by class."""
     entities: Counter[str] = Counter()
-    for node in nodes:
-        for name, count in _ENTITY.findall(str(node.span.tags.get(tag.ENTITIES, ""))):
+    for span in statements:
+        for name, count in _ENTITY.findall(str(span.tags.get(tag.ENTITIES, ""))):
             entities[name] += int(count)
     return entities
 
@@ -64,6 +66,23 @@ def first_read(case: Case, node: Node) -> Node:
     """For an eager load, the query that it follows."""
     line = from_same_line(case, node)
     return next((each for each in line if each.is_read and tag.DB_TABLE in each.span.tags), node)
+
+
+def has_one_set_of_parameters(case: Case, runs: Sequence[Span]) -> bool:
+    """Whether these runs of a read are shown to be all alike.
+
+    A trace only says that a run repeats some earlier one. So they are alike if, up to the last of
+    them, the request made just one run of their text that repeats none.
+    """
+    text = runs[0].tags.get(tag.DB_STATEMENT)
+    # A span for several runs does not say when the last was.
+    last_us = max(span.start_us if span.calls == 1 else math.inf for span in runs)
+    new = sum(
+        span.calls + span.count(tag.FOLDED_CALLS) - span.count(tag.DUPLICATES)
+        for span in case.request.spans
+        if span.start_us <= last_us and span.tags.get(tag.DB_STATEMENT) == text
+    )
+    return new == 1
 
 
 def with_followers(case: Case, node: Node) -> list[Node]:

@@ -10,6 +10,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Costs, Span, Trace
+from neutron_perf.model.words import counted
 
 SLOW_US = 1_000_000
 
@@ -30,6 +31,7 @@ BRACKETS = frozenset({Layer.TRANSACTION, Layer.OSPROFILER})
 _OWN_REQUEST = frozenset({Layer.API, Layer.RPC_HANDLER, Layer.TASK})
 # Other services' spans are left out, and a queue's wait belongs to its handler.
 _LEFT_OUT = frozenset({None, Layer.RPC_QUEUE})
+_NOT_IN_OTHERS_TRACES = frozenset({"rows", "objects", "cpu_us"})
 
 
 @dataclass(slots=True)
@@ -44,6 +46,7 @@ class Request:
     costs: Costs
     time_us: int  # of the root and of each thread
     items: int  # how many resources it returned or was given
+    unknown: frozenset[str]  # the fields of its costs that were not counted, or not all the time
     sender: Span | None = None  # the span of another request that set it off
     sets_off: "list[Request]" = field(default_factory=list)  # directly
     _loose_gc_share: float | None = None
@@ -79,9 +82,45 @@ class Request:
                 if tag.OWN_GC_US in tags or tag.LOAD_GC_US in tags:
                     placed_us = span.count(tag.OWN_GC_US) + span.count(tag.LOAD_GC_US)
                     loose_us -= placed_us
-                python_us -= span.duration_us if tags[tag.LAYER] in OUTSIDE else placed_us
+                python_us -= self.own_us(span) if tags[tag.LAYER] in OUTSIDE else placed_us
             self._loose_gc_share = min(max(loose_us, 0) / max(python_us, 1), 1.0)
         return self._loose_gc_share
+
+    @property
+    def gc_cpu_share(self) -> float:
+        """The share of its collections' time in which they ran. See `knows_gc_cpu`."""
+        clock_us = cpu_us = 0
+        for thread in self.threads:
+            clock_us += (its_us := thread.count(tag.GC_US))
+            bounds = (
+                thread.count(key) for key in (tag.GC_CPU_US, tag.CPU_US) if key in thread.tags
+            )
+            cpu_us += max(min([its_us, *bounds]), 0)
+        return cpu_us / clock_us if clock_us > 0 else 1.0
+
+    @property
+    def knows_gc_cpu(self) -> bool:
+        """An older trace has only their time by the clock. Its thread's CPU time is the limit."""
+        return all(tag.GC_CPU_US in each.tags for each in self.threads if each.count(tag.GC_US))
+
+    @property
+    def probes_off(self) -> frozenset[str]:
+        return frozenset().union(*(s.probes_off for s in self.threads if tag.PROBES_OFF in s.tags))
+
+    def knows(self, count: str) -> bool:
+        """`count` is a field of Costs."""
+        return count not in self.unknown
+
+    def counted(self, number: int, noun: str) -> str:
+        """Some of its statements, rows or objects, in words."""
+        if self.knows(f"{noun}s"):
+            return counted(number, noun)
+        return f"at least {counted(number, noun)}" if number else f"an unknown number of {noun}s"
+
+    @property
+    def is_empty_list(self) -> bool:
+        """It has 1 item all the same, so that there is something to divide by."""
+        return self.root.tags.get(tag.ITEMS) == 0 and not self.root.count(tag.ITEMS_IN)
 
     @property
     def answer_bytes(self) -> int:
@@ -146,11 +185,17 @@ def split_requests(traces: Iterable[Trace]) -> Iterator[Request]:
             costs = Costs(*map(sum, zip(*(thread.costs for thread in threads), strict=True)))
             time_us = sum(thread.duration_us for thread in threads)
             items = _items(root, children)
-            parts = spans, threads, children, inner_us, costs, time_us, items
+            parts = spans, threads, children, inner_us, costs, time_us, items, _unknown(threads)
             requests.append(Request(trace.trace_id, *parts))
         if len(requests) > 1:
             _link(requests, ours)
         yield from requests
+
+
+def _unknown(threads: list[Span]) -> frozenset[str]:
+    if tag.SOURCE in threads[0].process.tags:
+        return _NOT_IN_OTHERS_TRACES
+    return frozenset().union(*(s.unknown_counts for s in threads if tag.PROBES_OFF in s.tags))
 
 
 def _link(requests: list[Request], ours: set[str]) -> None:

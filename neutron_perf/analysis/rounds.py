@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from neutron_perf.analysis.case import Case, Claim, Kind
-from neutron_perf.analysis.loops import MIN_REPEATS, MIN_STATEMENT_SHARE
+from neutron_perf.analysis.loops import MIN_REPEATS, MIN_STATEMENT_SHARE, of_duplicates
 from neutron_perf.model import tags as tag
 from neutron_perf.model.groups import group_by
 from neutron_perf.model.trace import Span
@@ -29,15 +29,14 @@ def claim_rounds(case: Case, kind: Kind) -> Iterator[Claim]:
         if len(spans) < MIN_STATEMENT_SHARE * request.costs.statements:
             continue
         node, repeats = node_of[leaders[0].span_id], len(leaders)
-        is_same = sum(span.count(tag.DUPLICATES) for span in leaders) >= repeats - 1
-        summary = f"{node.name}, {repeats:,} times" + ", all with the same parameters" * is_same
+        remark, advice = of_duplicates(case, leaders)
+        summary = f"{node.name}, {repeats:,} times{remark}"
         if node.parent and node.parent.parent:
             summary += f", in {node.parent.name}"
         if len(spans) > repeats:
             summary += f"; the loop runs {len(spans):,} of {request.costs.statements:,} statements"
-        advice = "Load this for all the items in one statement before the loop, then look it up."
-        if is_same or not node.is_read:
-            advice = "Read it once, before the loop." if is_same else "Write all the items at once."
+        batch = "Load this for all the items in one statement before the loop, then look it up."
+        advice = advice or (batch if node.is_read else "Write all the items at once.")
         yield case.claim(
             kind,
             node,

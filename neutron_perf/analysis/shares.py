@@ -5,12 +5,15 @@ from collections.abc import Iterable
 
 from neutron_perf.analysis.case import Case, Claim, Order, Slice, Use
 from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.requests import OUTSIDE
 from neutron_perf.analysis.stalls import database_us, is_stalled, split_load, split_own
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 
 # A claim is counted in another that has this share of its time. For an effect, less will do.
 MOSTLY, PARTLY = 0.5, 0.2
+# Short collections fall evenly on Python's time. A long call to something outside is not that.
+LONG_WAIT_US = 100_000
 
 
 class Slices:
@@ -18,6 +21,7 @@ class Slices:
 
     def __init__(self, case: Case) -> None:
         self._request = case.request
+        self._gc_cpu_share = case.request.gc_cpu_share
         self._times: dict[Node, tuple[int, ...]] = {}
 
     def of(self, nodes: Iterable[Node], uses: Iterable[Use] = Use) -> dict[Slice, int]:
@@ -46,8 +50,11 @@ class Slices:
         if request.has_only_counts:
             in_database = min(node.total(tag.SQL_US), own_us)
         python_us = max(own_us - in_database - gc_us - gil_us, 0)
-        loose_us = int(python_us * request.loose_gc_share)
-        return in_database, python_us - loose_us, gc_us + loose_us, gil_us
+        is_waiting = node.layer in OUTSIDE and not node.is_sql and python_us >= LONG_WAIT_US
+        loose_us = 0 if is_waiting else int(python_us * request.loose_gc_share)
+        gc_us += loose_us
+        on_cpu_us = int(gc_us * self._gc_cpu_share)
+        return in_database, python_us - loose_us, on_cpu_us, gil_us, gc_us - on_cpu_us
 
 
 def apportion(case: Case) -> dict[Claim, Claim]:

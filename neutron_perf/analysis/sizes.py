@@ -11,7 +11,7 @@ from neutron_perf.analysis.holders import Holders
 from neutron_perf.analysis.requests import Request, split_requests
 from neutron_perf.model import tags as tag
 from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
+from neutron_perf.model.trace import Span, Trace
 
 MOST_POINTS = 8
 
@@ -22,6 +22,17 @@ class Step(NamedTuple):
     name: str
     size: int
     of_cloud: bool = False  # the size counts the ports of other projects
+
+
+class _Series(NamedTuple):
+    """The requests that can be set side by side."""
+
+    operation: str
+    variant: object  # the workload's step, or the query's keys
+    by: str  # what a size is: one of the three below
+
+
+_STEP, _ITEMS, _INNER_LIST = "step", "items", "inner list"
 
 
 class _Pick(NamedTuple):
@@ -50,48 +61,69 @@ class Sizes:
 
     def __init__(self, steps: Mapping[str, Step]) -> None:
         self._steps = steps
-        self._picks: dict[Hashable, dict[int, _Pick]] = defaultdict(dict)
+        self._picks: dict[_Series, dict[int, _Pick]] = defaultdict(dict)
 
     def add(self, trace: int, requests: Iterable[Request]) -> None:
-        dearest: dict[tuple[Hashable, int], _Pick] = {}
+        dearest: dict[tuple[_Series, int], _Pick] = {}
         for index, request in enumerate(requests):
             root = request.root
             if root.failed or root.tags.get(tag.PARTIAL) or request.has_only_counts:
                 continue
-            step = self._steps.get(request.trace_id)
-            variant = step.name if step else root.tags.get(tag.QUERY_KEYS)
-            key = (root.name, variant, bool(step)), step.size if step else _apparent_size(request)
+            if not request.unknown.isdisjoint(MEASURES) and request.probes_off:
+                continue
             # The main call of its kind in a trace is the dearest.
             pick = _Pick(request.costs[:3], trace, index)
-            dearest[key] = max(pick, dearest.get(key, pick))
+            for key in self._sizes(request):
+                dearest[key] = max(pick, dearest.get(key, pick))
         for (operation, size), pick in dearest.items():
             # Among repeats, the cheapest has warm caches.
             by_size = self._picks[operation]
             by_size[size] = min(pick, by_size.get(size, pick))
 
+    def _sizes(self, request: Request) -> Iterator[tuple[_Series, int]]:
+        name, keys = request.operation, request.root.tags.get(tag.QUERY_KEYS)
+        if step := self._steps.get(request.trace_id):
+            yield _Series(name, step.name, _STEP), step.size
+        elif not request.is_empty_list:
+            yield _Series(name, keys, _ITEMS), request.items
+            if request.items == 1:
+                yield (
+                    _Series(name, keys, _INNER_LIST),
+                    max(map(_length, _lists(request)), default=1),
+                )
+
     def cases(
         self, traces: Sequence[Trace], helpers: Helpers, holders: Holders | None = None
     ) -> Iterator[Case]:
         """The largest request of each operation that came in several sizes."""
-        for by_size in self._picks.values():
+
+        def read(pick: _Pick) -> Request:
+            return list(split_requests([traces[pick.trace]]))[pick.request]
+
+        for (*_, by), by_size in self._picks.items():
             if len(by_size) < 2:
                 continue
-            series = []
-            for size in _spread(sorted(by_size)):
-                pick = by_size[size]
-                request = list(split_requests([traces[pick.trace]]))[pick.request]
-                series.append(_point(size, request))
-            by_answer = len(series) > 2 and all(point.size == point.items for point in series)
-            step = self._steps.get(request.trace_id)
-            known, of_cloud = by_answer or bool(step), bool(step and step.of_cloud)
-            yield Case(
-                request,
-                helpers,
-                series,
-                holders=holders,
-                sizes_are_known=known,
-                cloud_grew=of_cloud,
-            )
+            *smaller, top = _spread(sorted(by_size))
+            largest = read(by_size[top])
+            inner = max(_lists(largest), key=_length, default=None) if by == _INNER_LIST else None
+            points = {top: _point(top, largest)}
+            for size in smaller:
+                request = read(by_size[size])
+                # Its own longest list may be quite another one.
+                its_size = _length_like(inner, request) if inner else size
+                if its_size is not None:
+                    points.setdefault(its_size, _point(its_size, request))
+            if len(points) > 1:
+                step = self._steps.get(largest.trace_id)
+                yield Case(
+                    largest,
+                    helpers,
+                    [points[size] for size in sorted(points)],
+                    holders=holders,
+                    sizes_are_known=by == _STEP or (by == _ITEMS and len(points) > 2),
+                    cloud_grew=bool(step and step.of_cloud),
+                    size_of=inner.name if inner else "",
+                )
 
 
 def _point(size: int, request: Request) -> Point:
@@ -104,10 +136,19 @@ def _point(size: int, request: Request) -> Point:
     return Point(size, request.items, request.answer_bytes, dict(counts))
 
 
-def _apparent_size(request: Request) -> int:
-    if request.items > 1:
-        return request.items
-    return max([1] + [span.count(tag.ITEMS) for span in request.spans if tag.ITEMS in span.tags])
+def _lists(request: Request) -> list[Span]:
+    return [span for span in request.spans if tag.ITEMS in span.tags]
+
+
+def _length(span: Span) -> int:
+    return span.count(tag.ITEMS) // span.calls
+
+
+def _length_like(wanted: Span, request: Request) -> int | None:
+    """How many results the same call has in this request, if it is made."""
+    named = (span for span in _lists(request) if span.name == wanted.name)
+    same = (span for span in named if span.tags.get(tag.STACK) == wanted.tags.get(tag.STACK))
+    return max(map(_length, same), default=None)
 
 
 def _spread(sizes: list[int]) -> list[int]:

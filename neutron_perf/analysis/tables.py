@@ -31,16 +31,22 @@ class Timing(NamedTuple):
 class OperationRow(NamedTuple):
     name: str
     timing: Timing
-    costs: Costs  # medians
+    costs: Costs  # medians, of the requests that have each count
     breakdown: dict[str, int]  # total microseconds by label, largest first
     slowest_trace_id: str
     set_off: SetOff  # in all, by those of its requests that no other set off
+    unknown: frozenset[str] = frozenset()  # the costs that none of them has
+
+    @property
+    def counts(self) -> dict[str, int | None]:
+        """The costs by name. None is not known."""
+        return {key: None if key in self.unknown else n for key, n in self.costs._asdict().items()}
 
     def to_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
             **self.timing._asdict(),
-            **self.costs._asdict(),
+            **self.counts,
             "breakdown": self.breakdown,
             "slowest_trace_id": self.slowest_trace_id,
             "set_off": self.set_off.to_json(),
@@ -56,6 +62,12 @@ class StatementRow(NamedTuple):
     where: Frame  # the line that issues it most often
     lines: dict[Frame, int]  # calls by line
     database_us: int  # the part of the total that is the database's
+    unknown: frozenset[str] = frozenset()  # the counts that one of its requests lacks
+
+    @property
+    def counts(self) -> dict[str, int | None]:
+        """Its rows and objects. None is not known."""
+        return {k: None if k in self.unknown else getattr(self, k) for k in ("rows", "objects")}
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -63,8 +75,7 @@ class StatementRow(NamedTuple):
             "text": self.text,
             **self.timing._asdict(),
             "database_us": self.database_us,
-            "rows": self.rows,
-            "objects": self.objects,
+            **self.counts,
             "where": self.where._asdict(),
             "lines": [{**line._asdict(), "count": calls} for line, calls in self.lines.items()],
         }
@@ -95,7 +106,10 @@ class Tables:
         for span in request.spans:
             tags = span.tags
             if tags.get(tag.LAYER) == Layer.SQL and not tags.get(tag.FOLDED):
-                self._statements[span.name, tags.get(tag.DB_STATEMENT, span.name)].add(span)
+                totals = self._statements[span.name, tags.get(tag.DB_STATEMENT, span.name)]
+                totals.add(span)
+                if request.unknown:
+                    totals.unknown |= request.unknown
 
     def operations(self) -> list[OperationRow]:
         """Most total time first."""
@@ -115,7 +129,7 @@ class Tables:
 class _Operation:
     def __init__(self) -> None:
         self.times: Counter[int] = Counter()
-        self.costs: list[Counter[int]] = [Counter() for _ in Costs._fields]
+        self.costs: dict[str, Counter[int]] = {name: Counter() for name in Costs._fields}
         self.breakdown: dict[str, int] = defaultdict(int)
         self.slowest = (-1, "")
         self.set_off = SetOff()
@@ -123,8 +137,9 @@ class _Operation:
     def add(self, request: Request) -> None:
         time_us = request.root.duration_us
         self.times[time_us] += 1
-        for values, cost in zip(self.costs, request.costs, strict=True):
-            values[cost] += 1
+        for (name, values), cost in zip(self.costs.items(), request.costs, strict=True):
+            if name not in request.unknown:
+                values[cost] += 1
         add_breakdown(self.breakdown, request)
         if request.sets_off and not request.sender:
             self.set_off.add(with_all_set_off(request.sets_off))
@@ -133,9 +148,12 @@ class _Operation:
 
     def row(self, name: str) -> OperationRow:
         timing = _timing(self.times, sum(time_us * n for time_us, n in self.times.items()))
-        medians = Costs(*(_percentiles(values)[0] for values in self.costs))
+        medians = Costs(*(percentiles(each)[0] if each else 0 for each in self.costs.values()))
+        unknown = frozenset(name for name, values in self.costs.items() if not values)
         breakdown = dict((+Counter(self.breakdown)).most_common())
-        return OperationRow(name, timing, medians, breakdown, self.slowest[1], self.set_off)
+        return OperationRow(
+            name, timing, medians, breakdown, self.slowest[1], self.set_off, unknown
+        )
 
 
 class _Statement:
@@ -143,6 +161,7 @@ class _Statement:
         self.times: dict[int, int] = defaultdict(int)
         self.stacks: dict[object, int] = defaultdict(int)
         self.total_us = self.database_us = self.rows = self.objects = 0
+        self.unknown: frozenset[str] = frozenset()
 
     def add(self, span: Span) -> None:
         self.database_us += database_us(span)
@@ -162,7 +181,8 @@ class _Statement:
         ranked = dict(lines.most_common())
         name, timing = fingerprint(name, text), _timing(self.times, self.total_us)
         figures = timing, self.rows, self.objects
-        return StatementRow(name, text, *figures, next(iter(ranked)), ranked, self.database_us)
+        where = next(iter(ranked))
+        return StatementRow(name, text, *figures, where, ranked, self.database_us, self.unknown)
 
 
 def work_of(span: Span) -> list[tuple[int, int, int, int]]:
@@ -176,10 +196,10 @@ def work_of(span: Span) -> list[tuple[int, int, int, int]]:
 
 
 def _timing(times: Mapping[int, int], total_us: int) -> Timing:
-    return Timing(sum(times.values()), total_us, *_percentiles(times))
+    return Timing(sum(times.values()), total_us, *percentiles(times))
 
 
-def _percentiles(counts: Mapping[int, int]) -> list[int]:
+def percentiles(counts: Mapping[int, int]) -> list[int]:
     values = sorted(counts)
     ranks = list(accumulate(counts[value] for value in values))
     return [values[bisect_left(ranks, ranks[-1] * percent / 100)] for percent in (50, 95, 99)]

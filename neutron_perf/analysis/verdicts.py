@@ -6,9 +6,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from neutron_perf.analysis.blame import Function, function_of
-from neutron_perf.analysis.case import Case, Claim, Level, Order
+from neutron_perf.analysis.case import STALLS, Case, Claim, Level, Order
 from neutron_perf.analysis.declarations import remember_flushes
 from neutron_perf.analysis.detectors import Detector
+from neutron_perf.analysis.gaps import named_probes
 from neutron_perf.analysis.requests import Request
 from neutron_perf.analysis.shares import apportion
 from neutron_perf.model.finding import NOWHERE, Finding, Identity
@@ -16,6 +17,7 @@ from neutron_perf.model.finding import NOWHERE, Finding, Identity
 SIZEABLE_SHARE = 0.1
 # The only levels that can say something of a request without spans.
 _WITHOUT_SPANS = (Level.CAUGHT, Level.REST)
+_STALLS = {use.name.lower() for use in STALLS}
 
 
 @dataclass(slots=True, eq=False)
@@ -68,6 +70,7 @@ class Verdicts:
         counted_in = apportion(case) if case.claims else {}
         seen = set()
         for claim in case.claims:
+            _say_what_is_unknown(claim.finding, case.request)
             key = _key(claim)
             cause = self._add(key, claim, counted_in.get(claim), case)
             if not case.series or claim.kind.level == Level.SIZE:
@@ -79,7 +82,7 @@ class Verdicts:
             node.parent = None  # A tree without cycles is freed at once, and far more cheaply.
 
     def ranked(self) -> list[Finding]:
-        """Worst first, but a cause before its symptoms."""
+        """Worst first, but a cause before its symptoms, and those without a line last."""
         causes = {key: cause for key, cause in self._causes.items() if not self._was_cold(cause)}
 
         # Growth in a function is no news if another finding names the reason.
@@ -92,6 +95,7 @@ class Verdicts:
         for key, cause in list(causes.items()):
             finding = cause.worst
             finding.requests, finding.total_us = cause.requests, cause.total_us
+            finding.suggestion = f"Untried advice: {finding.suggestion}"
             place = finding.operation, function_of(finding.where)
             if cause.level == Level.SIZE and place in named:
                 del causes[key]
@@ -125,14 +129,30 @@ class Verdicts:
         return cause
 
 
+def _say_what_is_unknown(finding: Finding, request: Request) -> None:
+    for count in request.unknown:
+        if finding.evidence.get(count) == 0:
+            del finding.evidence[count]
+    if off := ",".join(sorted(request.probes_off)):
+        finding.evidence["probes_off"] = off
+        finding.summary += f". With {named_probes(request.probes_off)} off, work may be missing"
+
+
+def is_of_the_worker(finding: Finding) -> bool:
+    """A stall or a queue has one cause, whichever operation it holds up."""
+    return finding.evidence.get("part") in _STALLS or "queue" in finding.evidence
+
+
 def variant_of(finding: Finding) -> Hashable:
     """What tells two causes apart, besides their function."""
     declared, evidence = finding.declaration, finding.evidence
     return (
         finding.kind,
         declared and (declared.place, declared.name),
-        finding.where == NOWHERE and (finding.operation, finding.statement or finding.subject),
-        evidence.get("holder_line") or evidence.get("part"),
+        finding.where == NOWHERE
+        and not is_of_the_worker(finding)
+        and (finding.operation, finding.statement or finding.subject),
+        evidence.get("holder_line") or evidence.get("part") or evidence.get("queue"),
     )
 
 
@@ -178,7 +198,7 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
 
     for cause in worst_first:
         add(cause)
-    return findings
+    return sorted(findings, key=lambda each: each.where == NOWHERE and not each.also)
 
 
 def _leads_to(cause: _Cause, symptom: _Cause) -> bool:

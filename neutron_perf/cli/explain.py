@@ -60,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
             warn(problem)
         raise
     explanation.warnings[:0] = map(printable, problems)
+    if problems:
+        explanation.unseen.append("some of the input was not read")
     run = runs[0] if len(runs) == 1 else None
     levels = provisioning_of(traces)
     stages = provisioning_sections(levels, run.settings.agent if run else "")

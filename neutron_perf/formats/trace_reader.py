@@ -62,10 +62,7 @@ def read_parts(
     report = on_problem or _refuse
     seen: set[object] = set()
     for path in paths:
-        files = _files_in(path) if path.is_dir() else [path]
-        if not files:
-            report(f"{path}: the folder has no trace files (*.json, *.jsonl)")
-        for file in files:
+        for file in _files_in(path, report) if os.path.isdir(path) else [path]:
             try:
                 with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
                     status = os.fstat(stream.fileno())
@@ -78,10 +75,10 @@ def read_parts(
 
 def read_runs(paths: Iterable[Path], on_problem: Callable[[str], None]) -> list[Result]:
     """The results of the runs that these paths are in. They know each trace's size."""
-    folders = (path if path.is_dir() else path.parent for path in paths)
+    folders = (path if os.path.isdir(path) else path.parent for path in paths)
     results = []
     for run in dict.fromkeys(each.parent if each.name == TRACES else each for each in folders):
-        if (run / RESULT_FILE).is_file():
+        if os.path.isfile(run / RESULT_FILE):
             try:
                 results.append(read_result(run))
             except UserError as error:
@@ -102,15 +99,25 @@ def _refuse(problem: str) -> None:
     raise UserError(problem)
 
 
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(
-        file
-        for file in folder.rglob("*")
-        if file.name.lower().endswith(_SUFFIXES)
-        and not file.name.endswith(_NOT_TRACES)
-        and not file.name.startswith(".")
-        and file.is_file()
-    )
+def _files_in(folder: Path, report: Callable[[str], None]) -> list[Path]:
+    errors: list[OSError] = []
+    files = []
+    for parent, _, names in os.walk(folder, onerror=errors.append):
+        try:
+            files += filter(_is_trace_file, (Path(parent, name) for name in names))
+        except OSError as error:  # It may be listed, but not entered.
+            errors.append(OSError(error.errno, error.strerror, parent))
+    for each in errors:
+        report(f"{each.filename}: the folder cannot be read: {each.strerror}")
+    if not files and not errors:
+        report(f"{folder}: the folder has no trace files (*.json, *.jsonl)")
+    return sorted(files)
+
+
+def _is_trace_file(file: Path) -> bool:
+    name = file.name
+    is_named_so = name.lower().endswith(_SUFFIXES) and not name.endswith(_NOT_TRACES)
+    return is_named_so and not name.startswith(".") and file.is_file()
 
 
 def is_ours(trace: Trace) -> bool:

@@ -15,6 +15,7 @@ class Growth(NamedTuple):
     measure: str  # statements, rows or objects
     span: str
     points: tuple[tuple[int, int], ...]  # (size, count), smallest size first
+    size_of: str = ""  # the call whose results the sizes count, if they are not the request's own
 
     @property
     def per_item(self) -> float:
@@ -26,6 +27,11 @@ class Growth(NamedTuple):
         (small, low), (large, high) = self.points[0], self.points[-1]
         exact = abs(high - low) / (large - small)
         slope = f"{round(exact, 1) or round(exact, 4):,g} {'more' if high >= low else 'fewer'}"
+        if self.size_of:
+            return (
+                f"{low:,} {self.measure} when {self.size_of} returns {small:,}, and {high:,} when "
+                f"it returns {large:,} ({slope} per item), in {self.span}"
+            )
         return (
             f"{low:,} {self.measure} at size {small:,} and {high:,} at size {large:,} "
             f"({slope} per item), in {self.span}"
@@ -43,7 +49,7 @@ class Declaration(NamedTuple):
 
     def __str__(self) -> str:
         text = f"{self.what} {self.name}" + (f", {self.setting}" if self.setting else "")
-        return f"{text}; {self.suits} would suit" if self.suits else text
+        return f"{text}; {self.suits} may suit" if self.suits else text
 
 
 class Identity(NamedTuple):
@@ -76,6 +82,7 @@ class Finding:
     also: tuple[Frame, ...] = ()  # the declaration's line, then other lines with the same cause
     # What it was, or would have been, before it was moved or others were merged into it.
     formerly: frozenset[Identity] = frozenset()
+    merged_faults: frozenset[str] = frozenset()  # of the findings that it stands for
     counted_in: Identity | None = None  # the finding whose share has much or all of its time
     growth: Growth | None = None
     trace_id: str = ""
@@ -104,13 +111,20 @@ class Finding:
         lines = (self.where, self.loop, self.declaration and self.declaration.place)
         return self.formerly | {Identity(self.kind, self.operation, at) for at in lines if at}
 
+    @property
+    def faults(self) -> frozenset[str]:
+        """What tells it from other findings of its kind in its function."""
+        own = self.declaration.name if self.declaration else self.evidence.get("part", self.subject)
+        return self.merged_faults | {str(own)}
+
     def was_at(self, place: Frame, kind: str | None = None) -> None:
-        """Keep matching the accepted entries for a place, or kind, that it used to have."""
+        """Keep matching the accepted entries for a place that it used to have."""
         self.formerly |= {Identity(kind or self.kind, self.operation, place)}
 
     def stands_for(self, other: "Finding") -> None:
         """Keep matching the accepted entries for a finding that is merged into this one."""
         self.formerly |= other.identities
+        self.merged_faults |= other.faults
 
     def to_json(self) -> dict[str, Any]:
         growth, declared, outer = self.growth, self.declaration, self.counted_in

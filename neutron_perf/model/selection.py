@@ -6,7 +6,7 @@ from functools import cached_property
 
 from neutron_perf.model import tags as tag
 from neutron_perf.model.times import format_time
-from neutron_perf.model.trace import Trace
+from neutron_perf.model.trace import Span, Trace
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,14 @@ class Selection:
                 self.project is None
                 or any(s.tags.get(tag.PROJECT_ID) in self.projects for s in spans)
             )
-            and (self.operation is None or any(map(self.is_operation, {s.name for s in spans})))
+            and (self.operation is None or any(map(self._is_named, spans)))
         )
+
+    def _is_named(self, span: Span) -> bool:
+        """A pattern is for requests. As one, `DELETE*` would also take their statements."""
+        if span.tags.get(tag.ENTRY):
+            return self.is_operation(span.name)
+        return span.name == self.operation
 
     def is_operation(self, name: str) -> bool:
         return self.operation in (None, name) or fnmatchcase(name, self.operation or "")

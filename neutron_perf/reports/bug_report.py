@@ -11,6 +11,7 @@ from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE, Finding
 from neutron_perf.model.frames import Frame, parse_stack
 from neutron_perf.model.groups import group_by
+from neutron_perf.model.neutron_code import describe
 from neutron_perf.model.result import Result
 from neutron_perf.model.trace import Span, Trace
 from neutron_perf.model.words import counted, duration
@@ -47,6 +48,7 @@ def bug_report(
     requests = counted(sum(row.timing.count for row in explanation.operations), "request")
     parts = [
         f"# {counted(len(causes), 'finding')} in {requests} to Neutron",
+        inline(explanation.caveat),
         *(f"**Warning:** {inline(warning)}." for warning in explanation.warnings),
         "## Versions",
         _bullets(*map(inline, versions)),
@@ -65,7 +67,7 @@ def _versions(trace: Trace) -> Iterator[str]:
     """Without the names of hosts, since a bug report is public."""
     for process in {id(s.process): s.process for s in trace.spans if tag.LAYER in s.tags}.values():
         tags = process.tags
-        version = tags.get(tag.NEUTRON_VERSION, "of a version that the trace does not give")
+        version = describe(tags) or "of a version that the trace does not give"
         if tag.SOURCE in tags:
             yield f"{process.service or 'A service'} {version}, traced by {tags[tag.SOURCE]}"
         else:
@@ -92,9 +94,10 @@ def _finding(
 
     yield "### Evidence"
     yield _bullets(
-        f"It takes {duration(finding.time_us)} of the worst request's {duration(request.time_us)}",
         f"It shows in {counted(finding.requests, 'request')}, for {duration(finding.total_us)}",
-        f"The worst request runs {counted(request.costs.statements, 'statement')}",
+        f"In the trace below, it takes {duration(finding.time_us)}",
+        f"That request takes {duration(request.time_us)}, and runs "
+        + request.counted(request.costs.statements, "statement"),
         *(inline(f"{key}: {value}") for key, value in finding.evidence.items()),
         inline(f"Trace: {finding.trace_id}" + (f" ({finding.step})" if finding.step else "")),
     )
@@ -104,7 +107,7 @@ def _finding(
         rows = [("size", growth.measure), *((f"{size:,}", f"{n:,}") for size, n in growth.points)]
         yield fenced("\n".join(f"{size:>8} {count:>12}" for size, count in rows))
     else:
-        yield "It was not measured. That takes traces of this request at two sizes or more."
+        yield "These traces show none. To show it takes this request at two sizes or more."
 
     if statements := list(_statements(finding, span, request)):
         yield "### Statements"
@@ -124,7 +127,7 @@ def _finding(
         at for at in (declared and declared.place, finding.where) if at and at != NOWHERE
     ]:
         yield "### Source"
-        version = str(span.process.tags.get(tag.NEUTRON_VERSION, ""))
+        version = describe(span.process.tags)  # That of changed code equals no release's.
         own = (each for each in trace.spans if each.process == span.process)
         stacks = {str(each.tags.get(tag.STACK, "")) for each in own}
         ran = sorted({frame for stack in stacks for frame in parse_stack(stack)})
@@ -161,7 +164,8 @@ def _statements(finding: Finding, span: Span, request: Request) -> Iterator[str]
     times = {t: sum(s.duration_us + s.count(tag.LOAD_US) for s in its) for t, its in runs.items()}
     for text in sorted(times, key=lambda text: -times[text])[:MOST_STATEMENTS]:
         calls = counted(sum(each.calls for each in runs[text]), "time")
-        yield f"One {inline(span.name)} runs this {calls}, for {duration(times[text])}:"
+        within_what = f"{counted(span.calls, 'call')} of {inline(span.name)}"
+        yield f"In {within_what}, this runs {calls}, for {duration(times[text])}:"
         yield fenced(text, "sql")
 
 

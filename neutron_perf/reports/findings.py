@@ -34,7 +34,8 @@ def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
 
     def key_of(finding: Finding) -> object:
         function, outer = function_of(finding.where), finding.counted_in
-        key = None if finding.declaration else function, variant_of(finding)
+        is_placed = not (finding.declaration or "queue" in finding.evidence)
+        key = function if is_placed else None, variant_of(finding)
         first = keys.setdefault((finding.operation, function), key)
         is_symptom = "part" in finding.evidence or (outer and function_of(outer.place) == function)
         return first if is_symptom and finding.where != NOWHERE and not finding.declaration else key
@@ -67,6 +68,8 @@ def print_findings(
     requests = sum(row.timing.count for row in explanation.operations)
     verdict = counted(len(causes), "finding") if causes else "No findings"
     print_blocks(console, [Text(f"{verdict} in {counted(requests, 'request')}.", "strong")])
+    if explanation.caveat:
+        print_blocks(console, [Text(explanation.caveat, "warn")])
     for number, (finding, *others) in enumerate(causes[:limit], 1):
         heading = plain(f"{number}. {finding.title} in {finding.operation}", "bold")
         cost = f"   {duration(finding.time_us)} ({share_of(finding)})"
@@ -114,7 +117,8 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
             yield Text(f"{'>' if frame == finding.where else ' '} {frame}", "aside")
     elif callers := _callers(finding):
         yield Text(f"Called from {' < '.join(frame.function for frame in callers)}", "muted")
-    seen = f"Worst of {finding.requests:,} requests: trace" if finding.requests > 1 else "Trace"
+    chosen = "One" if finding.growth else "Worst"  # Growth is shown at the largest size.
+    seen = f"{chosen} of {finding.requests:,} requests: trace" if finding.requests > 1 else "Trace"
     yield Text(
         f"{seen} {finding.trace_id}" + (f" ({finding.step})" if finding.step else ""), "aside"
     )

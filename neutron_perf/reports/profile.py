@@ -13,6 +13,7 @@ from neutron_perf.reports.findings import short_statement
 from neutron_perf.reports.sections import Block, Cell, Section, Table, Text, TraceLink
 
 _TIMING = ("count", "total", "median", "p95", "p99")
+_UNITS = ("statement", "row", "object")
 _WIDE = 110  # columns from which the counts fit beside the times
 _BAR = 24
 _REASONS = {
@@ -40,21 +41,16 @@ def profile_section(
         if (share := time_us / total) >= 0.005
     ]
     blocks: list[Block] = [Table(("Part", "time", "share", ""), shares, words=(0, 3))]
-    # Other tracers count no rows, and a zero would say that none was read.
-    has_rows = any(row.rows for row in statements) or any(
-        row.costs.rows or row.costs.objects for row in operations
-    )
-    units = ("statement", "row", "object") if has_rows else ("statement",)
     if sum(row.timing.count for row in operations) == 1:
-        counts = map(counted, operations[0].costs, units)
+        known = ((operations[0].counts[f"{unit}s"], unit) for unit in _UNITS)
+        counts = [counted(number, unit) for number, unit in known if number is not None]
         blocks.insert(0, Text("   ".join([operations[0].name, duration(total), *counts])))
     else:
-        measures = ("stmts", "rows", "objects")[: len(units)]
         rows = [
-            [r.name, *_timing(r.timing), *(f"{n:,}" for n in r.costs[: len(units)])]
+            [r.name, *_timing(r.timing), *(_count(r.counts[f"{unit}s"]) for unit in _UNITS)]
             for r in operations
         ]
-        blocks += _table(("Operations", *_TIMING, *measures), rows, limit, width)
+        blocks += _table(("Operations", *_TIMING, "stmts", "rows", "objects"), rows, limit, width)
     blocks += set_off_blocks(operations, limit)
     if statements:
         rows = [
@@ -62,7 +58,7 @@ def profile_section(
                 r.name,
                 *_timing(r.timing),
                 duration(r.database_us),
-                f"{r.rows:,}" if has_rows else "-",
+                _count(r.counts["rows"]),
                 r.where.function,
             ]
             for r in statements
@@ -130,6 +126,10 @@ def sampling_note(rows: Sequence[SamplingRow]) -> Text | None:
         return None
     parts = ", ".join(f"{count:,} {words}" for words, count in counts.most_common())
     return Text(f"These figures cover only the requests in the traces: {parts}.", "muted")
+
+
+def _count(number: int | None) -> str:
+    return "?" if number is None else f"{number:,}"
 
 
 def _timing(timing: Timing) -> list[str]:

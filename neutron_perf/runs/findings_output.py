@@ -7,11 +7,18 @@ from rich.console import Console
 
 from neutron_perf.analysis.detectors import DETECTORS
 from neutron_perf.analysis.explain import Explanation
-from neutron_perf.formats.accepted import DEFAULT_FILE, Acceptance, add_accepted, read_accepted
+from neutron_perf.formats.accepted import (
+    DEFAULT_FILE,
+    Acceptance,
+    add_accepted,
+    read_accepted,
+    unaccepted_faults,
+)
 from neutron_perf.formats.files import FILE
 from neutron_perf.formats.messages import warn
 from neutron_perf.formats.outputs import Outputs
 from neutron_perf.model.errors import UserError
+from neutron_perf.model.finding import Finding
 from neutron_perf.model.words import counted
 from neutron_perf.reports.findings import by_cause, print_findings
 from neutron_perf.reports.profile import account_sections
@@ -33,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--check",
         action="store_true",
-        help="exit 1 on lost spans or an unaccepted finding",
+        help="exit 1 on an unaccepted finding, lost spans or counts that are not known",
     )
     add("--accepted", **FILE, help=f"findings to leave out (default: {DEFAULT_FILE}, if it exists)")
     add(
@@ -65,8 +72,8 @@ def report(
     `tables` are further keys of the JSON.
     """
     file = args.accepted or DEFAULT_FILE
-    found = len(by_cause(explanation.findings))
-    _drop(explanation, accepted)
+    found = explanation.findings
+    explanation.findings = [each for each in found if unaccepted_faults(each, accepted)]
     if args.accept is not None:
         causes = by_cause(explanation.findings)
         numbers = args.accept or range(1, len(causes) + 1)
@@ -74,11 +81,11 @@ def report(
             raise UserError(f"--accept {max(numbers)}: there are only {len(causes)} findings")
         add_accepted(file, (finding for number in numbers for finding in causes[number - 1]))
         warn(f"added {counted(len(numbers), 'finding')} to {file}")
-        _drop(explanation, read_accepted(file, _KINDS))
+        accepted = read_accepted(file, _KINDS)
 
-    hidden = found - len(by_cause(explanation.findings))
+    hidden = _leave_out(explanation, found, accepted)
     if args.json:
-        print(json.dumps(explanation.to_json() | tables, indent=1))
+        print(json.dumps(explanation.to_json() | {"accepted": hidden} | tables, indent=1))
     else:
         print_findings(console, explanation, None if args.all else 10, details=args.verbose)
         if hidden:
@@ -90,15 +97,18 @@ def report(
         warn(warning)
     if hidden:  # for the page
         explanation.warnings.append(f"{counted(hidden, 'finding')} left out as accepted in {file}")
-    return 1 if args.check and (explanation.findings or explanation.broken) else 0
+    return 1 if args.check and (explanation.findings or explanation.has_gaps) else 0
 
 
-def _drop(explanation: Explanation, accepted: list[Acceptance]) -> None:
-    explanation.findings = [
-        finding
-        for finding in explanation.findings
-        if not any(entry.covers(finding) for entry in accepted)
-    ]
+def _leave_out(explanation: Explanation, found: list[Finding], accepted: list[Acceptance]) -> int:
+    """Gives the number of causes that were left out, in some operation or in all."""
+    explanation.findings, left_out = [], []
+    for finding in found:
+        faults = unaccepted_faults(finding, accepted)
+        (explanation.findings if faults else left_out).append(finding)
+        if faults and faults != finding.faults:
+            finding.summary += f". In this function, not accepted: {', '.join(sorted(faults))}"
+    return len(by_cause(left_out))
 
 
 def _numbers(text: str) -> list[int]:

@@ -23,6 +23,8 @@ def result_files(path: Path) -> list[Path]:
     """The file itself, a run folder's, or those of the run folders in a folder."""
     if not path.is_dir():
         return [path]
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise UserError(f"{path}: the folder cannot be read: Permission denied")
     inner = [] if (path / RESULT_FILE).exists() else sorted(path.glob(f"*/{RESULT_FILE}"))
     return inner or [path / RESULT_FILE]
 

@@ -107,7 +107,7 @@ def test_a_missing_index_is_named_at_its_column(engine):
     with capture("block") as captured, orm.Session(engine) as session:
         session.query(Nic).filter(Nic.mac == "m7").all()
     [found] = [each for each in explain([captured.trace()]).findings if each.kind == "scan"]
-    assert str(found.declaration) == "column nics.mac; an index would suit"
+    assert str(found.declaration) == "column nics.mac; an index may suit"
     assert "mac = sa.Column" in Path(__file__).read_text().splitlines()[found.also[0].line - 1]
 
 
@@ -162,4 +162,4 @@ def test_the_parser_is_loaded_only_for_a_scan():
 def test_a_missing_index_is_found_from_either_end_of_a_join(plan):
     where = "EXISTS (SELECT ? FROM b WHERE a.id = b.a_id AND b.host IN (...))"
     [found] = findings(scanning(db_plan=plan, where=where))
-    assert found.suggestion == "Add an index on b (host)."
+    assert found.suggestion == "Untried advice: Add an index on b (host)."

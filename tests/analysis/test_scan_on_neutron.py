@@ -33,7 +33,7 @@ def test_scans_are_found_and_lookups_are_not(lab_settings, database_url):
         assert by_mac.also[0].function == "get_ports"
 
         [by_name] = scans(admin, "ports", name="none")
-        assert by_name.suggestion == "Add an index on ports (name)."
+        assert by_name.suggestion == "Untried advice: Add an index on ports (name)."
 
         assert scans(admin, "ports", id=port["id"]) == []
         assert scans(admin, "ports", network_id=network) == []
@@ -41,4 +41,6 @@ def test_scans_are_found_and_lookups_are_not(lab_settings, database_url):
         assert scans(admin, "networks", fields="id") == []
 
         [by_host] = scans(admin, "ports", **{"binding:host_id": "none"})
-        assert by_host.suggestion == "Add an index on ml2_port_bindings (host).", by_host.plan
+        assert by_host.suggestion.endswith("Add an index on ml2_port_bindings (host)."), (
+            by_host.plan
+        )

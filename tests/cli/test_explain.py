@@ -9,7 +9,8 @@ import pytest
 
 from neutron_perf.cli.main import main
 from neutron_perf.formats import jaeger_json
-from tests.analysis.synthetic import request, sql
+from tests.analysis.synthetic import call, request, sql
+from tests.analysis.test_detectors import ONCE
 
 REQUEST_ID = "req-0b1c2d3e-0000-4000-8000-00000000abcd"
 
@@ -225,3 +226,88 @@ def test_the_json_has_the_tables_and_every_medium_has_the_sample_rate(tmp_path, 
     main(["explain", ".", "--html", "page.html"])
     for text in (capsys.readouterr().out, (tmp_path / "page.html").read_text()):
         assert "2 sampled at a sample_rate of 0.01, 1 asked for." in " ".join(text.split())
+
+
+def save(folder, *traces):
+    for trace in traces:
+        (folder / f"{trace.trace_id}.json").write_bytes(jaeger_json.dumps(trace))
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (
+            sql("UPDATE things", ONCE, "name = ?", us=400_000, rows_examined=900_000),
+            sql("UPDATE things", ONCE, "name = ?", us=400_000, rows_examined=1),
+        ),
+        (
+            sql("SELECT things", ONCE, rows=100, objects=800),
+            sql("SELECT things", ONCE, "1 JOIN a", rows=400, objects=4, entities="A=4"),
+        ),
+        (sql("SELECT things", ONCE, us=400_000), sql("SELECT others", ONCE, us=300_000)),
+    ],
+    ids=["another kind", "another kind of read", "another statement"],
+)
+def test_an_accepted_finding_hides_no_other_fault_of_its_function(tmp_path, capsys, first, later):
+    save(tmp_path, request(first))
+    assert main(["explain", ".", "--accept", "all", "--check"]) == 0
+    save(tmp_path, request(later))
+    capsys.readouterr()
+    assert main(["explain", ".", "--check", "--json"]) == 1
+    [found] = json.loads(capsys.readouterr().out)["findings"]
+    assert later[0] in found["summary"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("", 0),
+        (" GET /v2.0/things", 0),
+        (" | SELECT th*", 0),
+        (" GET /v2.0/things | SELECT things  # for now", 0),
+        (" | SELECT others", 1),
+        (" PUT * | SELECT things", 1),
+    ],
+)
+def test_an_entrys_operation_and_fault_are_both_optional(tmp_path, ending, status):
+    save(tmp_path, request(sql("SELECT things", ONCE, us=400_000)))
+    (tmp_path / "known").write_text(f"slow-statement app.py:list_things{ending}\n")
+    assert main(["explain", ".", "--accepted", "known", "--check"]) == status
+
+
+@pytest.mark.parametrize(
+    ("pattern", "operation"),
+    [("DELETE*", "DELETE /v2.0/things/{id}"), ("Core.create_thing", "POST /v2.0/things")],
+)
+def test_an_operations_pattern_is_for_requests(tmp_path, capsys, pattern, operation):
+    create = call("Core.create_thing", sql("DELETE reservations", ONCE))
+    save(tmp_path, request(create, name="POST /v2.0/things"))
+    save(tmp_path, request(name="DELETE /v2.0/things/{id}"))
+    assert main(["explain", ".", "--json", "--operation", pattern]) == 0
+    assert [row["name"] for row in json.loads(capsys.readouterr().out)["operations"]] == [operation]
+
+
+def without_privilege(*arguments):
+    """Root may read any folder, until it gives that right up."""
+    drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    words = [*drop, sys.executable, "-m", "neutron_perf", *arguments]
+    return subprocess.run(words, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("mode", [0o000, 0o400, 0o100], ids=oct)
+def test_a_folder_that_may_not_be_read_is_called_so(tmp_path, mode):
+    (tmp_path / "all/locked").mkdir(parents=True)
+    write(tmp_path, "all/locked/slow.json")
+    write(tmp_path, "all/open.json")
+    (tmp_path / "all/locked").chmod(mode)
+    try:
+        alone = without_privilege("explain", "all/locked")
+        within = without_privilege("explain", "all")
+        compared = without_privilege("compare", "all/locked", "all")
+    finally:
+        (tmp_path / "all/locked").chmod(0o700)
+    assert (alone.returncode, within.returncode, compared.returncode) == (2, 0, 2)
+    for done in (alone, within, compared):
+        assert "all/locked: the folder cannot be read: Permission denied" in done.stderr
+        assert "has no" not in done.stderr
+    assert "Not all was seen: some of the input was not read" in within.stdout

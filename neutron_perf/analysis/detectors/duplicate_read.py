@@ -48,9 +48,10 @@ def find(case: Case) -> Iterator[Claim]:
                 node.time_us * node.total(tag.DUPLICATES) // node.runs for node in everything
             ),
             covers=everything,
-            summary=f"{read[0].name} runs {counted(again, 'more time')} with the same "
-            f"parameters and no write between: {counted(wasted, 'statement')} and "
-            f"{counted(rows, 'row')} for nothing new",
+            summary=f"{read[0].name} repeats an earlier read {counted(again, 'time')}, with its "
+            f"parameters and no write by this request between. That costs "
+            f"{counted(wasted, 'statement')}"
+            + (f" and about {counted(rows, 'row')}" if case.request.knows("rows") else ""),
             suggestion="Keep the first result and pass it on.",
             evidence={"duplicates": again, "statements": wasted, "rows": rows},
             also=tuple(also),

@@ -48,6 +48,4 @@ def find(case: Case) -> Iterator[Claim]:
             evidence={"relationship": loader.name, "parents": parents, "rows": rows},
         )
         claim.uses = (Use.DATABASE,)
-        for kind in ("growth", "slow-statement"):  # what it would otherwise be reported as
-            claim.finding.was_at(claim.finding.where, kind)
         yield declarations.declare(claim, verdict)

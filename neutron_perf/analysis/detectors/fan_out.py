@@ -47,9 +47,9 @@ def _claim(case: Case, node: Node, chains: list[list[Request]], total: SetOff) -
         time_us=total.time_us,
         summary=f"{node.name} has {len(chains):,} receivers go to the database. Across "
         f"processes, {counted(total.handlers.total(), 'handler')} take {duration(total.time_us)} "
-        f"and {counted(total.costs.statements, 'statement')}, most of them in "
+        f"and {counted(total.costs.statements, 'statement')}, the largest part in "
         f"{counted(len(dearest), 'run')} of {dearest[0].operation}; the request itself runs "
-        f"{counted(case.request.costs.statements, 'statement')}",
+        f"{case.request.counted(case.request.costs.statements, 'statement')}",
         suggestion="Send the message only to those that need it, and only when what they use has "
         "changed. Put in it what they would call back for.",
         evidence={

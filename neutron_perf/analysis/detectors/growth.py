@@ -28,7 +28,8 @@ def find(case: Case) -> Iterator[Claim]:
         if nodes := [
             node for node in claim.covers if node.is_sql and case.explained[node] is claim
         ]:
-            claim.finding.growth = _growth(case.series, nodes, claim.node.name, claim.measures)
+            growth = _growth(_comparable(case, nodes), nodes, claim.node.name, claim.measures)
+            claim.finding.growth = growth and growth._replace(size_of=case.size_of)
     if not case.sizes_are_known:
         return
 
@@ -52,6 +53,12 @@ def find(case: Case) -> Iterator[Claim]:
             yield declare(claim, of_repeats(subject) if repeats else of_excess(nodes))
 
 
+def _comparable(case: Case, nodes: list[Node]) -> Sequence[Point]:
+    """A request that never came this way may differ in more than its size."""
+    keys = set(map(statement_key, nodes))
+    return [p for p in case.series if case.sizes_are_known or not keys.isdisjoint(p.counts)]
+
+
 def _count(point: Point, keys: Iterable[Hashable], measure: str) -> int:
     return sum(point.counts[key][measure] for key in keys if key in point.counts)
 
@@ -60,7 +67,7 @@ def _growth(
     series: Sequence[Point], nodes: list[Node], span: str, measures: Iterable[str]
 ) -> Growth | None:
     keys = set(map(statement_key, nodes))
-    for measure in measures:
+    for measure in measures if len(series) > 1 else ():
         counts = [_count(point, keys, measure) for point in series]
         growth = Growth(
             measure, span, tuple((p.size, n) for p, n in zip(series, counts, strict=True))
@@ -88,9 +95,9 @@ def _outgrows_answer(growth: Growth, small: Point, large: Point) -> bool:
 def _claim(case: Case, growth: Growth, where: Frame, subject: Node, nodes: list[Node]) -> Claim:
     small, large = case.series[0], case.series[-1]
     answer = (
-        f"the answer goes from {small.items:,} to {large.items:,} items"
+        f"the request goes from {small.items:,} to {large.items:,} items"
         if large.items != small.items
-        else f"the answer stays at {counted(large.items, 'item')}"
+        else f"the request stays at {counted(large.items, 'item')}"
     )
     repeats = growth.measure == "statements"
     return case.claim(

@@ -10,7 +10,6 @@ from neutron_perf.analysis.holders import Held, takes_locks
 from neutron_perf.analysis.stalls import database_us
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE
-from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Span
 from neutron_perf.model.words import duration
 
@@ -61,8 +60,8 @@ def _claim(case: Case, node: Node, span: Span, held: Held | None, wait_us: int) 
         time_us=wait_us,
         covers=[node],
         summary=f"{node.name} waits {duration(each_us)}" + (" and fails" if span.failed else ""),
-        suggestion="This line only waited. Trace the other writers of these rows, or ask the "
-        "database who holds the lock while it happens: SHOW ENGINE INNODB STATUS.",
+        suggestion="This line seems only to have waited. Trace the other writers of these rows, "
+        "or ask the database who holds the lock while it happens: SHOW ENGINE INNODB STATUS.",
         evidence={"wait_us": wait_us, "slowest_us": each_us},
     )
     claim.uses = (Use.DATABASE,)
@@ -71,13 +70,7 @@ def _claim(case: Case, node: Node, span: Span, held: Held | None, wait_us: int) 
     if held:
         _name_holder(case, claim, held)
     else:
-        finding.summary += ", most likely for a row lock. No transaction in these traces held it"
-
-    # What such a wait used to be taken for.
-    finding.was_at(finding.where, "slow-statement" if tag.DB_TABLE in span.tags else "wait")
-    for outer in (each for ancestor in node.ancestors() for each in ancestor.within):
-        if outer.layer == Layer.TRANSACTION and outer.start_us <= span.start_us < outer.end_us:
-            finding.was_at(case.place(Node(outer, node.parent)), "long-transaction")
+        finding.summary += ", most likely for a row lock. No transaction in these traces fits"
     return claim
 
 
@@ -86,12 +79,13 @@ def _name_holder(case: Case, claim: Claim, held: Held) -> None:
     took, opened = (case.helpers.issuer(frames_of(stack)) for stack in (lock.stack, holder.stack))
     finding = claim.finding
     finding.summary += (
-        f" for a lock on {lock.table or 'the database'}. A transaction of {holder.operation} "
+        f", most likely for a lock on {lock.table or 'the database'}. Going by tables and times, "
+        f"a transaction of {holder.operation} "
         f"took it by {lock.name}{f' at {took}' if took != NOWHERE else ''}, and stayed open for "
         f"{duration(holder.duration_us)} (trace {holder.trace_id})"
     )
     finding.suggestion = (
-        "This line only waited. Shorten the holder's transaction, or have it take the lock last."
+        "Leave this line. Shorten the holder's transaction, or have it take the lock last."
     )
     finding.also = tuple(line for line in dict.fromkeys((took, opened)) if line != NOWHERE)
     finding.evidence |= {

@@ -8,7 +8,7 @@ from neutron_perf.analysis.requests import OUTSIDE, depth_first
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Span
-from neutron_perf.model.words import counted, duration
+from neutron_perf.model.words import duration
 
 KIND = Kind("long-transaction", "Long transaction", Level.TIME, Order.EFFECT)
 
@@ -39,9 +39,11 @@ def find(case: Case) -> Iterator[Claim]:
         node,
         time_us=span.duration_us,
         summary=f"A write transaction in {call.name} stays open for "
-        f"{duration(span.duration_us / span.calls)} and {counted(statements, 'statement')}",
-        suggestion="It holds its locks all that time: move reads and remote calls out of it, "
-        "or commit in batches.",
+        f"{duration(span.duration_us / span.calls)} and "
+        + case.request.counted(statements, "statement")
+        + (f", on average over {span.calls:,} calls" if span.calls > 1 else ""),
+        suggestion="It holds each lock that it takes until it ends. Move reads and remote calls "
+        "out of it, or commit in batches.",
         evidence={"duration_us": span.duration_us, "statements": statements},
     )
     inside = {each.span_id for each in depth_first([span], case.request.children)}

@@ -6,7 +6,6 @@ from typing import Any
 from neutron_perf.analysis.blame import frames_of
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order
 from neutron_perf.model import tags as tag
-from neutron_perf.model.words import counted
 
 KIND = Kind("memory-jump", "Memory jump", Level.CAUGHT, Order.EFFECT)
 
@@ -26,12 +25,12 @@ def find(case: Case) -> Iterator[Claim]:
         time_us=node.time_us,
         summary=f"The worker's memory grows by {grown / 2**20:,.0f} MB"
         + (f" in {node.name}" if node.parent else "")
-        + f", in a request that loads {counted(costs.rows, 'row')} and "
-        + counted(costs.objects, "object"),
+        + f", in a request that loads {case.request.counted(costs.rows, 'row')} and "
+        + case.request.counted(costs.objects, "object"),
         suggestion="Load or build less at once: paginate, select only the columns in use, or "
         "work in batches. Python seldom gives such memory back."
         if stack or node.parent
-        else "It grew too quickly to be sampled. Trace this operation to see where.",
+        else "No sample shows where it grew. Trace this operation, or look at what ran beside it.",
         evidence={"bytes": grown, "rows": costs.rows, "objects": costs.objects},
         plan=None,  # The memory is in Python, whatever the database did.
         **sampled,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from neutron_perf.analysis.case import Case, Claim, Kind, Level
 from neutron_perf.analysis.declarations import declare, of_repeats
 from neutron_perf.analysis.folding import Node
-from neutron_perf.analysis.loops import Loop, claim_loop, loops_of
+from neutron_perf.analysis.loops import Loop, claim_loop, loops_of, of_duplicates
 from neutron_perf.analysis.reads import answer_carries
 from neutron_perf.analysis.rounds import claim_rounds
 from neutron_perf.model import tags as tag
@@ -22,11 +22,10 @@ def find(case: Case) -> Iterator[Claim]:
     for loop in case.once(loops_of):
         if (node := loop.node) in named:
             continue
-        is_same = node.is_sql and node.total(tag.DUPLICATES) >= node.runs - 1
-        remark = ", all with the same parameters" if is_same else ""
-        if node.is_read and not node.rows:
+        remark, advice = of_duplicates(case, node.spans) if node.is_sql else ("", "")
+        if node.is_read and not node.rows and case.request.knows("rows"):
             remark = ", all empty"
-        claim = claim_loop(case, KIND, loop, remark, _suggestion(loop, is_same))
+        claim = claim_loop(case, KIND, loop, remark, _suggestion(loop, advice))
         declare(claim, of_repeats(node, loop.repeated))
         marked = (each.span.tags.get(tag.LEFT_OUT) for each in node.ancestors())
         if left_out := next(filter(None, marked), None):
@@ -34,6 +33,9 @@ def find(case: Case) -> Iterator[Claim]:
             claim.finding.suggestion += f" It only fills {left_out}, which `fields` left out."
         elif line := _ignoring_fields(case, node):
             _move(claim.finding, line)
+            claim.list_from = (
+                None  # That read is for nothing too, so this line is the cause of both.
+            )
         yield claim
 
 
@@ -52,13 +54,15 @@ def _ignoring_fields(case: Case, node: Node) -> Frame | None:
 
 def _move(finding: Finding, line: Frame) -> None:
     """To load it in fewer statements would still be to load it for nothing."""
-    finding.stands_for(finding)
+    finding.formerly = finding.identities
     finding.also = tuple(at for at in dict.fromkeys((finding.where, *finding.also)) if at != line)
     finding.where, finding.declaration = line, None
-    finding.suggestion = "The answer is too short to need this. Load only what `fields` asks for."
+    finding.suggestion = (
+        "The answer looks too short to need this. Load only what `fields` asks for."
+    )
 
 
-def _suggestion(loop: Loop, is_same: bool) -> str:
+def _suggestion(loop: Loop, for_duplicates: str) -> str:
     node = loop.node
     if node.span.tags.get(tag.LAZY_LOAD):
         attribute = node.span.tags.get(tag.RELATIONSHIP, "the attribute")
@@ -67,8 +71,8 @@ def _suggestion(loop: Loop, is_same: bool) -> str:
         return "Give one command all the items, or use a library that keeps its connection open."
     if loop.writes:
         return "Write all the items in one statement."
-    if is_same:
-        return "Read it once, before the loop."
+    if for_duplicates:
+        return for_duplicates
     if node.statements:
         return "Load this for all the items in one statement before the loop, then look it up."
     return "Send all the items in one call."

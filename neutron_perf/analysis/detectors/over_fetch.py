@@ -66,9 +66,10 @@ def _fetched_at_once(case: Case, read: list[Node]) -> float:
 def _claim(case: Case, where: Frame, subject: Node, nodes: list[Node], time_us: int) -> Claim:
     objects = sum(node.objects for node in nodes)
     rows = sum(node.rows for node in nodes)
-    commonest = reads.entities_of(nodes).most_common(3)
+    commonest = reads.entities_of(span for node in nodes for span in node.spans).most_common(3)
     classes = ", ".join(f"{count:,} {name}" for name, count in commonest)
     loaded = f"{counted(objects, 'object')} ({classes})" if classes else counted(rows, "row")
+    items = 0 if case.request.is_empty_list else case.request.items
     return case.claim(
         KIND,
         subject,
@@ -76,7 +77,7 @@ def _claim(case: Case, where: Frame, subject: Node, nodes: list[Node], time_us: 
         time_us=time_us,
         covers=nodes,
         summary=f"This line loads {loaded} through {subject.name}, in a request for "
-        f"{counted(case.request.items, 'item')}",
+        f"{counted(items, 'item')}",
         suggestion="Select only the columns that this line uses, and filter or count in SQL.",
-        evidence={"objects": objects, "rows": rows, "items": case.request.items},
+        evidence={"objects": objects, "rows": rows, "items": items},
     )

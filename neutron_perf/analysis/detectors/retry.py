@@ -21,9 +21,11 @@ def find(case: Case) -> Iterator[Claim]:
         yield case.claim(
             KIND,
             nodes[0],
-            time_us=sum(node.time_us for node in nodes),
+            time_us=sum(n.time_us for n in nodes if not any(a in nodes for a in n.ancestors())),
             summary=f"{call.name} starts again {counted(count, 'time')} after {error}",
-            suggestion="Find the concurrent writer of the same rows; write them later in the "
-            "transaction, and in the same order everywhere.",
+            suggestion="Look at the connection to the database, and at the database's log."
+            if "Connection" in error
+            else "If another request wrote the same rows, write them later in the transaction, "
+            "and in the same order everywhere.",
             evidence={"retries": count, "error": error},
         )

@@ -23,7 +23,7 @@ def find(case: Case) -> Iterator[Claim]:
         if (rows := node.span.count(tag.ROWS)) < MIN_ROWS * node.span.calls:
             continue
         tables = list(dict.fromkeys(_JOINED.findall(node.statement or "")))
-        entities = entities_of([node])
+        entities = entities_of([node.span] if case.request.knows("objects") else [])
         # Objects that the session already had are not built again, but the rows show them.
         measured = [n * node.span.calls for p in parts_of(node) for n in (p.parents, p.objects)]
         if not tables or not (most := max(entities.values() or measured, default=0)):
@@ -41,6 +41,7 @@ def find(case: Case) -> Iterator[Claim]:
             summary=f"{node.name} fetches {rows:,} rows for "
             f"{counted(entities.total() or most, 'object')}, "
             f"when {counted(most, 'row')} would hold them"
+            + (f", in {node.span.calls:,} of its {node.runs:,} runs" if node.runs > 1 else "")
             + (
                 f". Of its {counted(joins, 'join')}, these multiply them: {factors}"
                 if factors
@@ -51,8 +52,6 @@ def find(case: Case) -> Iterator[Claim]:
             evidence={"rows": node.rows, "objects": node.objects, "joins": ", ".join(tables)},
         )
         claim.measures = ["rows"]
-        if not entities:  # what it would otherwise be reported as
-            claim.finding.was_at(claim.finding.where, "over-fetch")
         if factors:
             claim.finding.evidence["multipliers"] = ", ".join(each.name for each in strong)
         yield declare(claim, of_multiplied(node))

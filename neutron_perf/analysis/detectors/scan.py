@@ -91,7 +91,7 @@ def _claim(case: Case, node: Node) -> Claim | None:
         stack=built.stack if built else node.stack,
         summary=f"{node.name} {work} to {'return' if node.is_read else 'change'} "
         + counted(rows, "row")
-        + (f", each of {node.runs:,} times" if node.runs > 1 else "")
+        + _of_which_runs(runs, node.runs)
         + f". The plan {'scans' if guilty and guilty.is_scan else 'reads'} {table}"
         + (f": {'; '.join(reason.words for reason in reasons)}" if reasons else ""),
         suggestion=reasons[0].cure if reasons else NO_REASON,
@@ -101,6 +101,13 @@ def _claim(case: Case, node: Node) -> Claim | None:
     if cure:
         return declare(claim, of_unindexed(node, cure.columns[0]))
     return declare(claim, of_table(node, table, built.stack if built else ()))
+
+
+def _of_which_runs(measured: int, runs: int) -> str:
+    if measured == runs:
+        return f", on average over {runs:,} runs" if runs > 1 else ""
+    some = f"on average over {measured:,}" if measured > 1 else "in the worst"
+    return f", {some} of {runs:,} runs"
 
 
 def _builder(filters: str, table: str, reason: Reason | None) -> Filter | None:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from itertools import product
 
 from neutron_perf.analysis.account import Part, line_of, parts_of
-from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order, Use
+from neutron_perf.analysis.case import STALLS, Case, Claim, Kind, Level, Order, Use
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.requests import OUTSIDE
 from neutron_perf.model import tags as tag
+from neutron_perf.model.finding import NOWHERE
 from neutron_perf.model.words import duration
 
 KIND = Kind("slow-request", "Large part of a slow request", Level.REST, Order.REST)
@@ -17,10 +18,12 @@ MIN_SHARE = 0.2
 _ADVICE = {
     Use.DATABASE: "Look at the statements' plans, and ask for fewer rows at once.",
     Use.PYTHON: "Record it with `neutron-perf flame` to see which lines.",
-    Use.GC: "Collections take longer as more objects are alive. Load less at once, and "
-    "call gc.freeze() once a worker has started.",
-    Use.GIL: "Other threads of this worker were running Python. Speed up the requests that ran "
-    "beside this one, or use more workers with fewer threads each.",
+    Use.GC: "Call gc.freeze() once a worker has started. A collection walks all that the worker "
+    "holds, whichever request sets it off.",
+    Use.GIL: "Speed up what ran in the worker's other threads, or use more workers with fewer "
+    "threads each. This wait is an estimate.",
+    Use.GC_OFF_CPU: "Look at the host's load, at CPU limits and at swapping. The trace does not "
+    "say why the thread did not run.",
 }
 
 
@@ -47,16 +50,22 @@ def find(case: Case) -> Iterator[Claim]:
 
 
 def _claim(case: Case, part: Part) -> Claim:
-    node = part.nodes[0]
-    is_stall = part.use in (Use.GC, Use.GIL)
+    node, request, where = part.nodes[0], case.request, line_of(case, part)
+    summary = f"The request takes {duration(request.waited_us)}"
+    if request.knows("cpu_us") and tag.CPU_US in request.root.tags:
+        summary += f", and uses {duration(request.costs.cpu_us)} of CPU"
+    if request.threads[1:]:
+        summary += f". It and its threads together take {duration(request.time_us)}"
+    advice = _advice(node, part.use)
+    if part.use == Use.GC and where != NOWHERE:
+        advice = "Load less at once. This line loads the most objects, which sets collections off."
     claim = case.claim(
         KIND,
-        case.nodes[0] if is_stall else node,
-        where=line_of(case, part),
+        case.nodes[0] if part.use in STALLS else node,
+        where=where,
         time_us=part.time_us,
-        summary=f"The request takes {duration(case.request.waited_us)}, and "
-        f"{duration(part.time_us)} go to {part.words}",
-        suggestion=_advice(node, part.use),
+        summary=f"{summary}. By the clock, {duration(part.time_us)} go to {part.words}",
+        suggestion=advice,
         evidence={"part": part.use.name.lower(), "request_us": case.request.waited_us},
     )
     claim.spent_in, claim.uses = part.nodes, (part.use,)
@@ -67,5 +76,5 @@ def _advice(node: Node, use: Use) -> str:
     if use == Use.PYTHON and node.is_sql:
         return "Load fewer rows and relationships: paginate, or select only the columns in use."
     if use == Use.PYTHON and node.layer in OUTSIDE:
-        return "The request only waits here. Look at what it waits for, or ask less often."
+        return "Look at what the request waits for here, or ask less often."
     return _ADVICE[use]

@@ -48,13 +48,16 @@ def _database_us(request: Request, span: Span) -> int:
 
 def _claim(case: Case, node: Node, slow: Span, each_us: int, time_us: int) -> Claim:
     rows = slow.count(tag.ROWS) // slow.calls
+    has_rows = tag.ROWS in slow.tags and case.request.knows("rows")
     claim = case.claim(
         KIND,
         node,
         time_us=time_us,
         covers=[node],
         summary=f"{node.name} takes {duration(each_us)} in the database"
-        + (f" for {counted(rows, 'row')}" if node.is_read and tag.ROWS in slow.tags else ""),
+        + (f" for {counted(rows, 'row')}" if node.is_read and has_rows else "")
+        + (f", on average over {slow.calls:,} runs" if slow.calls > 1 else "")
+        + (f". All {node.runs:,} runs take {duration(time_us)}" if node.runs > slow.calls else ""),
         suggestion="Look in its plan for a full scan or a sort; add an index or a filter."
         if node.is_read
         else "Look for a transaction that locks the same rows, and for a missing index.",

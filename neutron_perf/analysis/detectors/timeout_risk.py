@@ -37,9 +37,10 @@ def find(case: Case) -> Iterator[Claim]:
     summary = f"The handler uses {duration(used_us)} of its caller's {timeout_s:g} s timeout"
     evidence: dict[str, int | float | str] = {"timeout_s": timeout_s, "used_us": used_us}
     if crossing:
+        unit = "items" if size == request.items else "turns of its loop"
         summary += (
-            f" for {size:,} items; at {duration(per_item_us)} each it crosses it at about "
-            f"{crossing:,} items"
+            f" for {size:,} {unit}. If each takes {duration(per_item_us)} at any size, it crosses "
+            f"the timeout at about {crossing:,}"
         )
         evidence |= {"items": size, "per_item_us": round(per_item_us), "crosses_at": crossing}
     claim = case.claim(

@@ -72,9 +72,6 @@ def _claim(case: Case, call: Node, extenders: list[Node], loads: list[Node], ste
         evidence={"extender_calls": calls, "objects": objects, "left_out": ", ".join(keys)},
         also=tuple(lines),
     )
-    for node in (*extenders, *loads):  # what each would otherwise be reported as
-        if line := case.place(node) if node.is_sql else code_of(node.span):
-            claim.finding.was_at(line, "growth" if node.is_sql else "cpu-bound")
     if not one and (heaviest := max(loads, key=lambda node: node.objects, default=None)):
         loader = declarations.eager_loader(heaviest)
         if loader and 2 * _steps(case, heaviest) >= steps:

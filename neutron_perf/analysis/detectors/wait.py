@@ -22,22 +22,24 @@ _ADVICE = {
     Layer.OVSDB: "Look at the OVSDB server's load, and send fewer, larger transactions.",
     Layer.COMMIT: "Look at the database's disk and replication, and commit less often.",
     Layer.COMMAND: "Use a library or a daemon that stays running, or run it in the background.",
-    Layer.SQL: "Another transaction holds the database's lock: shorten that one.",
+    Layer.SQL: "Look for a transaction that holds the database's lock, and shorten that one.",
 }
 
 
 def find(case: Case) -> Iterator[Claim]:
     request = case.request
     if case.reaches(request.queue_us, LIMITS):
-        workers = "api_workers" if request.root.layer == Layer.OVSDB_EVENT else "rpc_workers"
+        is_event = request.root.layer == Layer.OVSDB_EVENT
+        workers = "api_workers" if is_event else "rpc_workers"
         claim = case.claim(
             KIND,
             case.nodes[0],
             time_us=request.queue_us,
             summary=f"The message waits {duration(request.queue_us)} in the queue for a "
-            f"handler that takes {duration(request.root.duration_us)}",
-            suggestion=f"Raise {workers}, or speed up the handlers that keep the workers busy.",
-            evidence={"wait_us": request.queue_us},
+            f"handler that takes {duration(request.root.duration_us)}"
+            + ("" if is_event else ", if its sender's clock agrees with the handler's"),
+            suggestion=f"If the workers were all busy, raise {workers} or speed up their handlers.",
+            evidence={"wait_us": request.queue_us, "queue": "ovsdb" if is_event else "rpc"},
         )
         claim.beyond = True
         yield claim
@@ -49,7 +51,7 @@ def find(case: Case) -> Iterator[Claim]:
         wait_us = sum(_waited_us(case, node) for node in nodes)
         if case.reaches(wait_us, LIMITS):
             nodes.sort(key=lambda each: -_waited_us(case, each))
-            node = nodes[0]
+            node, calls = nodes[0], sum(each.calls for each in nodes)
             advice = _ADVICE.get(node.layer)
             claim = case.claim(
                 KIND,
@@ -57,9 +59,10 @@ def find(case: Case) -> Iterator[Claim]:
                 where=None if advice else case.busy_lines(nodes)[0],
                 time_us=wait_us,
                 summary=f"{node.name} waits {duration(wait_us)}"
-                + ("" if advice else " without using the CPU or the database"),
+                + (f" over {calls:,} calls" if calls > 1 else "")
+                + ("" if advice else ", with next to no CPU and outside any recorded statement"),
                 suggestion=advice or "Look for a sleep, a lock or network I/O in this function.",
-                evidence={"wait_us": wait_us, "calls": sum(each.calls for each in nodes)},
+                evidence={"wait_us": wait_us, "calls": calls},
             )
             claim.spent_in, claim.uses = nodes, (Use.DATABASE, Use.PYTHON)
             claim.finding.was_at(case.line_in(node) or case.place(node))
@@ -74,5 +77,6 @@ def _waited_us(case: Case, node: Node) -> int:
     if node.layer in _REMOTE and node.span.span_id in case.request.children:
         return 0  # the receiver is in the trace, and is explained by itself
     time_us, cpu_us = case.own(node)
-    is_idle = tag.CPU_US in case.request.root.tags and cpu_us < IDLE_CPU_SHARE * time_us
+    has_cpu = tag.CPU_US in case.request.root.tags and case.request.knows("cpu_us")
+    is_idle = has_cpu and cpu_us < IDLE_CPU_SHARE * time_us
     return time_us if node.layer in _ADVICE or is_idle else 0
