@@ -13,7 +13,7 @@ from neutron_perf.reports.findings import short_statement
 from neutron_perf.reports.sections import Block, Cell, Section, Table, Text, TraceLink
 
 _TIMING = ("count", "total", "median", "p95", "p99")
-_UNITS = ("statement", "row", "object")
+_UNITS = {"statement": "stmts", "row": "rows", "object": "objects"}  # with their headings
 _WIDE = 110  # columns from which the counts fit beside the times
 _BAR = 24
 _REASONS = {
@@ -41,16 +41,18 @@ def profile_section(
         if (share := time_us / total) >= 0.005
     ]
     blocks: list[Block] = [Table(("Part", "time", "share", ""), shares, words=(0, 3))]
+    units = [unit for unit in _UNITS if any(f"{unit}s" not in row.unknown for row in operations)]
     if sum(row.timing.count for row in operations) == 1:
-        known = ((operations[0].counts[f"{unit}s"], unit) for unit in _UNITS)
-        counts = [counted(number, unit) for number, unit in known if number is not None]
+        counts = [counted(getattr(operations[0].costs, f"{unit}s"), unit) for unit in units]
         blocks.insert(0, Text("   ".join([operations[0].name, duration(total), *counts])))
     else:
         rows = [
-            [r.name, *_timing(r.timing), *(_count(r.counts[f"{unit}s"]) for unit in _UNITS)]
+            [r.name, *_timing(r.timing), *(_count(r.counts[f"{unit}s"]) for unit in units)]
             for r in operations
         ]
-        blocks += _table(("Operations", *_TIMING, "stmts", "rows", "objects"), rows, limit, width)
+        blocks += _table(
+            ("Operations", *_TIMING, *map(_UNITS.__getitem__, units)), rows, limit, width
+        )
     blocks += set_off_blocks(operations, limit)
     if statements:
         rows = [
@@ -129,7 +131,7 @@ def sampling_note(rows: Sequence[SamplingRow]) -> Text | None:
 
 
 def _count(number: int | None) -> str:
-    return "?" if number is None else f"{number:,}"
+    return "-" if number is None else f"{number:,}"
 
 
 def _timing(timing: Timing) -> list[str]:

@@ -68,6 +68,8 @@ def _claim(case: Case, where: Frame, subject: Node, nodes: list[Node], time_us: 
     rows = sum(node.rows for node in nodes)
     commonest = reads.entities_of(span for node in nodes for span in node.spans).most_common(3)
     classes = ", ".join(f"{count:,} {name}" for name, count in commonest)
+    if classes and (others := objects - sum(count for _, count in commonest)) > 0:
+        classes += f", {counted(others, 'other')}"
     loaded = f"{counted(objects, 'object')} ({classes})" if classes else counted(rows, "row")
     items = 0 if case.request.is_empty_list else case.request.items
     return case.claim(
