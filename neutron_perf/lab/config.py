@@ -35,6 +35,20 @@ QUOTAS = (
 )
 
 
+# A running server keeps these when their lines go, so the lab's file always has them.
+LIVE_DEFAULTS = {
+    "include": [],
+    "exclude": ["* /healthcheck*"],
+    "projects": [],
+    "min_duration_ms": 0,
+    "min_statements": 0,
+    "max_traces_per_second": 0,
+    "partial_after_seconds": 30,
+    "resource_ids": True,
+    "max_spans": 5000,
+}
+
+
 def neutron_options(
     settings: LabSettings, folder: Path, trace_folder: Path, counters: Path, database_url: str
 ) -> Config:
@@ -75,7 +89,7 @@ def neutron_options(
     if settings.from_dump:
         options["ml2"]["type_drivers"] = ["vxlan", "vlan", "flat", "geneve", "gre", "local"]
     if settings.plugin:
-        options[ALIAS] = {
+        options[ALIAS] = LIVE_DEFAULTS | {
             "sample_rate": settings.sample_rate,
             "exporters": [trace_folder.as_uri(), *settings.exporters],
             "counters_folder": counters,

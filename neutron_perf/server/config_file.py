@@ -1,6 +1,8 @@
 """One configuration file, parsed as oslo.config does it. No error here quotes a line."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from oslo_config import iniparser
 
@@ -8,8 +10,15 @@ from neutron_perf.model.errors import UserError
 
 MAX_FILE_MB = 8
 
-# The text of each option by section and name, in the file's order.
+# The text of each option by section and name.
 Entries = dict[tuple[str, str], str]
+
+
+class Assignment(NamedTuple):
+    section: str
+    name: str
+    text: str
+    ends_file: bool
 
 
 def read_text(file: Path) -> str:
@@ -27,25 +36,34 @@ def read_text(file: Path) -> str:
         raise UserError(f"{file} is not UTF-8, or the locale is not; Neutron needs both") from None
 
 
-def parse(file: Path, text: str) -> Entries:
+def parse(file: Path, text: str) -> list[Assignment]:
     parser = _Parser()
     try:
-        parser.parse(text.split("\n"))
+        parser.parse(parser.lines_of(text))
     except iniparser.ParseError as error:
         marked = text.startswith("\N{BYTE ORDER MARK}")
         cause = "it starts with a byte-order mark" if marked else error.msg
         raise UserError(f"Neutron cannot read {file}, line {error.lineno}: {cause}") from None
-    return parser.entries
+    return parser.assignments
+
+
+def entries_of(assignments: Iterable[Assignment]) -> Entries:
+    return {(each.section, each.name): each.text for each in assignments}
 
 
 def read(file: Path) -> Entries:
-    return parse(file, read_text(file))
+    return entries_of(parse(file, read_text(file)))
 
 
 class _Parser(iniparser.BaseParser):
     def __init__(self) -> None:
-        self.entries: Entries = {}
+        self.assignments: list[Assignment] = []
         self._section = ""
+        self._at_end = False
+
+    def lines_of(self, text: str) -> Iterator[str]:
+        yield from text.rstrip(" \t").removesuffix("\n").split("\n")
+        self._at_end = True
 
     def new_section(self, section: str) -> None:
         self._section = section if section == "DEFAULT" else section.lower()
@@ -53,5 +71,4 @@ class _Parser(iniparser.BaseParser):
     def assignment(self, key: str, value: list[str]) -> None:
         if not self._section:
             raise iniparser.ParseError("Section must be started before assignment", self.lineno, "")
-        self.entries.pop((self._section, key), None)
-        self.entries[self._section, key] = "\n".join(value)
+        self.assignments.append(Assignment(self._section, key, "\n".join(value), self._at_end))

@@ -1,6 +1,9 @@
 """Reads the live options again when a configuration file changes.
 
 uWSGI restarts its workers on SIGHUP, so oslo.config's usual signal is of no use to the API.
+
+A file may be caught half-written, and nothing tells that from a removal on purpose. So one rule
+covers both: only a value that is written out can make the server record more.
 """
 
 import dataclasses
@@ -8,6 +11,7 @@ import logging
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from neutron_perf.export import native
 from neutron_perf.recording.sampling import Rules
@@ -15,7 +19,7 @@ from neutron_perf.server import options
 from neutron_perf.server.config import Config
 from neutron_perf.server.config_file import Entries
 from neutron_perf.server.values import Settings
-from neutron_perf.server.watched_file import WatchedFile
+from neutron_perf.server.watched_file import Line, WatchedFile
 
 LOG = logging.getLogger(__name__)
 
@@ -28,7 +32,7 @@ class LiveRules:
 
     def __init__(self, files: Iterable[str], folders: Iterable[str]) -> None:
         paths = (Path(file).expanduser().absolute() for file in files)
-        self._files = [WatchedFile(path, may_vanish=False) for path in paths]
+        self._files = [WatchedFile(path, rank, may_vanish=False) for rank, path in enumerate(paths)]
         self._folders: dict[Path, dict[Path, WatchedFile]] = {
             Path(folder).expanduser().absolute(): {} for folder in folders
         }
@@ -36,8 +40,11 @@ class LiveRules:
         self._failed = False
         self._next_check = 0.0
         self._rules = Rules()
-        self._entries = self._refreshed(time.monotonic())
+        self._checks = 0  # that ran to their end
+        self._entries, self._lines = self._refreshed()
+        self._checks += 1
         self.from_files = Config(self._entries).ours
+        self._sources = dict(self._lines)  # the line that last set each option
 
     def start_with(self, settings: Settings) -> None:
         """Neutron's own view of the options, which may have other sources than these files."""
@@ -48,7 +55,8 @@ class LiveRules:
         if now >= self._next_check:
             self._next_check = now + CHECK_SECONDS
             try:
-                self._check(now)
+                self._check()
+                self._checks += 1
                 self._failed = False
             except Exception as error:
                 if not self._failed:
@@ -60,21 +68,25 @@ class LiveRules:
                 LOG.log(level, "%s", message)
         return self._rules
 
-    def _check(self, now: float) -> None:
-        entries = self._refreshed(now)
-        if entries == self._entries:
+    def _check(self) -> None:
+        entries, lines = self._refreshed()
+        if (entries, lines) == (self._entries, self._lines):
             return
         before, fresh = self.from_files, Config(entries).ours
-        self._entries, self.from_files = entries, fresh
         for name, fault in fresh.faults.items():
             self._note(logging.ERROR, f"Ignoring [{options.GROUP}] {name}: it {fault.message}")
-        usable = {name: fresh[name] for name in NAMES if name not in fresh.faults}
-        # An option that was at fault is applied even if it returns to the value it had.
-        changed = {
-            name: value
-            for name, value in usable.items()
-            if value != (getattr(self._rules, name) if name in before.faults else before[name])
-        }
+        # The others may have a value from a source that only Neutron reads.
+        touched = [
+            name
+            for name in NAMES
+            if name not in fresh.faults
+            and (fresh[name], lines.get(name)) != (before[name], self._lines.get(name))
+        ]
+        self._entries, self._lines, self.from_files = entries, lines, fresh
+        changed = {}
+        for name in touched:
+            if self._accepts(name, fresh[name]) and fresh[name] != getattr(self._rules, name):
+                changed[name] = fresh[name]
         if changed:
             self._rules = dataclasses.replace(self._rules, **changed)
             # A list's items are left out: an indented line may have become one of them.
@@ -85,20 +97,36 @@ class LiveRules:
             message = f"[{options.GROUP}] needs a restart to change {', '.join(later)}"
             self._note(logging.WARNING, message)
 
-    def _refreshed(self, now: float) -> list[Entries]:
-        """Each file's entries, in the order in which oslo.config reads the files."""
+    def _accepts(self, name: str, value: Any) -> bool:
+        line, source = self._lines.get(name), self._sources.get(name)
+        # An old line that counts only because a later one is gone was not written out now.
+        written = (
+            line is not None
+            and line.finished
+            and (line.read_at == self._checks or not source or line.place >= source.place)
+        )
+        if written or _records_no_more(name, value, getattr(self._rules, name)):
+            if line and line.finished:
+                self._sources[name] = line
+            return True
+        cause = "the line that set it is gone. Write the new value in its place, or restart."
+        if line and not line.finished:
+            cause = "the file ends in its value. Add a blank line."
+        self._note(logging.WARNING, f"Keeping [{options.GROUP}] {name}: {cause}")
+        return False
+
+    def _refreshed(self) -> tuple[list[Entries], dict[str, Line]]:
+        """Each file's entries, in oslo.config's order, and the line that counts for each option."""
         files = list(self._files)
-        for folder, known in self._folders.items():
-            paths = {path for path, file in known.items() if not file.is_gone}
-            self._folders[folder] = {
-                path: known.get(path) or WatchedFile(path, may_vanish=True)
-                for path in sorted(paths.union(folder.glob("[!.]*.conf")))
-            }
-            files += self._folders[folder].values()
+        for rank, (folder, known) in enumerate(self._folders.items(), len(files)):
+            for path in set(folder.glob("[!.]*.conf")) - known.keys():
+                known[path] = WatchedFile(path, rank, may_vanish=True)
+            files += [known[path] for path in sorted(known)]
         for file in files:
-            if reason := file.refresh(now):
+            if reason := file.refresh(self._checks):
                 self._keep_options(reason)
-        return [file.entries for file in files]
+        lines = {name: line for file in files for name, line in file.lines.items()}
+        return [file.entries for file in files], lines
 
     def _keep_options(self, reason: str) -> None:
         self._note(logging.WARNING, f"Keeping the last good [{options.GROUP}] options: {reason}")
@@ -106,3 +134,23 @@ class LiveRules:
     def _note(self, level: int, message: str) -> None:
         """Logged later: oslo.log appends the text of an exception that is being handled."""
         self._unlogged = [*self._unlogged[-50:], (level, message)]
+
+
+def _records_no_more(name: str, value: Any, current: Any) -> bool:
+    """Whatever the other options are. For an option that is not named here, only if equal."""
+    if value == current:
+        return True
+    match name:
+        case "resource_ids" | "sample_rate" | "auto_traces_per_minute" | "max_spans":
+            return bool(value < current)
+        case "explain_slower_than_ms" | "partial_after_seconds":  # 0 is never
+            return bool(not value or value > current > 0)
+        case "min_duration_ms" | "min_statements":  # 0 leaves it to the other one
+            return bool(value > current > 0)
+        case "max_traces_per_second":  # 0 is no limit
+            return bool(value and (value < current or not current))
+        case "include" | "projects":  # empty is all
+            return bool(value and (set(value) <= set(current) or not current))
+        case "exclude":
+            return set(value) >= set(current)
+    return False

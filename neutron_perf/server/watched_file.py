@@ -1,86 +1,63 @@
-"""A configuration file that may be caught while it is being written.
+"""The lines of one configuration file that set our options, followed as the file changes."""
 
-A file that was cut short looks like one from which options were removed. The two are told apart
-by what else is gone, and by how long the file stays that way.
-"""
-
-import time
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from neutron_perf.model.errors import UserError
 from neutron_perf.server import config_file, options
 from neutron_perf.server.config_file import Entries
 
-# How long a removal waits if only our own options are gone from the file's end...
-SHORT_WAIT_SECONDS = 10
-# ...and if other options are gone with them, or the file is empty or stops in mid-line.
-LONG_WAIT_SECONDS = 600
+
+class Line(NamedTuple):
+    place: tuple[int, str, int]  # of two lines for one option, the later one counts
+    text: str
+    finished: bool  # False if the file ends where the value could go on
+    read_at: int  # the check that first found this text here. One that comes back is not new.
 
 
 class WatchedFile:
-    def __init__(self, path: Path, *, may_vanish: bool) -> None:
+    def __init__(self, path: Path, rank: int, *, may_vanish: bool) -> None:
         self.entries: Entries = {}
+        self.lines: dict[str, Line] = {}  # the last for each option
         self._path = path
+        self._rank = rank
         self._may_vanish = may_vanish
         self._stamp: object = ()
-        self._trusted_text = ""
-        self._trusted: Entries = {}
-        # When to believe a doubtful version, its text and its entries.
-        self._doubted: tuple[float, str, Entries] | None = None
+        self._last_finished: dict[tuple[str, int], Line] = {}
 
-    @property
-    def is_gone(self) -> bool:
-        return self._may_vanish and self._stamp is None and not self.entries
-
-    def refresh(self, now: float) -> str | None:
-        """Brings `entries` up to date. Returns why not, once for each version of the file."""
+    def refresh(self, check: int) -> str | None:
+        """Reads the file if it has changed. Returns why it cannot, once for each version."""
         try:
             status = self._path.stat()
             stamp: object = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
         except OSError:
             stamp = None
         if stamp != self._stamp:
-            self._stamp, self._doubted = stamp, None
+            self._stamp = stamp
             try:
-                return self._read(now)
+                deleted = stamp is None and self._may_vanish
+                self._take("" if deleted else config_file.read_text(self._path), check)
             except UserError as error:
                 return str(error)
-            except FileNotFoundError:  # it went while we were reading it
-                return None
-        if self._doubted and now >= self._doubted[0]:
-            self._trust(*self._doubted[1:])
         return None
 
-    def _read(self, now: float) -> str | None:
-        deleted = self._stamp is None and self._may_vanish and self._path.parent.is_dir()
-        text = "" if deleted else config_file.read_text(self._path)
-        entries = config_file.parse(self._path, text)
-        rest = self._trusted_text[len(text) :].partition("\n")[0]
-        in_mid_line = bool(text) and not text.endswith("\n")
-        if in_mid_line and rest and self._trusted_text.startswith(text):
-            wait = LONG_WAIT_SECONDS
-        else:
-            wait = SHORT_WAIT_SECONDS if deleted else self._wait(text, entries)
-            self.entries = self._trusted | dict(
-                list(entries.items())[: -1 if in_mid_line else None]
+    def _take(self, text: str, check: int) -> None:
+        assignments = config_file.parse(self._path, text)
+        self.entries, self.lines = config_file.entries_of(assignments), {}
+        ends_line = text.rstrip(" \t").endswith("\n")
+        repeats: Counter[str] = Counter()
+        for section, name, value, ends_file in assignments:
+            if section != options.GROUP:
+                continue
+            repeats[name] += 1
+            before = self._last_finished.get((name, repeats[name]))
+            goes_on = value.endswith(",") or (before and before.text.startswith(f"{value}\n"))
+            line = self.lines[name] = Line(
+                (self._rank, self._path.name, repeats[name]),
+                value,
+                finished=not ends_file or (ends_line and not goes_on),
+                read_at=before.read_at if before and before.text == value else check,
             )
-        # An idle worker may be looking long after the change.
-        age = max(time.time() - (self._path.parent if deleted else self._path).stat().st_ctime, 0)
-        if age >= wait:
-            self._trust(text, entries)
-            return None
-        self._doubted = (now + wait - age, text, entries)
-        return f"{self._path} may be half-written; what it lacks counts as removed after {wait} s"
-
-    def _wait(self, text: str, entries: Entries) -> int:
-        lost = {section for section, _ in self._trusted.keys() - entries.keys()}
-        if options.GROUP not in lost:
-            return 0
-        if next(reversed(self._trusted)) in entries:
-            return 0 if any(s == options.GROUP for s, _ in entries) else SHORT_WAIT_SECONDS
-        only_ours = lost == {options.GROUP} and text.endswith("\n")
-        return SHORT_WAIT_SECONDS if only_ours else LONG_WAIT_SECONDS
-
-    def _trust(self, text: str, entries: Entries) -> None:
-        self.entries = self._trusted = entries
-        self._trusted_text, self._doubted = text, None
+            if line.finished:
+                self._last_finished[name, repeats[name]] = line

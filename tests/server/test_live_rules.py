@@ -1,14 +1,20 @@
 """Slips in a configuration file, at start and while running, with oslo.log's real formatter."""
 
+import dataclasses
 import io
+import itertools
 import logging
-import time
+import tempfile
+from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
 from oslo_config import cfg
 from oslo_log import formatters, log
 
-from neutron_perf.server import first_settings, live_rules, options, watched_file
+from neutron_perf.lab.config import LIVE_DEFAULTS
+from neutron_perf.server import first_settings, live_rules, options
 from neutron_perf.server.export_plan import ExportPlan
 
 START = "[DEFAULT]\nstate_path = /x\n[database]\nconnection = mysql://me:hunter2@db\n"
@@ -62,7 +68,7 @@ def logged():
 def start(tmp_path, monkeypatch, logged):
     clock = [0.0]
     monkeypatch.setattr(live_rules, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    return lambda text=GOOD: Server(tmp_path, text, clock)
+    return lambda text=GOOD, folder=tmp_path: Server(folder, text, clock)
 
 
 def with_line(line):
@@ -111,13 +117,105 @@ def test_a_slip_never_turns_ids_back_on(start, logged, slip):
     assert "Ignoring [neutron_perf] resource_ids" in logged()
 
 
-@pytest.mark.parametrize("whole", [GOOD, START + OURS, OURS + START])
-def test_a_file_cut_at_any_byte_keeps_every_option(start, whole):
+def records_no_more(rules, than):
+    """Judged by what the rules would do with requests."""
+
+    def recorded(rules):
+        kept = {
+            (operation, project, ms, statements)
+            for operation, project in itertools.product(("a", "b", "GET /healthcheck"), "pqr")
+            for ms, statements in itertools.product((0, 9, 99, 999), repeat=2)
+            if rules.allows(operation, project) and rules.reaches_threshold(ms * 10**6, statements)
+        }
+        amounts = [rules.resource_ids, rules.sample_rate, rules.auto_traces_per_minute]
+        amounts += [rules.max_spans, rules.max_traces_per_second or float("inf")]
+        waits = (rules.partial_after_seconds, rules.explain_slower_than_ms)
+        return kept, amounts + [wait and 1 / wait for wait in waits]
+
+    (kept, amounts), (others, limits) = recorded(rules), recorded(than)
+    return kept <= others and all(a <= b for a, b in zip(amounts, limits, strict=True))
+
+
+# A value that is cut short often records more: 1e-3 becomes 1, and 500 becomes 5.
+VALUES = {
+    "resource_ids": ["true", "false"],
+    "sample_rate": ["0", "1e-3", "1"],
+    "auto_traces_per_minute": ["0", "10"],
+    "max_spans": ["2000", "9000"],
+    "max_traces_per_second": ["0", "0.5", "20"],
+    "min_duration_ms": ["0", "50", "500"],
+    "min_statements": ["0", "50", "500"],
+    "partial_after_seconds": ["0", "10", "120"],
+    "explain_slower_than_ms": ["0", "50", "500"],
+    "include": ["", "a", "a,b", "*x"],
+    "exclude": ["", "a,b", "b,\n  a,\n  * /healthcheck*"],
+    "projects": ["", "p", "p,q"],
+}
+LINES = [f"{name} = {value}\n" for name, values in VALUES.items() for value in values]
+TIGHT = (
+    "[neutron_perf]\nresource_ids = true\nresource_ids = false\nsample_rate = 1e-3\n"
+    "min_duration_ms = 500\nprojects =\n  p\nexclude =\n  a,\n  b\n"
+)
+
+
+@pytest.mark.parametrize("whole", [GOOD, START + OURS, OURS + START, TIGHT])
+def test_a_file_cut_at_any_byte_records_no_more_and_is_whole_again(start, whole):
     running = start(whole)
     for length in range(len(whole) + 1):
-        assert running.saving(whole[:length]) == running.first
-        assert running.after(watched_file.SHORT_WAIT_SECONDS / 2) == running.first
+        assert records_no_more(running.saving(whole[:length]), running.first)
+        assert records_no_more(running.after(3600), running.first)
         assert running.saving(whole) == running.first
+
+
+def test_ids_stay_off_when_the_file_is_emptied_just_after_an_edit(start):
+    running = start(START + "[neutron_perf]\nsample_rate = 0.25\n")
+    assert running.saving(START + "[neutron_perf]\nresource_ids = false\n").resource_ids is False
+    assert running.saving("").resource_ids is running.after(3600).resource_ids is False
+
+
+@settings(
+    max_examples=60,
+    phases=[Phase.generate],  # shrinking takes minutes
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(st.data())
+def test_only_a_value_that_is_written_out_records_more(start, tmp_path, data):
+    assert VALUES.keys() == set(live_rules.NAMES)
+    names = data.draw(st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=3))
+    lines = st.lists(st.sampled_from([line for line in LINES if line.startswith(tuple(names))]))
+    running = start("", Path(tempfile.mkdtemp(dir=tmp_path)))
+    files = [running.file, running.folder / "a.conf", running.folder / "b.conf"]
+    for _ in range(8):
+        file, chosen = data.draw(st.sampled_from(files)), data.draw(lines)[:5]
+        whole = "".join(["[neutron_perf]\n", *chosen])
+        limit = running.live()
+        # A new version appears byte by byte. Its values count line by line, and no sooner.
+        ends = set(itertools.accumulate(map(len, chosen), initial=len("[neutron_perf]\n")))
+        cut = data.draw(st.integers(0, len(whole)))
+        for length in sorted(ends | {cut}):
+            file.write_text(whole[:length])
+            rules = running.after(1)
+            if length in ends and length > min(ends):
+                name = whole[max(end for end in ends if end < length) :].split()[0]
+                limit = dataclasses.replace(limit, **{name: getattr(rules, name)})
+            for each in VALUES:
+                one = dataclasses.replace(limit, **{each: getattr(rules, each)})
+                assert records_no_more(one, limit)
+            limit = rules
+        # Then any file loses its end, or goes.
+        victim = data.draw(st.sampled_from([file for file in files if file.exists()]))
+        if data.draw(st.booleans()):
+            victim.write_text(victim.read_text()[: data.draw(st.integers(0, 100))])
+        else:
+            victim.unlink()
+        assert records_no_more(running.after(1), limit)
+        assert records_no_more(running.after(3600), limit)
+    # Whatever came before, values that are written out all hold.
+    last = "".join(f"{name} = {data.draw(st.sampled_from(VALUES[name]))}\n" for name in VALUES)
+    (running.folder / "c.conf").write_text(f"[neutron_perf]\n{last}")
+    assert running.after(1) == start(f"[neutron_perf]\n{last}").first
 
 
 @pytest.mark.parametrize("content", [None, b"[a]\nhunter2\n", b"\n  hunter2 = 1\n", b"\xffhunter2"])
@@ -132,37 +230,58 @@ def test_a_missing_or_unreadable_file_is_never_believed(start, logged, content):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "wait"),
+    "line",
     [
-        (GOOD, GOOD.replace("max_spans = 2000\n", ""), 0),
-        (GOOD, GOOD.replace("max_spans", "#max_spans"), 0),
-        (GOOD, START + END, 10),
-        (START + OURS, START + OURS.replace("max_spans = 2000\n", ""), 10),
-        (GOOD, START, 600),
-        (GOOD, "", 600),
+        "sample_rate = 1",
+        "auto_traces_per_minute = 5",
+        "explain_slower_than_ms = 50",
+        "max_spans = 9000",
+        "partial_after_seconds = 1",
+        "exclude =",
     ],
 )
-def test_a_removal_takes_effect_once_it_has_lasted(start, before, after, wait):
-    running = start(before)
-    assert running.saving(after).max_spans == (2000 if wait else 5000)
-    assert running.after(wait / 2).max_spans == (2000 if wait else 5000)
-    assert running.after(wait / 2 + 1).max_spans == 5000
+def test_a_removal_that_records_less_holds_at_once(start, line):
+    unset = start(START).first
+    running = start(f"{START}[neutron_perf]\n{line}\n")
+    assert running.first != unset == running.saving(START)
 
 
-def test_an_idle_worker_does_not_wait_again(start, monkeypatch):
-    running, later = start(), time.time() + 3600
-    monkeypatch.setattr(watched_file, "time", type("Clock", (), {"time": lambda: later}))
-    assert running.saving(START).max_spans == 5000
+def test_a_removal_that_would_record_more_is_logged_and_the_default_can_be_written(start, logged):
+    running = start(START + OURS + "include = a\n")
+    kept = running.saving(START)
+    assert (kept.resource_ids, kept.include, kept.max_spans) == (False, ["a"], 2000)
+    assert "Keeping [neutron_perf] include: the line that set it is gone" in logged()
+    written = running.saving(START + "[neutron_perf]\nresource_ids = true\ninclude =\n")
+    assert (written.resource_ids, written.include) == (True, [])
+
+
+def test_the_lab_writes_out_each_default_that_a_removal_would_not_bring_back(start):
+    assert {name: options.BY_NAME[name].default for name in LIVE_DEFAULTS} == LIVE_DEFAULTS
+    unset = start(START).first
+    for line in LINES:
+        if line.split()[0] not in LIVE_DEFAULTS:
+            assert start(f"{START}[neutron_perf]\n{line}").saving(START) == unset
+
+
+def test_a_last_line_without_an_end_can_only_record_less(start, logged):
+    running = start(START + OURS)
+    assert running.saving(START + OURS + "sample_rate = 1").sample_rate == 0.25
+    assert "sample_rate: the file ends in its value" in logged()
+    assert running.saving(START + OURS + "sample_rate = 0.1").sample_rate == 0.1
+    assert running.saving(START + OURS + "sample_rate = 1\n").sample_rate == 1
 
 
 def test_a_file_in_a_config_dir_comes_and_goes(start):
-    running = start()
+    running = start(GOOD.replace("= false", "= true"))
     extra = running.folder / "more.conf"
-    extra.write_text("[neutron_perf]\nsample_rate = 1\n")
-    assert running.after(1).sample_rate == 1
+    extra.write_text("[neutron_perf]\nsample_rate = 1\nresource_ids = false\n")
+    assert running.after(1) == dataclasses.replace(running.first, sample_rate=1, resource_ids=False)
     extra.unlink()
-    assert running.after(1).sample_rate == 1
-    assert running.after(10).sample_rate == 0.25
+    assert running.after(1) == dataclasses.replace(running.first, resource_ids=False)
+    assert running.saving("").resource_ids is False
+    again = running.saving(GOOD.replace("= false", "= true"))
+    assert (again.sample_rate, again.resource_ids) == (0.25, False)
+    assert running.saving(GOOD.replace("= false", "= yes")).resource_ids is True
 
 
 def test_a_fault_of_our_own_does_not_end_the_watching(start, logged, monkeypatch):

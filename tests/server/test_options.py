@@ -41,21 +41,22 @@ In a running server, the option keeps its last good value. That is also so if it
 misspelt, indented or in the wrong section. At start, the option takes its default. The exception
 is `resource_ids`, which then starts as false.
 
-## Files that are being written
+## Removing an option
 
-Configuration management may leave a file missing or half-written for a moment. A worker then
-keeps its last good options, and says so in the log. Removing an option on purpose returns it to
-its default, after a wait that depends on how much the file looks cut short:
+Configuration management may leave a file empty or half-written for a moment. That looks the same
+as options that were removed on purpose. So one rule covers both: **a running server never records
+more because a line is missing.** Only a value that you write out, or a restart, does that.
 
-| The file | Removed options return to their defaults |
-|---|---|
-| Still has its last option, and some option of ours | At once |
-| Lost the whole `[neutron_perf]` section, or only our options from its end | After 10 seconds |
-| Was deleted from a `--config-dir` | After 10 seconds |
-| Is empty, stops in mid-line, or lost other options from its end too | After 10 minutes |
-| Cannot be read or parsed, or is a missing `--config-file` | Never |
+- If you remove `sample_rate = 0.5`, sampling stops at once, because the default records less.
+- If you remove `resource_ids = false` or `include = ...`, the option keeps its value, and the log
+  says so. Write `resource_ids = true` or `include =` in the place of that line.
+- The same holds if you delete a file from a `--config-dir`, or if an earlier line or file has
+  another value for the option.
 
-To skip the wait, write the default value instead of removing the line.
+A value counts as written out once its line has ended. If the file ends in a list that could go
+on, such as after a comma, add a blank line.
+
+If a file cannot be read or parsed, or a `--config-file` is missing, its last good options stay.
 
 <!-- `tox -e docs` writes this page from the options' help texts. -->
 """
