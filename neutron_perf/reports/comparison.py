@@ -1,11 +1,13 @@
 """A comparison as blocks, and what each medium shows of them."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from markupsafe import Markup
 
 from neutron_perf.analysis.compare.comparison import Comparison, Operation, Row
+from neutron_perf.analysis.compare.statements import kind_of, more_changes, only_joins_differ
+from neutron_perf.analysis.fingerprints import Change
 from neutron_perf.model.growth import Fit
 from neutron_perf.model.result import ALL_COUNTS
 from neutron_perf.model.words import counted
@@ -25,14 +27,14 @@ MOST_SQL = 3000
 def for_terminal(comparison: Comparison, *, everything: bool) -> list[Block]:
     """The verdict comes last, where a long listing leaves it in sight."""
     shown = comparison.operations if everything else _changed(comparison)
-    cards = [_card(each, comparison, None if everything else 5, " (--all)") for each in shown]
+    cards = [_card(each, comparison, None if everything else 5, "--all") for each in shown]
     same = [] if everything else _unchanged(comparison, " (--all shows them)")
     ending = [*same, *_warnings(comparison), *_causes(comparison), headline(comparison)]
     return [*_notes(comparison), *cards, Text(""), *ending]
 
 
 def markdown(comparison: Comparison) -> bytes:
-    cards = [_card(each, comparison, 10) for each in _changed(comparison)]
+    cards = [_card(each, comparison, 10, "--html has them") for each in _changed(comparison)]
     blocks: list[Block] = [*_summary(comparison), *cards, *_unchanged(comparison)]
     return markdown_of(headline(comparison).text, blocks).encode()
 
@@ -80,6 +82,9 @@ def headline(comparison: Comparison) -> Text:
         return Text(f"Regression: {tally}.", "bad")
     if "unclear" in verdicts:
         return Text(f"No clear regression: {tally}.", "warn")
+    has_counts = any(e.growth or any(r.counts for r in e.rows) for e in comparison.operations)
+    if not (has_counts or comparison.judges_time):
+        return Text(f"Only failures could be judged, without counts or reruns: {tally}.", "warn")
     return Text(f"No regression: {tally}.", "good")
 
 
@@ -124,7 +129,7 @@ def _time_reason(row: Row) -> str:
     elif (server := row.server_times) and (server[1] - server[0]) / (after - before) < 0.5:
         reason += (
             f" The server's CPU and SQL went only {span(*server)}: "
-            "the difference is waiting, as in a queue for a worker."
+            "most of the difference is elsewhere, such as in a wait for a worker or a lock."
         )
     return reason
 
@@ -184,7 +189,7 @@ def _unchanged(comparison: Comparison, hint: str = "") -> list[Text]:
 
 
 def _card(operation: Operation, comparison: Comparison, most: int | None, hint: str = "") -> Card:
-    """With at most so many statements."""
+    """`hint` says how to see the statements past the `most`. Without one, they are folded."""
     blocks: list[Block] = [Text(reason) for reason in reasons(operation)]
     blocks += comparison_tables.tables(operation, comparison)
     blocks += [
@@ -194,17 +199,38 @@ def _card(operation: Operation, comparison: Comparison, most: int | None, hint: 
     ]
     if operation.statements and operation.statements_at:
         blocks.append(Text(f"Statements at N = {load_name(operation.statements_at)}", "muted"))
-    for change in operation.statements[:most]:
-        blocks.append(Text(f"{change.kind}: {change.fingerprint}; {change.figures()}"))
-        if change.where:
-            blocks.append(Text(f"  {change.where}", "place"))
-            if change.where not in change.uses[1].lines:
-                blocks.append(Text("  That is its place in the code before.", "muted"))
-        blocks.append(Ready(_SQL.format(change.text[:MOST_SQL])))
-    if most and operation.statements[most:]:
-        blocks.append(Text(f"and {len(operation.statements) - most} more{hint}", "muted"))
+    if operation.statements_note:
+        blocks.append(Text(operation.statements_note, "warn"))
+    shown, rest = _first(operation.statements, most)
+    blocks += [block for change in shown for block in _statement(change)]
+    if rest and hint:
+        blocks.append(Text(f"{more_changes(rest)} ({hint})", "muted"))
+    elif rest:
+        inside = [block for change in rest for block in _statement(change)]
+        blocks.append(Card(more_changes(rest), inside, folded=True))
     blocks += comparison_tables.charts(operation)
     return Card(operation.name, blocks, note=operation.verdict)
+
+
+def _first(changes: Sequence[Change], most: int | None) -> tuple[list[Change], list[Change]]:
+    """So many, with as many of those that grew most, and then the rest.
+
+    Behind a long list of gains, what grew would be out of sight.
+    """
+    grown = sorted((c for c in changes if c.is_worse), key=lambda change: -change.increase())
+    shown = [*changes[:most], *(change for change in grown[:most] if change not in changes[:most])]
+    return shown, [change for change in changes if change not in shown]
+
+
+def _statement(change: Change) -> Iterator[Block]:
+    yield Text(f"{kind_of(change)}: {change.fingerprint}; {change.figures()}")
+    if change.where:
+        yield Text(f"  {change.where}", "place")
+        if change.where not in change.uses[1].lines:
+            yield Text("  That is its place in the code before.", "muted")
+        if only_joins_differ(change):
+            yield Text("  Its joins may come from another line, such as a model's.", "muted")
+    yield Ready(_SQL.format(change.text[:MOST_SQL]))
 
 
 def _curve(fit: Fit, count: str) -> str:

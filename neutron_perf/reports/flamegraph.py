@@ -107,7 +107,7 @@ def flamegraph(
         title=_printable(title),
         summary=f"{summary} {legend}",
         warnings=[printable(each) for each in (caution.capitalize(), *said) if each],
-        boxes=_boxes(root, index.numbers, before and _Changes(before, profile)),
+        boxes=_boxes(root, index.numbers, _Changes(before, profile) if before else None),
         compared=before is not None,
         frames=[Frame(_printable(file), n, _printable(name)) for file, n, name in index.numbers],
         stacks=index.stacks,

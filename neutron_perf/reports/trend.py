@@ -36,9 +36,19 @@ class Build(NamedTuple):
 def follow(runs: Iterable[tuple[str, Result]]) -> tuple[Trend, list[Build]]:
     trend, builds = Trend(), []
     for number, (name, result) in enumerate(runs, 1):
-        verdict, changes = Text("Nothing to compare with.", "muted"), {}
+        verdict, changes = (
+            Text(
+                "Nothing in common with the build before."
+                if number > 1
+                else "Nothing came before.",
+                "muted",
+            ),
+            {},
+        )
         if found := trend.add(name, result):
             caveat = "" if found.judges_time else " Time is not judged: that needs reruns."
+            if found.before.result.settings != result.settings:
+                caveat += " The settings differ."
             verdict = Text(headline(found).text + caveat, "bad" if found.failed else "muted")
             changed = (each for each in found.operations if each.verdict != "same")
             changes = {each.name: (verdict_of(each), " ".join(reasons(each))) for each in changed}

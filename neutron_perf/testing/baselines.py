@@ -10,8 +10,12 @@ from functools import partial, reduce
 from operator import eq, gt, lt
 from pathlib import Path
 
-from neutron_perf.analysis.blame import Helpers, stack_of
-from neutron_perf.analysis.compare.statements import lines_of, relationships_of
+from neutron_perf.analysis.compare.statements import (
+    executemany_note,
+    extra_statements,
+    lines_of,
+    relationships_of,
+)
 from neutron_perf.analysis.fingerprints import Change, Counts, Use, changes, merge_rewrites
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.trace import Span
@@ -112,11 +116,14 @@ class Perf:
         baseline = f"its baseline in {self._file.path.name}"
         others = [f"Lower: {fell}."] * bool(rose and fell) + [f"The same: {level}."] * bool(level)
         spans = measurement.trace.spans
-        places = partial(_places, spans, Helpers(map(stack_of, spans)))
+        places = partial(_places, spans)
         if rose:
             verdict = " ".join([f"{name} exceeds {baseline}: {rose}.", *others])
-            advice = f"If that is intended, {self._how_to_update}."
-            raise failure([verdict], listing(found, places=places), measurement, NO_LINES, advice)
+            advice = [NO_LINES, f"If that is intended, {self._how_to_update}."]
+            extra = extra_statements(spans)
+            if 0 < after.statements - before.statements <= extra:
+                advice.insert(1, executemany_note(extra, "A baseline of 0.1.0"))
+            raise failure([verdict], listing(found, places=places), measurement, *advice)
         if fell:
             said = [f"{name} costs less than {baseline}: {fell}.", *others]
             said.append(f"To keep the gain, {self._how_to_update}.")
@@ -139,11 +146,11 @@ def _figures(before: Counts, after: Counts, way: Callable[[int, int], bool]) -> 
     )
 
 
-def _places(spans: list[Span], helpers: Helpers, change: Change) -> Iterator[str]:
+def _places(spans: list[Span], change: Change) -> Iterator[str]:
     """Every line that runs a dearer statement, since any of them may be the new one."""
     if not change.is_worse:
         return
-    lines = lines_of(change, spans, helpers).most_common()
+    lines = lines_of(change, spans).most_common()
     for line, runs in lines[:MOST_LINES]:
         yield f"run {counted(runs, 'time')} by {line}"
     if rest := lines[MOST_LINES:]:

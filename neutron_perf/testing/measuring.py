@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 from neutron_perf.model import tags as tag
@@ -76,7 +76,7 @@ def measure(name: str = "measured block") -> Iterator[Measurement]:
     for errand in sent.errands:
         trace.spans += _beneath(errand.sender, errand.server.finished_trace(errand.trace_id))
     measurement.complete(trace)
-    _require_probes()
+    _require_probes(trace.probes_off)
     _require_all_seen(measurement, sent, captured)
     _describe(measurement, sent)
 
@@ -94,10 +94,11 @@ def _install_probes() -> None:
     policy_cache.make_steady()
 
 
-def _require_probes() -> None:
+def _require_probes(were_off: Collection[str] = ()) -> None:
+    """`were_off` has the lab's too, and those that failed and have come back."""
     for name in PROBES:
-        if not catalog.installed[name].on:
-            raise CannotCount(f"The {name} probe is off; the log's warning says why.")
+        if name in were_off or not catalog.installed[name].on:
+            raise CannotCount(f"The {name} probe was off; the log's warning says why.")
 
 
 def _watch_callers_package() -> None:

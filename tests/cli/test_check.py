@@ -79,18 +79,46 @@ def test_the_patched_series_passes_its_tighter_limits(check, patch_program):
     assert status == 0, output
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_planted_fault_fails(check, tmp_path, fault):
-    file, pattern, replacement, words, expected = FAULTS[fault]
+def checkout(tmp_path, file, pattern, replacement):
     installed = Path(importlib.util.find_spec("neutron").origin).parent
     copy = tmp_path / "checkout" / "neutron"
     shutil.copytree(installed, copy, ignore=shutil.ignore_patterns("tests", "locale"))
     source, planted = re.subn(pattern, replacement, (copy / file).read_text(), count=1, flags=re.S)
     assert planted
     (copy / file).write_text(source)
-    status, output = check("--source", copy.parent, "-k", words)
+    return copy.parent
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_fails(check, tmp_path, fault):
+    *edit, words, expected = FAULTS[fault]
+    status, output = check("--source", checkout(tmp_path, *edit), "-k", words)
     assert status == 1, output
     assert re.search(expected, output, re.S), output
+
+
+@pytest.mark.slow
+def test_a_saving_passes_and_the_controller_is_not_blamed(check, tmp_path):
+    source = checkout(
+        tmp_path,
+        "db/models_v2.py",
+        r"(fixed_ips = orm.relationship.*?lazy=)'selectin'",
+        r"\1'joined'",
+    )
+    status, output = check("--source", source, "-k", "life_cycles")
+    assert status == 0 and "show port costs less than its baseline" in output, output
+    assert "exceeds" not in output and "pecan_wsgi" not in output, output
+
+
+@pytest.mark.slow
+def test_a_statement_that_a_relationship_adds_is_given_its_declaration(check, tmp_path):
+    pattern = r"(backref=orm.backref\(.port_bindings.,\s+lazy=)'joined'"
+    source = checkout(tmp_path, "plugins/ml2/models.py", pattern, r"\1'selectin'")
+    status, output = check("--source", source, "-k", "life_cycles")
+    assert status == 1, output
+    assert re.search(r"Port.port_bindings \(selectin\), declared at \S+/ml2/models.py:", output), (
+        output
+    )
 
 
 @pytest.mark.slow

@@ -6,13 +6,16 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from neutron_perf.analysis.compare import comparison
 from neutron_perf.analysis.growth import fit_curves
 from neutron_perf.cli.main import main
 from neutron_perf.formats.result_file import write_result
 from neutron_perf.formats.samples import write_steps
 from neutron_perf.model.frames import Frame
-from neutron_perf.model.result import Result, Sample, Settings
+from neutron_perf.model.result import COUNTS, Result, Sample, Settings
 from neutron_perf.model.samples import Profile
 
 BASE = Sample(operation="list", size=8, seconds=0.1, status=200, statements=10, rows=50, objects=50)
@@ -20,6 +23,10 @@ BASE = Sample(operation="list", size=8, seconds=0.1, status=200, statements=10, 
 
 def sample(**fields):
     return dataclasses.replace(BASE, **fields)
+
+
+SERVER = {"cpu_seconds": 0.05, "sql_seconds": 0.01}
+UNCOUNTED = sample(statements=None, rows=None, objects=None)
 
 
 def reruns(*times, **fields):
@@ -68,7 +75,23 @@ def compare(capsys):
         (reruns(0.1, 0.2, 0.3), reruns(0.2, 0.3, 0.4), 0, "1 same"),
         (reruns(0.1, 0.1, 0.1), reruns(0.105, 0.105, 0.105), 0, "1 same"),
         (reruns(0.1, 0.11, 0.09), reruns(0.2, 0.21, 0.19), 1, "Time went from 100 ms to 200 ms"),
-        (reruns(0.1, 0.1, cpu_seconds=0.05), reruns(0.9, 0.9, cpu_seconds=0.05), 1, "is waiting"),
+        (reruns(0.1, 0.1, **SERVER), reruns(0.9, 0.9, **SERVER), 1, "difference is elsewhere"),
+        ([BASE] * 5, [sample(seconds=9)] * 5, 0, "No clear regression: 0 worse, 1 unclear"),
+        ([BASE], [sample(statements=None, objects=9)], 0, "Statements were counted only before"),
+        ([sample(objects=None)], [BASE], 0, "1 unclear"),
+        ([UNCOUNTED], [UNCOUNTED], 0, "Only failures could be judged"),
+        (
+            [BASE, sample(operation="show")],
+            [BASE, sample(operation="show", size=9, statements=99)],
+            0,
+            "1 same, 1 not compared",
+        ),
+        (
+            [sample(size=n, statements=n * n) for n in (1, 32, 64)],
+            [sample(size=n, statements=n * n) for n in (1, 32, 64, 256)],
+            0,
+            "1 same",
+        ),
         ([BASE] * 20, [sample(seconds=0.075)] * 20, 0, "improvement +25 %"),
         (
             [sample(size=n) for n in (1, 2, 4)],
@@ -86,6 +109,61 @@ def test_verdicts(save, compare, before, after, status, words):
     exit_status, printed = compare("--all")
     assert words in printed
     assert exit_status == status
+
+
+COUNT = st.none() | st.integers(0, 500)
+SAMPLES = st.lists(
+    st.builds(
+        sample,
+        operation=st.sampled_from(["list", "show"]),
+        size=st.sampled_from([1, 2, 4, 8]),
+        seconds=st.floats(0.001, 10),
+        outcome=st.sampled_from(["ok", "ok", "error"]),
+        rerun=st.integers(0, 2),
+        statements=COUNT,
+        rows=COUNT,
+        objects=COUNT,
+    ),
+    min_size=1,
+    max_size=24,
+)
+
+
+def judged(before, after):
+    results = (Result(workload="w", samples=s, curves=fit_curves(s)) for s in (before, after))
+    return comparison.compare(*(comparison.Run("run", each, lambda _: None) for each in results))
+
+
+@settings(derandomize=True, deadline=None)
+@given(SAMPLES)
+def test_a_run_is_the_same_as_itself(samples):
+    found = judged(samples, samples[::-1])
+    assert {each.verdict for each in found.operations} == {"same"} and not found.warnings
+
+
+@settings(derandomize=True, deadline=None)
+@given(SAMPLES, SAMPLES)
+def test_changing_sides_reverses_every_direction(one, other):
+    one, other = [BASE, *one], [BASE, *other]
+    forth, back = (judged(*sides).operations for sides in ((one, other), (other, one)))
+    counts = [
+        {
+            (e.name, r.load, c): way.direction
+            for e in side
+            for r in e.rows
+            for c, way in r.counts.items()
+        }
+        for side in (forth, back)
+    ]
+    assert counts[0] == {key: -direction for key, direction in counts[1].items()}
+
+
+@settings(derandomize=True, deadline=None)
+@given(SAMPLES, st.sets(st.sampled_from(COUNTS), min_size=1))
+def test_a_count_that_went_missing_is_neither_a_gain_nor_a_loss(samples, missing):
+    blind = [dataclasses.replace(each, **dict.fromkeys(missing)) for each in samples]
+    for sides in ((samples, blind), (blind, samples)):
+        assert {each.verdict for each in judged(*sides).operations} <= {"same", "unclear"}
 
 
 def test_exact_counts_get_no_slack(save, compare):

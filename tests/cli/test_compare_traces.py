@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.analysis.compare.folders import compare_folders
+from neutron_perf.analysis.compare.known import figures_of
 from neutron_perf.analysis.compare.traffic import Traffic
 from neutron_perf.cli.main import main
 from neutron_perf.formats import jaeger_json
@@ -165,3 +166,55 @@ def test_another_tracers_lack_of_rows_is_no_change():
     comparison = compared([theirs], requests(10, tags={tag.ROWS: 500, tag.OBJECTS: 500}))
     assert comparison.operations[0].verdict == "same"
     assert "a has traces from OSProfiler" in comparison.warnings[0]
+
+
+def blinded(traces, probe, *keys):
+    """As the server records them while the probe is off."""
+    for trace in traces:
+        if probe == "sql":
+            trace.spans = [span for span in trace.spans if span.layer != tag.Layer.SQL]
+        for span in trace.spans:
+            span.tags = {key: value for key, value in span.tags.items() if key not in keys}
+            if span.tags.get(tag.ENTRY):
+                span.tags[tag.PROBES_OFF] = probe
+    return traces
+
+
+@pytest.mark.parametrize(
+    ("probe", "keys"),
+    [("sql", (tag.STATEMENTS, tag.ROWS)), ("orm", (tag.OBJECTS,)), ("threads", ())],
+)
+def test_a_probe_that_was_off_is_no_gain_and_no_loss(probe, keys):
+    whole, blind = (list(read_traces([STOCK / "add-subport-16.json"])) for _ in range(2))
+    blind = blinded(blind, probe, *keys)
+    for sides in ((whole, blind), (blind, whole)):
+        found = compared(*sides)
+        assert {each.verdict for each in found.operations} == {"unclear"}
+        assert not any(each.statements for each in found.operations)
+        assert "not known, because a probe was off" in found.operations[0].doubts[0]
+    assert {each.verdict for each in compared(whole, blind + whole).operations} == {"same"}
+    assert figures_of(blind[0])["objects" if probe == "orm" else "statements"] is None
+
+
+def test_what_grew_is_not_hidden_behind_the_gains(compare):
+    found = compared(read_traces([STOCK]), read_traces([PATCHED]))
+    [bind] = (each for each in found.operations if each.name == "rpc update_subport_bindings")
+    grown = [change for change in bind.statements if change.is_worse]
+    assert bind.verdict == "better" and bind.statements.index(grown[0]) > 5
+    most = max(grown, key=lambda change: change.increase())
+    _, printed = compare(STOCK, PATCHED)
+    assert f" {most.fingerprint}; {most.figures()}" in printed
+    assert (
+        "mixed: SELECT ports by id; statements 16 -> 2, rows 16 -> 17"
+        in compare(STOCK, PATCHED, "--all")[1]
+    )
+    assert "Its joins may come from another line" in printed
+    rests = re.findall(r"and (\d+) more: (.*) \(--all\)", printed)
+    assert rests and all(int(n) == sum(map(int, re.findall(r"\d+", kinds))) for n, kinds in rests)
+
+
+def test_sides_that_count_an_executemany_differently_say_so():
+    old, new = request(3), request(12, tags={tag.EXTRA_STATEMENTS: 9})
+    new.spans[0].process.tags[tag.COUNTS_EXECUTEMANY] = True
+    assert "That alone makes 9 fewer" in compared([old], [new]).operations[0].statements_note
+    assert not compared([new], [new]).operations[0].statements_note

@@ -34,6 +34,18 @@ def test_a_comparison_leads_from_its_verdict_to_the_line_and_its_sql(visit, tmp_
     assert page.evaluate("document.documentElement.scrollWidth") == 400
 
 
+def test_every_changed_statement_can_be_opened(visit, tmp_path):
+    file = tmp_path / "compare.html"
+    main(["compare", str(RECORDINGS / "stock"), str(RECORDINGS / "patched"), "--html", str(file)])
+    page = visit(file)
+    card = page.locator("section > .card", has_text="rpc update_subport_bindings")
+    card.evaluate("node => { node.open = true; }")
+    more = card.locator(".card")
+    number = int(more.locator("b").inner_text().split()[1])
+    more.locator("summary").first.press("Enter")
+    expect(more.get_by_text("SQL", exact=True).locator("visible=true")).to_have_count(number)
+
+
 def test_a_trend_leads_to_the_build_and_its_legend_to_the_lines(visit, tmp_path):
     for build, statements in enumerate((10, 10, 30)):
         counts = {"statements": statements, "rows": 50, "objects": 50}

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import orm
 
 from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.probes import database
+from neutron_perf.probes import catalog, database
 from neutron_perf.testing import budget, measure, waiting
 from tests.testing.shop import Shelf
 
@@ -206,3 +206,12 @@ def test_a_database_that_does_not_count_passes_no_budget_for_examined(shop, monk
     shop.engine.dispose()
     with pytest.raises(AssertionError, match="did not say"), budget(examined=10**6):
         assert shop.books_on(1) == 2
+
+
+def test_a_probe_that_was_off_for_a_while_passes_no_budget(shop):
+    with pytest.raises(AssertionError, match="The orm probe was off"), budget(objects=0):
+        probe = catalog.installed["orm"]
+        probe.rest()
+        shop.shelves()
+        while not probe.wake_if_due():
+            time.sleep(0.1)

@@ -1,7 +1,7 @@
 """Sets two runs side by side by operation, and decides whether the later is a regression."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median, median_low
 from typing import Literal, NamedTuple, get_args
@@ -9,6 +9,10 @@ from typing import Literal, NamedTuple, get_args
 from neutron_perf.analysis import fingerprints
 from neutron_perf.analysis.calls import Split, split_of
 from neutron_perf.analysis.compare.noise import TimeChange, time_change
+from neutron_perf.analysis.compare.statements import (
+    executemany_note,
+    extra_statements,
+)
 from neutron_perf.analysis.explain import helpers_of
 from neutron_perf.analysis.requests import split_requests
 from neutron_perf.model import tags as tag
@@ -17,6 +21,7 @@ from neutron_perf.model.examined import UNITS
 from neutron_perf.model.growth import Fit
 from neutron_perf.model.result import ALL_COUNTS, COUNTS, Result, Sample
 from neutron_perf.model.trace import Span, Trace
+from neutron_perf.model.words import duration
 
 Verdict = Literal["worse", "unclear", "better", "same"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -29,7 +34,10 @@ DEEPER_QUEUE = 1.5  # the wait, measured in handling times
 # Rows examined follow the planner's statistics, and the order of random ids in an index. So they
 # must change by this share, and by enough to make a scan of.
 EXAMINED_JITTER = 0.5
+# Time is judged only by reruns. But a rise of this ratio and this many seconds is not passed over.
+SLOWER, LEAST_SLOWER_SECONDS = 2, 0.1
 STEEPNESS = {"constant": 0, "linear": 1, "growing": 1, "quadratic": 2}
+_TAGS = {"rows": (tag.ROWS, tag.FOLDED_ROWS), "objects": (tag.OBJECTS, tag.FOLDED_OBJECTS)}
 
 
 class Run(NamedTuple):
@@ -87,7 +95,11 @@ class Row:
     def server_times(self) -> tuple[float, float] | None:
         """Seconds of CPU and SQL, before and after. The rest of a request's time is waiting."""
         sides = [
-            [s.cpu_seconds + (s.sql_seconds or 0) for s in side if s.cpu_seconds is not None]
+            [
+                s.cpu_seconds + s.sql_seconds
+                for s in side
+                if s.cpu_seconds is not None and s.sql_seconds is not None
+            ]
             for side in (self.before, self.after)
         ]
         return (median(sides[0]), median(sides[1])) if all(sides) else None
@@ -107,7 +119,8 @@ class Operation:
     failed: tuple[float, float]  # the share of samples, before and after
     statements: list[fingerprints.Change]  # those that matter most first
     statements_at: Load | None
-    doubts: Sequence[str] = ()  # what rose, where the evidence cannot say that the code did it
+    statements_note: str = ""
+    doubts: Sequence[str] = ()  # what may have risen, where the evidence cannot settle it
 
     @property
     def directions(self) -> set[int]:
@@ -131,7 +144,7 @@ class Comparison:
     lost: list[str]  # operations that a run which stopped early never reached
     warnings: list[str]
     of_traces: bool = False  # its samples are the requests in two folders of traces
-    unmatched: Sequence[str] = ()  # then, the operations that have nothing to be set beside
+    unmatched: Sequence[str] = ()  # the operations that have nothing to be set beside
 
     @property
     def regressions(self) -> list[Operation]:
@@ -163,12 +176,16 @@ def compare(before: Run, after: Run) -> Comparison:
         )
     among = sum(len(old[name].keys() & new[name].keys()) for name in shared)
     operations = [_operation(name, before, after, old[name], new[name], among) for name in shared]
-    if not any(each.rows or each.growth or any(each.failed) for each in operations):
+    operations = [each for each in operations if each.rows or each.growth or any(each.failed)]
+    if not operations:
         raise UserError(f"{before.name} and {after.name} have no size or concurrency in common")
     operations.sort(key=lambda operation: VERDICTS.index(operation.verdict))
     lost = [name for name in old if name not in new] if after.result.stopped else []
     warnings = [*_differences(before, after), *_gaps(before, after, old, new)]
-    return Comparison(before, after, operations, lost, warnings)
+    judged = {operation.name for operation in operations}
+    if unmatched := [name for name in shared if name not in judged]:
+        warnings.append(f"No size or concurrency in common: {'; '.join(unmatched)}.")
+    return Comparison(before, after, operations, lost, warnings, unmatched=unmatched)
 
 
 def _grouped(result: Result) -> dict[str, ByLoad]:
@@ -203,7 +220,27 @@ def _operation(
         if was and now and min(was.sizes, now.sizes) > 1:
             growth[count] = _growth_change(was, now)
     failed = _failed_share(old, loads), _failed_share(new, loads)
-    return Operation(name, rows, growth, failed, *_statements(rows, before, after))
+    doubts = [*_counted_on_one_side(rows), *slower([r for r in rows if r.time.noise is None])]
+    return Operation(name, rows, growth, failed, *_statements(rows, before, after), doubts)
+
+
+def _counted_on_one_side(rows: Sequence[Row]) -> Iterator[str]:
+    for count in COUNTS:
+        if not any(count in row.counts for row in rows):
+            for side in ("before", "after"):
+                if any(getattr(s, count) is not None for r in rows for s in getattr(r, side)):
+                    yield f"{count.capitalize()} were counted only {side}, and may have changed."
+
+
+def slower(rows: Sequence[Row]) -> list[str]:
+    """By the rows' medians, each weighed by its samples."""
+    weights = [min(len(row.before), len(row.after)) for row in rows]
+    was = sum(row.time.before.centre * n for row, n in zip(rows, weights, strict=True))
+    now = sum(row.time.after.centre * n for row, n in zip(rows, weights, strict=True))
+    if now <= max(SLOWER * was, was + LEAST_SLOWER_SECONDS * sum(weights)):
+        return []
+    old, new = (duration(1e6 * total / sum(weights)) for total in (was, now))
+    return [f"Like requests went from {old} to {new}. A busier host or database can do that too."]
 
 
 def _failed_share(samples: ByLoad, loads: Sequence[Load]) -> float:
@@ -234,7 +271,9 @@ def _count_change(
 def _growth_change(before: Fit, after: Fit) -> GrowthChange:
     """A steeper shape counts only where it also costs more, at the largest size measured."""
     direction = 0
-    if before.shape in STEEPNESS and after.shape in STEEPNESS:
+    shapes = {before.shape, after.shape}
+    # What is only known to grow may be quadratic too.
+    if shapes <= STEEPNESS.keys() and shapes != {"growing", "quadratic"}:
         steeper = STEEPNESS[after.shape] - STEEPNESS[before.shape]
         size = max(before.largest, after.largest)
         old, new = before.at(size), after.at(size)
@@ -245,28 +284,57 @@ def _growth_change(before: Fit, after: Fit) -> GrowthChange:
 
 def _statements(
     rows: Sequence[Row], before: Run, after: Run
-) -> tuple[list[fingerprints.Change], Load | None]:
+) -> tuple[list[fingerprints.Change], Load | None, str]:
     """From the traces of the largest load that shows the operation's change."""
     for row in sorted(rows, key=lambda row: (1 in row.directions, row.load), reverse=True):
-        old, new = _spans(row.before, before), _spans(row.after, after)
+        sides = ((row.before, before), (row.after, after))
+        old, new = (_spans([s for s in side if has_all(s, row.counts)], run) for side, run in sides)
         if old and new:
-            return statement_changes(row.counts, old, new), row.load
-    return [], None
+            return statement_changes(row.counts, old, new), row.load, counting_note(old, new)
+    return [], None, ""
+
+
+def has_all(sample: Sample, counts: Iterable[str]) -> bool:
+    return all(getattr(sample, count) is not None for count in counts if count in COUNTS)
+
+
+def counting_note(old: list[Span], new: list[Span]) -> str:
+    """If only one side counts each statement of an executemany, and that matters here."""
+    for side, older, newer in (("before", old, new), ("after", new, old)):
+        extra = extra_statements(newer)
+        if extra and not any(span.process.tags.get(tag.COUNTS_EXECUTEMANY) for span in older):
+            return executemany_note(extra, f"The recording from {side}")
+    return ""
 
 
 def statement_changes(
     counts: Mapping[str, CountChange], old: list[Span], new: list[Span]
 ) -> list[fingerprints.Change]:
     """Between two requests. Those that explain the change in the counts come first."""
+    if "statements" not in counts:
+        return []
     moved = [count for count, change in counts.items() if change.direction]
     helpers = helpers_of([Trace("", old), Trace("", new)])
-    uses = fingerprints.tally(old, helpers), fingerprints.tally(new, helpers)
+    uses = (fingerprints.tally(_only(counts, spans), helpers) for spans in (old, new))
     found = fingerprints.merge_rewrites(fingerprints.changes(*uses, examined="examined" in moved))
     if raised := [count for count in moved if counts[count].direction > 0]:
         return sorted(found, key=lambda change: -change.increase(raised))
     if moved:
         return sorted(found, key=lambda change: change.increase(moved))
     return [change for change in found if change.kind not in ("grew", "shrank")]
+
+
+def _only(counts: Container[str], spans: list[Span]) -> list[Span]:
+    """Without the figures that only one side has, which would look like a gain or a loss."""
+    hidden = {key for count, keys in _TAGS.items() if count not in counts for key in keys}
+    return (
+        [
+            dataclasses.replace(span, tags={k: v for k, v in span.tags.items() if k not in hidden})
+            for span in spans
+        ]
+        if hidden
+        else spans
+    )
 
 
 def _spans(samples: Sequence[Sample], run: Run) -> list[Span]:

@@ -15,6 +15,9 @@ from neutron_perf.analysis.compare.comparison import (
     Operation,
     Row,
     Run,
+    counting_note,
+    has_all,
+    slower,
     statement_changes,
 )
 from neutron_perf.analysis.compare.noise import rank_shift, time_change
@@ -22,13 +25,12 @@ from neutron_perf.analysis.compare.traffic import Alike, Seen, Traffic, alike
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.examined import UNITS
 from neutron_perf.model.groups import group_by
-from neutron_perf.model.result import ALL_COUNTS, Result, Settings
+from neutron_perf.model.result import ALL_COUNTS, COUNTS, Result, Settings
 from neutron_perf.model.words import counted, duration
 
 # With fewer requests on a side, nothing shows how much an operation's counts vary by themselves.
 ENOUGH = 3
-# Time is not judged. But a rise of this ratio and this many seconds is not passed over.
-SLOWER, LEAST_SLOWER_SECONDS = 2, 0.1
+# One slow request is mentioned from this ratio and this many seconds.
 OUTLIER, LEAST_OUTLIER_SECONDS = 10, 1
 MOST_NAMES = 10
 
@@ -103,6 +105,9 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
     doubted: set[int] = set()
     for count in ALL_COUNTS:
         measured = {n: values for n, g in enumerate(groups) if (values := _values(count, g))}
+        unmeasured = (side for n, g in enumerate(groups) if n not in measured for side in g)
+        if count in COUNTS and any(count in each.unknown for side in unmeasured for each in side):
+            doubts.append(f"{count.capitalize()} are not known, because a probe was off.")
         way, shift = _direction(list(measured.values()), among)
         for n, values in measured.items():
             direction = way if way and values.moved(way) else 0
@@ -127,7 +132,7 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
         _row(group, changes, by_answer=sizes.count(size) > 1)
         for group, changes, size in zip(groups, counts, sizes, strict=True)
     ]
-    doubts += _slower(rows)
+    doubts += slower(rows) or _slowest(rows)
 
     old, new = ([each.sample.outcome != "ok" for each in side] for side in sides)
     failed = sum(old) / len(old), sum(new) / len(new)
@@ -137,7 +142,7 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
             doubts.append(f"Failures went from {figures} requests, which may be chance.")
         failed = 0.0, 0.0
     if not rows:
-        return Operation(name, rows, {}, failed, [], None, doubts)
+        return Operation(name, rows, {}, failed, [], None, doubts=doubts)
 
     def interest(n: int) -> tuple[bool, bool, bool, Load]:
         return 1 in rows[n].directions, n in doubted, -1 in rows[n].directions, rows[n].load
@@ -147,9 +152,12 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
     if n in doubted and 1 not in rows[n].directions:
         shown = {c: each._replace(direction=each.after > each.before) for c, each in shown.items()}
     count = next((count for count, change in shown.items() if change.direction), "statements")
-    spans = before.spans(_typical(groups[n][0], count)), after.spans(_typical(groups[n][1], count))
+    typical = [_typical(side, count, shown) for side in groups[n]]
+    spans = before.spans(typical[0]), after.spans(typical[1])
     statements = statement_changes(shown, *spans)
-    return Operation(name, rows, {}, failed, statements, rows[n].load, doubts)
+    return Operation(
+        name, rows, {}, failed, statements, rows[n].load, counting_note(*spans), doubts
+    )
 
 
 def _values(count: str, group: Alike) -> _Values | None:
@@ -221,21 +229,15 @@ def _row(group: Alike, counts: dict[str, CountChange], *, by_answer: bool) -> Ro
     return Row(load, old, new, time_change(old, new, 1), counts, (0, 0))
 
 
-def _typical(side: Sequence[Seen], count: str) -> Seen:
+def _typical(side: Sequence[Seen], count: str, compared: Iterable[str]) -> Seen:
+    side = [each for each in side if has_all(each.sample, compared)] or side
     whole = [each for each in side if each.is_whole]
     ranked = sorted(whole or side, key=lambda each: getattr(each.sample, count) or 0)
     return ranked[(len(ranked) - 1) // 2]
 
 
-def _slower(rows: Sequence[Row]) -> Iterator[str]:
-    """By the groups' medians, each weighed by its requests; failing that, by the slowest."""
-    weights = [min(len(row.before), len(row.after)) for row in rows]
-    was = sum(row.time.before.centre * n for row, n in zip(rows, weights, strict=True))
-    now = sum(row.time.after.centre * n for row, n in zip(rows, weights, strict=True))
-    if now > max(SLOWER * was, was + LEAST_SLOWER_SECONDS * sum(weights)):
-        old, new = (duration(1e6 * total / sum(weights)) for total in (was, now))
-        yield f"Like requests went from {old} to {new}. A busier host or database can do that too."
-    elif rows:
+def _slowest(rows: Sequence[Row]) -> Iterator[str]:
+    if rows:
         was = max(sample.seconds for row in rows for sample in row.before)
         now = max(sample.seconds for row in rows for sample in row.after)
         if now > max(OUTLIER * was, LEAST_OUTLIER_SECONDS):
@@ -252,6 +254,11 @@ def _flaws(traffic: Traffic) -> Iterator[str]:
         yield (
             f"{traffic.name} has traces from {' and '.join(sorted(traffic.sources))}. Only their "
             "statements are compared, and a longer answer cannot be told from dearer code."
+        )
+    if blind := sum(bool(seen.unknown) for seen in traffic.requests):
+        yield (
+            f"A probe was off in {counted(blind, 'request')} in {traffic.name}. The counts that it "
+            "missed are left out."
         )
     for reason, number in traffic.left_out.items():
         yield f"Left out of {traffic.name}: {counted(number, 'request')}, {reason}."

@@ -12,25 +12,30 @@ from neutron_perf.model.statement_names import fingerprint
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Span
 
+_OTHER_JOINS = ", other joins"
 
-def lines_of(change: Change, spans: Iterable[Span], helpers: Helpers) -> Counter[Frame]:
+
+def kind_of(change: Change) -> str:
+    """It is "mixed" if one of its counts rose and another fell."""
+    fell = any(new < old for old, new in zip(change.before, change.after, strict=True))
+    return "mixed" if change.is_worse and fell else change.kind
+
+
+def only_joins_differ(change: Change) -> bool:
+    """A caller chooses how often a statement runs and for what, but not what it joins."""
+    as_often = change.before.statements == change.after.statements
+    return as_often and change.fingerprint.endswith(_OTHER_JOINS)
+
+
+def lines_of(change: Change, spans: Sequence[Span]) -> Counter[Frame]:
     """How often each line runs the statement."""
+    helpers = Helpers(map(stack_of, spans))
+    line_in = helpers.issuer if only_joins_differ(change) else helpers.asker
     lines: Counter[Frame] = Counter()
     for span in _runs(change, spans):
         if stack := stack_of(span):
-            line = helpers.asker(stack) if _count_changed(change) else helpers.issuer(stack)
-            lines[line] += span.calls + span.count(tag.FOLDED_CALLS)
+            lines[line_in(stack)] += span.calls + span.count(tag.FOLDED_CALLS)
     return lines
-
-
-def located(change: Change, spans: Iterable[Span], helpers: Helpers) -> Change:
-    """Its line is the one that builds the statement, if that runs as often as it did."""
-    if _count_changed(change):
-        return change
-    stacks = ((span, stack_of(span)) for span in spans if span.layer == Layer.SQL)
-    asked = (span for span, stack in stacks if helpers.asker(stack) == change.where)
-    lines = lines_of(change, asked, helpers)
-    return change._replace(where=max(lines, key=lambda at: (lines[at], at), default=change.where))
 
 
 def relationships_of(change: Change, spans: Iterable[Span]) -> list[Declared]:
@@ -41,20 +46,23 @@ def relationships_of(change: Change, spans: Iterable[Span]) -> list[Declared]:
 
 def more_changes(rest: Sequence[Change]) -> str:
     """Such as "and 18 more: 3 grew, 15 vanished"."""
-    kinds = Counter(change.kind for change in sorted(rest, key=lambda c: not c.is_worse))
+    kinds = Counter(map(kind_of, sorted(rest, key=lambda change: not change.is_worse)))
     return f"and {len(rest):,} more: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items())
 
 
-def _count_changed(change: Change) -> bool:
-    """A caller decides how often a statement runs. It has no say in what the statement fetches."""
-    return change.before.statements != change.after.statements
+def extra_statements(spans: Iterable[Span]) -> int:
+    return sum(span.count(tag.EXTRA_STATEMENTS) for span in spans)
+
+
+def executemany_note(extra: int, older: str) -> str:
+    return f"{older} counts an executemany as one statement. That alone makes {extra:,} fewer."
 
 
 def _runs(change: Change, spans: Iterable[Span]) -> Iterator[Span]:
     """A change that merges rewrites stands for its statement with any joins."""
-    base = change.fingerprint.removesuffix(", other joins")
+    base = change.fingerprint.removesuffix(_OTHER_JOINS)
     for span in spans:
         if span.layer == Layer.SQL and not span.tags.get(tag.FOLDED):
             name = fingerprint(span.name, str(span.tags.get(tag.DB_STATEMENT, "")))
-            if base == (name if base == change.fingerprint else name.partition(", ")[0]):
+            if base == (name.partition(", ")[0] if base != change.fingerprint else name):
                 yield span

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+from neutron_perf.analysis.compare.known import unknown_figures
 from neutron_perf.analysis.gaps import Gaps
 from neutron_perf.analysis.requests import Request, split_requests
+from neutron_perf.model import neutron_code
 from neutron_perf.model import tags as tag
 from neutron_perf.model.examined import unit_of
 from neutron_perf.model.groups import group_by
-from neutron_perf.model.result import Sample
+from neutron_perf.model.result import ALL_COUNTS, Sample
 from neutron_perf.model.trace import Span, Trace
 
 # Sizes, and lengths of answers, are alike up to this ratio.
@@ -24,6 +27,7 @@ class Seen(NamedTuple):
     unit: str  # of its rows examined
     place: tuple[int, int]  # among the traces, and in its trace
     is_whole: bool  # no span of its trace was lost
+    unknown: frozenset[str]  # the counts that a probe missed
 
 
 class Alike(NamedTuple):
@@ -50,11 +54,15 @@ class Traffic:
                 if reason := _why_left_out(request):
                     self.left_out[reason] += 1
                     continue
-                unit = unit_of(request.threads)
-                seen = Seen(_sample(request), request.answer_bytes, unit, (index, number), is_whole)
-                self.requests.append(seen)
+                unit, place = unit_of(request.threads), (index, number)
+                unknown = unknown_figures(request.threads, ("threads",)).intersection(ALL_COUNTS)
+                blanks: dict[str, Any] = dict.fromkeys(unknown)
+                sample = replace(_sample(request), **blanks)
+                self.requests.append(
+                    Seen(sample, request.answer_bytes, unit, place, is_whole, unknown)
+                )
                 process = request.root.process.tags
-                self.versions.add(str(process.get(tag.NEUTRON_VERSION, "")))
+                self.versions.add(neutron_code.describe(process))
                 if tag.SOURCE in process:
                     self.sources.add(str(process[tag.SOURCE]))
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from neutron_perf.analysis.compare.known import figures_of
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.settings import MAX_FILL
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import COUNTS, Result, Sample
+from neutron_perf.model.result import Result, Sample
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.trace import Trace
 from neutron_perf.workloads.audit.cloud import MAX_SIZE, Actors, Cloud
@@ -208,14 +209,10 @@ def _with_figures(sample: Sample, trace: Trace) -> Sample:
     if not roots:
         return replace(sample, trace_id=None)
     root = min(roots, key=lambda span: span.start_us)
-    costs = trace.costs
-    counts: dict[str, Any] = {name: getattr(costs, name) for name in COUNTS}
     return replace(
         sample,
         request=root.name,
         items=root.count(tag.ITEMS),
-        cpu_seconds=costs.cpu_us / 1e6,
         gc_seconds=root.count(tag.GC_US) / 1e6,
-        examined=trace.examined,
-        **counts,
+        **figures_of(trace),
     )

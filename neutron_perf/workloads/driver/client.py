@@ -239,7 +239,8 @@ def _joined(pages: Sequence[Response], key: str) -> Response:
     first = pages[0]
     items = [item for page in pages for item in page.body[key]]
     seconds = sum(page.seconds for page in pages)
-    timing = {name: sum(page.timing.get(name, 0) for page in pages) for name in first.timing}
+    known = (name for name in first.timing if all(name in page.timing for page in pages))
+    timing = {name: sum(page.timing[name] for page in pages) for name in known}
     return Response(
         first.status, json.dumps({key: items}).encode(), seconds, first.trace_id, timing
     )

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from neutron_perf.analysis.compare.known import figures_of
 from neutron_perf.model import tags as tag
-from neutron_perf.model.result import COUNTS, Outcome, Sample
+from neutron_perf.model.result import Outcome, Sample
 from neutron_perf.model.trace import Span, Trace
 from neutron_perf.workloads.driver.trace_store import TraceStore
 from neutron_perf.workloads.trunk import BIND_HANDLER
@@ -45,11 +46,7 @@ def _sample_of_spans(
 ) -> Sample:
     figures: dict[str, Any] = {}
     if spans:
-        trace = Trace("", list(spans))
-        costs = trace.costs
-        figures = {count: getattr(costs, count) for count in COUNTS}
-        figures["examined"] = trace.examined
-        figures["cpu_seconds"] = costs.cpu_us / 1e6
+        figures = figures_of(Trace("", list(spans)))
         figures["gc_seconds"] = sum(span.count(tag.GC_US) for span in spans) / 1e6
     return Sample(
         operation=operation,
