@@ -52,11 +52,7 @@ def members_cloud(lab: Lab) -> database.Snapshot:
             connection.execute(statement, {"project": lab.project_id("member")})
         one_network = "UPDATE ports SET network_id = (SELECT MIN(id) FROM networks)"
         connection.execute(sqlalchemy.text(one_network))
-    return {
-        table: rows
-        for table, rows in database.snapshot(lab.database_url).items()
-        if table != "alembic_version"
-    }
+    return database.snapshot(lab.database_url)
 
 
 def list_ms(lab: Lab, token: str) -> float:

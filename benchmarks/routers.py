@@ -17,8 +17,8 @@ from neutron_perf.testing import measure
 from neutron_perf.testing.counted_lab import CountedLab
 
 INTERFACES, ROUTERS = 8, 4
-# Patches 74, 75 and 76 each change another call.
-STEPS = ("73", "74-76", "77")
+# Patches 74 and 76 each change another call.
+STEPS = ("73", "74,76", "77")
 
 
 class Data(NamedTuple):
@@ -77,8 +77,7 @@ def report(lab: CountedLab, data: Data) -> None:
     admin.delete("ports", port)
     with row("rename the router"):
         admin.update("routers", router, name="new")
-    with row("remove the interface"):
-        change_interface(lab, "remove", router, data.spare_subnet)
+    change_interface(lab, "remove", router, data.spare_subnet)
     with row(f"sync {ROUTERS} routers"):
         lab.agent.call("sync_routers", router_ids=data.routers)
 

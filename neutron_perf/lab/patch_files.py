@@ -59,14 +59,6 @@ def read_series(series: Path) -> list[Patch]:
     return patches
 
 
-def read_earlier(patch: Patch) -> list[Patch]:
-    """What earlier releases of neutron-perf had in place of this patch's series."""
-    series = patch.path.parent
-    return [
-        _read(path) for path in sorted((series.parent / "earlier" / series.name).glob("*.patch"))
-    ]
-
-
 def _read(path: Path) -> Patch:
     try:
         text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
@@ -104,8 +96,9 @@ def choose(
     """
     wanted = _named(patches, only) if only.strip() else set(patches)
     wanted = _closure(patches, wanted, dependents=reverse)
-    skipped = _closure(patches, _named(patches, skip), dependents=not reverse)
-    if only.strip() and (lost := (_named(patches, only) & skipped) - _named(patches, skip)):
+    unwanted = _named(patches, skip, gaps=True)
+    skipped = _closure(patches, unwanted, dependents=not reverse)
+    if only.strip() and (lost := (_named(patches, only) & skipped) - unwanted):
         name = min(patch.name for patch in lost)
         raise UserError(f"--only names {name}, which depends on what --skip names")
     if not wanted - skipped:
@@ -113,13 +106,17 @@ def choose(
     return [patch for patch in patches if patch in wanted - skipped]
 
 
-def _named(patches: Sequence[Patch], names: str) -> set[Patch]:
+def _named(patches: Sequence[Patch], names: str, *, gaps: bool = False) -> set[Patch]:
+    """With `gaps`, a number may be that of a patch which the series no longer has."""
     found: set[Patch] = set()
     for name in names.replace(",", " ").split():
         if numbers := _NUMBERS.fullmatch(name):
             library, first, last = numbers.groups(default="")
             span = range(int(first), int(last or first) + 1)
-            these = {each for each in patches if each.library == library and each.number in span}
+            series = [each for each in patches if each.library == library]
+            these = {each for each in series if each.number in span}
+            if gaps and span and not these and any(each.number > span[-1] for each in series):
+                continue
         else:
             these = {each for each in patches if name == (each.library or NEUTRON)}
         if not these:

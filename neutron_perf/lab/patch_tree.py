@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from neutron_perf.lab.patch_files import Patch, read_earlier
+from neutron_perf.lab.patch_files import Patch
 from neutron_perf.model.errors import UserError
 
 # No fuzz: a hunk whose context has changed needs a person to look at it.
@@ -33,16 +33,14 @@ def require_package(folder: Path, package: str) -> None:
 def change(
     folder: Path, series: Sequence[Patch], chosen: Collection[Patch], *, reverse: bool = False
 ) -> Changes:
-    """The series' other patches stay as they are. An earlier release's series comes out."""
-    earlier = read_earlier(series[0])
+    """The series' other patches stay as they are."""
     require_package(folder, series[0].package)
     if not shutil.which("patch"):
         raise UserError("patch is not on PATH: install it, as with `apt-get install patch`")
     try:
         # On the folder's own file system, so that each file is replaced by a rename.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".patching-") as scratch:
-            stage = _Stage(folder, Path(scratch, "wanted"), [*earlier, *series])
-            outdated = stage.take_out(earlier)
+            stage = _Stage(folder, Path(scratch, "wanted"), series)
             had = stage.take_out(series)
             # This also shows that a patch which did not come out is absent, and not altered.
             both = [patch for patch in series if patch in had or patch in chosen]
@@ -51,12 +49,12 @@ def change(
                 stage.take_out(both)
                 stage.put_in([patch for patch in both if patch not in chosen], had)
             changed = [patch for patch in both if patch in chosen and (patch in had) == reverse]
-            files = stage.files_of([*outdated, *changed])
+            files = stage.files_of(changed)
             _exchange(folder, stage.path, Path(scratch, "replaced"), files)
     except OSError as error:
         raise UserError(f"cannot patch {folder}: {error}") from error
-    gone, names = ([patch.name for patch in each] for each in (outdated, changed))
-    return Changes(gone + names, []) if reverse else Changes(gone, names)
+    names = [patch.name for patch in changed]
+    return Changes(names, []) if reverse else Changes([], names)
 
 
 class _Stage:

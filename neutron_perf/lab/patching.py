@@ -19,7 +19,7 @@ from neutron_perf.model.errors import UserError
 _SHIPPED = Path(__file__).with_name("series")
 _MIGRATION_ADVICE = {
     False: "adds a migration: run neutron-db-manage upgrade heads",
-    True: "had a migration: if the database has it, see docs/patches.md#taking-them-out",
+    True: "had a migration: if the database has it, see docs/patches.md#upgrading",
 }
 _FIND_PACKAGES = """
 import importlib.util, json, sys

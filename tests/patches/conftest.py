@@ -51,9 +51,10 @@ def patched_lab():
 @pytest.fixture(scope="package")
 def labs_on_mariadb(database_url, tmp_path_factory):
     """A stock lab, and a patched one that starts from its dump."""
-    # Without other query hooks, which neutron-lib's patch makes way for.
-    plugins = (*LabSettings.service_plugins, "tests.patches.scope_hooks.ScopeHooks")
-    both = {"database": database_url, "service_plugins": plugins}
+    # Without the query hooks, which several patches make way for.
+    plugins = [name for name in WITNESSED.service_plugins if "query_hooks" not in name]
+    plugins.append("tests.patches.reseed.Reseed")
+    both = {"database": database_url, "service_plugins": plugins, "plugin": True}
     dump = tmp_path_factory.mktemp("stock") / "neutron.sql"
     with witnessed_lab(**both) as stock:
         dump.write_bytes(mysqldump(stock.database_url))

@@ -30,7 +30,20 @@ LISTS = {
 PATHS = (*LISTS, "networks", "subnets", "ports", "ports", "security-group-rules")
 
 
-class Cloud:
+class Rows:
+    rows: dict[str, list[dict]]  # by table
+
+    def write(self, url):
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        with engine.begin() as connection:
+            if connection.dialect.name != "sqlite":
+                connection.exec_driver_sql("SET foreign_key_checks = 0")
+            for name, rows in self.rows.items():
+                table = sqlalchemy.table(name, *map(sqlalchemy.column, rows[0]))
+                connection.execute(table.insert(), rows)
+
+
+class Cloud(Rows):
     def __init__(self, chance):
         self.chance = chance
         self.rows = collections.defaultdict(list)
@@ -48,15 +61,6 @@ class Cloud:
             group = self._add("security-groups", project_id=project, name="default")
             default = {"project_id": project, "security_group_id": group["id"]}
             self.rows["default_security_group"].append(default)
-
-    def write(self, url):
-        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-        with engine.begin() as connection:
-            if connection.dialect.name != "sqlite":
-                connection.exec_driver_sql("SET foreign_key_checks = 0")
-            for name, rows in self.rows.items():
-                table = sqlalchemy.table(name, *map(sqlalchemy.column, rows[0]))
-                connection.execute(table.insert(), rows)
 
     def some_list(self):
         """A token, a path and a query."""

@@ -209,17 +209,11 @@ def test_another_version_of_the_series_is_recognised(folder, chain, change):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_an_earlier_release_of_the_series_comes_out_by_itself(folder, series, reverse):
-    stock = contents(folder)
-    (earlier := series.parent / "earlier" / series.name).parent.mkdir()
-    change = diff("neutron/a.py", "one\ntwo\n", "I\nII\n") + diff("neutron/gone.py", "", "gone\n")
-    add_patch(earlier, "release", change)
-    patching.apply(folder, earlier)
-    if reverse:
-        assert (patching.revert(folder, series), contents(folder)) == (["release.patch"], stock)
-    else:
-        assert (patching.apply(folder, series), contents(folder)) == (NAMES, PATCHED)
+def test_a_patch_that_was_dropped_may_still_be_skipped(folder, chain):
+    (chain / "0003-third.patch").unlink()
+    with pytest.raises(UserError, match="5 names no patch"):
+        patching.apply(folder, chain, skip="5")
+    assert numbers(patching.apply(folder, chain, skip="3")) == [1, 2, 4]
 
 
 @pytest.mark.parametrize("checkout", [False, True])

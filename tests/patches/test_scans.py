@@ -1,13 +1,8 @@
-"""On MariaDB, patched lists ignore the size of the cloud, and the migration goes in and out."""
-
-import re
-from pathlib import Path
+"""On MariaDB, patched lists ignore the size of the cloud."""
 
 import pytest
-import sqlalchemy
 
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.lab.services import database
 from neutron_perf.workloads.audit import requests
 from neutron_perf.workloads.audit.cloud import Actors, Cloud
 from neutron_perf.workloads.audit.operations import RESOURCES, Call
@@ -17,7 +12,6 @@ from neutron_perf.workloads.driver.client import Client
 pytestmark = pytest.mark.slow
 
 FILLS = (1000, 10_000)
-PAGE = Path(__file__).parents[2] / "docs" / "cloud-growth.md"
 REFUSED = "list ports by changed_since"
 STILL_GROWING = {
     "list ports by fixed_ips ip_address_substr as admin",
@@ -128,38 +122,3 @@ def test_pools_scopes_and_address_groups_grow_only_on_stock(filled, database_url
     assert not shareable_lists_that_grow(filled)
     with Lab(LabSettings(database=database_url)) as stock:
         assert shareable_lists_that_grow(stock) >= SHAREABLE.keys()
-
-
-def schema(lab):
-    """Its indexes, and its revisions if it was migrated."""
-    engine = sqlalchemy.create_engine(lab.database_url, poolclass=sqlalchemy.NullPool)
-    inspector = sqlalchemy.inspect(engine)
-    indexes = {
-        (table, index["name"], *index["column_names"])
-        for (_, table), its in inspector.get_multi_indexes().items()
-        for index in its
-    }
-    if not inspector.has_table("alembic_version"):
-        return indexes, set()
-    with database.reader(lab.database_url) as read:
-        return indexes, set(read("SELECT version_num FROM alembic_version"))
-
-
-def test_the_migration_and_the_models_add_the_same_indexes(labs_on_mariadb, stock_lab, patched_lab):
-    """The lab makes SQLite's tables from the models."""
-    stock, from_dump, stock_models, patched_models = (
-        schema(lab)[0] for lab in (*labs_on_mariadb, stock_lab, patched_lab)
-    )
-    assert len(from_dump - stock) == 18
-    assert from_dump ^ stock == patched_models ^ stock_models
-
-
-def test_the_pages_step_takes_the_migration_out(filled, labs_on_mariadb):
-    """It comes last, because it leaves the filled lab without the indexes."""
-    stock, from_dump = map(schema, labs_on_mariadb)
-    assert schema(filled) == from_dump != stock
-    [step] = re.findall(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)
-    with sqlalchemy.create_engine(filled.database_url).begin() as connection:
-        for statement in step.strip().rstrip(";").split(";"):
-            connection.exec_driver_sql(statement)
-    assert schema(filled) == stock

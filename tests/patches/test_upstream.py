@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from neutron_perf.lab import patch_files, patch_tree
 from tests.environments import CHECKOUT
 from tests.patches import shipped
 from tests.patches.shipped import PATCHES, STOCK
@@ -110,15 +109,9 @@ def test_the_page_has_a_row_for_each_patch_with_what_it_needs():
     assert listed == {shipped.short_name(patch): patch.needs for patch in PATCHES}
 
 
-def test_a_tree_with_the_earlier_series_is_upgraded(checkout, tmp_path):
-    earlier = patch_files.read_earlier(NEUTRON[0])
-    shipped.apply(shipped.copy_touched_files(tmp_path, [*earlier, *NEUTRON]), earlier)
-    changes = patch_tree.change(tmp_path, NEUTRON, NEUTRON)
-    assert changes.reverted == [patch.name for patch in earlier]
-
-    def text(file):
-        return file.exists() and file.read_text()
-
-    for file in shipped.files_of([*earlier, *NEUTRON]):
-        fresh = checkout if file in shipped.files_of(NEUTRON) else STOCK
-        assert text(tmp_path / file) == text(fresh / file), file
+def test_no_patch_changes_the_schema():
+    """Stock neutron-db-manage refuses a database that has a revision which it does not know."""
+    assert [patch.name for patch in PATCHES if patch.migrates] == []
+    schema = re.compile(r"^\+.*(index=True|\b(Index|Column|UniqueConstraint)\()", re.MULTILINE)
+    diffs = [each for patch in PATCHES for each in patch.diffs if "tests" not in each[0].parts]
+    assert [str(file) for file, diff in diffs if schema.search(diff)] == []

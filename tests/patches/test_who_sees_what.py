@@ -28,20 +28,22 @@ OTHER_POLICY = {
 
 
 @contextlib.contextmanager
-def holding(labs, cloud):
-    """Both labs get the first one's rows, and the cloud's."""
+def holding(labs, *clouds):
+    """Both labs get the first one's rows, and the clouds'. Their agents are paused."""
     before = [database.snapshot(lab.database_url) for lab in labs]
     try:
         for lab in labs:
-            tables = {name: rows for name, rows in before[0].items() if name != "alembic_version"}
-            database.restore(lab.database_url, tables)
-            cloud.write(lab.database_url)
+            lab.agent.pause()
+            database.restore(lab.database_url, before[0])
+            for cloud in clouds:
+                cloud.write(lab.database_url)
         yield
     finally:
         for lab, tables in zip(labs, before, strict=True):
             (lab.folder / "scope-hooks").unlink(missing_ok=True)
             lab.agent.wait_until_idle()
             database.restore(lab.database_url, tables)
+            lab.agent.resume()
 
 
 @contextlib.contextmanager
