@@ -79,8 +79,27 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Neutron on {{ $labels.instance }} has stored no counts for 15 minutes."
+          summary: "Neutron on {{ $labels.instance }} has stored no counts for 15 minutes, or its clock is behind."
           next: neutron-perf doctor
+
+      # Counts are filed under the host's time, and the alert above cannot fire while it is ahead.
+      - alert: NeutronClockIsAhead
+        expr: neutron_perf_last_count_timestamp_seconds - time() > 120
+        labels:
+          severity: warning
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} ahead of Prometheus's."
+          next: Set the clock. Counts that were made meanwhile stay under the wrong time.
+
+      # Other probes add only to traces.
+      - alert: NeutronProbeIsOff
+        expr: increase(neutron_perf_probe_off_reports_total{probe=~"batches|http|orm|ovsdb|rpc|sql|tasks|threads"}[10m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The {{ $labels.probe }} probe is often off on {{ $labels.instance }}, so counts are missing."
+          next: Look for "neutron-perf" in Neutron's log, and at disabled_probes.
 
       - alert: NeutronCountersAreDamaged
         expr: neutron_perf_folder_problems > 0

@@ -9,11 +9,13 @@ import fcntl
 import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from neutron_perf.export.ownership import as_owner
 from neutron_perf.formats import counter_layout as layout
 from neutron_perf.formats.counter_file import CounterFile, Damaged, Header, encode
 from neutron_perf.formats.counter_layout import DAYS, HOURS, MINUTES, SLOTS, TIERS, Tier
@@ -23,7 +25,6 @@ from neutron_perf.model.tally import Tally
 
 MERGE_SECONDS = 45
 BATCHES_AT_ONCE = 500
-REMEMBERED_BATCHES = 2000
 MAX_OUTAGES = 20
 DISPLACED_AT_ONCE = 10
 PROMISED_DAYS = 14
@@ -79,20 +80,34 @@ class Merger:
 
     def run(self) -> None:
         """Does nothing if another worker is at it."""
-        with contextlib.suppress(BlockingIOError), self._locked():
-            inbox = [Batch(*entry) for entry in layout.listing(self._root / layout.INBOX)]
-            self._has_run = True
-            waiting = {batch.name for batch in inbox}
-            try:
-                for _, same_day in groupby(inbox, lambda batch: DAYS.start_of(batch.start)):
-                    batches = list(same_day)
-                    for index in range(0, len(batches), BATCHES_AT_ONCE):
-                        self._merge(batches[index : index + BATCHES_AT_ONCE], waiting)
-            finally:
-                self._expire()
+        with as_owner(self._root.parent) as folder:
+            merge = _Merge(folder / self._root.name, self._max_bytes, self._report)
+            with contextlib.suppress(BlockingIOError), merge.locked():
+                self._has_run = True
+                merge.run()
+
+
+class _Merge:
+    """One merge, by the path that holds while it has the owner's rights."""
+
+    def __init__(self, root: Path, max_bytes: int, report: Callable[[str], None]) -> None:
+        self._root = root
+        self._max_bytes = max_bytes
+        self._report = report
+
+    def run(self) -> None:
+        inbox = [Batch(*entry) for entry in layout.listing(self._root / layout.INBOX)]
+        waiting = {batch.name for batch in inbox}
+        try:
+            for _, same_day in groupby(inbox, lambda batch: DAYS.start_of(batch.start)):
+                batches = list(same_day)
+                for index in range(0, len(batches), BATCHES_AT_ONCE):
+                    self._merge(batches[index : index + BATCHES_AT_ONCE], waiting)
+        finally:
+            self._expire()
 
     @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         descriptor = layout.create(self._root / layout.LOCK)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -117,8 +132,12 @@ class Merger:
         path = self._root / layout.TOTAL
         header, tally = self._load(path)
         if fresh := _not_in(header, batches):
-            for name, recent in inbox.of(fresh, header).tables.items():
-                _grow(tally.tables[name], recent, today.tables[name], layout.TOTAL_LIMITS[name])
+            added = inbox.of(fresh, header)
+            tally.probes_off += added.probes_off
+            for name, table in added.tables.items():
+                totals = tally.tables[name] = sums.with_bounded_names(name, tally.tables[name])
+                recent = sums.with_bounded_names(name, table)
+                _grow(totals, recent, today.tables[name], layout.TOTAL_LIMITS[name])
             _save(path, header, tally, fresh, waiting, durable=True)
         for batch in batches:
             (self._root / layout.INBOX / batch.name).unlink(missing_ok=True)
@@ -129,27 +148,31 @@ class Merger:
             return file.header, file.tally()
         except FileNotFoundError:
             pass
-        except Damaged as error:
+        except Damaged:
             kept = path.replace(path.with_suffix(layout.DAMAGED))
-            self._report(f"{error}; its counts are lost, and it is kept as {kept.name}")
+            name = path.relative_to(self._root.parent)
+            self._report(f"{name} is damaged; its counts are lost, and it is kept as {kept.name}")
         return Header(), Tally()
 
     def _expire(self) -> None:
-        sizes: dict[Tier, list[tuple[Path, int]]] = {}
+        """Files from before and after now are kept apart. So what a clock wrote while it was
+        ahead never pushes today's files out, and neither does a clock that is behind."""
+        horizon = time.time() + layout.AHEAD_SECONDS
+        sizes: dict[tuple[Tier, bool], list[tuple[Path, int]]] = defaultdict(list)
         for tier in TIERS:
-            folder = self._root / tier.name
-            paths = [folder / name for _, name in layout.listing(folder)]
-            sizes[tier] = [(path, _disk_size(path)) for path in paths]
+            for start, name in layout.listing(self._root / tier.name):
+                path = self._root / tier.name / name
+                sizes[tier, start > horizon].append((path, _disk_size(path)))
         used = sum(size for files in sizes.values() for _, size in files)
         excess = used - self._max_bytes * (1 - SPARE)
         for step, (tier, keep) in enumerate((*((tier, tier.files) for tier in TIERS), *CUTS)):
-            files = sizes[tier]
-            while len(files) > keep and (step < len(TIERS) or excess > 0):
-                path, size = files.pop(0)
-                path.unlink(missing_ok=True)
-                excess -= size
-                if tier is DAYS and keep < PROMISED_DAYS:
-                    self._report(f"counters_max_mb is too small for {PROMISED_DAYS} days")
+            for files in (sizes[tier, True], sizes[tier, False]):
+                while len(files) > keep and (step < len(TIERS) or excess > 0):
+                    path, size = files.pop(0)
+                    path.unlink(missing_ok=True)
+                    excess -= size
+                    if tier is DAYS and keep < PROMISED_DAYS:
+                        self._report(f"counters_max_mb is too small for {PROMISED_DAYS} days")
         self._sweep()
 
     def _sweep(self) -> None:
@@ -199,6 +222,7 @@ def _combine(header: Header, more: Header) -> None:
     header.first = min(header.first, more.first)
     header.trace_stores = more.trace_stores or header.trace_stores
     header.outages = (header.outages + more.outages)[-MAX_OUTAGES:]
+    header.clock_jumps = (header.clock_jumps + more.clock_jumps)[-MAX_OUTAGES:]
 
 
 def _save(
@@ -212,7 +236,7 @@ def _save(
 ) -> None:
     names = header.merged + [batch.name for batch in fresh]
     # Deleted batches are remembered for a while, for a copy that took the inbox earlier.
-    old, latest = names[:-REMEMBERED_BATCHES], names[-REMEMBERED_BATCHES:]
+    old, latest = names[: -layout.REMEMBERED_BATCHES], names[-layout.REMEMBERED_BATCHES :]
     header.merged = [name for name in old if name in waiting] + latest
     layout.write(path, encode(header, tally), durable=durable)
 

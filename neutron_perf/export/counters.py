@@ -6,18 +6,20 @@ import os
 import socket
 import time
 from _queue import Empty, SimpleQueue  # eventlet leaves these alone
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 
 from neutron_perf.export import native
 from neutron_perf.export.counter_merge import Merger
+from neutron_perf.export.ownership import as_owner
 from neutron_perf.formats import counter_layout as layout
 from neutron_perf.formats.counter_file import Header, encode
 from neutron_perf.formats.counter_layout import SLOTS
 from neutron_perf.model.counters import Counted
 from neutron_perf.model.errors import UserError
+from neutron_perf.model.probes_off import unseen_work
 from neutron_perf.model.tally import Tally
 
 LOG = logging.getLogger(__name__)
@@ -28,12 +30,23 @@ MAX_UNWRITTEN_SLOTS = 6
 WARN_SECONDS = 600
 POLL_SECONDS = 0.01
 UNCALLED = ("task ", "thread ")  # operations that nobody waits for
+CLOCK_JUMP_SECONDS = 30
+
+# Names the probes that were off at any time since a value of perf_counter_ns.
+OffSince = Callable[[int], Sequence[str]]
 
 
 class CounterWriter:
     """It starts a thread, and touches the disk, only in a process that has counted something."""
 
-    def __init__(self, folder: Path, max_bytes: int, trace_stores: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        max_bytes: int,
+        trace_stores: Sequence[str] = (),
+        off_since: OffSince = lambda _: (),
+    ) -> None:
+        self._off_since = off_since
         self._folder = folder
         self._max_bytes = max_bytes
         self._trace_stores = list(trace_stores)
@@ -44,7 +57,7 @@ class CounterWriter:
         pid = os.getpid()
         process = self._by_pid.get(pid)
         if process is None:
-            fresh = _Process(self._folder, self._max_bytes, self._trace_stores)
+            fresh = _Process(self._folder, self._max_bytes, self._trace_stores, self._off_since)
             process = self._by_pid.setdefault(pid, fresh)
             self._by_pid = {pid: process}
         process.submit(counted)
@@ -65,7 +78,13 @@ class CounterWriter:
 
 
 class _Process:
-    def __init__(self, folder: Path, max_bytes: int, trace_stores: list[str]) -> None:
+    def __init__(
+        self, folder: Path, max_bytes: int, trace_stores: list[str], off_since: OffSince
+    ) -> None:
+        self._off_since = off_since
+        self._looked_ns = time.perf_counter_ns()
+        self._booted = _boot_time()
+        self._clock_jumps: deque[list[int]] = deque(maxlen=2)
         self._folder = folder
         self._inbox = folder / layout.ROOT / layout.INBOX
         self._trace_stores = trace_stores
@@ -114,6 +133,7 @@ class _Process:
             try:
                 outcome = self._flushes.get(timeout=SLOTS.seconds - time.time() % SLOTS.seconds)
             except Empty:
+                self._note_uncounted_work()
                 self._write(but=SLOTS.start_of(time.time()))
                 self._start_merge()
             else:
@@ -123,6 +143,18 @@ class _Process:
                 outcome.append(self._failing_since is None)
             if native.may_log():  # or else the next request does
                 self._write_log()
+
+    def _note_uncounted_work(self) -> None:
+        """No call reports the probe that would have counted it."""
+        since, self._looked_ns = self._looked_ns, time.perf_counter_ns()
+        if off := [probe for probe in self._off_since(since) if unseen_work([probe])]:
+            ended = SLOTS.start_of(time.time()) - SLOTS.seconds
+            self._hold(ended, Tally(probes_off=Counter(off)))
+
+    def _look_at_clock(self) -> None:
+        before, self._booted, now = self._booted, _boot_time(), time.time()
+        if abs(jump := self._booted - before) > CLOCK_JUMP_SECONDS:
+            self._clock_jumps.append([max(int(now - jump), 0), int(now)])
 
     def _sum_waiting(self) -> None:
         with self._lock:
@@ -143,6 +175,7 @@ class _Process:
         """Writes every slot `but` the one still filling."""
         slots: list[int] = []
         try:
+            self._look_at_clock()
             self._sum_waiting()
             with self._lock:
                 slots = sorted(self._unwritten.keys() - {but})
@@ -168,13 +201,18 @@ class _Process:
         header = Header(socket.gethostname(), slot, trace_stores=self._trace_stores)
         if self._failing_since is not None:
             header.outages = [[self._failing_since, int(time.time())]]
+        header.clock_jumps = list(self._clock_jumps)
         self._batches += 1
+        data, name = encode(header, tally), f"{slot}-{self._name}-{self._batches}.zip"
         try:
-            path = self._inbox / f"{slot}-{self._name}-{self._batches}.zip"
-            layout.write(path, encode(header, tally))
+            with as_owner(self._folder) as folder:
+                layout.write(folder / layout.ROOT / layout.INBOX / name, data)
         except OSError:
             self._hold(slot, tally)
             raise
+        # Slots from before the jump are not near the counts that it has left short.
+        if abs(time.time() - slot) <= CLOCK_JUMP_SECONDS:
+            self._clock_jumps.clear()
 
     def _start_merge(self) -> None:
         """On a thread of its own, so that a long merge holds up no batch."""
@@ -204,6 +242,11 @@ class _Process:
             while True:
                 level, message = self._messages.popleft()
                 LOG.log(level, "Counters in %s: %s", self._folder, message)
+
+
+def _boot_time() -> float:
+    """It changes only when the clock is set."""
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 def _describe(error: Exception) -> str:

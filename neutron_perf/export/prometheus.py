@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from neutron_perf.formats import prometheus_names as names
 from neutron_perf.formats.counter_folder import CounterFolder
-from neutron_perf.model.counters import BUCKETS_US, TABLES, Table, Usage
+from neutron_perf.model.counters import BUCKETS_US, TABLES, UNKNOWN_IN, Table, Usage
 from neutron_perf.model.errors import UserError
 
 _BOUNDS = [*(str(bound / names.MICROSECONDS) for bound in BUCKETS_US), "+Inf"]
@@ -27,10 +27,10 @@ class FolderCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             folder = CounterFolder(self._folder)
-            tables, problems = folder.lifetime(), folder.warnings
+            totals, problems = folder.totals(), folder.warnings
         except UserError as error:
             # No counters at all, because zeros would look like a restart.
-            tables, problems = {}, [str(error)]
+            totals, problems = None, [str(error)]
         for problem in problems:
             if problem not in self._problems:
                 self._warn(problem)
@@ -39,12 +39,30 @@ class FolderCollector(Collector):
         yield GaugeMetricFamily(
             names.PROBLEMS, "Damaged or unreadable files; the log names them.", len(problems)
         )
-        if tables:
-            yield GaugeMetricFamily(
-                names.LAST_COUNT, "When Neutron last stored counts; 0 if never.", folder.last
-            )
-        for name, table in tables.items():
+        if totals is None:
+            return
+        yield GaugeMetricFamily(
+            names.LAST_COUNT, "When Neutron last stored counts; 0 if never.", folder.last
+        )
+        probes = CounterMetricFamily(
+            names.PROBE_OFF, "Reports by workers that a probe was off.", labels=["probe"]
+        )
+        for probe in sorted({*names.COUNTING_PROBES, *totals.probes_off}):
+            probes.add_metric([probe], totals.probes_off[probe])
+        yield probes
+        for name, table in totals.tables.items():
             yield from _families(name, table)
+
+
+def _is_served(table: str, usage: Usage, count: str) -> bool:
+    """Not a count that no call has.
+
+    Calls that lack one are rare, so they get a series only then. But an operation's starts at 0,
+    or the dashboard's rate() would miss the first.
+    """
+    if count in UNKNOWN_IN.values():
+        return bool(getattr(usage, count)) or table == "operations"
+    return bool(getattr(usage, count) or usage.calls_with(count) or not usage.calls)
 
 
 def _families(name: str, table: Table) -> Iterator[Metric]:
@@ -55,7 +73,8 @@ def _families(name: str, table: Table) -> Iterator[Metric]:
     for metric in names.METRICS[name]:
         counter = CounterMetricFamily(metric.name, metric.help, labels=TABLES[name])
         for labels, usage in usages:
-            counter.add_metric(labels, getattr(usage, metric.fields[0]) / metric.scale)
+            if _is_served(name, usage, metric.fields[0]):
+                counter.add_metric(labels, getattr(usage, metric.fields[0]) / metric.scale)
         yield counter
     if name == names.HISTOGRAM_TABLE:
         histogram = HistogramMetricFamily(

@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import chain
@@ -37,11 +38,15 @@ class Header:
     trace_stores: list[str] = field(default_factory=list)
     # [from, to] for which the disk refused counts. They were written afterwards.
     outages: list[list[int]] = field(default_factory=list)
+    # [from, to] of each time that a worker saw the clock being set.
+    clock_jumps: list[list[int]] = field(default_factory=list)
 
 
 def encode(header: Header, tally: Tally) -> bytes:
     layout = {"format": FORMAT_VERSION, "fields": FIELDS, "buckets_us": BUCKETS_US}
-    members: dict[str, object] = {"header": layout | asdict(header)}
+    members: dict[str, object] = {
+        "header": layout | asdict(header) | {"probes_off": tally.probes_off}
+    }
     tables: dict[str, dict[Key, Any]] = {**tally.tables, "examples": tally.examples}
     for name, table in tables.items():
         members[name] = {"keys": list(table), "rows": list(table.values())}
@@ -71,7 +76,11 @@ class CounterFile:
                 list(map(str, stored["merged"])),
                 list(map(str, stored["trace_stores"])),
                 [[_time(start), _time(end)] for start, end in stored["outages"]],
+                [[_time(start), _time(end)] for start, end in stored.get("clock_jumps", ())],
             )
+            self.is_early = "probes_off" not in stored  # written by release 0.1.0
+            reports = dict(stored.get("probes_off", {}))
+            self.probes_off = Counter({probe: int(count) for probe, count in reports.items()})
 
     def table(self, name: str, where: Where | None = None) -> Table:
         columns = TABLES[name]
@@ -97,7 +106,8 @@ class CounterFile:
             }
 
     def tally(self) -> Tally:
-        return Tally({name: self.table(name) for name in TABLES}, self.examples())
+        tables = {name: self.table(name) for name in TABLES}
+        return Tally(tables, self.examples(), self.probes_off.copy())
 
     def _member(self, name: str) -> Any:
         member = self._archive.getinfo(f"{name}.json")
@@ -108,8 +118,11 @@ class CounterFile:
 
     def _in_our_order(self, row: Row) -> Row:
         """Another release may count more things, or fewer."""
+        width = len(self._fields)
+        if self._fields == FIELDS[:width]:  # quicker, for the files of an earlier release
+            return row[:width] + [0] * (len(FIELDS) - width) + row[width:] if row[width:] else row
         named = dict(zip(self._fields, row, strict=False))
-        return [named.get(name, 0) for name in FIELDS] + row[len(self._fields) :]
+        return [named.get(name, 0) for name in FIELDS] + row[width:]
 
     @contextlib.contextmanager
     def _checking(self) -> Iterator[None]:

@@ -4,7 +4,6 @@ No file is changed in place. So a reader needs no lock and no write access, and 
 is made while servers write holds only whole files.
 """
 
-import contextlib
 import os
 import re
 import tempfile
@@ -21,6 +20,10 @@ LOCK: Final = "merge.lock"
 DRAFT: Final = ".draft"
 DAMAGED: Final = ".damaged"
 FOLDER_MODE, FILE_MODE = 0o750, 0o640
+# A file names so many of the latest batches that it holds.
+REMEMBERED_BATCHES: Final = 2000
+# Counts that are dated later than this from now were made by another clock, or a wrong one.
+AHEAD_SECONDS: Final = 60
 
 _NAME = re.compile(r"(\d{1,10})(-[0-9a-f]+-\d+)?\.zip")
 
@@ -76,6 +79,12 @@ def listing(folder: Path) -> list[tuple[int, str]]:
     return sorted((int(match[1]), name) for name in names if (match := _NAME.fullmatch(name)))
 
 
+def start_in(name: str) -> int:
+    """Of a file of a tier or of the inbox. 0 for any other name."""
+    match = _NAME.fullmatch(name)
+    return int(match[1]) if match else 0
+
+
 def write(path: Path, data: bytes, *, durable: bool = False) -> None:
     draft = path.with_suffix(DRAFT)
     descriptor = create(draft)
@@ -94,24 +103,13 @@ def write(path: Path, data: bytes, *, durable: bool = False) -> None:
 def create(path: Path) -> int:
     """Opens an empty file. Makes its folders too, since someone may have removed them."""
     _make_folder(path.parent)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, FILE_MODE)
-    _hand_over(path)
-    return descriptor
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, FILE_MODE)
 
 
 def _make_folder(folder: Path) -> None:
     if not folder.exists():
         _make_folder(folder.parent)
         folder.mkdir(FOLDER_MODE, exist_ok=True)
-        _hand_over(folder)
-
-
-def _hand_over(path: Path) -> None:
-    """Or one of Neutron's tools, run as root, would lock the servers out of their folder."""
-    if os.geteuid() == 0:
-        with contextlib.suppress(OSError):
-            above = path.parent.stat()
-            os.lchown(path, above.st_uid, above.st_gid)
 
 
 def check_writable(folder: Path) -> None:

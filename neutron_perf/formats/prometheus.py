@@ -7,7 +7,7 @@ would not do: it extrapolates, misses a new series' first requests, and reads ev
 import math
 import re
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from operator import sub
@@ -39,7 +39,7 @@ SHORTEST_STEP_SECONDS: Final = 60  # a common scrape interval
 SEARCH_STEPS: Final = 10_000
 
 _BUCKET = f"{names.HISTOGRAM}_bucket"
-_OUR_LABELS = frozenset({"__name__", "le"}).union(*TABLES.values())
+_OUR_LABELS = frozenset({"__name__", "le", "probe"}).union(*TABLES.values())
 
 Host = frozenset[tuple[str, str]]  # the labels that Prometheus gives a target
 Snapshots = dict[Host, dict[int, Table]]  # then by millisecond
@@ -100,6 +100,15 @@ class PrometheusSource:
 
     def examples(self, window: Window) -> dict[Key, Example]:
         return {}
+
+    def probes_off(self, window: Window) -> Counter[str]:
+        grid = _grid(window, 1)
+        reports = selector({**self._labels, "__name__": [names.PROBE_OFF]})
+        # The second is an estimate, for a host that has no scrape at one end of the window.
+        length = f"{grid.step}ms"
+        risen = f"{reports} - {reports} offset {length} > 0 or increase({reports}[{length}]) > 0"
+        found = self._prometheus.query(f"sum by (probe) ({risen})", grid[-1:])
+        return Counter({each.metric["probe"]: math.ceil(each.values[0][1]) for each in found})
 
     def trace_stores(self) -> list[str]:
         return []

@@ -6,6 +6,9 @@ PREFIX: Final = "neutron_perf_"
 # In every scrape that read the folder, so it also tells when a host was scraped.
 LAST_COUNT: Final = f"{PREFIX}last_count_timestamp_seconds"
 PROBLEMS: Final = f"{PREFIX}folder_problems"
+PROBE_OFF: Final = f"{PREFIX}probe_off_reports_total"
+# The probes that counts rest on. Theirs are served from 0, so that a first report is a rise.
+COUNTING_PROBES: Final = ("batches", "http", "orm", "ovsdb", "rpc", "sql", "tasks", "threads")
 # Only operations have a histogram: it takes more series than all other figures together.
 HISTOGRAM: Final = f"{PREFIX}request_duration_seconds"
 HISTOGRAM_TABLE: Final = "operations"
@@ -35,12 +38,18 @@ _OF_REQUESTS = (
     Metric("errors", ("errors",), "Requests that ended in a 5xx answer or an exception"),
     Metric("rejections", ("client_errors",), "Requests that ended in a 4xx answer"),
     Metric("memory_growth_bytes", ("memory_bytes",), "How much workers grew during requests"),
+    Metric("requests_without_sql", ("calls_without_sql",), "Requests with uncounted SQL"),
+    Metric(
+        "requests_without_objects", ("calls_without_objects",), "Requests with uncounted objects"
+    ),
+    Metric("requests_without_cpu", ("calls_without_cpu",), "Requests with uncounted CPU time"),
 )
 _OF_STATEMENTS = (
     Metric("statements", ("calls", "statements"), "Runs of SQL statements"),
     Metric("time_seconds", ("time_us", "db_us"), "Time that SQL statements took"),
     Metric("rows", ("rows",), "Rows that SQL statements fetched"),
     Metric("objects", ("objects",), "ORM objects loaded from those rows"),
+    Metric("statements_without_objects", ("calls_without_objects",), "Runs with uncounted objects"),
 )
 
 

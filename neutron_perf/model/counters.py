@@ -1,6 +1,7 @@
 """Counters as plain data: what a request adds, the tables that sum it, and how they are read."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple, Protocol
@@ -23,6 +24,42 @@ TABLES: Final = {
     "statements": ("statement", "operation", "filters"),
 }
 
+# Callers choose or shape these names, and a scrape repeats each one up to 31 times.
+MAX_NAME_BYTES: Final = {
+    "operation": 160,
+    "filters": 128,
+    "project": 100,
+    "client": 100,
+    "statement": 200,
+}
+MANY_FILTERS: Final = "{many}"
+
+# Counts that a probe makes, each with the count of the calls for which that probe was off.
+UNKNOWN_IN: Final = {
+    "db_us": "calls_without_sql",
+    "statements": "calls_without_sql",
+    "rows": "calls_without_sql",
+    "objects": "calls_without_objects",
+    "cpu_us": "calls_without_cpu",
+}
+# A worker reports so often that a probe is off, while that makes it miss calls.
+REPORT_SECONDS: Final = 5
+# Work that a request hands on is named "thread FUNCTION for OPERATION".
+HANDED_BY: Final = " for "
+
+
+def bounded(column: str, name: str) -> str:
+    """The name as it is kept. A part of a list of filters would pass for a whole one."""
+    limit = MAX_NAME_BYTES[column]
+    if len(name) <= limit and name.isascii():
+        return name
+    encoded = name.encode(errors="backslashreplace")
+    if len(encoded) <= limit:
+        return name
+    if column == "filters":
+        return MANY_FILTERS
+    return encoded[: limit - 3].decode(errors="ignore") + "..."
+
 
 class Counted(NamedTuple):
     """One finished request, RPC handler or task. A name that is unknown or withheld is ""."""
@@ -44,6 +81,8 @@ class Counted(NamedTuple):
     trace_id: str = ""  # only if its trace was exported
     # Iterated once, off the request's thread, so it may be lazy. A fingerprint may repeat.
     sql: Iterable[tuple[str, int, int, int, int]] = ()  # fingerprint, calls, db_us, rows, objects
+    probes_off: tuple[str, ...] = ()  # at any time while it ran
+    unknown: Collection[str] = ()  # the counts that this left too low, by their names above
 
 
 class Usage(NamedTuple):
@@ -62,6 +101,10 @@ class Usage(NamedTuple):
     errors: int = 0
     client_errors: int = 0
     memory_bytes: int = 0
+    # These calls add nothing to the counts that they lack.
+    calls_without_sql: int = 0
+    calls_without_objects: int = 0
+    calls_without_cpu: int = 0
     histogram: tuple[int, ...] = ()  # calls in each bucket, not cumulative; () if unknown
 
     @classmethod
@@ -72,6 +115,19 @@ class Usage(NamedTuple):
 
     def to_row(self) -> "Row":
         return [*self[:-1], *self.histogram]
+
+    def calls_with(self, count: str) -> int:
+        """The number of calls that this count is the sum of."""
+        return self.calls - (getattr(self, UNKNOWN_IN[count]) if count in UNKNOWN_IN else 0)
+
+    def total_of(self, count: str) -> int | None:
+        """None unless it is known of every call."""
+        return getattr(self, count) if self.calls_with(count) == self.calls else None
+
+    def mean_of(self, count: str) -> float | None:
+        """Of the calls that have this count. None if there are none."""
+        calls = self.calls_with(count)
+        return getattr(self, count) / calls if calls > 0 else None
 
     def percentile_us(self, share: float) -> int | None:
         """An estimate that takes each bucket to be evenly filled. None without a histogram."""
@@ -137,6 +193,9 @@ class Source(Protocol):
 
     def examples(self, window: Window) -> dict[Key, Example]:
         """The costliest traced request of each series of "requests" that has one."""
+
+    def probes_off(self, window: Window) -> Counter[str]:
+        """How often in the window a worker has reported each probe as off."""
 
     def trace_stores(self) -> list[str]:
         """Where the servers send traces, as exporter URLs without secrets. Empty if unknown."""

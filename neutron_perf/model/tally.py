@@ -2,14 +2,24 @@
 
 import heapq
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from operator import add
 
 from neutron_perf.model import counters
-from neutron_perf.model.counters import TABLES, Counted, Example, Key, Row, Table, Usage, Where
+from neutron_perf.model.counters import (
+    TABLES,
+    Counted,
+    Example,
+    Key,
+    Row,
+    Table,
+    Usage,
+    Where,
+    bounded,
+)
 
 MAX_EXAMPLES = 500
 # Shares of a full table: for series that are heavy just now, and for partly folded ones.
@@ -49,6 +59,11 @@ def narrowed(name: str, table: Table, where: Where) -> Table:
         index = TABLES[name].index(column)
         table = {key: row for key, row in table.items() if key[index] in values}
     return table
+
+
+def with_bounded_names(name: str, table: Table) -> Table:
+    """Earlier releases stored names of any length."""
+    return summed((tuple(map(bounded, TABLES[name], key)), row) for key, row in table.items())
 
 
 def add_to(table: Table, more: Table) -> None:
@@ -104,20 +119,21 @@ class Tally:
 
     tables: dict[str, Table] = field(default_factory=lambda: {name: {} for name in TABLES})
     examples: dict[Key, Example] = field(default_factory=dict)
+    # How often a worker has reported each probe as off. One reports about every 5 seconds.
+    probes_off: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, requests: Sequence[Counted], at: int) -> "Tally":
-        joint = summed((request[:4], _row_of(request)) for request in requests)
+        named = [(tuple(map(bounded, TABLES["requests"], each[:4])), each) for each in requests]
+        joint = summed((key, _row_of(request)) for key, request in named)
         statements = summed(
-            ((name, *request[:2]), [0, 0, calls, db_us, db_us, calls, rows, objects])
-            for request in requests
-            for name, calls, db_us, rows, objects in request.sql
+            ((name, *key[:2]), row) for key, request in named for name, row in _statements(request)
         )
         examples: dict[Key, Example] = {}
-        for request in requests:
+        for key, request in named:
             if request.trace_id:
                 example = Example(request.trace_id, request.time_us, request.memory_bytes, at)
-                examples[request[:4]] = better(examples.get(request[:4]), example)
+                examples[key] = better(examples.get(key), example)
         tables = {
             "operations": summed((key[:2], row) for key, row in joint.items()),
             "projects": summed((key[2:3], row) for key, row in joint.items()),
@@ -125,7 +141,8 @@ class Tally:
             "requests": joint,
             "statements": statements,
         }
-        return cls(tables, examples)
+        probes_off = {probe for request in requests for probe in request.probes_off}
+        return cls(tables, examples, Counter(probes_off))
 
     def add(self, parts: Sequence["Tally"], limits: Mapping[str, int]) -> None:
         for name, table in self.tables.items():
@@ -135,6 +152,8 @@ class Tally:
             self.tables[name] = fold(table, limits[name], recent)
         for key, example in chain.from_iterable(part.examples.items() for part in parts):
             self.examples[key] = better(self.examples.get(key), example)
+        for part in parts:
+            self.probes_off += part.probes_off
         if len(self.examples) > MAX_EXAMPLES:
             self._thin_examples()
 
@@ -146,8 +165,18 @@ class Tally:
         self.examples = {key: self.examples[key] for key in rising[-MAX_EXAMPLES:]}
 
 
+def _statements(request: Counted) -> Iterator[tuple[str, Row]]:
+    if "statements" in request.unknown:
+        return
+    for name, calls, db_us, rows, objects in request.sql:
+        row = [0, 0, calls, db_us, db_us, calls, rows, objects]
+        if "objects" in request.unknown:
+            row = Usage(*row)._replace(objects=0, calls_without_objects=calls).to_row()  # type: ignore[arg-type]
+        yield bounded("statement", name), row
+
+
 def _row_of(request: Counted) -> Row:
-    return Usage(
+    usage = Usage(
         slowest_us=request.time_us,
         largest_growth_bytes=request.memory_bytes,
         calls=1,
@@ -162,4 +191,9 @@ def _row_of(request: Counted) -> Row:
         client_errors=request.client_errors,
         memory_bytes=request.memory_bytes,
         histogram=(0,) * bisect_left(counters.BUCKETS_US, request.time_us) + (1,),
-    ).to_row()
+    )
+    # A part of a call's count would pull the mean down, like a speed-up.
+    for count in request.unknown:
+        if count in counters.UNKNOWN_IN:
+            usage = usage._replace(**{count: 0, counters.UNKNOWN_IN[count]: 1})  # type: ignore[arg-type]
+    return usage.to_row()

@@ -90,8 +90,7 @@ def install(probe: Probe) -> None:
     )
     # The notifier has handed out its own method by now, so watch the client that it calls.
     if "neutron.notifiers.nova" in sys.modules:
-        marking = followed_by(probe, _events_sent)
         probe.patch(
             "novaclient.v2.server_external_events:ServerExternalEventManager.create",
-            lambda create: as_task(probe, "Notifier.send_events", marking(create)),
+            followed_by(probe, _events_sent),
         )

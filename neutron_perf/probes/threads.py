@@ -1,14 +1,16 @@
-"""Follows a trace into the threads, greenthreads and pool jobs that it starts."""
+"""Counts and traces the threads, greenthreads and pool jobs that a request starts."""
 
 import functools
 import sys
 from typing import Any
 
+from neutron_perf.model.counters import HANDED_BY
 from neutron_perf.model.tags import Layer
-from neutron_perf.probes import osprofiler
+from neutron_perf.probes import handed_on, osprofiler
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
 from neutron_perf.recording.green import under_eventlet
+from neutron_perf.recording.meter import Meter, metered
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.recording.run import Run
@@ -30,6 +32,8 @@ INFRASTRUCTURE = (
     "ovsdbapp",
     "tooz",
 )
+# Its thread serves many requests, so the batches probe counts each batch instead.
+BATCHER = "neutron.notifiers.batch_notifier"
 EXECUTORS = (
     "concurrent.futures:ThreadPoolExecutor",
     "futurist:ThreadPoolExecutor",
@@ -62,13 +66,25 @@ class Job:
             self._probe.safely(osprofiler.forget_trace)
 
 
-def _job(probe: Probe, work: Function, named: Any, depth: int = 3) -> Job | None:
+def _counting(probe: Probe, caller: Meter, work: Function, named: Any) -> Function:
+    operation = caller.root.point.name.rpartition(HANDED_BY)[2]
+    point = Point(f"thread {short_name(named)}{HANDED_BY}{operation}", Layer.THREAD)
+
+    @functools.wraps(named, updated=())
+    def job(*args: Any, **kwargs: Any) -> Any:
+        return handed_on.counted(probe, point, caller, lambda: work(*args, **kwargs))
+
+    return job
+
+
+def _job(probe: Probe, work: Function, named: Any, depth: int = 3) -> Function | None:
     """`depth` is how many frames down the code is that hands the work on."""
-    leader = current()
-    if leader is None or not leader.group.wanted:
+    if str(sys._getframe(depth).f_globals.get("__name__")).startswith(INFRASTRUCTURE):
         return None
-    starter = str(sys._getframe(depth).f_globals.get("__name__"))
-    return None if starter.startswith(INFRASTRUCTURE) else Job(probe, leader, work, named)
+    leader, caller, job = current(), metered(), None
+    if caller and TRACER.count is not None and getattr(named, "__module__", None) != BATCHER:
+        job = work = _counting(probe, caller, work, named)
+    return Job(probe, leader, work, named) if leader and leader.group.wanted else job
 
 
 def _follow(probe: Probe, thread: Any) -> None:
@@ -88,7 +104,7 @@ def install(probe: Probe) -> None:
     def starting(original: Function) -> Function:
         @functools.wraps(original)
         def start(thread: Any) -> None:
-            if current() is not None:
+            if current() is not None or metered() is not None:
                 probe.safely(_follow, probe, thread)
             original(thread)
 
@@ -97,7 +113,7 @@ def install(probe: Probe) -> None:
     def submitting(original: Function, position: int) -> Function:
         @functools.wraps(original)
         def submit(*args: Any, **kwargs: Any) -> Any:
-            if current() is not None and len(args) > position:
+            if (current() is not None or metered() is not None) and len(args) > position:
                 job = probe.safely(_job, probe, args[position], args[position])
                 args = (*args[:position], job or args[position], *args[position + 1 :])
             return original(*args, **kwargs)

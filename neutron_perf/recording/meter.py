@@ -6,13 +6,15 @@ from contextvars import ContextVar
 from time import clock_gettime_ns, perf_counter_ns, pthread_getcpuclockid, thread_time_ns, time_ns
 
 from neutron_perf.model import tags as tag
-from neutron_perf.model.counters import OTHER, Counted
+from neutron_perf.model.counters import OTHER, Counted, bounded
+from neutron_perf.model.probes_off import unknown_counts
 from neutron_perf.model.statement_names import fingerprint
 from neutron_perf.model.tags import Layer
-from neutron_perf.recording import green, memory
+from neutron_perf.recording import green, memory, outages
 from neutron_perf.recording.nodes import Node, Point
 
 MAX_STATEMENTS = 500
+UNAUTHORIZED = 401
 OTHER_STATEMENTS = Point(OTHER, Layer.SQL)
 
 # Each thread and each greenlet has a context of its own, and starts with an empty one.
@@ -51,7 +53,11 @@ class Meter:
 
     @property
     def filters(self) -> str:
-        return str(self.root.get(tag.QUERY_KEYS, ""))
+        """A caller without a valid token filters nothing, and gets no series for each list."""
+        names = str(self.root.get(tag.QUERY_KEYS, ""))
+        if not names or self.root.get(tag.HTTP_STATUS, 0) == UNAUTHORIZED:
+            return ""
+        return bounded("filters", names)
 
     @property
     def elapsed_ns(self) -> int:
@@ -105,6 +111,7 @@ class Meter:
             rows += use.rows
             objects += use.objects
         failed = bool(root.get(tag.ERROR, False))
+        off = outages.off_since(root.start)
         return Counted(
             operation=root.point.name,
             filters=self.filters,
@@ -122,6 +129,8 @@ class Meter:
             memory_bytes=grew,
             trace_id=trace_id,
             sql=_by_fingerprint(uses),
+            probes_off=off,
+            unknown=unknown_counts(off, eventlet=green.under_eventlet()) if off else (),
         )
 
 

@@ -19,6 +19,7 @@ from neutron_perf.export.counters import CounterWriter
 from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.probes import catalog, workers
+from neutron_perf.recording import outages
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server import first_settings, neutron_code, policies
 from neutron_perf.server.export_plan import ExportPlan
@@ -69,7 +70,9 @@ def _start_counting() -> None:
     if settings["counters"]:
         folder = Path(settings["counters_folder"]).absolute()
         stores = [destination.name for destination in plan.destinations]
-        writer = CounterWriter(folder, settings["counters_max_mb"] * 2**20, stores)
+        writer = CounterWriter(
+            folder, settings["counters_max_mb"] * 2**20, stores, outages.off_since
+        )
         TRACER.count = writer.submit
         _flush_when_stopping(writer)
 

@@ -7,6 +7,7 @@ from neutron_perf.formats import counter_layout as layout
 from neutron_perf.formats.counter_file import Header, encode
 from neutron_perf.formats.counter_folder import CounterFolders
 from neutron_perf.model.counters import Usage, Window
+from neutron_perf.model.probes_off import unknown_counts
 from neutron_perf.model.tally import Tally, total
 
 DAY = 86_400
@@ -32,6 +33,11 @@ class Host:
 
     def merge(self):
         self._merger.run()
+
+
+def blind(request, *probes, eventlet=False):
+    """The request as it is reported if these probes were off for a part of it."""
+    return request._replace(probes_off=probes, unknown=unknown_counts(probes, eventlet=eventlet))
 
 
 def usage_in(folder, window=EVER, table="operations"):

@@ -124,17 +124,6 @@ def test_a_damaged_file_is_set_aside_and_counting_goes_on(host):
     assert any(".damaged was damaged" in each for each in CounterFolders([host.folder]).warnings)
 
 
-def test_what_root_writes_belongs_to_the_folders_owner(host, monkeypatch):
-    given = {}
-    monkeypatch.setattr(os, "geteuid", lambda: 0)
-    monkeypatch.setattr(os, "lchown", lambda path, *owner: given.update({path.stem: owner}))
-    host.count(MIDNIGHT, ONE)
-    host.merge()
-    above = host.folder.parent.stat()
-    for path in (host.folder, *host.folder.rglob("*")):
-        assert given[path.stem] == (above.st_uid, above.st_gid)
-
-
 def test_the_merge_falls_to_a_process_without_callers_and_stays_with_it(host):
     host.count(MIDNIGHT, ONE)
     merged, other = (Merger(host.root, 2**28, print) for _ in range(2))

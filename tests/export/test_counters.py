@@ -11,7 +11,7 @@ from neutron_perf.export import counter_merge, counters
 from neutron_perf.export.counters import CounterWriter
 from neutron_perf.formats import counter_layout as layout
 from neutron_perf.formats.counter_folder import CounterFolders
-from neutron_perf.model.counters import Counted
+from neutron_perf.model.counters import Counted, Window
 from tests.export.simulated_counters import EVER, usage_in
 from tests.lab.traces import eventually
 
@@ -133,3 +133,27 @@ def test_an_inbox_that_is_not_merged_stays_within_the_cap(tmp_path, monkeypatch,
     writer.close(PATIENCE)
     assert sum(path.stat().st_blocks * 512 for path in tmp_path.rglob("*.zip")) < 2**15
     assert "its inbox is full" in caplog.text
+
+
+def test_a_probe_that_makes_a_worker_miss_calls_is_reported_without_any_call(tmp_path):
+    writer = CounterWriter(tmp_path, 2**28, off_since=lambda _: ("http", "joins"))
+    writer.submit(ONE)
+    eventually(lambda: set(CounterFolders([tmp_path]).probes_off(EVER)) == {"http"})
+    assert writer.close(PATIENCE)
+    assert usage_in(tmp_path).calls == 1
+
+
+def test_a_clock_that_is_set_is_reported_for_the_window_that_it_left_short(
+    writer, tmp_path, monkeypatch
+):
+    real = counters.time.time
+    for error in (0, -86_400, 0):
+        monkeypatch.setattr(counters.time, "time", lambda error=error: real() + error)
+        writer.submit(ONE)
+        assert writer.flush(PATIENCE)
+    source = CounterFolders([tmp_path])
+    source.read("clients", Window(real() - 7200, real() - 3600), {})
+    assert not source.warnings
+    assert source.read("clients", Window(real() - 3600, real()), {}).rows
+    (warning,) = source.warnings
+    assert "was set from" in warning and "misplaced in time" in warning

@@ -94,6 +94,7 @@ def test_hosts_add_up_however_they_are_named(host, tmp_path):
 
     shutil.copytree(host.folder, tmp_path / "again")
     assert any("copies of one folder" in each for each in CounterFolders([tmp_path]).warnings)
+    assert usage_in(tmp_path).calls == 3
 
 
 def test_a_read_does_not_depend_on_the_one_before(host):
@@ -199,6 +200,15 @@ def test_stored_files_of_format_1_open_whole_and_can_be_added_to(tmp_path):
         assert source.trace_stores() == ["file:///var/lib/neutron/neutron_perf/traces"]
         assert usage_in(tmp_path, (MIDNIGHT, MIDNIGHT + 5)).calls == 1
         Host(tmp_path).merge()
+
+
+def test_a_window_across_the_upgrade_says_that_more_is_counted_now(tmp_path):
+    shutil.copytree(Path(__file__).with_name("counters"), tmp_path, dirs_exist_ok=True)
+    Host(tmp_path).count(MIDNIGHT + DAY, ONE)
+    source = CounterFolders([tmp_path])
+    for day, is_said in enumerate((False, True)):
+        source.read("clients", Window(MIDNIGHT + day * DAY, MIDNIGHT + day * DAY + 3600), {})
+        assert any("after an upgrade" in each for each in source.warnings) == is_said
 
 
 def test_check_writable_names_the_cause_and_makes_nothing(tmp_path):

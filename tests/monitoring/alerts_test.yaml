@@ -120,6 +120,10 @@ tests:
     input_series:
       - {series: 'neutron_perf_last_count_timestamp_seconds{instance="stopped"}', values: 60+0x30}
       - {series: 'neutron_perf_last_count_timestamp_seconds{instance="well"}', values: 0+60x30}
+      - {series: 'neutron_perf_last_count_timestamp_seconds{instance="ahead"}', values: 3600+60x30}
+      - {series: 'neutron_perf_probe_off_reports_total{instance="blind",probe="sql"}', values: 0+12x30}
+      - {series: 'neutron_perf_probe_off_reports_total{instance="blind",probe="joins"}', values: 0+12x30}
+      - {series: 'neutron_perf_probe_off_reports_total{instance="once",probe="sql"}', values: 0+0x20 1+0x9}
       - {series: 'neutron_perf_folder_problems{instance="damaged"}', values: 1+0x30}
       - {series: 'neutron_perf_folder_problems{instance="well"}', values: 0+0x30}
       - {series: 'neutron_perf_folder_problems{instance="down"}', values: 0 0 stale}
@@ -132,8 +136,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: stopped}
             exp_annotations:
-              summary: Neutron on stopped has stored no counts for 15 minutes.
+              summary: Neutron on stopped has stored no counts for 15 minutes, or its clock is behind.
               next: neutron-perf doctor
+      - eval_time: 30m
+        alertname: NeutronClockIsAhead
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: ahead}
+            exp_annotations:
+              summary: The clock of ahead is 1h 0m 0s ahead of Prometheus's.
+              next: Set the clock. Counts that were made meanwhile stay under the wrong time.
+      - eval_time: 30m
+        alertname: NeutronProbeIsOff
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: blind, probe: sql}
+            exp_annotations:
+              summary: The sql probe is often off on blind, so counts are missing.
+              next: Look for "neutron-perf" in Neutron's log, and at disabled_probes.
       - eval_time: 30m
         alertname: NeutronCountersAreDamaged
         exp_alerts:

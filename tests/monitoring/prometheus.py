@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tests.export.receivers import free_port
 from tests.export.samples import wait_for
 
 MONITORING = Path(__file__).parents[2] / "monitoring"
+DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 
 
 def program(name):
@@ -37,8 +39,14 @@ def get(url, **parameters):
         return session.get(url, params=parameters, timeout=60)
 
 
-def query(url, expression):
-    answer = get(f"{url}/api/v1/query", query=expression).json()
+def as_grafana_sends(expression):
+    variables = {"__rate_interval": "10m", "__range": "1h"}
+    variables |= {each["name"]: each.get("allValue") for each in DASHBOARD["templating"]["list"]}
+    return re.sub(r"\$(\w+)", lambda match: variables[match[1]], expression)
+
+
+def query(url, expression, **more):
+    answer = get(f"{url}/api/v1/query", query=expression, **more).json()
     assert answer["status"] == "success", (expression, answer)
     return answer["data"]["result"]
 

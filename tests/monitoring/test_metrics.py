@@ -1,17 +1,32 @@
+import random
 import socket
 import time
 
 import pytest
+from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from neutron_perf.cli.main import main
 from neutron_perf.export.prometheus import FolderCollector
 from neutron_perf.formats import counter_layout as layout
-from neutron_perf.formats.prometheus_names import METRICS
-from neutron_perf.model.counters import MAXIMA, SCALARS, Counted, Usage
-from tests.monitoring.prometheus import get, metrics, store
+from neutron_perf.formats.counter_folder import CounterFolder
+from neutron_perf.formats.prometheus_names import COUNTING_PROBES, METRICS
+from neutron_perf.model import tally
+from neutron_perf.model.counters import (
+    MANY_FILTERS,
+    MAX_NAME_BYTES,
+    MAXIMA,
+    SCALARS,
+    Counted,
+    Usage,
+)
+from neutron_perf.model.probes_off import unknown_counts, unseen_work
+from neutron_perf.probes.catalog import SERVER_PROBES
+from tests.export.simulated_counters import DAY, EVER, Host, blind
+from tests.monitoring.prometheus import MONITORING, get, metrics, store
 
-MOST_SERIES = 41_102  # docs/prometheus.md promises this
+# docs/prometheus.md promises these.
+MOST_SERIES, MOST_SERIES_WITH_PROBES_OFF, MOST_BYTES = 42_610, 50_000, 24 * 2**20
 
 
 def scraped(url):
@@ -58,6 +73,90 @@ def test_series_are_bounded_whatever_callers_send(tmp_path):
         store(tmp_path, time.time(), [named(n) for n in range(start, start + 1500)])
     families = FolderCollector(tmp_path, pytest.fail).collect()
     assert MOST_SERIES * 0.99 < sum(len(family.samples) for family in families) <= MOST_SERIES
+
+
+def scrape(folder):
+    return generate_latest(FolderCollector(folder, pytest.fail))
+
+
+def samples_of(folder):
+    return [
+        each for family in FolderCollector(folder, pytest.fail).collect() for each in family.samples
+    ]
+
+
+def test_a_scrape_has_its_bounds_with_the_longest_names_and_every_probe_off(tmp_path):
+    def named(n):
+        *names, statement = (str(n).ljust(limit, "x") for limit in MAX_NAME_BYTES.values())
+        seen = Counted(*names, time_us=n, sql=[(statement, 1, 1, 1, 1)])
+        return seen, blind(seen, "orm"), blind(seen, *SERVER_PROBES, eventlet=True)
+
+    store(tmp_path, time.time(), [each for n in range(1100) for each in named(n)])
+    text = scrape(tmp_path)
+    assert MOST_SERIES < text.count(b"\nneutron_perf_") <= MOST_SERIES_WITH_PROBES_OFF
+    assert MOST_BYTES * 0.7 < len(text) <= MOST_BYTES
+
+
+def long_lists(count):
+    dice, names = random.Random(1), [f"attribute_{n}" for n in range(300)]
+    lists = (",".join(sorted(dice.sample(names, 100))) for _ in range(count))
+    return [Counted("GET /v2.0/ports", each, time_us=1000) for each in lists]
+
+
+def test_long_lists_of_filters_take_one_series(tmp_path):
+    store(tmp_path, time.time(), long_lists(1000))
+    assert len(scrape(tmp_path)) < 30_000
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*.zip")) < 20_000
+    (served,) = (
+        each for each in samples_of(tmp_path) if each.name == "neutron_perf_requests_total"
+    )
+    assert (served.labels["filters"], served.value) == (MANY_FILTERS, 1000)
+
+
+def test_a_folder_that_an_earlier_release_let_grow_is_served_small_and_read_whole(
+    tmp_path, monkeypatch
+):
+    host, requests = Host(tmp_path), long_lists(200)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(tally, "bounded", lambda column, name: name)
+        host.count(time.time(), *requests)
+        host.merge()
+        host.count(time.time(), *requests)
+    total = host.root / layout.TOTAL
+    assert total.stat().st_size > 50_000
+    for _ in range(2):
+        assert len(scrape(tmp_path)) < 30_000
+        assert values(samples_of(tmp_path), "requests_total") == [400]
+        rows = CounterFolder(tmp_path).read("operations", EVER, {}).rows
+        assert set(rows) == {request[:2] for request in requests}
+        host.merge()
+    assert total.stat().st_size < 5000
+
+
+def test_counts_from_the_future_do_not_hide_that_a_server_stopped(tmp_path):
+    stopped = layout.SLOTS.start_of(time.time() - 3600)
+    for moment in (stopped - 600, stopped + 365 * DAY, stopped):
+        store(tmp_path, moment, [Counted("GET /")])
+    assert values(samples_of(tmp_path), "last_count_timestamp_seconds") == [stopped]
+
+
+def test_a_count_that_no_call_has_is_not_served(tmp_path):
+    store(tmp_path, time.time(), [blind(Counted("GET /", statements=2, objects=3), "sql", "joins")])
+    samples = samples_of(tmp_path)
+    assert values(samples, "statements_total") == values(samples, "db_seconds_total") == []
+    assert values(samples, "requests_without_sql_total") == [1]
+    assert values(samples, "objects_total") == [3]
+    reports = {each.labels["probe"]: each.value for each in samples if "probe" in each.labels}
+    assert reports == dict.fromkeys(COUNTING_PROBES, 0) | {"sql": 1, "joins": 1}
+
+
+def test_the_alert_and_the_dashboard_watch_each_probe_that_counts():
+    counting = [
+        name for name in sorted(SERVER_PROBES) if unknown_counts([name]) or unseen_work([name])
+    ]
+    assert tuple(counting) == COUNTING_PROBES
+    for name in ("alerts.yaml", "dashboard.json"):
+        assert "|".join(counting) in (MONITORING / name).read_text()
 
 
 def test_bad_input_gets_one_line(tmp_path, capsys):

@@ -13,10 +13,18 @@ import yaml
 from neutron_perf.cli.main import main
 from tests.export.samples import wait_for
 from tests.lab.client import Api
-from tests.monitoring.prometheus import MONITORING, get, metrics, prometheus, promtool, query
+from tests.monitoring.prometheus import (
+    DASHBOARD,
+    MONITORING,
+    as_grafana_sends,
+    get,
+    metrics,
+    prometheus,
+    promtool,
+    query,
+)
 
 ALERTS = MONITORING / "alerts.yaml"
-DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 CLIENT = f"client-{uuid.uuid4().hex[:8]}"
 
 
@@ -63,12 +71,6 @@ def test_the_rules_read_series_that_exist_and_are_quiet(scraped):
         assert not query(url, rule["expr"]), rule["alert"]
         for name, matchers in re.findall(r"(neutron_perf_\w+)(\{.*?\})?", rule["expr"]):
             assert query(url, name + matchers), (rule["alert"], name)
-
-
-def as_grafana_sends(expression):
-    variables = {"__rate_interval": "10m", "__range": "1h"}
-    variables |= {each["name"]: each.get("allValue") for each in DASHBOARD["templating"]["list"]}
-    return re.sub(r"\$(\w+)", lambda match: variables[match[1]], expression)
 
 
 def test_every_query_of_the_dashboard_returns_data(scraped):

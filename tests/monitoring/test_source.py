@@ -14,11 +14,20 @@ from neutron_perf.model.counters import TABLES, Counted, Usage, Window
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.tally import summed
 from tests.export.receivers import free_port
-from tests.monitoring.prometheus import prometheus, promtool, store
+from tests.export.simulated_counters import blind
+from tests.monitoring.prometheus import (
+    DASHBOARD,
+    as_grafana_sends,
+    prometheus,
+    promtool,
+    query,
+    store,
+)
 
 START = (int(time.time()) // 3600 - 6) * 3600
 MINUTES = range(0, 61, 2)  # of the scrapes; the requests come a minute before each
 ODD = 'a"b\\c|.*(é\n{x}'
+OUTAGES = {24: ("sql",), 26: ("orm", "sql"), 56: ("orm",)}  # by minute
 
 
 def at(minute):
@@ -38,7 +47,8 @@ def requests_at(minute, dice):
         time_us = int(10 ** dice.uniform(3, 9))
         figures = [dice.randrange(10**6) for _ in range(7)]
         sql = [(dice.choice(["SELECT ports", "COMMIT"]), 1 + figures[0], *figures[1:4])]
-        yield Counted(*key, dice.random() < 0.2, dice.random() < 0.2, time_us, *figures, sql=sql)
+        made = Counted(*key, dice.random() < 0.2, dice.random() < 0.2, time_us, *figures, sql=sql)
+        yield blind(made, *OUTAGES.get(minute, ()))
 
 
 def scrape(folder, minute, **target):
@@ -133,6 +143,28 @@ def test_the_timeline_adds_up_to_the_table(fleet):
     whole = summed(pair for step in steps for pair in step.rows.items())
     assert whole == source.read("projects", window(0, 60), {}).rows
     assert not any(("new-5",) in step.rows for step in steps if step.covered.until < at(50))
+
+
+@pytest.mark.parametrize(
+    ("minutes", "reports"), [((0, 22), {}), ((22, 24), {"sql": 1}), ((0, 60), {"sql": 2, "orm": 2})]
+)
+def test_probes_that_were_off_are_those_of_the_folder(fleet, minutes, reports):
+    url, root = fleet
+    for source in (PrometheusSource(url, ["instance=steady"]), CounterFolders([root / "steady"])):
+        assert source.probes_off(window(*minutes)) == reports
+
+
+@pytest.mark.parametrize("title", ["Statements per call", "Rows per call", "ORM objects per call"])
+def test_the_dashboard_has_a_gap_while_a_probe_is_off(fleet, title):
+    (panel,) = (each for each in DASHBOARD["panels"] if each["title"] == title)
+    expression = as_grafana_sends(panel["targets"][0]["expr"])
+
+    def operations(minute):
+        return {
+            each["metric"]["operation"] for each in query(fleet[0], expression, time=at(minute))
+        }
+
+    assert "rpc sync" in operations(20) - operations(30)
 
 
 def test_a_window_without_scrapes_says_so(fleet):

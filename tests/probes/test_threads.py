@@ -1,7 +1,14 @@
-"""A trace follows its own work into other threads, and nobody else's."""
+"""Traces and counters follow a request's own work into other threads, and nobody else's."""
+
+import json
+import time
+import uuid
 
 import pytest
 
+from neutron_perf.formats.counter_folder import CounterFolder
+from neutron_perf.formats.counter_layout import SLOTS
+from neutron_perf.model.counters import Usage
 from tests.lab.client import Api
 from tests.probes.traces import NewTraces, beneath, eventually, named, trace_of
 
@@ -58,3 +65,57 @@ def test_a_trace_follows_the_l3_agents_queue_and_leaves_its_thread(witnessed_lab
         (call,) = named(trace.spans, "call sync_routers")
         assert (job.parent_id, call.parent_id) == (handler.span_id, job.span_id)
         assert "neutron_perf.queue_wait_us" in job.tags
+
+
+def counted(lab, table="requests"):
+    rows = CounterFolder(lab.counters_folder).lifetime()[table]
+    return {key: Usage.from_row(row) for key, row in rows.items()}
+
+
+def own_client(lab, **keywords):
+    api, name = Api(lab, **keywords), uuid.uuid4().hex
+    api.headers["User-Agent"] = name
+    return api, name
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_work_handed_to_threads_is_counted_once_for_its_caller(witnessed_lab, do, traced):
+    api, client = own_client(witnessed_lab, traced=traced)
+    actions = ["thread", "late_thread", "pool stdlib", "pool futurist"]
+    own = [json.loads(do(f"refuse {each} agents", api).headers["X-Witness"]) for each in actions]
+
+    def by_operation():
+        rows = {key[0]: usage for key, usage in counted(witnessed_lab).items() if key[3] == client}
+        return rows if sum(usage.calls for usage in rows.values()) >= 8 else None
+
+    rows = eventually(by_operation)
+    request, thread = (
+        rows.pop("POST /v2.0/networks"),
+        rows.pop("thread query for POST /v2.0/networks"),
+    )
+    assert not rows and (request.calls, thread.calls) == (4, 4)
+    assert request.statements == sum(each.get("statements", 0) for each in own)
+    assert thread.rows >= 4 and 0 < thread.cpu_us <= thread.time_us
+
+
+def test_each_batch_is_counted_once_as_a_task(witnessed_lab, admin, do):
+    def batches():
+        tables = counted(witnessed_lab, "statements").items()
+        own = {key[0]: usage.calls for key, usage in tables if "do_batches.send" in key[1]}
+        return [own.get(f"SELECT {table}", 0) for table in ("agents", "routers")]
+
+    time.sleep(2 * SLOTS.seconds)  # for those of earlier tests
+    expected = [calls + 2 for calls in batches()]
+    for api in (admin, Api(witnessed_lab)):
+        do("refuse batches", api)
+    eventually(lambda: batches() == expected)
+    assert not [key for key in counted(witnessed_lab) if "synced_send" in key[0]]
+
+
+def test_the_push_to_agents_is_in_its_requests_own_counts(witnessed_lab, admin):
+    admin.create("network")
+    trace = trace_of(witnessed_lab, admin.trace_id, "fanout push")
+    (request,) = named(trace.spans, "POST /v2.0/networks")
+    threads = [span for span in trace.spans if span.name.startswith("thread ")]
+    assert named(beneath(trace, request), "fanout push")
+    assert not any(named(beneath(trace, thread), "fanout push") for thread in threads)
