@@ -206,15 +206,17 @@ def _watch(args: argparse.Namespace) -> int:
 
 def _page(source: Source, ranking: Ranking) -> str:
     from neutron_perf.reports.page import page_of
+    from neutron_perf.reports.top.beginnings import beginnings
     from neutron_perf.reports.top.over_time import over_time
     from neutron_perf.reports.top.sections import header_of, sections_of
 
     windows = [window for window in (ranking.earlier, ranking.covered) if window]
-    charts = over_time([timeline_of(source, ranking, window) for window in windows])
+    timelines = [timeline_of(source, ranking, window) for window in windows]
+    began, charts = beginnings(ranking, timelines), over_time(timelines)
     sections = sections_of(ranking)
     # The terminal ends with the story, where the eye rests; a page begins with it.
     story = [section for section in sections if section.anchor == "story"]
     rows, *rest = (section for section in sections if section.anchor != "story")
     return page_of(
-        "Where Neutron spends its time", [*story, rows, *charts, *rest], header_of(ranking)
+        "Where Neutron spends its time", [*story, *began, rows, *charts, *rest], header_of(ranking)
     )

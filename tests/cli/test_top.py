@@ -100,7 +100,8 @@ def test_grouping_filters_and_order(top, arguments, expected):
 
 def test_against_tells_more_calls_from_dearer_ones_and_blames_the_one_that_works(top, host):
     document = top("--json", "--against", "7d")
-    changes = [(row["name"], *row["change"].values()) for row in document["rows"]]
+    keys = ("cause", "time_us", "from_calls_us", "from_cost_us", "only_waits")
+    changes = [(row["name"], *map(row["change"].get, keys)) for row in document["rows"]]
     assert changes == [
         (UPDATE, "dearer calls", 8_000_000, 0, 8_000_000, True),
         (PORTS, "more calls", 5_700_000, 5_700_000, 0, False),
@@ -109,6 +110,7 @@ def test_against_tells_more_calls_from_dearer_ones_and_blames_the_one_that_works
     ]
     story = top("--against", "7d").partition("What changed most")[2]
     assert story.split("\n")[1] == PORTS
+    assert f"{UPDATE} gained more, 8.0 s, but little of that is CPU" in story
     assert "Project beta accounts for 100 %" in story
     assert "Client poller accounts for 100 %" in story
     assert f"neutron-perf explain {host.folder.parent}/traces {TRACE}" in story

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from neutron_perf.model.counters import OTHER, TABLES, Example, Key, Where
+from neutron_perf.model.counters import HANDED_BY, OTHER, TABLES, Example, Key, Where
 from neutron_perf.model.tags import is_uuid
 from neutron_perf.model.tally import better
 
@@ -27,6 +27,7 @@ class Lead(NamedTuple):
     trace_id: str | None = None
     command: str | None = None  # to run now if there is a trace, or else after the settings
     settings: Mapping[str, str] = {}  # of [neutron_perf]
+    time_us: int = 0  # of the traced call
 
 
 class Leads:
@@ -44,17 +45,25 @@ class Leads:
         }
         self._indexes: dict[tuple[str, ...], dict[Key, list[Example]]] = {}
 
-    def to(self, names: Mapping[str, str], *, memory: bool = False) -> Lead:
-        """For the requests that have these names. With `memory`, the one that grew most."""
+    def to(self, names: Mapping[str, str], *, grew: int = 0) -> Lead:
+        """For the requests that have these names.
+
+        With `grew`, it is the one that grew most, and none that grew by fewer bytes.
+        """
         names = {column: name for column, name in names.items() if column in JOINT}
         if not names or OTHER in names.values():
             return Lead()
-        if found := self._index(tuple(names)).get(tuple(names.values())):
+        if (operation := names.get("operation", "")) != _sampled(operation):
+            names["operation"] = _sampled(operation)
+            names.pop("filters", None)
+        examples = self._index(tuple(names)).get(tuple(names.values()), ())
+        if found := [example for example in examples if example.memory_bytes >= grew]:
             largest = max(found, key=lambda example: example.memory_bytes)
-            example = largest if memory else reduce(better, found)
+            example = largest if grew else reduce(better, found)
             store = self._store_of(example)
-            return Lead(example.trace_id, _explain(store, example.trace_id))
-        operation, project = ((self._fixed | names).get(c) for c in ("operation", "project"))
+            return Lead(example.trace_id, _explain(store, example.trace_id), {}, example.time_us)
+        known = self._fixed | names
+        operation, project = _sampled(known.get("operation", "")), known.get("project")
         settings, flags = dict(SAMPLE_ALL), []
         if operation:
             settings["include"] = glob.escape(operation)
@@ -80,6 +89,11 @@ class Leads:
         seen = (s for s in self._stores if s.trace_ids and example.trace_id in s.trace_ids)
         unseen = (store for store in self._stores if store.trace_ids is None)
         return next(seen, None) or next(unseen, None)
+
+
+def _sampled(operation: str) -> str:
+    """A thread is in the trace of the operation that started it."""
+    return operation.rpartition(HANDED_BY)[2]
 
 
 def _explain(store: TraceStore | None, *arguments: str) -> str | None:

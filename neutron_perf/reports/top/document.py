@@ -5,7 +5,7 @@ from typing import Any
 from neutron_perf.analysis.top.change import Change
 from neutron_perf.analysis.top.leads import Lead
 from neutron_perf.analysis.top.ranking import Entry, Ranking, Story
-from neutron_perf.model.counters import BUCKETS_US, OTHER, Usage, Window
+from neutron_perf.model.counters import BUCKETS_US, OTHER, UNKNOWN_IN, Usage, Window
 
 FORMAT_VERSION = 1
 Json = dict[str, Any]
@@ -23,6 +23,7 @@ def document_of(ranking: Ranking) -> Json:
         "rows": [_row(entry) for entry in ranking.entries],
         "rows_left_out": ranking.left_out,
         "memory_jumps": [_row(entry) for entry in ranking.jumps],
+        "probes_off": ranking.probes_off,
         "warnings": ranking.warnings,
     }
 
@@ -39,20 +40,28 @@ def _row(entry: Entry) -> Json:
 
 
 def _usage(usage: Usage) -> Json:
-    return usage._asdict() | {f"p{n}_us": usage.percentile_us(n / 100) for n in (50, 95, 99)}
+    counts = usage._asdict() | {count: usage.total_of(count) for count in UNKNOWN_IN}
+    if usage.time_us and not usage.slowest_us:  # as from Prometheus, which holds no maxima
+        counts |= {"slowest_us": None, "largest_growth_bytes": None}
+    means = {count: usage.mean_of(count) for count in UNKNOWN_IN if counts[count] is None}
+    percentiles = {f"p{n}_us": usage.percentile_us(n / 100) for n in (50, 95, 99)}
+    return counts | percentiles | ({"means_of_known": means} if means else {})
 
 
 def _change(change: Change | None) -> Json:
     if change is None:
         return {}
+    split = change.split
     return {
         "before": _usage(change.before),
         "change": {
             "cause": change.cause,
-            "time_us": round(change.time_us),
-            "from_calls_us": round(change.from_calls_us),
-            "from_cost_us": round(change.from_cost_us),
+            "time_us": round(change.time_us) if change.calls_known else None,
+            "from_calls_us": round(change.from_calls_us) if change.calls_known else None,
+            "from_cost_us": round(change.from_cost_us) if change.calls_known or split else None,
             "only_waits": change.only_waits,
+            "per_call_us": split and {name: round(us) for name, us in split._asdict().items()},
+            "dearer_in": change.dearer_in,
         },
     }
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from neutron_perf.analysis.top.ranking import estimate
 from neutron_perf.analysis.top.timeline import Step, Timeline
 from neutron_perf.model.counters import Usage
 from neutron_perf.model.growth import three_digits
 from neutron_perf.reports.page import render
 from neutron_perf.reports.sections import Ready, Section, Text
-from neutron_perf.reports.top.sections import label
+from neutron_perf.reports.top.figures import label
 
 # A title, the measure, and what turns its amount per second into the chart's unit.
 MEASURES = (
@@ -34,6 +35,8 @@ class Bar(NamedTuple):
     left: float
     width: float
     parts: list[Part]
+    when: str
+    values: list[str]  # one for each name of the legend
 
 
 class Bars(NamedTuple):
@@ -50,18 +53,25 @@ def over_time(timelines: Sequence[Timeline]) -> list[Section]:
     legend = [(label(entry), f"c{index}") for index, entry in enumerate(timelines[0].entries)]
     legend.append(("all the rest", ""))
     suffixes = (", before", ", now") if len(timelines) == 2 else ("",)
-    rows = []
+    rows, notes = [], [Text("Point at a bar to read it, or open a chart's values.")]
     for title, measure, factor in MEASURES:
 
         def rate(step: Step, usage: Usage, measure: str = measure, factor: float = factor) -> float:
-            return float(getattr(usage, measure) * factor / max(step.window.seconds, 1))
+            return (estimate(usage, measure) or 0) * factor / max(step.window.seconds, 1)
 
         steps = [step for timeline in timelines for step in timeline.steps]
-        if tallest := max(sum(rate(step, usage) for usage in step.usages) for step in steps):
+        if any(estimate(usage, measure) is None for step in steps for usage in step.usages):
+            notes.append(
+                Text(
+                    f'"{title}" is left out: a probe was off, and its gaps would look like 0.',
+                    "warn",
+                )
+            )
+        elif tallest := max(sum(rate(step, usage) for usage in step.usages) for step in steps):
             charts = [_bars(timeline.steps, rate, tallest, legend) for timeline in timelines]
             rows.append([(title + s, chart) for s, chart in zip(suffixes, charts, strict=True)])
     html = Markup(render("over_time.html", legend=legend, rows=rows))
-    return [Section("over-time", "Over time", [Text("Point at a bar to read it."), Ready(html)])]
+    return [Section("over-time", "Over time", [*notes, Ready(html)])]
 
 
 def _bars(
@@ -87,6 +97,9 @@ def _bars(
             if value
         ]
         left, width = step.window.since - start, step.window.seconds
-        bars.append(Bar(round(100 * left / length, 3), round(100 * width / length, 3), parts))
+        place = round(100 * left / length, 3), round(100 * width / length, 3)
+        bars.append(
+            Bar(*place, parts, when, [three_digits(value) if value else "0" for value in rates])
+        )
     x_labels = [clock(start + length * share) for share in (0, 0.25, 0.5, 0.75, 1)]
     return Bars(bars, x_labels, [three_digits(tallest), three_digits(tallest / 2), "0"])
