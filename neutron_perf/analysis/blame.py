@@ -1,14 +1,14 @@
 """Chooses the line to change from a stack, rather than the helper beneath it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby, pairwise
 
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE
-from neutron_perf.model.frames import Frame, format_stack, parse_samples, parse_stack
+from neutron_perf.model.frames import Frame, parse_stack
 from neutron_perf.model.trace import Span
 
 # A function with this many callers, or a line with this many callees, serves everybody.
@@ -46,25 +46,6 @@ def frames_of(stack: str) -> tuple[Frame, ...]:
 
 def stack_of(span: Span) -> tuple[Frame, ...]:
     return frames_of(str(span.tags.get(tag.STACK, "")))
-
-
-def samples_of(span: Span, key: str = tag.STACK_SAMPLES) -> list[tuple[int, tuple[Frame, ...]]]:
-    """How often each stack was seen, commonest first."""
-    samples = parse_samples(str(span.tags.get(key, "")))
-    return [(count, frames_of(format_stack(stack))) for count, stack in samples if count]
-
-
-def steady_stack(samples: Sequence[tuple[int, tuple[Frame, ...]]]) -> tuple[Frame, ...]:
-    """The functions that are in most of the samples, each at its commonest line."""
-    lines: Counter[Frame] = Counter()
-    functions: Counter[Function] = Counter()
-    for count, stack in samples:
-        lines.update(dict.fromkeys(stack, count))
-        functions.update(dict.fromkeys(map(function_of, stack), count))
-    least = max(sum(count for count, _ in samples) / 2, 2)
-    commonest = {function_of(line): line for line, _ in reversed(lines.most_common())}
-    steady = ([f for f in map(function_of, stack) if functions[f] >= least] for _, stack in samples)
-    return tuple(commonest[function] for function in max(steady, key=len, default=[]))
 
 
 def code_of(span: Span) -> Frame | None:

@@ -1,6 +1,6 @@
 """What every detector is given, and what it gives back."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any, NamedTuple, TypeVar
@@ -10,12 +10,11 @@ from neutron_perf.analysis.blame import (
     Helpers,
     code_of,
     function_of,
-    samples_of,
-    steady_stack,
 )
 from neutron_perf.analysis.folding import Node, fold
 from neutron_perf.analysis.holders import Holders
 from neutron_perf.analysis.requests import BRACKETS, Request
+from neutron_perf.analysis.sampled import own_samples, samples_of, steady
 from neutron_perf.analysis.stalls import split_own
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE, Finding
@@ -202,15 +201,15 @@ class Case:
     def line_in(self, node: Node) -> Frame | None:
         """The line of the node's function at which the stack was sampled; else its first."""
         code = code_of(node.span)
-        sampled = (line for _, stack in samples_of(self.request.root) for line in stack)
+        sampled = (line for sample in samples_of(self.request.root) for line in sample.stack)
         return code and next((at for at in sampled if function_of(at) == function_of(code)), code)
 
-    def busy_lines(self, nodes: Sequence[Node]) -> tuple[Frame, ...]:
+    def busy_lines(self, nodes: Sequence[Node], *, on_cpu: bool = False) -> tuple[Frame, ...]:
         """Where calls of one function spend their own time, and then the callers of that line."""
-        samples = list(_own_samples(nodes))
-        stack = steady_stack(samples)
+        samples = own_samples(nodes, on_cpu=on_cpu)
+        stack = steady(samples).stack
         if not stack and not code_of(nodes[0].span):
-            stack = max((sample for sample in samples if sample[1]), default=(0, ()))[1]
+            stack = max(((s.times, s.stack) for s in samples if s.stack), default=(0, ()))[1]
         if (line := self.helpers.issuer(stack)) in stack:
             return stack[stack.index(line) :]
         return (self.line_in(nodes[0]) or self.place(nodes[0]),)
@@ -249,12 +248,6 @@ class Case:
             finding.also = tuple(dict.fromkeys((*finding.also, *lines)))
             finding.was_at(lines[-1])
         return Claim(kind, finding, node, covers, kind.order)
-
-
-def _own_samples(nodes: Sequence[Node]) -> Iterable[tuple[int, tuple[Frame, ...]]]:
-    for span in (span for node in nodes for span in (*node.spans, *node.within)):
-        if tag.OWN_SAMPLES in span.tags:
-            yield from samples_of(span, tag.OWN_SAMPLES)
 
 
 def call_tree(request: Request) -> list[Node]:

@@ -1,6 +1,7 @@
 """Source locations, and the text form that stacks have in a tag."""
 
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -33,17 +34,32 @@ def parse_stack(text: str) -> tuple[Frame, ...]:
     return tuple(frames)
 
 
+class Seen(StrEnum):
+    """What a sample proves of the innermost line of its stack. Its callers are certain."""
+
+    RUNNING = "running"
+    WAITING = "waiting"
+    WITHIN = "within"  # only that it was in the loop or function which starts at that line
+    LANDED = ""  # an earlier neutron-perf did not weigh its samples, and favoured system calls
+
+
 def format_samples(counts: Mapping[str, int]) -> str:
-    """Formatted stacks, commonest first. Each follows a line with its number of samples."""
+    """Formatted stacks, commonest first. Each follows its count, and may start with a Seen."""
     ranked = sorted(counts.items(), key=lambda entry: -entry[1])
     return "\n\n".join(f"{count}\n{stack}".strip() for stack, count in ranked)
 
 
-def parse_samples(text: str) -> list[tuple[int, tuple[Frame, ...]]]:
-    """The inverse of format_samples: each stack's count and frames. The frames may be none."""
+def parse_weighed_samples(text: str) -> list[tuple[int, Seen, tuple[Frame, ...]]]:
+    """The inverse of format_samples. A sample's frames may be none."""
     blocks = (block.partition("\n") for block in text.split("\n\n"))
+    known = {seen.value: seen for seen in Seen}
     return [
-        (int(count), parse_stack(stack))
-        for count, _, stack in blocks
+        (int(count), known.get(rest.partition("\n")[0], Seen.LANDED), parse_stack(rest))
+        for count, _, rest in blocks
         if count.isdecimal() and len(count) < 10
     ]
+
+
+def parse_samples(text: str) -> list[tuple[int, tuple[Frame, ...]]]:
+    """Each stack's count and frames."""
+    return [(count, stack) for count, _, stack in parse_weighed_samples(text)]

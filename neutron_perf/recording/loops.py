@@ -1,8 +1,9 @@
-"""Which `for` loop an instruction is in, from the bytecode: the source may not be installed."""
+"""Which loop an instruction is in, from the bytecode: the source may not be installed."""
 
 import dis
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
@@ -23,6 +24,44 @@ def loop_around(code: CodeType, offset: int) -> int | None:
     return loops[bisect_right(loops, offset, key=lambda entry: entry[0]) - 1][1]
 
 
+@lru_cache(maxsize=256)
+def outermost_loop(code: CodeType, offset: int) -> int | None:
+    """The first line of all that can run between two passes over an offset: a `for` or `while`."""
+    bytecode = dis.Bytecode(code)
+    steps = list(bytecode)
+    edges = list(_edges(steps))
+    for handled in bytecode.exception_entries:  # type: ignore[attr-defined]
+        edges += [
+            (s.offset, handled.target) for s in steps if handled.start <= s.offset < handled.end
+        ]
+    # A frame that is in a call may point past the instruction, into its cache.
+    here = max((step.offset for step in steps if step.offset <= offset), default=0)
+    cycle = _reached(here, edges) & _reached(here, [edge[::-1] for edge in edges])
+    places = (step.positions for step in steps if step.offset in cycle)
+    return min((place.lineno for place in places if place and place.lineno), default=None)
+
+
+def _edges(steps: list[dis.Instruction]) -> Iterator[tuple[int, int]]:
+    """Each offset with one that can run next, if nothing is raised."""
+    for step, following in pairwise([*steps, None]):
+        if step and step.opcode in JUMPS:
+            yield step.offset, step.argval
+        if step and following and not step.opname.startswith(DEAD_ENDS):
+            yield step.offset, following.offset
+
+
+def _reached(start: int, edges: list[tuple[int, int]]) -> set[int]:
+    targets = defaultdict(list)
+    for source, target in edges:
+        targets[source].append(target)
+    reached, pending = set(), [start]
+    while pending:
+        for target in targets.pop(pending.pop(), ()):
+            reached.add(target)
+            pending.append(target)
+    return reached
+
+
 @lru_cache(maxsize=2048)
 def _loops(code: CodeType) -> list[tuple[int, int | None]]:
     """Each offset at which the innermost loop changes, with that loop's line."""
@@ -41,11 +80,8 @@ def _loops(code: CodeType) -> list[tuple[int, int | None]]:
 def _body(head: dis.Instruction, steps: list[dis.Instruction]) -> set[int]:
     """From 3.12, an `except` handler lies at the function's end, and jumps back to its loop."""
     sources = defaultdict(list)
-    for step, following in pairwise([*steps, None]):
-        if step and step.opcode in JUMPS:
-            sources[step.argval].append(step.offset)
-        if step and following and not step.opname.startswith(DEAD_ENDS):
-            sources[following.offset].append(step.offset)
+    for source, target in _edges(steps):
+        sources[target].append(source)
     body = {step.offset for step in steps if head.offset < step.offset < head.argval}
     # An argument above 255 has a prefix, and jumps lead to that.
     first = steps.index(head)

@@ -3,13 +3,24 @@
 from collections import Counter, defaultdict
 from contextvars import ContextVar
 from types import FrameType
+from typing import Any
 
 from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import Frame, format_samples
+from neutron_perf.model.frames import Frame, Seen, format_samples
 from neutron_perf.model.trace import Process, Span, Tags, Trace
 from neutron_perf.recording import green, outages
-from neutron_perf.recording.callers import EMPTY, NO_ANCHOR, Stack, frame_of, stack_of, stack_tags
+from neutron_perf.recording.callers import (
+    EMPTY,
+    MAX_FRAMES,
+    NO_ANCHOR,
+    Stack,
+    frame_of,
+    stack_of,
+    stack_tags,
+)
 from neutron_perf.recording.group import Group, new_id
+from neutron_perf.recording.looks import Look, Sampler, Sighting
+from neutron_perf.recording.loops import outermost_loop
 from neutron_perf.recording.memory import Growth
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Node
@@ -34,13 +45,20 @@ class Run:
         # The trace and span id of its report, if it is not traced.
         self.report_ids: tuple[str, str] | None = None
         self._greenlet = green.current_greenlet()
-        self._samples: dict[Stack, int] = {}
-        self._own_samples: dict[tuple[Node, Stack], int] = {}
+        self._samples: dict[Sighting, int] = {}
+        self._made_sampler: Sampler | None = None
+        self._own_samples: dict[tuple[Node, Sighting], int] = {}
         self._grew_at: dict[tuple[Node | None, Stack], int] = {}
 
     @property
     def counted(self) -> bool:
         return self.growth is not None
+
+    @property
+    def _sampler(self) -> Sampler:
+        """Most runs end before any look."""
+        self._made_sampler = self._made_sampler or Sampler(self.meter)
+        return self._made_sampler
 
     def record(self, group: Group, parent_id: str | None = None) -> Recording:
         self.recording = Recording(group, self.meter, parent_id)
@@ -50,20 +68,24 @@ class Run:
         if off := outages.off_since(self.meter.root.start):
             self.meter.root.set(tag.PROBES_OFF, ",".join(off))
 
-    def sample(self, threads: dict[int, FrameType]) -> None:
-        """Note where it is now, on its first span."""
-        frame, root = self._frame(threads), self.meter.root
+    def sample(self, look: Look, threads: dict[int, FrameType], *, overdue: bool) -> None:
+        """Note where it is: within the open call and, if it may be `overdue`, as a whole."""
+        recording, frame = self.recording, self._frame(threads)
+        node = recording.current if recording and self.is_in_a_call else None
         if frame is None:
             return
-        stack = stack_of(frame, NO_ANCHOR)
-        if stack in self._samples or len(self._samples) < MAX_SAMPLED_STACKS:
-            self._samples[stack] = self._samples.get(stack, 0) + 1
-        root.set(tag.WAITING_IN, str(frame_of(frame)))
+        sample = self._sampler.sight(look, frame)
+        if overdue:
+            self.meter.root.set(tag.WAITING_IN, str(frame_of(frame)))
+        if sample and overdue:
+            _add(self._samples, sample, 1, MAX_SAMPLED_STACKS)
+        if sample and node:
+            _add(self._own_samples, (node, sample), 1, MAX_OWN_STACKS)
 
     def tag_samples(self) -> None:
         texts: Counter[str] = Counter()
-        for stack, count in self._samples.items():
-            texts[_text(stack)] += count
+        for sample, count in self._samples.items():
+            texts[self._sample_text(sample, MAX_FRAMES)] += count
         self.meter.root.set(tag.STACK_SAMPLES, format_samples(texts))
         if use := self.meter.executing:
             self.meter.root.set(tag.RUNNING_STATEMENT, use.point.tags.get(tag.DB_STATEMENT, ""))
@@ -74,16 +96,10 @@ class Run:
         recording = self.recording
         return recording is not None and recording.busy_node is recording.current
 
-    def sample_call(self, threads: dict[int, FrameType]) -> None:
-        """Note where it is within the call that is open."""
-        node, stack = self.place(threads)
-        if node and ((node, stack) in self._own_samples or len(self._own_samples) < MAX_OWN_STACKS):
-            self._own_samples[node, stack] = self._own_samples.get((node, stack), 0) + 1
-
     def tag_calls(self) -> None:
         texts: dict[Node, Counter[str]] = defaultdict(Counter)
-        for (node, stack), count in self._own_samples.copy().items():
-            texts[node]["\n".join(_text(stack).splitlines()[:OWN_FRAMES])] += count
+        for (node, sample), count in self._own_samples.copy().items():
+            texts[node][self._sample_text(sample, OWN_FRAMES)] += count
         for node, counts in texts.items():
             node.set(tag.OWN_SAMPLES, format_samples(counts))
 
@@ -92,8 +108,7 @@ class Run:
         return node, stack_of(self._frame(threads), NO_ANCHOR)
 
     def grew_at(self, place: tuple[Node | None, Stack], size: int) -> None:
-        if place in self._grew_at or len(self._grew_at) < MAX_GROWING_PLACES:
-            self._grew_at[place] = self._grew_at.get(place, 0) + size
+        _add(self._grew_at, place, size, MAX_GROWING_PLACES)
 
     def tag_jump(self, size: int) -> None:
         """A recording knows the span exactly, from its page faults. The line is sampled."""
@@ -139,6 +154,14 @@ class Run:
         drop_unknown_zeros([span])
         return Trace(trace_id, [span])
 
+    def _sample_text(self, sighting: Sighting, most_frames: int) -> str:
+        seen, stack = self._sampler.weigh(sighting)
+        lines = _text(stack).splitlines()[:most_frames]
+        if seen is Seen.WITHIN and stack.frame and stack.code:
+            start = outermost_loop(stack.code, stack.offset) or stack.code.co_firstlineno
+            lines[0] = str(stack.frame._replace(line=start))
+        return "\n".join([seen, *lines])
+
     def _frame(self, threads: dict[int, FrameType]) -> FrameType | None:
         """A greenlet holds its frame while it waits. While it runs, its thread does."""
         waiting = self._greenlet.gr_frame if self._greenlet is not None else None
@@ -147,6 +170,11 @@ class Run:
 
 def _text(stack: Stack | None) -> str:
     return str(stack_tags(stack or EMPTY).get(tag.STACK, ""))
+
+
+def _add(totals: dict[Any, int], key: object, amount: int, most_keys: int) -> None:
+    if key in totals or len(totals) < most_keys:
+        totals[key] = totals.get(key, 0) + amount
 
 
 def _stack_of_span(node: Node) -> str:

@@ -6,13 +6,15 @@ It is a real thread under eventlet too, where a green one would never get a turn
 import contextlib
 import gc
 import os
+import random
 import sys
-import time
 from _queue import Empty, SimpleQueue  # eventlet leaves these alone
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import FrameType
 
 from neutron_perf.recording import faults, green, memory
+from neutron_perf.recording.looks import Look
 from neutron_perf.recording.run import Run
 
 # Between two looks. Each takes the interpreter from a request for about 0.1 ms.
@@ -22,7 +24,7 @@ SAMPLES = 20
 SLOW_CALL_NS = 100_000_000  # a recorded run is sampled at each look from this age on
 GROWING_BYTES = 2**20
 # A look that comes this late has waited for one long call, which has only just returned.
-LATE_SECONDS = 0.01
+LATE_NS = 10_000_000
 
 
 _thresholds: list[tuple[int, ...]] = []  # the collector's, while it is held off
@@ -69,6 +71,7 @@ class Watcher:
         self._faults = self._peak = 0
         self._fault: str | None = None
         self._told = False
+        self._jitter = random.Random()
 
     def add(self, run: Run) -> None:
         self._running.add(run)
@@ -97,12 +100,13 @@ class Watcher:
                     self._alarm.get()
                 self._asleep = False
             pause = WHILE_GROWING_SECONDS if self._was_growing else TICK_SECONDS
-            due = time.monotonic() + pause
+            pause *= self._jitter.uniform(0.8, 1.2)  # or it could fall into step with a loop
+            look = Look(pause)
             with contextlib.suppress(Empty):
                 self._alarm.get(timeout=pause)
-            self._safely(self._look_at_memory, time.monotonic() - due >= LATE_SECONDS)
-            self._safely(self._look_at_calls)
-            self._safely(self._look_at_time)
+            look.begin()
+            self._safely(self._look_at_stacks, look)
+            self._safely(self._look_at_memory, look.late_ns >= LATE_NS)
 
     def _safely(self, look: Callable[..., None], *args: object) -> None:
         try:
@@ -110,23 +114,22 @@ class Watcher:
         except Exception as error:
             self._fault = faults.describe(error)
 
-    def _look_at_calls(self) -> None:
-        runs = (run for run in list(self._running) if run.meter.elapsed_ns >= SLOW_CALL_NS)
-        if slow := [run for run in runs if run.is_in_a_call]:
-            with _other_threads() as threads:
-                for run in slow:
-                    run.sample_call(threads)
-
-    def _look_at_time(self) -> None:
-        limit = self.overdue_ns
-        for run in list(self._running) if limit else ():
+    def _look_at_stacks(self, look: Look) -> None:
+        """Before anything else, which could let the requests move on."""
+        limit, wanted = self.overdue_ns, {}
+        for run in list(self._running):
             elapsed = run.meter.elapsed_ns
-            if run.reported or elapsed < max(limit / 2, run.sampled_at_ns + limit / 2 / SAMPLES):
-                continue
-            run.sampled_at_ns = elapsed
+            next_ns = max(limit / 2, run.sampled_at_ns + limit / 2 / SAMPLES)
+            if overdue := bool(limit and not run.reported and elapsed >= next_ns):
+                run.sampled_at_ns = elapsed
+            if overdue or (elapsed >= SLOW_CALL_NS and run.is_in_a_call):
+                wanted[run] = overdue
+        if wanted:
             with _other_threads() as threads:
-                self._safely(run.sample, threads)
-            if elapsed >= limit:
+                for run, overdue in wanted.items():
+                    self._safely(partial(run.sample, look, threads, overdue=overdue))
+        for run, overdue in wanted.items():
+            if overdue and run.sampled_at_ns >= limit:
                 self._safely(self._report, run)
 
     def _look_at_memory(self, late: bool) -> None:

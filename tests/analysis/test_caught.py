@@ -105,7 +105,7 @@ def test_a_statement_that_hangs_is_one_finding_at_its_caller():
     update = sql("UPDATE things", stack, us=30 * 10**6, partial=True)
     [found] = findings(overdue([(20, *stack)], update, running_statement="UPDATE things"))
     assert (found.kind, found.where.line, found.statement) == ("hang", 5, "UPDATE things")
-    assert "waits for the database" in found.suggestion
+    assert "was in a statement" in found.suggestion
 
 
 @pytest.mark.parametrize("text", ["", "20", "0\napp.py:1 in f", "many\n\n\n", 7])

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 
+from neutron_perf.recording.looks import Look
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.run import Run
@@ -46,5 +47,5 @@ gc.freeze()
 gc.callbacks.append(give_way)
 gc.set_threshold(1)
 for _ in range(LOOKS):
-    watcher._safely(watcher._look_at_time)
+    watcher._safely(watcher._look_at_stacks, Look(0))
 print(gc.get_threshold()[0], all(run.meter.root.tags for run in runs))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from neutron_perf.analysis.blame import code_of, function_of
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Use
 from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.sampled import caveat
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.words import duration
 
@@ -35,12 +36,12 @@ def find(case: Case) -> Iterator[Claim]:
         if cpu_us < CPU_US_PER_STATEMENT * len(statements):
             continue
         nodes.sort(key=lambda each: -own[each][1])
-        node, lines = nodes[0], case.busy_lines(nodes)
+        node, lines = nodes[0], case.busy_lines(nodes, on_cpu=True)
         calls = sum(each.calls for each in nodes)
         named = case.line_in(node) or case.place(node), lines[0]
         suggestion = (
-            "Record it with `neutron-perf flame` to see which lines, then do that work once "
-            "instead of for each item."
+            "Record it with `neutron-perf flame` to see which lines. If they repeat the same work "
+            "for each item, do it once."
         )
         also: tuple[Frame, ...] = ()
         is_many = MANY_CALLS_PER_ITEM * request.items <= calls and cpu_us <= QUICK_US * calls
@@ -56,7 +57,8 @@ def find(case: Case) -> Iterator[Claim]:
             where=lines[0],
             time_us=sum(time_us for time_us, _ in own.values()),
             summary=f"{node.name} spends {duration(cpu_us)} of CPU in its own Python"
-            + (f", over {calls:,} calls" if calls > 1 else ""),
+            + (f", over {calls:,} calls" if calls > 1 else "")
+            + caveat(nodes, lines[0], on_cpu=True),
             suggestion=suggestion,
             also=also,
             evidence={"cpu_us": cpu_us, "calls": calls, "layer": node.layer},

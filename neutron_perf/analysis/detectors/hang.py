@@ -1,14 +1,15 @@
 """A request outlasted partial_after_seconds, and the server sampled its stack."""
 
-from collections import Counter
 from collections.abc import Iterator
+from itertools import dropwhile
 
-from neutron_perf.analysis.blame import samples_of
+from neutron_perf.analysis.blame import function_of
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order
 from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.sampled import NOT_EXACT, Sample, Steady, samples_of, steady
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE
-from neutron_perf.model.frames import Frame
+from neutron_perf.model.frames import Frame, Seen
 from neutron_perf.model.trace import Span
 from neutron_perf.model.words import counted, duration
 
@@ -27,29 +28,27 @@ def find(case: Case) -> Iterator[Claim]:
 
 def _claim(case: Case, thread: Span) -> Claim:
     samples = samples_of(thread)
-    taken = sum(count for count, _ in samples)
-    seen: Counter[Frame] = Counter()
-    for count, stack in samples:
-        seen.update(dict.fromkeys(stack, count))
-    # A busy loop is somewhere else each time, beneath the one line that it never leaves.
-    steady = (tuple(at for at in stack if seen[at] >= MIN_SHARE * taken) for _, stack in samples)
-    stack = max(steady, key=len, default=()) or (samples[0][1] if samples else ())
+    taken = sum(sample.times for sample in samples)
+    stack, start = _stack(samples)
     where = case.helpers.issuer(stack)
+    is_exact, here = where != start, _times_at(where, samples, start)
 
     state = "It has not finished after" if thread.tags.get(tag.PARTIAL) else "It took"
-    summary = (
-        f"{state} {duration(thread.duration_us)} and "
-        f"{counted(thread.count(tag.STATEMENTS), 'statement')}"
-    )
-    evidence: dict[str, int | float | str] = {"samples": taken, "samples_here": seen[where]}
+    summary = f"{state} {duration(thread.duration_us)}"
+    if "statements" not in thread.unknown_counts:
+        summary += f" and {counted(thread.count(tag.STATEMENTS), 'statement')}"
+    evidence: dict[str, int | float | str] = {"samples": taken, "samples_here": here}
     if where != NOWHERE:
-        summary += f", and was at this line in {seen[where]} of {counted(taken, 'sample')}"
+        place = "at this line" if is_exact else "in the loop or function which starts at this line"
+        summary += f", and was {place} in {here} of {counted(taken, 'sample')}"
+    if not is_exact:
+        summary += f". {NOT_EXACT}"
     if innermost := thread.tags.get(tag.WAITING_IN):
         evidence["last_seen_in"] = str(innermost)
-        summary += "" if innermost == str(where) else f". It was last seen in {innermost}"
+        # Of a busy thread, that is as a rule only its latest system call.
+        if innermost != str(where) and not _is_busy(samples):
+            summary += f". It was last seen in {innermost}"
     statement = str(thread.tags.get(tag.RUNNING_STATEMENT, "")) or None
-    # A busy loop may happen to be in a statement too.
-    is_in_sql = statement and samples and samples[0][0] > MIN_SHARE * taken
     return case.claim(
         KIND,
         case.nodes[0],
@@ -59,12 +58,48 @@ def _claim(case: Case, thread: Span) -> Claim:
         covers=[n for n in case.nodes if _own_us(case, n) >= MIN_SHARE * thread.duration_us],
         statement=statement,
         summary=summary,
-        suggestion="It waits for the database: look for a transaction that locks the same rows, "
-        "and for a missing index."
-        if is_in_sql
-        else "Look at what this line waits for or loops over, and give it a timeout or a limit.",
+        suggestion=_advice(samples, statement),
         evidence=evidence,
     )
+
+
+def _stack(samples: list[Sample]) -> Steady:
+    stack, start = steady(samples, least=1)
+    if samples and not stack:
+        first = samples[0]
+        return Steady(
+            first.stack, next(iter(first.stack), None) if first.seen == Seen.WITHIN else None
+        )
+    # A busy loop is somewhere else each time, beneath the one line that it never leaves.
+    least = MIN_SHARE * sum(sample.times for sample in samples)
+    kept = dropwhile(lambda line: _times_at(line, samples, start) < least, stack)
+    return Steady(tuple(kept) or stack, start)
+
+
+def _times_at(line: Frame, samples: list[Sample], start: Frame | None) -> int:
+    if line == start:
+        return sum(s.times for s in samples if function_of(line) in map(function_of, s.stack))
+    return sum(sample.times for sample in samples if line in sample.exact_lines)
+
+
+def _is_busy(samples: list[Sample]) -> bool:
+    busy = sum(sample.times for sample in samples if sample.seen in (Seen.RUNNING, Seen.WITHIN))
+    return busy > MIN_SHARE * sum(sample.times for sample in samples)
+
+
+def _advice(samples: list[Sample], statement: str | None) -> str:
+    # A loop may happen to be in a statement too.
+    stays = samples and samples[0].times > MIN_SHARE * sum(sample.times for sample in samples)
+    if statement and stays and samples[0].seen != Seen.WITHIN:
+        return (
+            "It was in a statement: look for a transaction that locks the same rows, "
+            "and for a missing index."
+        )
+    if _is_busy(samples):
+        return (
+            "Record it with `neutron-perf flame` to see which lines, and limit what it loops over."
+        )
+    return "Look at what this line waits for or loops over, and give it a timeout or a limit."
 
 
 def _own_us(case: Case, node: Node) -> int:

@@ -1,0 +1,137 @@
+"""What one look at another thread's stack proves.
+
+The watcher needs the GIL to look. A busy thread is made to give it up after a switch interval, but
+gives it up sooner at any system call. So a look tends to land on such a call, however quick it is.
+"""
+
+import ctypes
+import inspect
+import os
+import resource
+import sys
+from collections import Counter
+from time import perf_counter_ns, process_time_ns
+from types import FrameType
+from typing import NamedTuple
+
+from neutron_perf.model.frames import Seen
+from neutron_perf.recording.callers import NO_ANCHOR, Stack, stack_of
+from neutron_perf.recording.meter import Meter
+
+PROMPT_NS = 500_000  # a timer is this exact, if a core is free
+# Since the last look. With less of the time on a CPU than this, a thread has hardly moved...
+IDLE_SHARE = 0.01
+# ...and with this share of the process's CPU time, it is the one that held the GIL.
+HOLDER_SHARE = 0.8
+# With this share of early looks, an instruction lets go of the GIL by itself.
+EARLY_SHARE = 0.15
+MAX_INSTRUCTIONS = 2000
+RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+_LIBC = ctypes.PyDLL(None)
+
+Sample = tuple[Seen, Stack]
+Instruction = tuple[int, int]  # its code's id, and its offset
+
+
+def _sleeps() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
+def _waited_for_a_core_ns() -> int:
+    """This thread's running total. Python's own ways to read a file would let go of the GIL."""
+    text = ctypes.create_string_buffer(64)
+    file = _LIBC.open(b"/proc/thread-self/schedstat", os.O_RDONLY | os.O_CLOEXEC)
+    if file < 0:  # Then fewer looks count as early.
+        return 0
+    _LIBC.read(file, text, ctypes.c_size_t(len(text) - 1))
+    _LIBC.close(file)
+    fields = text.value.split()
+    return int(fields[1]) if len(fields) > 1 else 0
+
+
+class Look:
+    """Make it before the watcher's pause, and call `begin` straight after."""
+
+    def __init__(self, pause_seconds: float) -> None:
+        self._sleeps, self._delays = _sleeps(), _waited_for_a_core_ns()
+        self._due = perf_counter_ns() + int(pause_seconds * 1e9)
+        self.late_ns = 0
+        self.found_gil_free = self.came_early = self.forced_a_switch = False
+
+    def begin(self) -> None:
+        # A wait for the GIL is one sleep. It ends when the interval is up, or the holder lets go.
+        self.late_ns, waits = perf_counter_ns() - self._due, _sleeps() - self._sleeps - 1
+        self.found_gil_free = waits == 0 and 0 <= self.late_ns < PROMPT_NS
+        blocked_ns = self.late_ns - (_waited_for_a_core_ns() - self._delays)
+        intervals, rest = divmod(blocked_ns, int(sys.getswitchinterval() * 1e9))
+        self.came_early = intervals < 1
+        # It came just one interval late, or no wait but the last was cut short.
+        is_on_the_dot = intervals == 1 and rest < 2 * PROMPT_NS
+        self.forced_a_switch = waits > 1 and (is_on_the_dot or waits - 1 <= intervals)
+
+    def __call__(self, *event: object) -> None:
+        """A look marks a frame by being its f_trace, which a debugger would call."""
+
+    def lasting(self, frame: FrameType | None) -> FrameType | None:
+        """The innermost frame that an earlier look saw too, and which so has not returned since.
+
+        The mark ends with the frame. Holding the frame instead would keep its locals alive.
+        """
+        while frame is not None:
+            mark = frame.f_trace
+            if mark is None and not frame.f_code.co_flags & RESUMABLE:
+                frame.f_trace = self
+            elif isinstance(mark, Look) and mark is not self:
+                return frame
+            frame = frame.f_back
+        return None
+
+
+class Sighting(NamedTuple):
+    sample: Sample
+    # If it looks like a forced switch: the instruction, and what is certain if it was not one.
+    doubt: tuple[Instruction, Sample] | None = None
+
+
+class Sampler:
+    """Weighs the looks at one thread of control."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._last: tuple[int, int, int] | None = None
+        # While it held the GIL: whether each look that landed on an instruction came early.
+        self._landings: Counter[tuple[Instruction, bool]] = Counter()
+
+    def sight(self, look: Look, frame: FrameType) -> Sighting | None:
+        """The first look only marks the frames and reads the clocks."""
+        now = perf_counter_ns(), self._meter.cpu_ns, process_time_ns()
+        last, self._last = self._last, now
+        lasting = look.lasting(frame)
+        if last is None:
+            return None
+        elapsed, cpu, all_cpu = (after - before for before, after in zip(last, now, strict=True))
+        stack = stack_of(frame, NO_ANCHOR)
+        if cpu < IDLE_SHARE * elapsed:
+            return Sighting((Seen.WAITING, stack))
+        if look.found_gil_free:
+            return Sighting((Seen.RUNNING if self._meter.cpu_ns > now[1] else Seen.WAITING, stack))
+        outer = stack_of(lasting, NO_ANCHOR)
+        # If what lasted is a library's frame, the line that called it is certain.
+        is_own = lasting is not None and outer.code is lasting.f_code
+        certain = Seen.WITHIN if is_own else Seen.RUNNING, outer
+        if cpu < HOLDER_SHARE * all_cpu or len(self._landings) >= MAX_INSTRUCTIONS:
+            return Sighting(certain)
+        instruction = id(frame.f_code), frame.f_lasti
+        self._landings[instruction, look.came_early] += 1
+        if look.forced_a_switch:
+            return Sighting((Seen.RUNNING, stack), (instruction, certain))
+        return Sighting(certain)
+
+    def weigh(self, sighting: Sighting) -> Sample:
+        """A look that a system call let in can by chance be as late as a forced one."""
+        if sighting.doubt is None:
+            return sighting.sample
+        instruction, certain = sighting.doubt
+        early, late = self._landings[instruction, True], self._landings[instruction, False]
+        return certain if early >= EARLY_SHARE * (early + late) else sighting.sample

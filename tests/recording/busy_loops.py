@@ -1,0 +1,116 @@
+"""Loops of known shapes, each run as a request that hangs. Prints their traces.
+
+python -m tests.recording.busy_loops SECONDS NAME...
+"""
+
+import hashlib
+import os
+import sys
+import threading
+import time
+
+import msgspec
+
+from neutron_perf.model.tags import Layer
+from neutron_perf.probes.base import Probe
+from neutron_perf.recording.callers import watch_package
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.sampling import Rules
+from neutron_perf.recording.tracer import TRACER
+
+reports = []
+
+
+def compute(ms):
+    for _ in range(int(ms * 10)):
+        sum(range(6000))
+
+
+def check():
+    return os.path.exists("/")
+
+
+def check_all():
+    for _ in range(3):
+        check()
+
+
+def nap(ms):
+    time.sleep(ms / 1000)
+
+
+def checked():
+    while True:
+        yield check()
+
+
+def short_work_then_a_call():
+    while not reports:
+        compute(3)
+        check()
+
+
+def long_work_then_a_call():
+    while not reports:
+        compute(60)
+        check()
+
+
+def only_work():
+    while not reports:
+        compute(3)
+
+
+def mostly_asleep():
+    while not reports:
+        compute(0.5)
+        nap(50)
+
+
+def calls_in_a_loop_of_their_own():
+    while not reports:
+        compute(2)
+        check_all()
+
+
+def calls_in_a_generator():
+    for _ in checked():
+        compute(1)
+        if reports:
+            break
+
+
+def work_then_a_short_nap():
+    while not reports:
+        compute(4)
+        nap(0.2)
+
+
+def work_without_the_gil():
+    block = bytes(2**24)
+    while not reports:
+        hashlib.sha256(block)
+        check()
+
+
+def beside_a_busy_thread():
+    threading.Thread(target=only_work).start()
+    while not reports:
+        compute(3)
+        check()
+
+
+def main(seconds, *names):
+    watch_package("__main__")
+    TRACER.rules = lambda: Rules(partial_after_seconds=float(seconds))
+    traces = {}
+    for name in names:
+        reports.clear()
+        TRACER.submit = lambda build, *details: reports.append(build())
+        Probe("example").run(TRACER.begin(Point(name, Layer.API)), globals()[name])
+        traces[name] = reports[0]
+    print(msgspec.json.encode(traces).decode())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
