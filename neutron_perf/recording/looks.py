@@ -19,6 +19,8 @@ from neutron_perf.recording.callers import NO_ANCHOR, Stack, stack_of
 from neutron_perf.recording.meter import Meter
 
 PROMPT_NS = 500_000  # a timer is this exact, if a core is free
+# A look that comes this late has waited for one long call, which has only just returned.
+LONG_CALL_NS = 10_000_000
 # Since the last look. With less of the time on a CPU than this, a thread has hardly moved...
 IDLE_SHARE = 0.01
 # ...and with this share of the process's CPU time, it is the one that held the GIL.
@@ -100,18 +102,24 @@ class Sampler:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._last: tuple[int, int, int] | None = None
+        self._latest: tuple[Look | None, Sighting | None] = None, None
         # While it held the GIL: whether each look that landed on an instruction came early.
         self._landings: Counter[tuple[Instruction, bool]] = Counter()
 
     def sight(self, look: Look, frame: FrameType) -> Sighting | None:
-        """The first look only marks the frames and reads the clocks."""
+        """None if the look proves nothing, as a first one seldom does. It may be asked again."""
+        if self._latest[0] is not look:
+            self._latest = look, self._sight(look, frame)
+        return self._latest[1]
+
+    def _sight(self, look: Look, frame: FrameType) -> Sighting | None:
         now = perf_counter_ns(), self._meter.cpu_ns, process_time_ns()
         last, self._last = self._last, now
-        lasting = look.lasting(frame)
+        lasting, stack = look.lasting(frame), stack_of(frame, NO_ANCHOR)
         if last is None:
-            return None
+            is_one_long_call = look.forced_a_switch and look.late_ns >= LONG_CALL_NS
+            return Sighting((Seen.RUNNING, stack)) if is_one_long_call else None
         elapsed, cpu, all_cpu = (after - before for before, after in zip(last, now, strict=True))
-        stack = stack_of(frame, NO_ANCHOR)
         if cpu < IDLE_SHARE * elapsed:
             return Sighting((Seen.WAITING, stack))
         if look.found_gil_free:

@@ -12,10 +12,8 @@ from neutron_perf.recording import green, outages
 from neutron_perf.recording.callers import (
     EMPTY,
     MAX_FRAMES,
-    NO_ANCHOR,
     Stack,
     frame_of,
-    stack_of,
     stack_tags,
 )
 from neutron_perf.recording.group import Group, new_id
@@ -29,6 +27,8 @@ from neutron_perf.recording.spans import drop_unknown_zeros
 
 MAX_SAMPLED_STACKS, MAX_GROWING_PLACES = 40, 200
 MAX_OWN_STACKS, OWN_FRAMES = 200, 12
+
+Place = tuple[Node | None, Sighting | None]
 
 RUN: ContextVar["Run | None"] = ContextVar("neutron_perf.run", default=None)
 
@@ -48,7 +48,7 @@ class Run:
         self._samples: dict[Sighting, int] = {}
         self._made_sampler: Sampler | None = None
         self._own_samples: dict[tuple[Node, Sighting], int] = {}
-        self._grew_at: dict[tuple[Node | None, Stack], int] = {}
+        self._grew_at: dict[Place, int] = {}
 
     @property
     def counted(self) -> bool:
@@ -103,11 +103,11 @@ class Run:
         for node, counts in texts.items():
             node.set(tag.OWN_SAMPLES, format_samples(counts))
 
-    def place(self, threads: dict[int, FrameType]) -> tuple[Node | None, Stack]:
-        node = self.recording.busy_node if self.recording else None
-        return node, stack_of(self._frame(threads), NO_ANCHOR)
+    def place(self, look: Look, threads: dict[int, FrameType]) -> Place:
+        node, frame = self.recording.busy_node if self.recording else None, self._frame(threads)
+        return node, frame and self._sampler.sight(look, frame)
 
-    def grew_at(self, place: tuple[Node | None, Stack], size: int) -> None:
+    def grew_at(self, place: Place, size: int) -> None:
         _add(self._grew_at, place, size, MAX_GROWING_PLACES)
 
     def tag_jump(self, size: int) -> None:
@@ -116,9 +116,9 @@ class Run:
         root.set(tag.MEMORY_GROWTH, size)
         node = recording and recording.hungriest_node
         stacks: Counter[str] = Counter()
-        for (sampled_node, stack), grown in places.items():
-            if node is None or sampled_node is node:
-                stacks[_text(stack)] += grown
+        for (sampled_node, sighting), grown in places.items():
+            if sighting and (node is None or sampled_node is node):
+                stacks[self._sample_text(sighting, MAX_FRAMES).partition("\n")[2]] += grown
         text = max(stacks, key=stacks.__getitem__, default="")
         if recording and node:
             root.set(tag.MEMORY_SPAN, recording.span_id(node))

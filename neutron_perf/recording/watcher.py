@@ -14,7 +14,7 @@ from functools import partial
 from types import FrameType
 
 from neutron_perf.recording import faults, green, memory
-from neutron_perf.recording.looks import Look
+from neutron_perf.recording.looks import LONG_CALL_NS, Look
 from neutron_perf.recording.run import Run
 
 # Between two looks. Each takes the interpreter from a request for about 0.1 ms.
@@ -23,8 +23,6 @@ TICK_SECONDS, WHILE_GROWING_SECONDS = 0.1, 0.02
 SAMPLES = 20
 SLOW_CALL_NS = 100_000_000  # a recorded run is sampled at each look from this age on
 GROWING_BYTES = 2**20
-# A look that comes this late has waited for one long call, which has only just returned.
-LATE_NS = 10_000_000
 
 
 _thresholds: list[tuple[int, ...]] = []  # the collector's, while it is held off
@@ -106,7 +104,7 @@ class Watcher:
                 self._alarm.get(timeout=pause)
             look.begin()
             self._safely(self._look_at_stacks, look)
-            self._safely(self._look_at_memory, look.late_ns >= LATE_NS)
+            self._safely(self._look_at_memory, look)
 
     def _safely(self, look: Callable[..., None], *args: object) -> None:
         try:
@@ -132,7 +130,7 @@ class Watcher:
             if overdue and run.sampled_at_ns >= limit:
                 self._safely(self._report, run)
 
-    def _look_at_memory(self, late: bool) -> None:
+    def _look_at_memory(self, look: Look) -> None:
         """Growth since the last look is credited to the line that each run is at now."""
         faults_before, peak_before = self._faults, self._peak
         self._faults, self._peak = memory.faults_and_peak()
@@ -141,7 +139,7 @@ class Watcher:
         if max(touched, self._peak - peak_before) < GROWING_BYTES:
             return
         with _other_threads() as threads:
-            places = [(run, run.place(threads)) for run in list(self._running) if run.counted]
+            places = [(run, run.place(look, threads)) for run in list(self._running) if run.counted]
         resident = memory.resident()
         for run, place in places:
             if growth := run.growth:
@@ -149,5 +147,5 @@ class Watcher:
                 growth.highest = max(growth.highest, resident)
                 self._was_growing |= grown >= GROWING_BYTES
                 # After one short burst, the run has moved on and its line would be the wrong one.
-                if grown >= GROWING_BYTES and (late or was_growing):
+                if grown >= GROWING_BYTES and (look.late_ns >= LONG_CALL_NS or was_growing):
                     run.grew_at(place, grown)

@@ -1,4 +1,4 @@
-"""Loops of known shapes, each run as a request that hangs. Prints their traces.
+"""Loops of known shapes, each run as a request that hangs. Prints its report and its trace.
 
 python -m tests.recording.busy_loops SECONDS NAME...
 """
@@ -11,7 +11,9 @@ import time
 
 import msgspec
 
+from neutron_perf.model.compact import expanded
 from neutron_perf.model.tags import Layer
+from neutron_perf.model.trace import Trace
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.nodes import Point
@@ -63,8 +65,8 @@ def only_work():
 
 def mostly_asleep():
     while not reports:
-        compute(0.5)
-        nap(50)
+        compute(0.1)
+        nap(500)
 
 
 def calls_in_a_loop_of_their_own():
@@ -107,8 +109,10 @@ def main(seconds, *names):
     for name in names:
         reports.clear()
         TRACER.submit = lambda build, *details: reports.append(build())
-        Probe("example").run(TRACER.begin(Point(name, Layer.API)), globals()[name])
-        traces[name] = reports[0]
+        run = TRACER.begin(Point(name, Layer.API))
+        run.record(TRACER.new_group(kept=True))
+        Probe("example").run(run, globals()[name])
+        traces[name] = [Trace(t.trace_id, list(map(expanded, t.spans))) for t in reports]
     print(msgspec.json.encode(traces).decode())
 
 

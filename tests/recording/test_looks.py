@@ -10,9 +10,10 @@ import msgspec
 import pytest
 
 from neutron_perf.analysis.sampled import NOT_EXACT
+from neutron_perf.model.frames import format_samples
 from neutron_perf.model.trace import Trace
 from neutron_perf.recording.loops import outermost_loop
-from tests.analysis.synthetic import findings
+from tests.analysis.synthetic import call, findings, request
 from tests.recording import busy_loops
 
 # By loop, what takes most of its time. A finding may name that, or the line that calls it.
@@ -41,13 +42,38 @@ WORK = {
 def test_a_hang_names_the_work_or_else_the_loop_and_says_so(name):
     command = [sys.executable, "-m", busy_loops.__name__, "5", name]
     output = subprocess.check_output(command, cwd=Path(__file__).parents[2], timeout=120)
-    [found] = findings(msgspec.json.decode(output, type=dict[str, Trace])[name])
-    line = inspect.getsource(busy_loops).splitlines()[found.where.line - 1].strip()
-    if NOT_EXACT in found.summary:
-        assert (found.where.function, line.split()[0]) in ((name, "while"), (name, "for"))
-        assert name != "mostly_asleep"
-    else:
-        assert found.where.function == WORK[name] or WORK[name] in line
+    report, whole = msgspec.json.decode(output, type=dict[str, list[Trace]])[name]
+    [hang] = findings(report)
+    busy = [found for found in findings(whole) if found.kind == "cpu-bound"]
+    assert len(busy) == (name != "mostly_asleep") or name == "beside_a_busy_thread"
+    for found in (hang, *busy):
+        line = inspect.getsource(busy_loops).splitlines()[found.where.line - 1].strip()
+        if NOT_EXACT in found.summary:
+            assert (found.where.function, line.split()[0]) in ((name, "while"), (name, "for"))
+            assert name != "mostly_asleep"
+        else:
+            assert found.where.function == WORK[name] or WORK[name] in line
+
+
+def cpu_bound(samples):
+    code = {"code_file": "app.py", "code_line": 7, "code_function": "sync"}
+    slow = call("App.sync", us=900_000, own_samples=format_samples(samples), **code)
+    [found] = [each for each in findings(request(slow)) if each.kind == "cpu-bound"]
+    return found.where.line, NOT_EXACT in found.summary
+
+
+@pytest.mark.parametrize(
+    ("samples", "named"),
+    [
+        ({"running\napp.py:12 in sync": 6, "within\napp.py:10 in sync": 3}, (12, False)),
+        ({"running\napp.py:12 in sync": 3, "within\napp.py:10 in sync": 6}, (10, True)),
+        ({"running\napp.py:12 in sync": 3, "waiting\napp.py:13 in sync": 6}, (12, False)),
+        # The caller's loop is no line of the function whose CPU time this is.
+        ({"within\napi.py:30 in index": 9}, (7, False)),
+    ],
+)
+def test_cpu_is_blamed_on_a_line_only_if_it_ran_there(samples, named):
+    assert cpu_bound(samples) == named
 
 
 def shapes(things):
