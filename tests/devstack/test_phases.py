@@ -71,11 +71,29 @@ def test_without_a_virtual_environment_pip_puts_the_command_on_path_itself(host)
     assert not any((host.root / "bin").iterdir())
 
 
-@pytest.mark.parametrize(("address", "warns"), [("0.0.0.0", True), ("127.0.0.1", False)])
-def test_it_says_who_can_reach_jaeger(host, address, warns):
-    log = host.run("stack", f"SERVICE_LISTEN_ADDRESS={address}")
-    assert f"Jaeger asks for no login. It listens on {address}, ports 16686" in log
-    assert ("anyone who reaches those ports" in log) == warns
+@pytest.mark.parametrize(
+    ("setting", "page_is_open", "collector_is_open"),
+    [
+        ("", False, False),
+        ("Q_AGENT=openvswitch", False, False),
+        ("MULTI_HOST=1", False, False),
+        ("MULTI_HOST=1 Q_AGENT=openvswitch", False, True),
+        ("MULTI_HOST=1 Q_AGENT=openvswitch NEUTRON_PERF_AGENTS=False", False, False),
+        ("NEUTRON_PERF_JAEGER_COLLECTOR_ADDRESS=0.0.0.0", False, True),
+        ("NEUTRON_PERF_JAEGER_LISTEN_ADDRESS=0.0.0.0", True, True),
+    ],
+)
+def test_services_stay_on_loopback_unless_needed(host, setting, page_is_open, collector_is_open):
+    log = host.run("stack", "SERVICE_LISTEN_ADDRESS=0.0.0.0 SERVICE_HOST=controller", setting)
+    ports = re.findall(r"host-port=(\S+):(\d+)", host.unit.read_text())
+    opened = {port for address, port in ports if address != "127.0.0.1"}
+    assert len(ports) == 9
+    assert opened == {*["16686"] * page_is_open, *["14268"] * collector_is_open}
+    assert ("anyone who reaches the page" in log) == page_is_open
+    assert ("anyone who reaches the collector" in log) == collector_is_open
+    collector = "controller" if collector_is_open else "127.0.0.1"
+    assert f"jaeger+http://{collector}:14268," in host.config()["neutron_perf"]["exporters"]
+    assert "--listen 127.0.0.1" in host.unit.with_name("devstack@perf-metrics.service").read_text()
 
 
 @pytest.mark.parametrize(
