@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from neutron_perf.lab.settings import Config, LabSettings
@@ -157,9 +157,9 @@ def write_policy(path: Path, settings: LabSettings) -> None:
     path.write_text("".join(lines), encoding="utf-8")
 
 
-def write_clouds(path: Path, url: str) -> None:
+def write_clouds(path: Path, url: str, tokens: Mapping[str, str]) -> None:
     clouds = {
-        f"lab-{role}": {"auth_type": "admin_token", "auth": {"endpoint": url, "token": role}}
-        for role in ("admin", "member")
+        f"lab-{role}": {"auth_type": "admin_token", "auth": {"endpoint": url, "token": token}}
+        for role, token in tokens.items()
     }
     path.write_text(json.dumps({"clouds": clouds}, indent=2), encoding="utf-8")

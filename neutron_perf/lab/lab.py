@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import secrets
 import shutil
 import socket
 import tempfile
@@ -27,6 +28,7 @@ from neutron_perf.lab.inside import (
     NOVA_EVENTS_FILE,
     NOVA_SOCKET_VARIABLE,
 )
+from neutron_perf.lab.inside.models import TABLES_FILE
 from neutron_perf.lab.process.daemons import SWITCH_DATABASE, Daemons
 from neutron_perf.lab.process.environment import for_neutron
 from neutron_perf.lab.process.processes import LOOPBACK, Supervisor, listen
@@ -116,7 +118,9 @@ class Lab:
 
     def headers(self, token: str = "admin") -> dict[str, str]:
         """A token is admin, service, member or reader, or, without Keystone, ROLE:PROJECT_ID."""
-        return {"X-Auth-Token": self.keystone.token(token) if self.keystone else token}
+        if self.keystone:
+            return {"X-Auth-Token": self.keystone.token(token)}
+        return {"X-Auth-Token": identity.with_secret(token, self._secret)}
 
     def project_id(self, token: str = "admin") -> str:
         if self.keystone:
@@ -250,11 +254,13 @@ class Lab:
         self._supervisor = stack.enter_context(contextlib.closing(Supervisor()))
         scratch = self._supervisor.temporary_folder()
         self._make_folders(scratch)
+        self._secret = self._keep_private(stack) if identity.is_private(settings) else ""
         self._make_database()
         self._choose_source(neutron.folder)
-        shutil.copy(Path(__file__).with_name("api-paste.ini"), self.folder)
+        shutil.copyfile(Path(__file__).with_name("api-paste.ini"), self.folder / "api-paste.ini")
         config.write_policy(self.folder / "policy.yaml", settings)
-        config.write_clouds(self.clouds_file, self.url)
+        tokens = {role: identity.with_secret(role, self._secret) for role in ("admin", "member")}
+        config.write_clouds(self.clouds_file, self.url, tokens)
         if settings.keystone:
             self.keystone = Keystone(self._supervisor, self.plain_folder / "keystone", self.url)
             self.keystone.protect(self.folder / "api-paste.ini")
@@ -264,6 +270,8 @@ class Lab:
             settings, self.python, self.neutron_folder, self._supervisor, scratch
         )
         environment[FOLDER_VARIABLE] = str(self.plain_folder)
+        secret_file = self.folder / identity.SECRET_FILE
+        environment[identity.SECRET_FILE_VARIABLE] = str(secret_file) if self._secret else ""
         launcher = self._launcher = Launcher(
             self._supervisor,
             self.python,
@@ -311,9 +319,11 @@ class Lab:
             self.agent.answer_for_dhcp_agents(list(read(DHCP_HOSTS)))
 
     def _load(self, dump: dump_file.Dump, launcher: Launcher) -> None:
-        from neutron_perf.lab.data.dump import load  # which imports SQLAlchemy
+        from neutron_perf.lab.data.dump import load, require_whole  # which imports SQLAlchemy
 
+        launcher.start("models", self.python, "-m", "neutron_perf.lab.inside.models")
         load(dump, self.database_url)
+        self._supervisor.finish("models")
         try:
             launcher.make_schema()
         except UserError as error:
@@ -321,6 +331,7 @@ class Lab:
                 f"Neutron {self.neutron_version} cannot migrate {dump.path}; if it is from a "
                 f"later Neutron, choose that one with --release or --source ({error})"
             ) from None
+        require_whole(dump, self.database_url, (self.folder / TABLES_FILE).read_text().split())
 
     def _fill_first(self) -> None:
         from neutron_perf.lab.data.cloud import FilledCloud  # which imports SQLAlchemy
@@ -388,6 +399,14 @@ class Lab:
             folder.mkdir(0o700, parents=True, exist_ok=True)
         self.plain_folder = self._supervisor.plain(self.folder)
         self._plain_counters = self._supervisor.plain(self.counters_folder)
+
+    def _keep_private(self, stack: contextlib.ExitStack) -> str:
+        """Closes the lab's files to other users, and makes the secret that its tokens need."""
+        stack.callback(os.umask, os.umask(0o077))  # for logs, counters and the caller's results
+        self.folder.chmod(0o700)
+        secret = secrets.token_hex(16)
+        (self.folder / identity.SECRET_FILE).write_text(secret)
+        return secret
 
     def _claim_broker(self, stack: contextlib.ExitStack) -> None:
         chosen = config.value_of(self.settings.config, "DEFAULT", "transport_url")

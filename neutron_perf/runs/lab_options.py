@@ -12,7 +12,7 @@ from neutron_perf.export.folder import FolderDestination
 from neutron_perf.export.settings import ExportSettings
 from neutron_perf.formats.files import FILE, FOLDER, PATH
 from neutron_perf.formats.outputs import Outputs
-from neutron_perf.lab import Jaeger, LabSettings
+from neutron_perf.lab import Jaeger, LabSettings, identity
 from neutron_perf.lab.settings import BACKENDS, MAX_FILL
 from neutron_perf.model.errors import UserError
 from neutron_perf.workloads.driver.flags import whole
@@ -46,7 +46,7 @@ def add_dump(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--from-dump",
         **FILE,
-        help="start with a copy of the cloud in this mysqldump, plain or .gz; needs --database",
+        help="start with a copy of the cloud in this mysqldump, packed or not; needs --database",
     )
 
 
@@ -159,7 +159,13 @@ def settings(args: argparse.Namespace, jaeger: Jaeger | None = None, **fields: A
         "exporters": [*args.export, *([jaeger.exporter] if jaeger else [])],
     }
     given = {name: value for name, value in flags.items() if value is not None}
-    return dataclasses.replace(DEFAULTS, **fields | given)
+    chosen = dataclasses.replace(DEFAULTS, **fields | given)
+    if getattr(args, "jaeger", False) and identity.is_private(chosen):
+        raise UserError(
+            "--jaeger has no login, so every user of this machine could read your cloud's ids in "
+            "it; leave it out and use `explain`, or --export to a Jaeger of your own"
+        )
+    return chosen
 
 
 def _names(text: str) -> list[str]:

@@ -15,7 +15,7 @@ from neutron_perf.analysis.sizes import steps_of
 from neutron_perf.formats.files import FOLDER
 from neutron_perf.formats.outputs import FLAMES, REPORT_FILE, TRACES
 from neutron_perf.formats.result_file import write_result
-from neutron_perf.lab import Jaeger, Lab
+from neutron_perf.lab import Jaeger, Lab, identity
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.result import Result
 from neutron_perf.reports.html import write_report
@@ -87,9 +87,10 @@ def run(
     # Bad flags are refused before anything is made or started.
     if study.target == "any":
         cloud.check(args, boots="server" in plan.needs)
-    elif study.target == "lab":
-        lab_options.settings(args)
+    private = study.target != "none" and identity.is_private(lab_options.settings(args))
     with claim(args.out, plan.workload) as folder, lab_options.jaeger(args) as jaeger:
+        if private:
+            folder.chmod(0o700)
         runner = _Runner(plan, args, folder, jaeger)
         measure_then_publish(
             runner.study.result,

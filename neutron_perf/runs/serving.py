@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.lab import Jaeger, Lab
+from neutron_perf.lab import Jaeger, Lab, identity
 from neutron_perf.lab.settings import OVN, SIMULATED
 from neutron_perf.model import headers
 from neutron_perf.runs.settings import settings_of
@@ -15,9 +15,6 @@ def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None = N
     traces = shlex.quote(str(lab.trace_folder))
     ask = f"{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}"
     simulated = lab.settings.backend == SIMULATED
-    token = "'X-Auth-Token: member'"
-    if lab.keystone:
-        token = '"X-Auth-Token: $(openstack --os-cloud lab-admin token issue -f value -c id)"'
     load = [
         "Load it with Rally:",
         f"  {shlex.quote(str(rally_command))} task start samples/rally-neutron.yaml",
@@ -32,7 +29,7 @@ def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None = N
         f"  export OS_CLIENT_CONFIG_FILE={shlex.quote(str(lab.clouds_file))}",
         "  openstack --os-cloud lab-admin network agent list",
         "  openstack --os-cloud lab-member network create demo",
-        f"  curl -i -H {token} -H '{ask}' {lab.url}/v2.0/ports",
+        f"  {_curl(lab)} -H '{ask}' {lab.url}/v2.0/ports",
         "",
         "Have the simulated Open vSwitch agent plug a port:"
         if simulated
@@ -54,6 +51,18 @@ def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None = N
     if not lab.settings.counters and not lab.settings.folder:
         lines.append("The counters are removed at the end; --counters DIR keeps them.")
     return "\n".join([*lines, "Ctrl-C stops it."])
+
+
+def _curl(lab: Lab) -> str:
+    """A real token goes through a pipe, since every user can read a command line."""
+    if lab.keystone:
+        token = "$(openstack --os-cloud lab-admin token issue -f value -c id)"
+    elif identity.is_private(lab.settings):
+        file = shlex.quote(str(lab.folder / identity.SECRET_FILE))
+        token = identity.with_secret("member", f"$(cat {file})")
+    else:
+        return "curl -i -H 'X-Auth-Token: member'"
+    return f'echo "X-Auth-Token: {token}" | curl -i -H @-'
 
 
 def _backend_lines(lab: Lab) -> list[str]:

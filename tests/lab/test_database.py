@@ -46,6 +46,7 @@ def test_with_permission_it_is_used_and_never_emptied(url, lab_settings):
     for _ in range(2):
         with Lab(settings) as lab:
             Api(lab).create("network")
+            assert lab.headers()["X-Auth-Token"] == f"admin@{(lab.folder / 'secret').read_text()}"
             with pytest.raises(UserError, match="would delete others' data"):
                 lab.reset()
     tables = database.snapshot(url)

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+from collections.abc import Iterable
 from typing import IO, Any
 
 import sqlalchemy
@@ -23,16 +24,31 @@ PORTS_COLLATION = """
     SELECT table_collation FROM information_schema.tables
     WHERE table_schema = DATABASE() AND table_name = 'ports'
 """
+# Those of one column. Neutron has only a few others.
+FOREIGN_KEYS = """
+    SELECT table_name, MIN(column_name), MIN(referenced_table_name), MIN(referenced_column_name)
+    FROM information_schema.key_column_usage
+    WHERE table_schema = DATABASE() AND referenced_table_name IS NOT NULL
+    GROUP BY table_name, constraint_name HAVING COUNT(*) = 1
+"""
+ORPHAN = """
+    SELECT 1 FROM `{0}` AS child LEFT JOIN `{2}` AS parent ON child.`{1}` = parent.`{3}`
+    WHERE child.`{1}` IS NOT NULL AND parent.`{3}` IS NULL LIMIT 1
+"""
+LOGIN_ELSEWHERE = {"password", "unix_socket", "read_default_file", "ssl_cert"}
+MAX_NAMED = 5
 
 
 def load(dump: Dump, url: str) -> None:
     engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    if not (engine.url.password or LOGIN_ELSEWHERE & engine.url.query.keys()):
+        LOG.warning("The database's account has no password, so others can read the copy there")
     with engine.begin() as connection:
         cursor = connection.connection.cursor()  # the driver's own, which takes bytes
         cursor.execute(SESSION)
         cursor.execute("SHOW COLLATION")
         collations = {row[0] for row in cursor.fetchall()}
-        charset, left_out = "", []
+        charset, left_out, lossy = "", [], []
         for statement in dump.statements():
             if not statement.verb:
                 left_out.append(statement.line)
@@ -44,16 +60,60 @@ def load(dump: Dump, url: str) -> None:
                     charset = statement.charset
                     cursor.execute(f"SET NAMES {charset}")
                 cursor.execute(sql)
+                if charset in ("latin1", "ascii") and b"?" in statement.rest:
+                    lossy.append((printable(place), charset))
             except dump_sql.Refused as reason:
                 raise UserError(f"{place}: the statement {reason}") from None
             except engine.dialect.loaded_dbapi.Error as error:
                 raise UserError(f"{place}: the database refused it: {error}") from None
         _fit_to_the_lab(connection)
+    if lossy:
+        LOG.warning(
+            "%s: the dump is in %s, where mysqldump writes ? for each character that it lacks; "
+            "to keep those, dump with --default-character-set=utf8mb4",
+            *lossy[0],
+        )
     if left_out:
         LOG.warning(
             "Left out %d lines of %s that hold neither tables nor rows, from line %d on",
             *(len(left_out), printable(str(dump.path)), left_out[0]),
         )
+
+
+def require_whole(dump: Dump, url: str, needed: Iterable[str]) -> None:
+    """For the migrated copy. Neutron would start on a part, and fail or answer wrongly later."""
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+        execute = connection.exec_driver_sql
+        present = set(sqlalchemy.inspect(connection).get_table_names())
+        if missing := set(needed) - present:
+            raise UserError(
+                f"{dump.path} lacks tables that Neutron needs: {_some(missing)}; it is cut short, "
+                "or was made with --ignore-table or a list of tables"
+            )
+        # A dump's names go into the query, so only plain ones are taken.
+        keys = [
+            key
+            for key in execute(FOREIGN_KEYS).all()
+            if key[2] in present and all(map(str.isidentifier, key))
+        ]
+        short = {key[2] for key in keys if execute(ORPHAN.format(*key)).first()}
+        empty = {name for name in short if not execute(f"SELECT 1 FROM `{name}` LIMIT 1").first()}
+    if empty:
+        raise UserError(
+            f"{dump.path} has no rows of {_some(empty)}, though other rows refer to them; "
+            "dump again without --ignore-table-data or --where"
+        )
+    if short:
+        LOG.warning(
+            "%s lacks rows of %s that others refer to, so Neutron may hide those or fail on them. "
+            "The cause can be --where, or a dump of a busy cloud without --single-transaction.",
+            *(printable(str(dump.path)), _some(short)),
+        )
+
+
+def _some(names: set[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(sorted(names)[:MAX_NAMED]) + more
 
 
 def _fit_to_the_lab(connection: Any) -> None:

@@ -1,7 +1,9 @@
 """Turns a lab token into the headers that Keystone's middleware would set."""
 
 import json
+import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from neutron_perf.lab import identity
@@ -16,10 +18,14 @@ CLAIMS = ("HTTP_X_ROLE", "HTTP_X_USER", "HTTP_X_PROJECT", "HTTP_X_TENANT", "HTTP
 class TokenFilter:
     def __init__(self, application: Application, global_config: object) -> None:
         self._application = application
+        file = os.environ[identity.SECRET_FILE_VARIABLE]
+        self._secret = Path(file).read_text() if file else None
 
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         token = environ.get("HTTP_X_AUTH_TOKEN", NO_TOKEN)
         try:
+            if self._secret is not None:
+                token = identity.without_secret(token, self._secret)
             caller = identity.identify("admin" if token == NO_TOKEN else token)
         except ValueError as error:
             start_response("401 Unauthorized", [("Content-Type", "application/json")])

@@ -1,22 +1,34 @@
 """Dumps that the real mysqldump made of a real Neutron's database."""
 
+import bz2
 import contextlib
 import dataclasses
 import gzip
+import io
+import json
+import lzma
 import os
 import shutil
 import subprocess
+import tarfile
+import zipfile
 
+import psutil
 import pytest
+import requests
 import sqlalchemy
 
+from neutron_perf.cli.main import main
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.data import dump, dump_file, tables
 from neutron_perf.lab.services import database
 from neutron_perf.model.errors import UserError
+from neutron_perf.runs.serving import instructions
 from neutron_perf.workloads.driver.client import Client
+from tests.export.samples import wait_for
 
-ODD_TEXT = 'ñet\'; DROP TABLE `ports`; -- \\ "x"\n);'
+ATTRIBUTES = "standardattributes"
+ODD_TEXT = 'ñ网et\'; DROP TABLE `ports`; -- \\ "x"\n);'
 
 
 def mysqldump(url, *options):
@@ -74,6 +86,35 @@ def load(database_url, tmp_path):
     return load
 
 
+def assert_closed_to_others(lab, network, tmp_path):
+    """Asked as the printed lines ask, and as a user would who cannot read the lab's folder."""
+    secret = (lab.folder / "secret").read_text()
+
+    def status(token):
+        headers = {"X-Auth-Token": token} if token else {}
+        with requests.Session() as session:
+            session.trust_env = False
+            return session.get(f"{lab.url}/v2.0/networks", headers=headers, timeout=120).status_code
+
+    for token in (None, "admin", "notused", "admin@", f"admin@{secret[:-1]}", "admin@é", secret):
+        assert status(token) == 401
+    for cloud in json.loads(lab.clouds_file.read_text())["clouds"].values():
+        assert status(cloud["auth"]["token"]) == 200
+    printed = instructions(lab, None)
+    [curl] = [line for line in printed.splitlines() if "curl" in line]
+    curl = curl.replace("member", f"member:{network['project_id']}")
+    answer = subprocess.check_output(["sh", "-c", curl], env=os.environ | {"no_proxy": "*"})
+    assert network["id"] in answer.decode()
+
+    wait_for(lambda: list(lab.trace_folder.glob("*.json")) and list(tmp_path.rglob("*.zip")))
+    files = [path for path in tmp_path.rglob("*") if path.is_file() and path.parent != tmp_path]
+    assert not [path for path in (lab.folder, *files) if path.stat().st_mode & 0o077]
+    holders = {path.name for path in files if secret.encode() in path.read_bytes()}
+    assert holders == {"secret", "clouds.yaml"}
+    commands = [psutil.Process(pid).cmdline() for pids in lab.pids.values() for pid in pids]
+    assert secret not in repr([printed, commands, lab.description, lab.settings])
+
+
 def test_a_lab_serves_a_copy_and_leaves_the_original(original, text, lab_settings, tmp_path):
     url, network, port, router = original
     before = contents(url)
@@ -82,6 +123,10 @@ def test_a_lab_serves_a_copy_and_leaves_the_original(original, text, lab_setting
     assert b"'ovn'" in edited and b"'geneve',NULL" in edited
     (tmp_path / "dump.sql.gz").write_bytes(gzip.compress(edited))
     settings = dataclasses.replace(lab_settings, database=url, from_dump=tmp_path / "dump.sql.gz")
+    folders = {name: tmp_path / name for name in ("folder", "trace_folder", "counters")}
+    for folder in folders.values():
+        folder.mkdir(0o755)
+    settings = dataclasses.replace(settings, **folders)
     with Lab(settings) as lab, contextlib.closing(Client(lab.url, lab.headers())) as admin:
         assert lab.description["dump_ports"] == len(before["ports"])
         assert admin.show("networks", network["id"])["description"] == ODD_TEXT
@@ -94,6 +139,7 @@ def test_a_lab_serves_a_copy_and_leaves_the_original(original, text, lab_setting
             port["id"]
         ]
         assert admin.show("routers", router["id"])
+        assert_closed_to_others(lab, network, tmp_path)
     assert contents(url) == before
 
 
@@ -114,13 +160,89 @@ def test_a_dump_of_an_older_release_is_migrated_and_a_later_one_refused(database
     "options",
     [
         ["--compact", "--complete-insert", "--hex-blob", "--skip-extended-insert"],
-        ["--skip-comments", "--replace", "--no-autocommit", "--default-character-set=latin1"],
+        ["--skip-comments", "--replace", "--no-autocommit", "--order-by-primary"],
     ],
 )
 def test_the_options_of_mysqldump_change_no_row(original, load, options, caplog):
     saved_on_windows = b"\xef\xbb\xbf" + mysqldump(original[0], *options).replace(b"\n", b"\r\n")
     assert load(saved_on_windows) == contents(original[0])
-    assert not caplog.messages
+    assert not [message for message in caplog.messages if "no password" not in message]
+
+
+def test_latin1_says_that_it_may_have_lost_characters(original, load, caplog):
+    text = mysqldump(original[0], "--default-character-set=latin1")
+    assert ODD_TEXT.replace("网", "?") in {cell for row in load(text)[ATTRIBUTES] for cell in row}
+    assert "the dump is in latin1, where mysqldump writes ?" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--skip-opt"], "AUTO_INCREMENT.*--skip-opt"),
+        (["--skip-create-options"], "--skip-create-options"),
+        (["--compatible=ansi"], "--compatible"),
+        (["--compatible=mysql323"], "--compatible|latin1"),
+        (["--no-data"], "--no-data"),
+        (["--no-create-info"], "--no-create-info"),
+        (["--xml"], "--xml"),
+        (["--compact", "--default-character-set=latin1"], "not in UTF-8.*latin1"),
+    ],
+)
+def test_an_option_that_spoils_the_dump_is_named(original, tmp_path, options, cause):
+    (tmp_path / "dump.sql").write_bytes(mysqldump(original[0], *options))
+    with pytest.raises(UserError, match=cause):
+        dump_file.examine(tmp_path / "dump.sql")
+
+
+def test_a_lab_does_not_start_on_a_dump_that_lacks_a_table(original, lab_settings, tmp_path):
+    url, file = original[0], tmp_path / "dump.sql"
+    file.write_bytes(mysqldump(url, f"--ignore-table={sqlalchemy.make_url(url).database}.tags"))
+    with pytest.raises(UserError, match="lacks tables that Neutron needs: tags;"):
+        Lab(dataclasses.replace(lab_settings, database=url, from_dump=file)).__enter__()
+
+
+def test_rows_that_were_left_out_are_named(original, text, database_url, tmp_path, caplog):
+    (tmp_path / "dump.sql").write_bytes(text)
+    examined = dump_file.examine(tmp_path / "dump.sql")
+    with new_database(database_url) as url:
+        dump.load(examined, url)
+        caplog.clear()
+        dump.require_whole(examined, url, ["ports"])
+        assert not caplog.messages
+        with tables.opened(url) as opened:
+            rows = [row for row in opened.rows(ATTRIBUTES) if ODD_TEXT not in row]
+            opened.make_equal(ATTRIBUTES, rows)
+        dump.require_whole(examined, url, ["ports"])
+        assert f"lacks rows of {ATTRIBUTES} that" in caplog.text
+        with tables.opened(url) as opened:
+            opened.make_equal("ports", [])
+        with pytest.raises(UserError, match=r"no rows of ports, .*--ignore-table-data"):
+            dump.require_whole(examined, url, ["ports"])
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+def test_a_packed_dump_is_read_whatever_its_name(text, tmp_path, packer):
+    (tmp_path / "plain.gz").write_bytes(text)
+    (tmp_path / "packed").write_bytes(packed := packer.compress(text))
+    plain, unpacked = (dump_file.examine(tmp_path / name) for name in ("plain.gz", "packed"))
+    assert list(plain.statements()) == list(unpacked.statements())
+    flipped = packed[:200] + bytes(byte ^ 0x55 for byte in packed[200:210]) + packed[210:]
+    for spoilt, cause in ((packed[:-100], "cut short"), (flipped, "damaged")):
+        (tmp_path / "packed").write_bytes(spoilt)
+        with pytest.raises(UserError, match=cause):
+            dump_file.examine(tmp_path / "packed")
+
+
+def as_zip(text):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("d.sql", text)
+    return buffer.getvalue()
+
+
+def as_tar(text):
+    member = tarfile.TarInfo("d.sql")
+    member.size = len(text)
+    return member.tobuf() + text
 
 
 def test_nothing_but_the_copy_is_touched(original, text, load, database_url, tmp_path, caplog):
@@ -183,8 +305,12 @@ def test_a_statement_that_mysqldump_does_not_write_is_refused(text, load, statem
     [
         ("d.sql", lambda text: text[: text.rindex(b"DROP TABLE")], "cut short"),
         ("d.sql", lambda text: text[: text.rindex(b"INSERT INTO") + 40], "line .* has no end"),
-        ("d.sql.gz", lambda text: gzip.compress(text)[:-100], "cut short"),
-        ("d.sql.gz", lambda text: text, "not gzipped"),
+        ("d.sql.zst", lambda text: bytes.fromhex("28b52ffd0458"), "compressed with zstd"),
+        ("d.zip", as_zip, "a zip archive"),
+        ("d.tgz", lambda text: gzip.compress(as_tar(text)), "a tar archive"),
+        ("d.sql.gz", lambda text: gzip.compress(gzip.compress(text)), "compressed twice"),
+        ("d.sql", lambda text: text.decode().encode("utf-16"), "UTF-16"),
+        ("d.sql", lambda text: text.decode().encode("latin1", "replace"), "line .* latin1"),
         ("d.sql", lambda text: b"", "does not create alembic_version, networks"),
         ("d.sql", lambda text: text.replace(b"`ports`", b"`instances`"), "does not create ports"),
         ("d.sql", lambda text: text + text.replace(b"USE `", b"USE `second_"), "several"),
@@ -210,3 +336,12 @@ def test_settings_that_could_reach_beyond_the_copy_are_refused(tmp_path, fields,
     settings = LabSettings(**{"database": "mysql://", "from_dump": tmp_path / "d.sql"} | fields)
     with pytest.raises(UserError, match=cause):
         Lab(settings).__enter__()
+
+
+@pytest.mark.parametrize("command", [["serve"], ["run", "trunk"], ["audit"]])
+@pytest.mark.parametrize(
+    "flag", ["--from-dump=d.sql", "--set=database.connection=x", "--allow-database-changes"]
+)
+def test_a_clouds_traces_do_not_go_to_a_jaeger_without_a_login(command, flag, capsys):
+    assert main([*command, flag, "--jaeger"]) == 2
+    assert "--jaeger has no login" in capsys.readouterr().err
