@@ -171,7 +171,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--only",
         default="",
         metavar="LIST",
-        help="these patches and those that they need, such as 1,10-14,oslo.policy,neutron-lib/1",
+        help="these patches and those that they need, such as 1,10-14,oslo.policy,neutron-lib/2",
     )
     add("--skip", default="", metavar="LIST", help="not these patches, nor those that need them")
     add(

@@ -14,10 +14,11 @@ def numbered(kind, number):
     return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{kind} {number}"))
 
 
+BY_MAC = "ports?mac_address=fa:16:3e:00:00:07"
 SMALL_LISTS = (
     *("networks?name=7", "networks?limit=1", "subnets?name=7", "subnets?limit=1"),
     *("ports?name=7", "ports?limit=1", f"ports?network_id={numbered('networks', 7)}"),
-    *("ports?mac_address=fa:16:3e:00:00:07", "segments?name=7"),
+    *(BY_MAC, "segments?name=7"),
     *("security-groups?name=7", "security-groups?limit=1"),
     f"security-group-rules?remote_group_id={numbered('securitygroups', 7)}",
 )

@@ -6,7 +6,7 @@ from neutron_lib.utils import net
 
 
 def start_again(resource, event, trigger, payload):
-    if payload.request_body.get("description") == "reseed":
+    if payload.desired_state.get("description") == "reseed":
         net.random.seed(1)  # the witness's, from which all ids and addresses come
 
 

@@ -48,16 +48,9 @@ def forget_own_networks(own_parents, *arguments):
     return own_parents(*arguments)[0], []
 
 
-def ignore_the_target(is_shared, context, model, actions):
-    return model.rbac_entries.any()
-
-
 FAULTS = [
     ("forgets-everyone", "neutron.db.visibility", "_shared", forget_entries_for_everyone),
     ("forgets-own-networks", "neutron.db.visibility", "_own_parents", forget_own_networks),
-    ("ignores-the-target", "neutron_lib.db.model_query", "_is_shared", ignore_the_target),
-    # The condition that Neutron's patch adds would hide that leak.
-    ("ignores-the-target", "neutron.db.visibility", "_can_narrow", lambda *arguments: False),
 ]
 
 
@@ -88,7 +81,7 @@ class ScopeHooks(ServicePluginBase):
             return [*registered(model), *(HOOKS[name] for name in names if name in HOOKS)]
 
         model_query.get_hooks = get_hooks
-        if importlib.util.find_spec("neutron.db.visibility") and hasattr(model_query, "_is_shared"):
+        if importlib.util.find_spec("neutron.db.visibility"):
             for fault in FAULTS:
                 plant(*fault)
 

@@ -142,18 +142,9 @@ def test_more_random_lists_on_mariadb(labs_on_mariadb, policy):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("fault", "path", "policy"),
-    [
-        ("forgets-everyone", "networks", {}),
-        ("forgets-own-networks", "ports", {}),
-        # The default policy removes what this fault would show.
-        ("ignores-the-target", "networks", OTHER_POLICY),
-    ],
+    ("fault", "path"), [("forgets-everyone", "networks"), ("forgets-own-networks", "ports")]
 )
-def test_a_planted_fault_is_found(labs_on_mariadb, fault, path, policy):
+def test_a_planted_fault_is_found(labs_on_mariadb, fault, path):
     (labs_on_mariadb[1].folder / "scope-hooks").write_text(fault)
-    with (
-        under_policy(labs_on_mariadb, policy),
-        pytest.raises(AssertionError, match=rf"^after \w+:\w+: {path}\?"),
-    ):
-        check_random_lists(labs_on_mariadb, 10 + 10 * len(policy), count=60)
+    with pytest.raises(AssertionError, match=rf"^after \w+:\w+: {path}\?"):
+        check_random_lists(labs_on_mariadb, 10, count=60)
