@@ -41,7 +41,7 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
         times[rest] += request.time_us - sql_us
         return
     labels: dict[str | None, str] = {}
-    collecting_us = 0
+    collecting_us, sees_sql = 0, request.knows("statements")
     for span in request.spans:
         layer = span.tags[tag.LAYER]
         if layer == Layer.SQL:
@@ -51,7 +51,7 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
             known = labels.get(span.parent_id) if layer in BRACKETS else _LABELS.get(layer)
             if tag.CPU_US not in span.tags and layer not in OUTSIDE:  # so it may have waited
                 known = "outside SQL, not traced"
-            if not request.knows("statements") and layer not in OUTSIDE:
+            if not sees_sql and layer not in OUTSIDE:
                 known = SQL_UNSEEN
             labels[span.span_id] = label = known or str(layer)
             own_us = request.own_us(span)

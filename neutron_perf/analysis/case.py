@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from neutron_perf.analysis.blame import (
@@ -161,12 +162,12 @@ class Case:
         return [node for node in nodes if any(span.span_id in ids for span in node.spans)]
 
     def open_by_name(self) -> list[list[Node]]:
-        unexplained = (node for node in self.nodes if node not in self.explained)
-        return list(group_by(unexplained, lambda node: node.name).values())
+        unexplained = [node for node in self.nodes if node not in self.explained]
+        return list(group_by(unexplained, attrgetter("name")).values())
 
     def spent_us(self, nodes: Sequence[Node]) -> int:
         """A quick upper bound on the calls' own time."""
-        return sum(span.duration_us for node in nodes for span in node.spans + node.within)
+        return sum([span.duration_us for node in nodes for span in node.spans + node.within])
 
     def own(self, node: Node) -> tuple[int, int]:
         """A call's time and CPU outside its children, without collections and waits for the GIL."""

@@ -129,6 +129,10 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
         loop=loop.header,
         also=tuple(also),
     )
+    others = (n for n in loop.repeated if not n.is_sql or is_own_statement(case, n))
+    claim.finding.merged_faults = frozenset(
+        str(each.span.tags.get(tag.RELATIONSHIP, each.name)) for each in others if each is not node
+    )
     claim.list_from = source and source.node
     for line in loop.passed_over:
         claim.finding.was_at(line)

@@ -44,7 +44,10 @@ class Outliers:
             operation = requests[finding.operation]
             if finding.growth or not (work := self._work.get((finding.trace_id, finding.span_id))):
                 continue
-            usual_work = percentiles(self._sizes[finding.operation])[0], *operation.costs[:3]
+            usual_work: _Work = (
+                percentiles(self._sizes[finding.operation])[0],
+                *operation.costs[:3],
+            )
             time_us, usual, what = finding.time_us, operation.timing, "such requests"
             if "slowest_us" in finding.evidence and (
                 statement := runs.get(finding.statement or "")

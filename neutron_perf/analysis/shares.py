@@ -22,6 +22,9 @@ class Slices:
     def __init__(self, case: Case) -> None:
         self._request = case.request
         self._gc_cpu_share = case.request.gc_cpu_share
+        # Short collections are spread by an estimate, which may come out a little high.
+        is_known = tag.CPU_US in case.request.root.tags and case.request.knows("cpu_us")
+        self._cpu_left_us = case.request.costs.cpu_us if is_known else case.request.time_us
         self._times: dict[Node, tuple[int, ...]] = {}
 
     def of(self, nodes: Iterable[Node], uses: Iterable[Use] = Use) -> dict[Slice, int]:
@@ -53,7 +56,8 @@ class Slices:
         is_waiting = node.layer in OUTSIDE and not node.is_sql and python_us >= LONG_WAIT_US
         loose_us = 0 if is_waiting else int(python_us * request.loose_gc_share)
         gc_us += loose_us
-        on_cpu_us = int(gc_us * self._gc_cpu_share)
+        on_cpu_us = min(int(gc_us * self._gc_cpu_share), self._cpu_left_us)
+        self._cpu_left_us -= on_cpu_us
         return in_database, python_us - loose_us, on_cpu_us, gil_us, gc_us - on_cpu_us
 
 

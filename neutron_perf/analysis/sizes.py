@@ -89,7 +89,7 @@ class Sizes:
             if request.items == 1:
                 yield (
                     _Series(name, keys, _INNER_LIST),
-                    max(map(_length, _lists(request)), default=1),
+                    max(map(_length, _lists(request)), default=0),
                 )
 
     def cases(

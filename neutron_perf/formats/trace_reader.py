@@ -101,7 +101,7 @@ def _refuse(problem: str) -> None:
 
 def _files_in(folder: Path, report: Callable[[str], None]) -> list[Path]:
     errors: list[OSError] = []
-    files = []
+    files: list[Path] = []
     for parent, _, names in os.walk(folder, onerror=errors.append):
         try:
             files += filter(_is_trace_file, (Path(parent, name) for name in names))

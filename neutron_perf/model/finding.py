@@ -82,7 +82,7 @@ class Finding:
     also: tuple[Frame, ...] = ()  # the declaration's line, then other lines with the same cause
     # What it was, or would have been, before it was moved or others were merged into it.
     formerly: frozenset[Identity] = frozenset()
-    merged_faults: frozenset[str] = frozenset()  # of the findings that it stands for
+    merged_faults: frozenset[str] = frozenset()  # of what else it stands for
     counted_in: Identity | None = None  # the finding whose share has much or all of its time
     growth: Growth | None = None
     trace_id: str = ""

@@ -102,7 +102,8 @@ def report(
 
 def _leave_out(explanation: Explanation, found: list[Finding], accepted: list[Acceptance]) -> int:
     """Gives the number of causes that were left out, in some operation or in all."""
-    explanation.findings, left_out = [], []
+    left_out: list[Finding] = []
+    explanation.findings = []
     for finding in found:
         faults = unaccepted_faults(finding, accepted)
         (explanation.findings if faults else left_out).append(finding)

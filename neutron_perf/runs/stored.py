@@ -23,9 +23,12 @@ def result_files(path: Path) -> list[Path]:
     """The file itself, a run folder's, or those of the run folders in a folder."""
     if not path.is_dir():
         return [path]
-    if not os.access(path, os.R_OK | os.X_OK):
-        raise UserError(f"{path}: the folder cannot be read: Permission denied")
-    inner = [] if (path / RESULT_FILE).exists() else sorted(path.glob(f"*/{RESULT_FILE}"))
+    try:  # Path.glob would pass over a run that may not be read.
+        places = [] if (path / RESULT_FILE).exists() else sorted(path.iterdir())
+        inner = [file for place in places if (file := place / RESULT_FILE).exists()]
+    except OSError as error:
+        folder = Path(error.filename.removesuffix(RESULT_FILE))
+        raise UserError(f"{folder}: the folder cannot be read: {error.strerror}") from error
     return inner or [path / RESULT_FILE]
 
 

@@ -68,7 +68,7 @@ def random_trace(dice):
 def cases():
     """Each is a seed, its requests by trace id, and their explanation."""
     made = []
-    for seed in range(150):
+    for seed in (*range(150), 1183):  # In the last, the estimate of short collections is high.
         dice = random.Random(seed)
         traces = [random_trace(dice) for _ in range(dice.choice([1, 1, 2]))]
         steps = {trace.trace_id: Step("step", size) for size, trace in enumerate(traces, 1)}

@@ -304,10 +304,21 @@ def test_a_folder_that_may_not_be_read_is_called_so(tmp_path, mode):
         alone = without_privilege("explain", "all/locked")
         within = without_privilege("explain", "all")
         compared = without_privilege("compare", "all/locked", "all")
+        trend = without_privilege("trend", "all/locked" if mode & 0o100 else "all")
     finally:
         (tmp_path / "all/locked").chmod(0o700)
     assert (alone.returncode, within.returncode, compared.returncode) == (2, 0, 2)
-    for done in (alone, within, compared):
+    for done in (alone, within, compared, trend):
         assert "all/locked: the folder cannot be read: Permission denied" in done.stderr
         assert "has no" not in done.stderr
     assert "Not all was seen: some of the input was not read" in within.stdout
+
+
+def test_a_new_read_in_an_accepted_loop_is_reported(tmp_path, capsys):
+    known, new = (sql(f"SELECT t{n}", [f"app.py:{n} in list_things@11"]) for n in (12, 13))
+    save(tmp_path, request(*[known] * 9))
+    assert main(["explain", ".", "--accept", "all", "--check"]) == 0
+    save(tmp_path, request(*[known, new] * 9))
+    assert main(["explain", ".", "--check"]) == 1
+    assert "not accepted: SELECT t13" in " ".join(capsys.readouterr().out.split())
+    assert main(["explain", ".", "--accept", "all", "--check"]) == 0

@@ -32,9 +32,10 @@ class Reason(NamedTuple):
 
 
 def find(case: Case) -> Iterator[Claim]:
-    for node in case.statements:
-        # Only a wasteful or slow statement has a plan, and in a sampled request only those a count.
-        if any(tag.DB_PLAN in span.tags for span in node.spans) and (claim := _claim(case, node)):
+    # Only a wasteful or slow statement has a plan, and in a sampled request only those a count.
+    planned = [node for node in case.statements for span in node.spans if tag.DB_PLAN in span.tags]
+    for node in dict.fromkeys(planned):
+        if claim := _claim(case, node):
             yield claim
 
 
