@@ -20,7 +20,7 @@ _MEASURED = re.compile(
     r"result\.json|[0-9a-f]{32}(-[0-9a-f]{16})?\.json|flame\.svg|speedscope\.json"
     r"|.*\.samples|.*\.perf\.yaml"
 )
-# In a folder that a command reads, only these are not its input.
+# In a folder that a command reads, only these and hidden files are not its input.
 _REPORTS = (".html", ".htm", ".md", ".xml")
 
 
@@ -68,7 +68,8 @@ class Outputs:
         self._protect_runs(flag, path, file)
         if _MEASURED.fullmatch(file.name) and (file.exists() or file.name == RESULT_FILE):
             raise UserError(f"{flag} {path} would overwrite a measurement; give another name")
-        is_read = file.suffix.lower() not in _REPORTS and not self._inputs.isdisjoint(file.parents)
+        is_skipped = file.suffix.lower() in _REPORTS or file.name.startswith(".")
+        is_read = not is_skipped and not self._inputs.isdisjoint(file.parents)
         if file.is_file() and (file in self._inputs or is_read):
             raise UserError(f"{flag} {path} would overwrite an input; give another name")
         if file in self._files or file in self._folders:
