@@ -48,6 +48,8 @@ def database_us(statement: Span) -> int:
         work_us, gc_us, _ = split_own(statement, work_us)
     if statement.tags.get(tag.DB_SYSTEM) == "sqlite":
         return work_us
+    if tag.OWN_GC_CPU_US in statement.tags:
+        gc_us = min(gc_us, statement.count(tag.OWN_GC_CPU_US))
     return max(work_us - max(statement.count(tag.CPU_US) - gc_us, 0), 0)
 
 

@@ -14,6 +14,7 @@ _WORK: Final = {
     "rpc": "RPC messages",
     "tasks": "periodic tasks",
     "ovsdb": "OVSDB transactions and events",
+    "batches": "events sent in batches, as to Nova",
     "threads": "work handed to other threads",
 }
 

@@ -15,6 +15,7 @@ from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import metered
 from neutron_perf.recording.nodes import Node, Point
 from neutron_perf.recording.recorder import CURRENT, Recording, current
+from neutron_perf.recording.sampling import MinuteBudget
 from neutron_perf.recording.tracer import TRACER
 
 Environ = dict[str, Any]
@@ -23,6 +24,9 @@ ASKING_KEY = "HTTP_" + headers.TRACE_REQUEST.upper().replace("-", "_")
 SIGNED_KEY = "HTTP_X_TRACE_HMAC"
 REQUEST_KEY = "neutron_perf.request"
 COUNT_OF_METRIC = {"cpu": "cpu_us", "sql": "db_us"}
+ANONYMOUS_PER_MINUTE = 30  # sampled traces of requests that were never authenticated
+
+_anonymous = MinuteBudget()
 
 
 def _route(environ: Environ) -> routes.Route:
@@ -36,6 +40,7 @@ class Request:
     def __init__(self, environ: Environ) -> None:
         self._environ = environ
         self._granted: Recording | None = None  # to a client that asked, and may
+        self._is_anonymous = True
         route = _route(environ)
         self.run = run = TRACER.begin(Point(route.operation, Layer.API, {tag.SPAN_KIND: "server"}))
         run.meter.client = client_name(environ.get("HTTP_USER_AGENT"))
@@ -44,8 +49,6 @@ class Request:
         root.set(tag.HTTP_ROUTE, route.template)
         if route.resource_id and rules.resource_ids:
             root.set(tag.RESOURCE_ID, route.resource_id)
-        if query := environ.get("QUERY_STRING"):
-            root.set(tag.QUERY_KEYS, routes.query_keys(query, routes.vocabulary()))
         self._samples_by_project = bool(rules.projects)
         if not self._samples_by_project:
             TRACER.sample(run)
@@ -60,6 +63,9 @@ class Request:
         context = environ.get("neutron.context")
         request_ids = map(environ.get, ("openstack.request_id", "openstack.global_request_id"))
         tag_caller(run.meter, getattr(context, "project_id", None), *request_ids)
+        self._is_anonymous = False
+        if query := environ.get("QUERY_STRING"):
+            run.meter.root.set(tag.QUERY_KEYS, routes.query_keys(query, routes.vocabulary()))
         CURRENT.set(None)
         if early is not None and _asks(environ) and TRACER.may_force(context):
             self._granted, early.group.kept = early, True
@@ -85,10 +91,18 @@ class Request:
                 root.set(tag.HTTP_RESPONSE_SIZE, int(value))
             elif name.lower() == "x-openstack-request-id" and is_uuid(value):
                 root.set(tag.REQUEST_ID, value)
+        if self._is_anonymous:
+            self._limit_sampling()
         if self._granted is None:
             return sent
         trace_id = (headers.TRACE_ID, self._granted.group.trace_id)
         return [*sent, trace_id, (headers.SERVER_TIMING, _server_timing(self._granted))]
+
+    def _limit_sampling(self) -> None:
+        """Or a caller without a token could push every other trace out of the store."""
+        group = self.run.recording.group if self.run.recording else None
+        if group and group.sampled and not (group.signed or _anonymous.take(ANONYMOUS_PER_MINUTE)):
+            group.sampled = group.kept = False
 
     def _follow_traceparent(self) -> None:
         recording = self.run.recording

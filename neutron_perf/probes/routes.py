@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 from neutron_perf.model.tags import is_uuid
 
 MAX_SEGMENTS = 8
-MAX_QUERY_LENGTH = 100_000
+MAX_QUERY_LENGTH, MAX_QUERY_KEYS = 100_000, 20
 METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"})
 # These stand before a collection, not before an id.
 ROOTS = frozenset({"v2.0", "healthcheck"})
@@ -86,4 +86,5 @@ def route_of(method: str, path: str, known: Vocabulary) -> Route:
 def query_keys(query: str, known: Vocabulary) -> str:
     quoted = {pair.partition("=")[0] for pair in query[:MAX_QUERY_LENGTH].split("&") if pair}
     keys = map(unquote_plus, quoted)
-    return ",".join(sorted({key if key in known.query_keys else "{unknown}" for key in keys}))
+    names = sorted({key if key in known.query_keys else "{unknown}" for key in keys})
+    return ",".join(names if len(names) <= MAX_QUERY_KEYS else [*names[:MAX_QUERY_KEYS], "{more}"])

@@ -87,7 +87,8 @@ class Run:
         for sample, count in self._samples.items():
             texts[self._sample_text(sample, MAX_FRAMES)] += count
         self.meter.root.set(tag.STACK_SAMPLES, format_samples(texts))
-        if use := self.meter.executing:
+        # A probe that is off never sees the statement end.
+        if (use := self.meter.executing) and "sql" not in outages.off_since(self.meter.root.start):
             self.meter.root.set(tag.RUNNING_STATEMENT, use.point.tags.get(tag.DB_STATEMENT, ""))
 
     @property

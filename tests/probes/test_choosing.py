@@ -3,6 +3,7 @@
 import base64
 import hmac
 import json
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,6 +83,20 @@ def test_a_signed_request_is_traced_under_osprofilers_id_with_its_points_once(wi
     witnessed_lab.agent.wait_until_idle()
     traced_operations(witnessed_lab, NewTraces(witnessed_lab))
     assert len(trace_of(witnessed_lab, base_id.hex).spans) == before
+
+
+def test_a_caller_without_a_token_gets_few_traces_and_no_filter_names(witnessed_lab, configure):
+    configure(sample_rate=1)
+    new, api, started = NewTraces(witnessed_lab), Api(witnessed_lab), time.monotonic()
+    api.headers.clear()
+    for _ in range(100):
+        assert api.request("GET", "ports?name=a&device_id=b").status_code == 401
+    minutes = 1 + int(time.monotonic() - started) // 60
+    Api(witnessed_lab).succeed("GET", "subnets?name=a")
+    kept = traced_operations(witnessed_lab, new)
+    assert 0 < kept.count("GET /v2.0/ports") <= 30 * minutes
+    assert not any(tag.QUERY_KEYS in root.tags for root in new.entries("GET /v2.0/ports"))
+    assert [root.tags[tag.QUERY_KEYS] for root in new.entries("GET /v2.0/subnets")] == ["name"]
 
 
 def test_a_wrong_key_traces_nothing(witnessed_lab):

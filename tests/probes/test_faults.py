@@ -31,7 +31,8 @@ CARRIERS = {
     *("flushes.delete", "flushes.modified", "joins.join"),
     *("relationships.options", "relationships.generate"),
     *("executemany.do_executemany", "executemany.execute", "base.attach", "outages.rest"),
-    "outages.wake_if_due",
+    *("outages.wake_if_due", "handed_on.counted", "threads.job", "threads.<lambda>"),
+    *("batches.send", "batches.notify"),
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')
 

@@ -26,3 +26,9 @@ def test_a_route_holds_only_neutrons_words(path, template):
 
 def test_query_keys_hold_no_value_and_no_unknown_name():
     assert query_keys("name=a&name=b&secret=c&other", KNOWN) == "name,{unknown}"
+
+
+def test_query_keys_are_bounded():
+    names = [f"key{n:03}" for n in range(500)]
+    kept = query_keys("&".join(names), KNOWN._replace(query_keys=frozenset(names)))
+    assert kept.split(",") == [*names[:20], "{more}"]

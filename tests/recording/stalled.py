@@ -32,6 +32,19 @@ def collects():
     gc.collect()
 
 
+class Lingers:
+    def __init__(self):
+        self.cycle = self
+
+    def __del__(self):
+        time.sleep(0.3)
+
+
+def waits_in_a_collection():
+    Lingers()
+    gc.collect()
+
+
 def shares_the_interpreter():
     thread = threading.Thread(target=sum, args=[range(20_000_000)])  # It never lets go.
     thread.start()
@@ -49,7 +62,7 @@ def trace(name, work):
     Probe("example").run(run, work)
 
 
-for function in (answers_late, collects, shares_the_interpreter):
+for function in (answers_late, collects, waits_in_a_collection, shares_the_interpreter):
     database.connection.create_function("work", 0, function)
     trace(function.__name__, lambda: database.exec_driver_sql("SELECT work()").all())
 trace("spins", spins)

@@ -19,5 +19,8 @@ def test_stalls_are_told_from_a_slow_answer():
     assert mostly(spans["answers_late"]) == set()
     assert mostly(spans["collects"]) == {tag.OWN_GC_US}
     assert mostly(spans["shares_the_interpreter"]) == {tag.OWN_GIL_US}
+    assert 0 < spans["collects"][tag.OWN_GC_CPU_US] <= spans["collects"][tag.CPU_US] + 500
+    waits = spans["waits_in_a_collection"]
+    assert waits[tag.OWN_GC_US] - waits[tag.OWN_GC_CPU_US] >= 290_000
     _, stack = parse_samples(spans["spins"][tag.OWN_SAMPLES])[0]
     assert stack[0].function == "spins"

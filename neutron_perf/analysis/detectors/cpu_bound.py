@@ -21,7 +21,7 @@ MANY_CALLS_PER_ITEM, QUICK_US = 5, 1000
 
 def find(case: Case) -> Iterator[Claim]:
     request = case.request
-    if request.costs.cpu_us < MIN_CPU_US:
+    if request.costs.cpu_us < MIN_CPU_US or not request.knows("cpu_us"):
         return
     for nodes in case.open_by_name():
         if case.spent_us(nodes) < MIN_CPU_US:

@@ -34,9 +34,8 @@ def _claim(case: Case, thread: Span) -> Claim:
     is_exact, here = where != start, _times_at(where, samples, start)
 
     state = "It has not finished after" if thread.tags.get(tag.PARTIAL) else "It took"
-    summary = f"{state} {duration(thread.duration_us)}"
-    if "statements" not in thread.unknown_counts:
-        summary += f" and {counted(thread.count(tag.STATEMENTS), 'statement')}"
+    statements = case.request.counted(thread.count(tag.STATEMENTS), "statement")
+    summary = f"{state} {duration(thread.duration_us)} and {statements}"
     evidence: dict[str, int | float | str] = {"samples": taken, "samples_here": here}
     if where != NOWHERE:
         place = "at this line" if is_exact else "in the loop or function which starts at this line"

@@ -1,6 +1,5 @@
 """Would the counters reach their folder?"""
 
-import getpass
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,12 +7,13 @@ from neutron_perf.formats.counter_layout import check_writable
 from neutron_perf.model.errors import UserError
 from neutron_perf.server import options
 from neutron_perf.server.config import Config
+from neutron_perf.server.doctor import user
 from neutron_perf.server.doctor.note import Note
 
 
 def check_counters(config: Config) -> Iterator[Note]:
     if not config.ours["counters"]:
-        message = "is off, so `top` and `metrics` have nothing to show"
+        message = "is off, so `top` and `metrics` will have nothing to show of this server"
         yield Note("warning", f"[{options.GROUP}] counters", message, "Set counters = true.")
         return
     subject, folder = f"[{options.GROUP}] counters_folder", Path(config.ours["counters_folder"])
@@ -25,6 +25,6 @@ def check_counters(config: Config) -> Iterator[Note]:
         check_writable(folder)
     except UserError as error:
         fix = "Create it for Neutron's user: install -d -m 700 -o USER FOLDER"
-        yield Note("problem", subject, f"is of no use: {error}", fix)
+        yield Note("problem", subject, f"cannot be used by {user.name()}: {error}", fix)
     else:
-        yield Note("ok", subject, f"{folder} can be written by {getpass.getuser()}")
+        yield Note("ok", subject, f"{folder} {user.may_write()}")

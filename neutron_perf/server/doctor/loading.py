@@ -1,7 +1,7 @@
 """Will Neutron load the plugin, understand its options and trace anything?"""
 
 import importlib.metadata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from oslo_config import cfg
 from oslo_utils import uuidutils
@@ -13,6 +13,7 @@ from neutron_perf.server.doctor.note import Note
 ALIAS = "neutron_perf"
 DEFAULT_HMAC_KEY = "SECRET_KEY"
 BROKER = "messaging://"
+CHOICES = ("include", "exclude", "projects")
 
 
 def check_plugin(config: Config) -> Iterator[Note]:
@@ -30,7 +31,9 @@ def check_plugin(config: Config) -> Iterator[Note]:
     subject = "[ml2] mechanism_drivers"
     drivers = config.get("ml2", cfg.ListOpt("mechanism_drivers"))
     if drivers is None:
-        yield Note("warning", subject, "is not in these files", "Give ml2_conf.ini as well.")
+        yield Note(
+            "warning", subject, "is not in these files", "If you use ML2, give its file too."
+        )
     elif drivers == [ALIAS]:
         fix = "Keep your own driver in the list, such as ovn or openvswitch."
         yield Note("problem", subject, f"has only {ALIAS}, which binds no port", fix)
@@ -64,27 +67,26 @@ def check_sampling(config: Config) -> Iterator[Note]:
     if "sample_rate" in config.ours.faults:
         return
     automatic = config.ours["auto_traces_per_minute"]
-    if not rate and automatic:
-        message = f"is 0, but each worker traces up to {automatic} costly requests a minute"
-        yield Note("ok", subject, message)
-    elif not rate:
-        message = "is 0, so only requests that ask for it are traced"
+    if not (rate or automatic):
+        message = "is 0, so only requests that ask for it are traced in full"
         fix = "To trace others too, set a share such as 0.01, or auto_traces_per_minute."
         yield Note("warning", subject, message, fix)
     elif "*" in exclude or (include and set(include) <= set(exclude)):
         subject = f"[{options.GROUP}] exclude"
         yield Note("problem", subject, "leaves nothing to sample", "Narrow its patterns.")
-    else:
-        limits = (
-            "include",
-            "projects",
-            "min_duration_ms",
-            "min_statements",
-            "max_traces_per_second",
+    elif rate:
+        limits = (*CHOICES, "min_duration_ms", "min_statements", "max_traces_per_second")
+        yield Note(
+            "ok", subject, f"samples {rate * 100:g} % of requests{_narrowed(config, limits)}"
         )
-        limited = ", ".join(name for name in limits if config.ours[name])
-        narrowed = f", narrowed by {limited}" if limited else ""
-        yield Note("ok", subject, f"traces {rate * 100:g} % of requests{narrowed}")
+    else:
+        message = f"is 0, but each worker traces up to {automatic:g} costly requests a minute"
+        yield Note("ok", subject, message + _narrowed(config, CHOICES))
+
+
+def _narrowed(config: Config, limits: Iterable[str]) -> str:
+    names = ", ".join(name for name in limits if config.ours[name])
+    return f", narrowed by {names}" if names else ""
 
 
 def check_projects(config: Config) -> Iterator[Note]:
@@ -101,7 +103,8 @@ def osprofiler_is_on(config: Config) -> bool:
 
 def check_osprofiler(config: Config) -> Iterator[Note]:
     if not osprofiler_is_on(config):
-        yield Note("ok", "[profiler] enabled", "is off, so `openstack --os-profile` traces nothing")
+        message = "is off, so `openstack --os-profile` traces nothing in Neutron"
+        yield Note("ok", "[profiler] enabled", message)
         return
     keys = config.get("profiler", cfg.ListOpt("hmac_keys", default=[DEFAULT_HMAC_KEY]))
     subject, fix = "[profiler] hmac_keys", "Set a key of your own: openssl rand -hex 24"
@@ -111,10 +114,10 @@ def check_osprofiler(config: Config) -> Iterator[Note]:
     elif not any(keys):
         yield Note("problem", subject, "is empty, so no signed request is traced", fix)
     else:
-        yield Note("ok", subject, "has a key of your own")
+        yield Note("ok", subject, "does not have the default key")
     connection = config.get("profiler", cfg.StrOpt("connection_string", default=BROKER))
     if connection.startswith(BROKER):
-        message = "fills the broker's queue profiler.info, which grows until someone reads it"
+        message = "sends signed traces to the queue profiler.info, which grows until it is read"
         fix = "Cap that queue with a broker policy, or use a store such as redis://."
         yield Note("warning", "[profiler] connection_string", message, fix)
     if connection.startswith("jaeger://"):

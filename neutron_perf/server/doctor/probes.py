@@ -4,12 +4,14 @@ import importlib.metadata
 import warnings
 from collections.abc import Iterator
 
+from neutron_perf.model import probes_off
 from neutron_perf.probes import catalog
 from neutron_perf.server import options
 from neutron_perf.server.config import Config
 from neutron_perf.server.doctor.note import Note
 
 SUPPORTED = ("26", "27", "28", "29")
+COUNTS = {"statements": "statements", "rows": "rows", "db_us": "time in SQL", "objects": "objects"}
 # What every server loads, whatever its plugins.
 CORE_MODULES = (
     "neutron.common.config",
@@ -26,6 +28,12 @@ def _why_neutron_does_not_import() -> str | None:
     except (Exception, SystemExit) as error:
         return f"{type(error).__name__}: {error}"
     return None
+
+
+def _loss(off: list[str]) -> str:
+    counts = [word for count, word in COUNTS.items() if count in probes_off.unknown_counts(off)]
+    lost = ", ".join([*counts, *probes_off.unseen_work(off)])
+    return f"these are not counted: {lost}" if lost else "traces may lack some detail"
 
 
 def check_probes(config: Config) -> Iterator[Note]:
@@ -52,9 +60,9 @@ def check_probes(config: Config) -> Iterator[Note]:
         yield Note("warning", subject, "names a probe that does not exist", fix)
     for name, reason in misfits.items():
         if reason and name not in disabled:
-            fix = "Traces will lack its spans. Update neutron-perf, or list it in disabled_probes."
+            fix = f"Update neutron-perf. Until then, {_loss([name])}."
             yield Note("warning", f"probe {name}", f"does not fit Neutron {version}: {reason}", fix)
     if fitting := [name for name, reason in misfits.items() if not (reason or name in disabled)]:
         yield Note("ok", "probes", f"that fit Neutron {version}: {', '.join(fitting)}")
     if off := [name for name in misfits if name in disabled]:
-        yield Note("ok", "probes", f"that are disabled: {', '.join(off)}")
+        yield Note("ok", "probes", f"that are disabled: {', '.join(off)}. So {_loss(off)}")

@@ -1,4 +1,6 @@
 import json
+import os
+import pwd
 import subprocess
 import sys
 
@@ -68,6 +70,10 @@ def doctor(healthy, capsys, monkeypatch):
         "[database]\nmax_overflow = -1",
         "[profiler]\nenabled = false\nhmac_keys = SECRET_KEY",
         "[uwsgi]\nprocesses = %k",
+        "[DEFAULT]\napi_workers = 1\n[uwsgi]\nprocesses = 4",
+        "[database]\nconnection_debug = 49",
+        "[DEFAULT]\nrpc_workers = 0\n[database]\nmax_overflow = 10",
+        "[DEFAULT]\nrpc_thread_pool_size = 15\n[database]\nmax_overflow = 10",
         "[neutron_perf]\nsample_rate = 0\nauto_traces_per_minute = 6",
         "[neutron_perf]\nprojects = 4bf92f3577b34da6a3ce929d0e0e4736",
     ],
@@ -104,6 +110,12 @@ def test_a_healthy_server_has_no_complaints(doctor, tmp_path, text):
         ("[neutron_perf]\nexporters = file://$state_path/neutron.conf/x", 1, "not a folder"),
         ("[neutron_perf]\nexport_ca_file = /no/such.pem", 1, "cannot be read"),
         ("[neutron_perf]\nexclude = *", 1, "nothing to sample"),
+        (
+            "[neutron_perf]\nexclude = *\nsample_rate = 0\nauto_traces_per_minute = 6",
+            1,
+            "nothing to",
+        ),
+        ("[uwsgi]\nmaster = true", 0, "is not in these files, and its default gives"),
         ("[neutron_perf]\ncounters_folder =", 1, "is empty"),
         ("[neutron_perf]\ncounters_folder = counters", 1, "not an absolute path"),
         ("[neutron_perf]\ncounters_folder = $state_path/neutron.conf/x", 1, "cannot be written"),
@@ -172,9 +184,17 @@ def test_a_folder_whose_bookkeeping_is_blocked(doctor, tmp_path):
     assert "Delete it" in doctor("")[1][0]
 
 
+def test_the_user_is_the_one_whose_rights_were_tried(doctor, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "someone-else")
+    (complaint,) = doctor("[neutron_perf]\nexport_ca_file = /no/such.pem")[1]
+    assert f"cannot be read by {pwd.getpwuid(os.geteuid()).pw_name} " in complaint
+
+
 def test_a_probe_that_does_not_fit(doctor, monkeypatch):
     monkeypatch.setattr(catalog, "check", lambda: {"sql": "no such method"})
-    assert "no such method" in doctor("")[1][0]
+    (complaint,) = doctor("")[1]
+    assert "no such method" in complaint
+    assert "not counted: statements, rows, time in SQL" in complaint
     assert doctor("[neutron_perf]\ndisabled_probes = sql") == (0, [])
 
 
