@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from neutron_perf.lab import config, identity, patching, releases
+from neutron_perf.lab import config, identity, indexes, patching, releases
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.backends.compute import ComputeHost
@@ -281,6 +281,7 @@ class Lab:
             None,
             self.url,
             self.trace_folder,
+            self.headers,
         )
         nova = stack.enter_context(listen(0))
         self._backend_options = [config.nova_options(f"http://{LOOPBACK}:{nova.getsockname()[1]}")]
@@ -300,6 +301,8 @@ class Lab:
             launcher.start_like_a_deployment(settings.api_workers)
         else:
             launcher.start_one_process()
+        if settings.patched and not config.value_of(settings.config, "database", "connection"):
+            indexes.create(self.database_url)
         self._backend.start_agents(launcher)
         if settings.fill:
             self._fill_first()
@@ -323,6 +326,7 @@ class Lab:
 
         launcher.start("models", self.python, "-m", "neutron_perf.lab.inside.models")
         load(dump, self.database_url)
+        indexes.adopt(self.database_url)  # a dump may have the migration of an earlier patch
         self._supervisor.finish("models")
         try:
             launcher.make_schema()

@@ -10,7 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from neutron_perf.cli.main import main
+from neutron_perf.export.counter_merge import Merger
+from neutron_perf.export.counters import CounterWriter
 from neutron_perf.export.ownership import as_owner
+from neutron_perf.formats import counter_layout as layout
+from neutron_perf.formats.counter_folder import CounterFolder
+from neutron_perf.model.counters import Counted, Usage
 from tests.export.test_folder import store, stored
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
@@ -61,19 +67,54 @@ def owners(folder):
     return {(path.lstat().st_uid, path.lstat().st_gid) for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("layout", ["the user's", "the group's", "behind root's link"])
-def test_the_user_can_write_after_root_wrote_first(top, state, layout):
+@pytest.mark.parametrize("kind", ["the user's", "the group's", "behind root's link"])
+def test_the_user_can_write_after_root_wrote_first(top, state, kind):
     folder = state / "neutron_perf/traces"
-    if layout == "the group's":
+    if kind == "the group's":
         os.chown(state, 0, USER.pw_gid)
         state.chmod(0o770)
-    elif layout == "behind root's link":
+    elif kind == "behind root's link":
         (top / "link").symlink_to("state")
         folder = top / "link/neutron_perf/traces"
     store(folder, 3, traces=2)
     as_user(store, folder, 3, 2)
     assert store(folder, 3) == stored(folder)[2:]
     assert owners(state) == {(USER.pw_uid, USER.pw_gid)}
+
+
+def count_and_merge(folder):
+    writer = CounterWriter(folder, 2**28)
+    writer.submit(Counted("GET /v2.0/ports", time_us=1000))
+    assert writer.close(60)
+    Merger(folder / layout.ROOT, 2**28, pytest.fail).run()
+
+
+def test_the_user_can_count_after_root_counted_and_looked(state, capsys):
+    folder, config = state / "neutron_perf/counters", state.parent / "neutron.conf"
+    config.write_text(f"[DEFAULT]\nstate_path = {state}\nservice_plugins = neutron_perf\n")
+    main(["doctor", "--offline", "--config-file", str(config)])
+    assert str(folder) in capsys.readouterr().out
+    for command in ("top", "metrics"):
+        assert main([command, str(folder)]) == 2
+    assert not list(state.iterdir())
+    count_and_merge(folder)
+    assert main(["top", str(folder)]) == 0
+    as_user(count_and_merge, folder)
+    [row] = CounterFolder(folder).lifetime()["operations"].values()
+    assert Usage.from_row(row).time_us == 2000
+    assert owners(state) == {(USER.pw_uid, USER.pw_gid)}
+
+
+@pytest.mark.parametrize("link", ["counters", f"counters/{layout.ROOT}"])
+def test_the_users_link_takes_roots_counters_nowhere_either(state, roots, link):
+    as_user(os.makedirs, (state / link).parent, 0o700, True)
+    as_user(os.symlink, roots, state / link)
+    writer = CounterWriter(state / "counters", 2**28)
+    writer.submit(Counted("GET /v2.0/ports"))
+    assert not writer.close(60)
+    with pytest.raises(PermissionError):
+        Merger(state / "counters" / layout.ROOT, 2**28, pytest.fail).run()
+    assert not list(roots.iterdir())
 
 
 @pytest.mark.parametrize("link", ["perf", "perf/traces", "perf/traces/.neutron-perf"])

@@ -100,8 +100,8 @@ def examine(path: Path) -> Dump:
 def _fault(statement: Statement) -> str | None:
     """What the database would take without a word, or refuse for a reason that misleads."""
     if statement.verb == "CREATE":
-        if statement.rest.startswith(b'"') or re.match(rb"\(\s*[a-z]", statement.rest):
-            return "names are not in backticks; dump without --compatible or --skip-quote-names"
+        if statement.rest.startswith(b'"'):
+            return "names are in double quotes; dump again without --compatible"
         counts = re.search(rb"(?i)\bAUTO_INCREMENT\b(?!=)", statement.rest)
         if statement.table == "standardattributes" and not counts:
             return (

@@ -4,7 +4,7 @@ import json
 import socket
 import time
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,7 @@ class Launcher:
     agent: Agent | None  # the simulated one
     url: str
     trace_folder: Path
+    headers: Callable[[], dict[str, str]]  # an admin's
 
     def make_schema(self) -> None:
         self._start("schema", "-m", INSIDE, "neutron-db-manage", "upgrade", "heads")
@@ -56,10 +57,12 @@ class Launcher:
     def wait_for_agents(self, count: int) -> None:
         """Until the API shows that many alive on the compute host."""
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url = f"{self.url}/v2.0/agents?host={Agent.host}"
+        request = urllib.request.Request(url, headers=self.headers())
 
         def are_alive() -> bool:
             try:
-                with opener.open(f"{self.url}/v2.0/agents?host={Agent.host}", timeout=60) as answer:
+                with opener.open(request, timeout=60) as answer:
                     alive = sum(agent["alive"] for agent in json.load(answer)["agents"])
             except OSError:
                 alive = 0
