@@ -37,6 +37,7 @@ def test_a_folded_report_keeps_the_events_of_every_port(witnessed_lab, configure
         network = api.port_on_new_network()["network_id"]
         fields = {"network_id": network, **boot_fields(lab.agent)}
         ports = [api.create("port", **fields)["id"] for _ in range(3)]
+        lab.agent.tell("dhcp_ready_on_ports", port_ids=ports)
         call = lab.agent.call("update_device_list", devices_up=ports, devices_down=[])
         lab.agent.wait_until_idle()
         spans = whole_trace(lab, call.trace_id, "rpc update_device_list").spans
