@@ -17,7 +17,7 @@ from neutron_perf.model.result import COUNTS, METRICS, Curve, Sample
 
 Point = tuple[int, float]
 
-# A time must change by this share to count as growing: a machine's speed drifts that much.
+# A time that changes by less than this share is constant.
 TIME_CHANGE = 0.3
 # A count must change by this much per item, which a statement per 500 rows does not.
 COUNT_SLOPE = 0.05
@@ -69,7 +69,8 @@ def fit_growth(points: Iterable[tuple[int, float]], *, exact: bool = False) -> F
 
     line = _least_squares(steady, degree=1)
     slope = line.coefficients[1]
-    least = COUNT_SLOPE if exact else TIME_CHANGE * min(values) / (sizes[-1] - sizes[0])
+    doubling = min(values) / (sizes[-1] - sizes[0])  # the slope that doubles the cost
+    least = COUNT_SLOPE if exact else (DRIFT - 1) * doubling
     if abs(slope) > least:
         significant = abs(slope) > line.margin
         if significant and slope < 0:
@@ -82,7 +83,7 @@ def fit_growth(points: Iterable[tuple[int, float]], *, exact: bool = False) -> F
     if exact:
         flat = abs(slope) <= least or max(values) - min(values) <= COUNT_JITTER * level
     else:
-        flat = abs(slope) + line.margin <= least
+        flat = abs(slope) + line.margin <= TIME_CHANGE * doubling
     return fit("constant" if flat else "unknown")
 
 

@@ -10,7 +10,7 @@ class RpcCost:
     method: str
     calls: int
     cpu_seconds: float
-    statements: int
+    statements: int | None  # None if a probe was off
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -16,7 +16,7 @@ from neutron_perf.reports.comparison_tables import TONES, from_to, load_name, ti
 from neutron_perf.reports.junit import Case, junit_of
 from neutron_perf.reports.markdown import markdown_of
 from neutron_perf.reports.page import flame_section, page_of
-from neutron_perf.reports.result_tables import formula, setting_lines, shape
+from neutron_perf.reports.result_tables import busy_warnings, formula, setting_lines, shape
 from neutron_perf.reports.sections import Block, Card, Ready, Section, Text
 
 DIRECTIONS = {"worse": 1, "unclear": 0, "better": -1, "same": 0}
@@ -66,7 +66,10 @@ def html(comparison: Comparison, flames: Mapping[str, str]) -> bytes:
     ]
     sections = [Section("operations", "Operations", cards)]
     if flames:
-        note = "A red function takes more time than before, and a blue one less."
+        note = (
+            "A red function takes more time than before, and a blue one less. Each graph adds up "
+            "its whole step, so more sizes, more repeats or a slower machine also make it red."
+        )
         sections.append(flame_section("Differential flamegraphs", note, flames))
     page = page_of(headline(comparison).text, sections, _summary(comparison))
     return page.replace(" -&gt; ", " → ").encode(errors="backslashreplace")
@@ -171,7 +174,9 @@ def _notes(comparison: Comparison) -> Iterator[Text]:
 
 
 def _warnings(comparison: Comparison) -> list[Text]:
-    return [Text(f"Warning: {warning}", "warn") for warning in comparison.warnings]
+    runs = (comparison.before, comparison.after)
+    busy = [f"{run.name}: {warning}" for run in runs for warning in busy_warnings(run.result)]
+    return [Text(f"Warning: {warning}", "warn") for warning in (*comparison.warnings, *busy)]
 
 
 def _changed(comparison: Comparison) -> list[Operation]:

@@ -185,8 +185,9 @@ def _finding_chart(finding: Finding) -> Chart | None:
     growth = finding.growth
     if growth is None:
         return None
+    sizes = f"results of {growth.size_of}" if growth.size_of else "size"
     series = Series(growth.measure, growth.points)
-    return Chart(f"{growth.measure.capitalize()} at this line", [series], x_title="size")
+    return Chart(f"{growth.measure.capitalize()} at this line", [series], x_title=sizes)
 
 
 def _public(url: str | None) -> str | None:

@@ -57,7 +57,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         svg=_svg,
-        number="{:,}".format,
+        number=lambda count: "-" if count is None else f"{count:,}",
         us=duration,
         counted=counted,
         prose=_with_code,

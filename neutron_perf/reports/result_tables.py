@@ -87,6 +87,11 @@ def warnings(result: Result) -> list[str]:
     found = []
     if result.stopped:
         found.append(f"This run ended early: {result.stopped}. It shows what it had measured.")
+    return found + busy_warnings(result)
+
+
+def busy_warnings(result: Result) -> list[str]:
+    found = []
     if result.load and result.load > BUSY_LOAD:
         found.append(
             f"The machine was busy, with a load of {result.load:.1f} per core. "

@@ -160,6 +160,12 @@ def _identities(trace: Trace, calls: dict[Mark, Node]) -> dict[str, Hashable]:
         ways = [_brackets_above(span, spans, brackets) for span in node.spans]
         if len({tuple(bracket.name for bracket in way) for way in ways}) > 1:
             identities |= {bracket.span_id: None for way in ways for bracket in way}
+    # One line's further calls under one parent share a row.
+    callers = {each for call in calls.values() for each in call.ancestors()}
+    apart = callers | {node for mark, node in calls.items() if not mark.follows}
+    for mark, node in calls.items():
+        if node not in apart:
+            identities |= {span.span_id: (mark.follows,) for span in node.spans}
     return identities
 
 

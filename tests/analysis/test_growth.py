@@ -112,6 +112,11 @@ def test_a_level_or_linear_time_is_seldom_called_quadratic(slope, sizes, repeats
     assert sum(fit.shape == "quadratic" for fit in fits) <= 4
 
 
+@pytest.mark.parametrize("sizes", [(1, 4, 16), SIZES, range(1, 17)])
+def test_drift_alone_is_seldom_called_growth(sizes):
+    assert sum(drifting(lambda n: 0.1, seed, sizes, 3).grows for seed in range(200)) <= 4
+
+
 @pytest.mark.parametrize("steps", [3, 16, 200])
 def test_a_machine_that_slows_down_makes_no_total_quadratic(steps):
     for seed in range(50):

@@ -192,6 +192,12 @@ def test_other_settings_warn_and_a_run_cut_short_fails(save, compare):
     assert "settings differ: api_workers (4 -> 1)" in printed and "1 not reached" in printed
 
 
+def test_a_busy_machines_times_are_doubted(save, compare):
+    save("a", reruns(0.1, 0.1))
+    save("b", reruns(0.9, 0.9), load=8.0)
+    assert "Warning: b: The machine was busy" in compare()[1]
+
+
 def test_every_output_keeps_markup_as_text(save, compare, tmp_path):
     name = "<b>[red]x|y\x1b[2J"
     save("a", [sample(operation=name), BASE])

@@ -201,6 +201,8 @@ def test_a_count_that_a_probe_missed_is_not_drawn_as_0(show):
     trace.roots[0].tags[tag.PROBES_OFF] = "sql,orm"
     page = show([trace])
     expect(page.locator(".trace > summary")).to_contain_text("statements not counted")
+    expect(page.locator("#findings .warn")).to_contain_text("Not all was seen")
+    assert page.locator("#operations td").all_text_contents()[6:8] == ["-", "-"]
     assert page.locator(".waterfall summary").first.locator("> span").all_text_contents()[2:4] == [
         "-",
         "-",

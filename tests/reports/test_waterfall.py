@@ -62,11 +62,11 @@ def test_a_line_that_is_reached_in_several_ways_is_marked_at_each():
     spans += [span(f"g{n}", 1, "get_ports", n, 1, stack=stack) for n, stack in enumerate(stacks)]
 
     drawn = waterfall(Trace("t", spans), {"g1": Frame("a.py", 89, "extend")})
-    marks = {mark.span_id: (mark, row) for row, [mark] in drawn.marks.items()}
-    assert {id: mark.follows for id, (mark, _) in marks.items()} == {
-        "g0": "g1",
-        "g1": "",
-        "g2": "g1",
+    marks = {mark.span_id: (mark, row) for row, its in drawn.marks.items() for mark in its}
+    assert {id: (mark.follows, row.runs) for id, (mark, row) in marks.items()} == {
+        "g0": ("g1", 2),
+        "g1": ("", 1),
+        "g2": ("g1", 2),
     }
     assert count_note(*marks["g1"]) == (
         "a.py:89 makes 3 of the 4 such calls in this request, and this row has 1."

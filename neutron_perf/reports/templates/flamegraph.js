@@ -75,8 +75,9 @@ function find() {
   const share = compared ? `${text(before)} before, ${text(after)} after` : text(after);
   const why = both > drawn ? "the rest is in calls that are not drawn" : "they have other lines too";
   const rest = Math.abs(both - drawn) > 0.1 ? ` The marked boxes hold ${text(drawn)}; ${why}.` : "";
+  const moved = compared ? line ? " An edit may have given the line another number." : "" : "";
   const none = line ? "No sample has this line. Try its function or its file." : "No match.";
-  matched.textContent = wanted ? both ? `Matched: ${share}.${rest}` : none : "";
+  matched.textContent = wanted ? both ? `Matched: ${share}.${rest}${moved}` : none : "";
 }
 
 function goToMatch() {

@@ -156,8 +156,8 @@ def _call_table(storm: Storm, calls: dict[str, list[Sample]]) -> Table:
         samples, times = calls[method], times_of(calls[method])
         server = ["-"] * 3
         if cost := costs.get(method):
-            each = seconds(cost.cpu_seconds / cost.calls), f"{cost.statements / cost.calls:,.0f}"
-            server = [seconds(cost.cpu_seconds), *each]
+            each = "-" if cost.statements is None else f"{cost.statements / cost.calls:,.0f}"
+            server = [seconds(cost.cpu_seconds), seconds(cost.cpu_seconds / cost.calls), each]
         waits = seconds(times.median), seconds(times.maximum)
         rows.append(
             [method, f"{len(samples):,}", f"{_count(samples, 'timeout'):,}", *waits, *server]

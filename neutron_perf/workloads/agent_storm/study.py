@@ -199,10 +199,9 @@ class Study(BaseStudy[Plan]):
             if name.startswith(RPC):
                 used = Usage.from_row(row)
                 method, cpu = name.removeprefix(RPC), used.cpu_us / 1e6
+                known = used.statements if used.calls_with("statements") == used.calls else None
                 costs.append(
-                    RpcCost(
-                        method=method, calls=used.calls, cpu_seconds=cpu, statements=used.statements
-                    )
+                    RpcCost(method=method, calls=used.calls, cpu_seconds=cpu, statements=known)
                 )
         costs.sort(key=lambda cost: -cost.cpu_seconds)
         self.result.storm = dataclasses.replace(self.result.storm, costs=costs)

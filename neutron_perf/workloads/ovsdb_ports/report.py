@@ -64,7 +64,7 @@ def _connection(result: Result) -> Card | None:
         step = result.fit(study.operation(method, study.ADD_ONE), "seconds")
         if step and step.shape == "linear":
             total = result.fit(study.operation(method, study.ADD_ALL), "seconds")
-            verdict = ". That is too little to tell from a drift in the machine's speed"
+            verdict = ". That is too little to call the total quadratic"
             if total and total.shape == "quadratic":
                 verdict = ", so the total is quadratic"
             sentences.append(
