@@ -181,11 +181,17 @@ class Case:
                 work_us, gc_us, _ = split_own(span, own_us)
                 # The CPU clock ran for its collections too, and while its statements' rows loaded.
                 loads_us = sum(c.count(tag.LOAD_US) - c.count(tag.LOAD_GIL_US) for c in inline)
+                # Where the collector's CPU time is known, it need not be shared out by the clock.
+                if tag.OWN_GC_CPU_US in span.tags:
+                    own_cpu_us, gc_us = own_cpu_us - span.count(tag.OWN_GC_CPU_US), 0
+                for child in (each for each in inline if tag.LOAD_GC_CPU_US in each.tags):
+                    own_cpu_us -= child.count(tag.LOAD_GC_CPU_US)
+                    loads_us -= child.count(tag.LOAD_GC_US)
                 busy_us = max(work_us + gc_us + loads_us, work_us, 1)
                 time_us += work_us
                 cpu_us += max(min(own_cpu_us * work_us / busy_us, work_us), 0)
         kept = 1 - self.request.loose_gc_share
-        return round(time_us * kept), round(cpu_us * kept)
+        return round(time_us * kept), round(cpu_us * kept) if self.request.knows("cpu_us") else 0
 
     def reaches(self, time_us: int, limits: Sequence[tuple[int, float]]) -> bool:
         """Each limit is a time, and the share of the request that must go with it."""

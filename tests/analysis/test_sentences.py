@@ -218,3 +218,17 @@ def test_short_collections_are_not_billed_to_a_wait():
     waits = call("COMMIT", layer="commit", stack=ONCE, us=10 * SECOND, cpu=0)
     [account] = explain([request(waits, us=100_000, gc_us=30_000)]).accounts
     assert (account.rows[0].part, account.rows[0].time_us) == ("COMMIT", 10 * SECOND)
+
+
+def test_a_collections_cpu_is_not_billed_to_the_sleep_beside_it():
+    stall = {"own_gc_us": SECOND, "own_gc_cpu_us": SECOND}
+    sleeps = call("Core.poll", stack=ONCE, us=2 * SECOND, cpu=SECOND, **stall)
+    found = findings(request(sleeps, gc_us=SECOND, gc_cpu_us=SECOND))
+    assert [each.evidence.get("part", each.kind) for each in found] == ["wait", "gc"]
+
+
+def test_cpu_time_that_is_not_known_makes_no_finding():
+    trace = request(busy(), probes_off="runtime")
+    assert [each.kind for each in findings(trace)] == ["cpu-bound"]
+    trace.spans[0].process = Process("neutron-api", PROCESS.tags | {tag.CONCURRENCY: "eventlet"})
+    assert findings(trace) == []

@@ -26,7 +26,8 @@ def find(case: Case) -> Iterator[Claim]:
         summary=f"The worker's memory grows by {grown / 2**20:,.0f} MB"
         + (f" in {node.name}" if node.parent else "")
         + f", in a request that loads {case.request.counted(costs.rows, 'row')} and "
-        + case.request.counted(costs.objects, "object"),
+        + case.request.counted(costs.objects, "object")
+        + (". It grew most at this line, or in the loop that starts there" if stack else ""),
         suggestion="Load or build less at once: paginate, select only the columns in use, or "
         "work in batches. Python seldom gives such memory back."
         if stack or node.parent

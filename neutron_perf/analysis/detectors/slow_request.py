@@ -7,6 +7,7 @@ from neutron_perf.analysis.account import Part, line_of, parts_of
 from neutron_perf.analysis.case import STALLS, Case, Claim, Kind, Level, Order, Use
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.requests import OUTSIDE
+from neutron_perf.analysis.sampled import caveat
 from neutron_perf.model import tags as tag
 from neutron_perf.model.finding import NOWHERE
 from neutron_perf.model.words import duration
@@ -64,7 +65,8 @@ def _claim(case: Case, part: Part) -> Claim:
         case.nodes[0] if part.use in STALLS else node,
         where=where,
         time_us=part.time_us,
-        summary=f"{summary}. By the clock, {duration(part.time_us)} go to {part.words}",
+        summary=f"{summary}. By the clock, {duration(part.time_us)} go to {part.words}"
+        + caveat(part.nodes, where),
         suggestion=advice,
         evidence={"part": part.use.name.lower(), "request_us": case.request.waited_us},
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Order, Use
 from neutron_perf.analysis.folding import Node
+from neutron_perf.analysis.sampled import caveat
 from neutron_perf.model import tags as tag
 from neutron_perf.model.tags import Layer
 from neutron_perf.model.words import duration
@@ -53,14 +54,16 @@ def find(case: Case) -> Iterator[Claim]:
             nodes.sort(key=lambda each: -_waited_us(case, each))
             node, calls = nodes[0], sum(each.calls for each in nodes)
             advice = _ADVICE.get(node.layer)
+            where = case.place(node) if advice else case.busy_lines(nodes)[0]
             claim = case.claim(
                 KIND,
                 node,
-                where=None if advice else case.busy_lines(nodes)[0],
+                where=where,
                 time_us=wait_us,
                 summary=f"{node.name} waits {duration(wait_us)}"
                 + (f" over {calls:,} calls" if calls > 1 else "")
-                + ("" if advice else ", with next to no CPU and outside any recorded statement"),
+                + ("" if advice else ", with next to no CPU and outside any recorded statement")
+                + caveat(nodes, where),
                 suggestion=advice or "Look for a sleep, a lock or network I/O in this function.",
                 evidence={"wait_us": wait_us, "calls": calls},
             )
