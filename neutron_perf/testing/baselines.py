@@ -132,7 +132,7 @@ class Perf:
             said.append(f"To record them, {self._how_to_update}.")
         lines = [" ".join(said)]
         if any(change.is_worse for change in found):
-            lines += ["Some statements do more than they did:", *listing(found, places=places)]
+            lines += ["These statements changed:", *listing(found, places=places)]
             lines.append(NO_LINES)
         warnings.warn("\n".join(lines), BaselineWarning, stacklevel=2)
 
@@ -150,13 +150,13 @@ def _places(spans: list[Span], change: Change) -> Iterator[str]:
     """Every line that runs a dearer statement, since any of them may be the new one."""
     if not change.is_worse:
         return
+    for each in relationships_of(change, spans)[:MOST_LINES]:
+        yield f"loads {each.name} ({each.setting}), declared at {each.place}"
     lines = lines_of(change, spans).most_common()
     for line, runs in lines[:MOST_LINES]:
         yield f"run {counted(runs, 'time')} by {line}"
     if rest := lines[MOST_LINES:]:
         yield f"and by {counted(len(rest), 'more line')}"
-    for each in relationships_of(change, spans)[:MOST_LINES]:
-        yield f"loads {each.name} ({each.setting}), declared at {each.place}"
 
 
 def _beyond_rewrites(found: list[Change]) -> list[Change]:
