@@ -133,7 +133,6 @@ class _Process:
             try:
                 outcome = self._flushes.get(timeout=SLOTS.seconds - time.time() % SLOTS.seconds)
             except Empty:
-                self._note_uncounted_work()
                 self._write(but=SLOTS.start_of(time.time()))
                 self._start_merge()
             else:
@@ -144,12 +143,11 @@ class _Process:
             if native.may_log():  # or else the next request does
                 self._write_log()
 
-    def _note_uncounted_work(self) -> None:
+    def _note_uncounted_work(self, slot: int) -> None:
         """No call reports the probe that would have counted it."""
         since, self._looked_ns = self._looked_ns, time.perf_counter_ns()
         if off := [probe for probe in self._off_since(since) if unseen_work([probe])]:
-            ended = SLOTS.start_of(time.time()) - SLOTS.seconds
-            self._hold(ended, Tally(probes_off=Counter(off)))
+            self._hold(slot, Tally(probes_off=Counter(off)))
 
     def _look_at_clock(self) -> None:
         before, self._booted, now = self._booted, _boot_time(), time.time()
@@ -176,6 +174,8 @@ class _Process:
         slots: list[int] = []
         try:
             self._look_at_clock()
+            if but is not None:
+                self._note_uncounted_work(but - SLOTS.seconds)
             self._sum_waiting()
             with self._lock:
                 slots = sorted(self._unwritten.keys() - {but})
