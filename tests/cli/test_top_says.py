@@ -46,8 +46,14 @@ def top(tmp_path, capsys, monkeypatch):
 )
 def test_a_rise_is_split_into_cpu_database_and_waiting(top, dearer, why, parts):
     text, document = top([LIST] * 9, [LIST._replace(time_us=23_100, **dearer)] * 9, "--against")
-    assert f"dearer calls ({why})" in text and f"A call takes 4.5 ms longer: {parts}." in text
+    assert f"dearer calls ({why})" in text and f"a call takes 4.5 ms longer: {parts}." in text
     assert document["rows"][0]["change"]["only_waits"] == ("CPU" not in why)
+
+
+def test_a_mean_that_one_call_raised_is_said_to_be_so(top):
+    said = "Most of that rise is from one call"
+    assert said in top([LIST] * 9, [*[LIST] * 8, LIST._replace(time_us=90_000)], "--against")[0]
+    assert said not in top([LIST] * 9, [LIST._replace(time_us=30_000)] * 9, "--against")[0]
 
 
 def test_calls_that_got_dearer_are_not_hidden_by_there_being_fewer(top):

@@ -45,7 +45,7 @@ def top(lab_without_sql, capsys):
 
 def test_filter_names_of_callers_without_a_token_are_not_kept(lab_without_sql, top):
     stranger, dice = Api(lab_without_sql), random.Random(1)
-    del stranger.headers["X-Auth-Token"]
+    stranger.headers["X-Auth-Token"] = "forged"  # the lab takes no token at all for the admin's
     for _ in range(200):
         query = "&".join(f"{name}=x" for name in dice.sample(NAMES, dice.randrange(1, len(NAMES))))
         assert stranger.request("GET", f"subnets?{query}").status_code == 401

@@ -116,6 +116,14 @@ class Change(NamedTuple):
         return split.main if split and "dearer" in self.cause else []
 
     @property
+    def comes_from_one_call(self) -> bool:
+        """Whether the slowest of several calls makes most of the rise in their mean."""
+        old, new = self.per_call("time_us") or (0, 0)
+        return self.now.calls > 2 and 0 < (new - old) * self.now.calls < 2 * (
+            self.now.slowest_us - old
+        )
+
+    @property
     def only_waits(self) -> bool:
         """Dearer, with no notable part in CPU and none of its counts up."""
         return self._waits(1 + SAME_WITHIN)

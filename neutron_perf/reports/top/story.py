@@ -123,20 +123,22 @@ def _times(entry: Entry) -> Iterator[str]:
 def _why_dearer(change: Change) -> Iterator[str]:
     split = change.split
     assert split is not None
-    longer = f"A call takes {long_duration(sum(split))} longer"
+    longer = f"On average, a call takes {long_duration(sum(split))} longer"
     if split.unknown:
         cpu = f"CPU {signed(split.cpu)}. The rest" if split.cpu else "That"
         yield f"{longer}. {cpu} cannot be placed, since a probe was off."
     else:
         parts = f"CPU {signed(split.cpu)}, database {signed(split.database)}"
         yield f"{longer}: {parts}, waiting {signed(split.waiting)}."
+    if change.comes_from_one_call:
+        yield f"Most of that rise is from one call, which took {long_duration(change.now.slowest_us)}."
     if risen := change.risen():
         rises = (
             f"{count} from {number(old)} to {number(new)}" for count, (old, new) in risen.items()
         )
         yield f"Up in each call: {', '.join(rises)}."
     elif all(map(change.per_call, COUNTS)):
-        yield "Its statements, rows, objects and items for each call are up by 10 % at most."
+        yield "A call's statements, rows, objects and items have not risen by over 10 %."
 
 
 def _caller(kind: str, caller: Caller, of: str) -> str:
