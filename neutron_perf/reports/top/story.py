@@ -131,7 +131,8 @@ def _why_dearer(change: Change) -> Iterator[str]:
         parts = f"CPU {signed(split.cpu)}, database {signed(split.database)}"
         yield f"{longer}: {parts}, waiting {signed(split.waiting)}."
     if change.comes_from_one_call:
-        yield f"Most of that rise is from one call, which took {long_duration(change.now.slowest_us)}."
+        slowest = long_duration(change.now.slowest_us)
+        yield f"Most of that rise is from one call, which took {slowest}."
     if risen := change.risen():
         rises = (
             f"{count} from {number(old)} to {number(new)}" for count, (old, new) in risen.items()
