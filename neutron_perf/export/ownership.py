@@ -6,6 +6,7 @@ user can swap any part of the path for a link. So the writing thread becomes tha
 
 import contextlib
 import ctypes
+import encodings.cp437  # noqa: F401  # zipfile loads it late, when Python may be out of reach
 import errno
 import grp
 import os
