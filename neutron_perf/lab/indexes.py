@@ -120,6 +120,10 @@ def create(url: str) -> list[str]:
     return list(_steps("create", url))
 
 
+def drop(url: str) -> list[str]:
+    return list(_steps("drop", url))
+
+
 def adopt(url: str) -> list[str]:
     """Take patch 52's migration out of the database, if it is there, and keep its indexes."""
     return list(_steps("adopt", url))
