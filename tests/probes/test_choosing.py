@@ -85,10 +85,12 @@ def test_a_signed_request_is_traced_under_osprofilers_id_with_its_points_once(wi
     assert len(trace_of(witnessed_lab, base_id.hex).spans) == before
 
 
-def test_a_caller_without_a_token_gets_few_traces_and_no_filter_names(witnessed_lab, configure):
+def test_a_caller_without_a_valid_token_gets_few_traces_and_no_filter_names(
+    witnessed_lab, configure
+):
     configure(sample_rate=1)
     new, api, started = NewTraces(witnessed_lab), Api(witnessed_lab), time.monotonic()
-    api.headers.clear()
+    api.headers["X-Auth-Token"] = "not-a-token"
     for _ in range(100):
         assert api.request("GET", "ports?name=a&device_id=b").status_code == 401
     minutes = 1 + int(time.monotonic() - started) // 60
