@@ -46,7 +46,9 @@ def test_a_folded_report_keeps_the_events_of_every_port(witnessed_lab, configure
     finally:
         lab.agent.resume()
     assert any(span.name == "port active" for span in spans)  # the hook had no span of its own
-    marked = sorted((s for s in spans if tag.PORT_EVENT in s.tags), key=lambda s: s.start_us)
+    # Nova's events are sent in batches, by whichever request's thread comes first.
+    marked = [s for s in spans if s.tags.get(tag.PORT_EVENT, "nova_notified") != "nova_notified"]
+    marked.sort(key=lambda s: s.start_us)
     assert [(span.tags[tag.PORT_ID], span.tags[tag.PORT_EVENT]) for span in marked] == [
         (port_id, event) for port_id in ports for event in ("l2_lifted", "active")
     ]

@@ -59,6 +59,9 @@ class Samples:
         if "trunk" in self._features:
             self._trunk()
         self._grants()
+        with self._part("clean-up"):  # these networks have no DHCP
+            for network in (self._external, self._shared, self._storage):
+                self._unschedule(network)
 
     def _operator(self) -> None:
         # Marks, or as the only column of a key they would be taken for serial numbers.
@@ -117,9 +120,7 @@ class Samples:
             self._own = self._create("networks", name=f"network-{NUMBER}", **fields)
             self._own_subnet = self._subnet(self._own, f"{PREFIX}0/24", f"subnet-{NUMBER}")
             named["network"] = self._own["id"]
-            # Neutron has chosen a DHCP agent, but that belongs to the next part.
-            for agent in self._request("GET", f"networks/{self._own['id']}/dhcp-agents"):
-                self._request("DELETE", f"agents/{agent['id']}/dhcp-networks/{self._own['id']}")
+            self._unschedule(self._own)  # the next part chooses its agent
         with self._part("dhcp") as named:
             hosted = f"agents/{self._dhcp_agent}/dhcp-networks"
             self._request("POST", hosted, {"network_id": self._own["id"]})
@@ -208,6 +209,11 @@ class Samples:
                     action="access_as_shared",
                     target_tenant=target,
                 )
+
+    def _unschedule(self, network: Resource) -> None:
+        """Neutron gives each new subnet's network to a DHCP agent of its own choice."""
+        for agent in self._request("GET", f"networks/{network['id']}/dhcp-agents"):
+            self._request("DELETE", f"agents/{agent['id']}/dhcp-networks/{network['id']}")
 
     def _start_agent(self, kind: str, host: str, tunnel_ip: str) -> str:
         self._agent.register(kind, host=host, tunnel_ip=tunnel_ip)
