@@ -107,7 +107,7 @@ def _words(case: Case, use: Use, nodes: list[Node]) -> str:
         return f"{work} {node.name}{more}"
     if use == Use.DATABASE:
         return f"the database, within {node.name}"
-    if not case.request.knows("statements"):
+    if not case.request.knows("statements") and node.layer not in OUTSIDE:
         return f"{node.name}, with any SQL that was not recorded"
     if case.request.has_only_counts or tag.CPU_US not in case.request.root.tags:
         return f"{node.name}, outside SQL" if node.parent else "outside SQL, not traced"
