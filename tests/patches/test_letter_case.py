@@ -20,7 +20,8 @@ MEMBER, NEIGHBOUR = identity.DEMO_PROJECT, "ee" * 16
 SPELT = re.compile(r"\b[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|\bnamed\b")
 SPELLINGS = {
     "path": lambda token, path, body: (token, upper(path), body),
-    "body": lambda token, path, body: (token, path, upper(body)),
+    # Policy refuses a member's body that spells its project otherwise than its token does.
+    "body": lambda token, path, body: (token, path, upper(body).replace(MEMBER.upper(), MEMBER)),
     "all": lambda token, path, body: (upper(token), upper(path), upper(body)),
     "padded": lambda token, path, body: (token, SPELT.sub(r"\g<0>%20", path), body),
 }
@@ -100,9 +101,10 @@ class Pair:
     def put(self, path, token=None, **body):
         assert self.send(token or self.writer, "PUT", path, body), f"cannot change {path}"
 
-    def share(self, kind, object_id, target):
-        entry = {"object_type": kind, "object_id": object_id, "target_tenant": target}
-        self.create("rbac-policies", "rbac_policy", "admin", action="access_as_shared", **entry)
+    def share(self, kind, object_id, targets):
+        entry = {"object_type": kind, "object_id": object_id, "action": "access_as_shared"}
+        for target in targets:
+            self.create("rbac-policies", "rbac_policy", "admin", target_tenant=target, **entry)
 
     def call(self, method, **arguments):
         return self.both(method, lambda lab: lab.agent.call(method, **arguments).result)
@@ -117,7 +119,7 @@ def new_network(pair, number, **fields):
     )
 
 
-def add_project_resources(pair, number, outside, target):
+def add_project_resources(pair, number, outside, targets):
     policy, limit = (pair.own("qos/policies", "policy", "admin") for _ in range(2))
     rules = "qos/policies/{}/{}_rules"
     kind = "minimum_bandwidth"
@@ -125,10 +127,10 @@ def add_project_resources(pair, number, outside, target):
     kind = "bandwidth_limit"
     pair.create(rules.format(limit, kind), f"{kind}_rule", "admin", max_kbps=number)
     network = new_network(pair, number, qos_policy_id=policy)
-    pair.share("qos_policy", policy, target)
-    pair.share("network", network, target)
+    pair.share("qos_policy", policy, targets)
+    pair.share("network", network, targets)
     for path, (kind, fields) in SHAREABLE.items():
-        pair.share(kind, pair.own(path, kind, **fields), target)
+        pair.share(kind, pair.own(path, kind, **fields), targets)
 
     rule = {"direction": "ingress", "protocol": "tcp", "project_id": MEMBER}
     [default] = pair.send("member", "GET", "security-groups?name=default")["security_groups"]
@@ -194,10 +196,10 @@ def test_ids_and_names_in_another_spelling(labs_on_mariadb, spelling, role):
             lab.agent.register("L3 agent")
         subnet = {"network_id": outside, "ip_version": 4, "enable_dhcp": False}
         pair.own("subnets", "subnet", cidr="198.51.100.0/24", **subnet)
-        routers = [add_project_resources(pair, 2, outside, NEIGHBOUR)]
+        routers = [add_project_resources(pair, 2, outside, [NEIGHBOUR])]
         pair.made.clear()
         pair.spelling = SPELLINGS[spelling]
-        routers.append(add_project_resources(pair, 3, outside, "*"))
+        routers.append(add_project_resources(pair, 3, outside, [NEIGHBOUR, "*"]))
         assert pair.respelt >= 4
 
         for path in ("networks", "ports", "qos/policies", "security-groups"):
