@@ -15,25 +15,22 @@ from neutron_perf.recording.recorder import CURRENT, Recording, current
 LONG_COLLECTION_NS = 1_000_000
 
 
-def _collecting(phase: str, info: dict[str, int]) -> None:
-    """Needs no guard: Python lets no exception out of such a callback."""
-    recording = current()
-    if recording is not None:
-        if phase == "start":
-            recording.gc_started = perf_counter_ns(), thread_time_ns()
-        elif recording.gc_started:
-            (started, cpu_started), recording.gc_started = recording.gc_started, None
-            cpu = thread_time_ns() - cpu_started
-            pause = perf_counter_ns() - started
-            recording.gc_ns += pause
-            recording.gc_cpu_ns += cpu
-            if pause >= LONG_COLLECTION_NS:
-                # The ORM fetches while it loads, and a fetch is part of the statement's own time.
-                fetches = sys._getframe(1).f_code.co_name in ("fetchone", "fetchmany", "fetchall")
-                loads = recording.loading and not (recording.executing or fetches)
-                node = recording.busy_node
-                node.add(tag.LOAD_GC_US if loads else tag.OWN_GC_US, pause // 1000)
-                node.add(tag.LOAD_GC_CPU_US if loads else tag.OWN_GC_CPU_US, cpu // 1000)
+def _time_collection(recording: Recording, phase: str) -> None:
+    if phase == "start":
+        recording.gc_started = perf_counter_ns(), thread_time_ns()
+    elif recording.gc_started:
+        (started, cpu_started), recording.gc_started = recording.gc_started, None
+        cpu = thread_time_ns() - cpu_started
+        pause = perf_counter_ns() - started
+        recording.gc_ns += pause
+        recording.gc_cpu_ns += cpu
+        if pause >= LONG_COLLECTION_NS:
+            # The ORM fetches while it loads, and a fetch is part of the statement's own time.
+            fetches = sys._getframe(2).f_code.co_name in ("fetchone", "fetchmany", "fetchall")
+            loads = recording.loading and not (recording.executing or fetches)
+            node = recording.busy_node
+            node.add(tag.LOAD_GC_US if loads else tag.OWN_GC_US, pause // 1000)
+            node.add(tag.LOAD_GC_CPU_US if loads else tag.OWN_GC_CPU_US, cpu // 1000)
 
 
 def _meters(meter: Meter | None, recording: Recording | None) -> set[Meter]:
@@ -64,6 +61,14 @@ def _watch_switches(probe: Probe) -> None:
 
 
 def install(probe: Probe) -> None:
-    probe.plan(lambda: gc.callbacks.append(_collecting))
+    def collecting(phase: str, info: dict[str, int]) -> None:
+        recording = current()
+        if recording is not None and probe.on:
+            try:
+                _time_collection(recording, phase)
+            except Exception:
+                probe.rest()  # It logs nothing, since a collection can start within a log's write.
+
+    probe.plan(lambda: gc.callbacks.append(collecting))
     if under_eventlet():
         probe.plan(lambda: _watch_switches(probe))

@@ -21,7 +21,7 @@ CARRIERS = {
     *("extenders.extend", "extenders.get_funcs", "http.call", "http.filter_attributes"),
     *("http_client.request", "locks.connect", "locks.timed", "locks.lock", "locks.held"),
     *("orm.instances", "orm.loaded", "orm._as_loading", "orm._timed_chunks"),
-    *("runtime._collecting", "osprofiler.init"),
+    *("runtime.collecting", "osprofiler.init"),
     *("osprofiler.point", "osprofiler.<lambda>", "provisioning.wrapper", "rpc.send"),
     *("rpc.dispatch", "sql.before", "sql.after", "sql.failed", "sql.fetch", "tasks.start"),
     *("sql.committing", "sql.rolling_back", "filters.where", "filters.construct"),

@@ -1,6 +1,8 @@
 """A probe that is off is named, its counts are not given as 0, and it comes back."""
 
 import dataclasses
+import gc
+import sys
 
 import pytest
 import sqlalchemy as sa
@@ -8,7 +10,7 @@ import sqlalchemy as sa
 from neutron_perf.lab import Lab
 from neutron_perf.model import headers
 from neutron_perf.model import tags as tag
-from neutron_perf.probes import catalog, sql
+from neutron_perf.probes import catalog, runtime, sql
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording import outages
 from neutron_perf.recording.blocks import capture
@@ -84,6 +86,19 @@ def test_a_resting_probe_still_attaches_and_one_that_cannot_stays_off(wait):
     wait(1000)
     probe.attach(fail)
     assert not probe.wake_if_due()
+
+
+def test_a_fault_in_a_collection_is_not_printed(wait, monkeypatch):
+    printed = []
+    monkeypatch.setattr(sys, "unraisablehook", printed.append)
+    monkeypatch.setattr(runtime, "_time_collection", fail)
+    catalog.install(["runtime"])
+    with capture("block") as captured:
+        gc.collect()
+    wait(outages.LONGEST_REST_S)
+    outages.wake_those_due()
+    assert (printed, captured.trace().probes_off) == ([], {"runtime"})
+    assert tag.GC_US not in captured.trace().spans[0].tags
 
 
 def test_a_probe_that_does_not_fit_is_off(wait, monkeypatch):
