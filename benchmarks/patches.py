@@ -130,8 +130,6 @@ def trunk_to_boot(lab: Lab, client: Client, size: int, own_networks: bool) -> di
         return dict(new_trunk(client, size))
     ports = TrunkPorts(client, lambda count: None)
     if CopiedPorts.suit(lab, size):
-        # A project's first network brings its default security group, which must not be copied.
-        client.create("networks")
         ports = CopiedPorts(client, lambda count: None, lab)
     subports = ports.subports(range(1, size + 1))
     return client.create("trunks", port_id=ports.parent(), sub_ports=subports)

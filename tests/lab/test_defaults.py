@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.lab import Lab
 from tests.lab.client import Api
 from tests.probes.traces import eventually
 

@@ -60,6 +60,8 @@ class CopiedPorts(TrunkPorts):
     def __init__(self, client: Client, on_port: Callable[[int], None], lab: Lab) -> None:
         super().__init__(client, on_port)
         self._vnis = itertools.count(FIRST_VNI + 1)
+        # A project's first network brings its default security group, which must not be copied.
+        client.create("networks", name="neutron-perf-first")
         settle = lab.agent.wait_until_idle
         self._repeater = Repeater(lab.database_url, settle, self._make_sample, vni=FIRST_VNI)
 

@@ -8,9 +8,9 @@ def test_copied_ports_cost_a_binding_what_ports_from_the_api_do(clean_lab):
     client = Client(clean_lab.url, clean_lab.headers())
     clean_lab.agent.pause()
     made = TrunkPorts(client, lambda count: None)
-    made.parent()  # and with it the project's default group, which is not to be copied
+    copied = CopiedPorts(client, lambda count: None, clean_lab)
     costs = []
-    for ports in (made, made, CopiedPorts(client, lambda count: None, clean_lab)):
+    for ports in (made, made, copied):
         parent, subports = ports.parent(), ports.subports(range(1, 4))
         client.create("trunks", port_id=parent, sub_ports=subports)
         client.update("ports", parent, **boot_fields(clean_lab.agent))
@@ -20,6 +20,7 @@ def test_copied_ports_cost_a_binding_what_ports_from_the_api_do(clean_lab):
         [handler] = (s for s in whole_trace(clean_lab, call.trace_id, name).spans if s.name == name)
         costs.append(handler.costs[:2])
     assert costs[1] == costs[2]
+    assert len(client.list("security-groups")) == 1
 
     bound = client.list("ports", id=[subport["port_id"] for subport in subports])
     assert {port["binding:vif_type"] for port in bound} == {"ovs"}
