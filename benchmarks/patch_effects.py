@@ -1,4 +1,4 @@
-"""What each patch changes, for its message. Neutron boots once per patch, on the same data.
+"""The counts that each patch changes, for its message. Neutron boots once per patch, on the same data.
 
 Run from the checkout: python -m benchmarks.patch_effects [--only LIST]
 """
@@ -20,13 +20,11 @@ from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.workloads.audit.cloud import Actors, Cloud
 from neutron_perf.workloads.driver.client import Resource
 from neutron_perf.workloads.driver.flags import whole_number
-from tests.patches.trunks import add_one, boot, new_trunk, remove_it
+from tests.patches.trunks import add_one, boot, new_trunk
 
 LARGE, BOUND, LISTED = 512, 4, 8
 LISTS = ("ports", "security-group-rules", "qos/policies", "address-scopes", "address-groups")
 NEIGHBOUR = "e" * 32
-REPEATS = 5
-CPU_NOISE = 0.12
 
 
 class Data(NamedTuple):
@@ -50,11 +48,10 @@ def figures(lab: CountedLab, data: Data) -> dict[str, float]:
     database.restore(lab.database_url, data.tables)
     found: dict[str, float] = {}
 
-    def take(name: str, operation: Callable[[], object]) -> float:
+    def take(name: str, operation: Callable[[], object]) -> None:
         with measure(name) as cost:
             operation()
         found.update({f"{name}: statements": cost.statements, f"{name}: objects": cost.objects})
-        return cost.trace.costs.cpu_us / 1000
 
     bind = partial(
         lab.agent.call, "update_subport_bindings", parent_port_id=data.unbound["port_id"]
@@ -64,12 +61,9 @@ def figures(lab: CountedLab, data: Data) -> dict[str, float]:
     take(f"list the parent of {large}", lambda: lab.admin.list("ports", device_id=data.large["id"]))
     for collection in LISTS:
         take(f"list {collection} as member", partial(lab.member.list, collection))
-    add, times = f"add one subport to {large}", []
-    for _ in range(REPEATS):
-        lab.settle()
-        times.append(take(add, lambda: add_one(lab.admin, data.large)))
-        remove_it(lab.admin, data.large)
-    return found | {f"{add}: CPU ms": round(min(times))}
+    lab.settle()
+    take(f"add one subport to {large}", lambda: add_one(lab.admin, data.large))
+    return found
 
 
 def main() -> None:
@@ -93,7 +87,7 @@ def main() -> None:
                 after = figures(lab, data)
             print(patch.name, flush=True)
             for name, old in before.items():
-                if abs(after[name] - old) > (CPU_NOISE * old if name.endswith("ms") else 0):
+                if after[name] != old:
                     print(f"    {name}: {old:,} -> {after[name]:,}", flush=True)
             before = after
 
