@@ -18,6 +18,20 @@ from tests.lab.traces import eventually
 
 HANG = "        __import__('fcntl').flock(open({lock!r}), 1)\n"
 ALLOCATION = "        held = [str(number) for number in range(3_000_000)]\n"
+LOOP = """\
+        import os, time
+        def work():
+            return sum(range(200_000))
+        def check():
+            return os.path.exists("/")
+        until = time.monotonic() + 3
+        while time.monotonic() < until:
+            work()
+            check()
+"""
+SCOPES = (
+    "        pager = base_obj.Pager(sorts, limit, page_reverse, marker)\n        address_scopes"
+)
 POOLS = "        filters = filters or {}\n        subnetpools = subnetpool_obj.SubnetPool"
 ADDRESSES = "        for key, val in API_TO_DB_COLUMN_MAP.items():\n            if key in filters"
 
@@ -32,6 +46,7 @@ def faulty(lab, lab_settings, tmp_path_factory, lock):
     faults = [
         ("db/db_base_plugin_v2.py", POOLS, HANG.format(lock=str(lock)) + POOLS),
         ("db/l3_db.py", ADDRESSES, ALLOCATION + ADDRESSES),
+        ("db/address_scope_db.py", SCOPES, LOOP + SCOPES),
     ]
     source = planted(lab, tmp_path_factory.mktemp("caught"), faults)
     config = {"neutron_perf": {"partial_after_seconds": 1}}
@@ -85,6 +100,18 @@ def test_a_planted_allocation(faulty, worst, traced):
     found = eventually(lambda: worst("GET /v2.0/floatingips", "memory-jump"))
     assert faulty.source(Frame(**found["where"])).strip().startswith("held = [")
     assert found["evidence"]["bytes"] > 100 * 2**20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("traced", "kind"), [(False, "hang"), (True, "cpu-bound")])
+def test_planted_work_beside_a_system_call(faulty, worst, traced, kind):
+    faulty.client.request("GET", "address-scopes", trace=traced)
+    found = eventually(lambda: worst("GET /v2.0/address-scopes", kind))
+    line = faulty.source(Frame(**found["where"])).strip()
+    if "cannot tell which line" in found["summary"]:
+        assert line.startswith("while time.monotonic()")
+    else:
+        assert line in ("work()", "return sum(range(200_000))")
 
 
 def overdue(samples, *children, **tags):
