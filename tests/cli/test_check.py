@@ -98,27 +98,21 @@ def test_a_planted_fault_fails(check, tmp_path, fault):
 
 
 @pytest.mark.slow
-def test_a_saving_passes_and_the_controller_is_not_blamed(check, tmp_path):
-    source = checkout(
-        tmp_path,
-        "db/models_v2.py",
-        r"(fixed_ips = orm.relationship.*?lazy=)'selectin'",
-        r"\1'joined'",
-    )
-    status, output = check("--source", source, "-k", "life_cycles")
+def test_a_saving_passes_and_a_relationships_new_statement_is_given_its_line(check, tmp_path):
+    own = ("-k", "life_cycles", "--baselines", "own")
+    assert check(*own, "--update")[0] == 0
+
+    fixed_ips = r"(fixed_ips = orm.relationship.*?lazy=)'selectin'"
+    source = checkout(tmp_path / "saving", "db/models_v2.py", fixed_ips, r"\1'joined'")
+    status, output = check(*own, "--source", source)
     assert status == 0 and "show port costs less than its baseline" in output, output
-    assert "exceeds" not in output and "pecan_wsgi" not in output, output
+    assert "exceeds" not in output and "pecan_wsgi/controllers" not in output, output
 
-
-@pytest.mark.slow
-def test_a_statement_that_a_relationship_adds_is_given_its_declaration(check, tmp_path):
-    pattern = r"(backref=orm.backref\(.port_bindings.,\s+lazy=)'joined'"
-    source = checkout(tmp_path, "plugins/ml2/models.py", pattern, r"\1'selectin'")
-    status, output = check("--source", source, "-k", "life_cycles")
+    bindings = r"(backref\(.port_bindings.,\s+lazy=)'joined'"
+    source = checkout(tmp_path / "dearer", "plugins/ml2/models.py", bindings, r"\1'selectin'")
+    status, output = check(*own, "--source", source)
     assert status == 1, output
-    assert re.search(r"Port.port_bindings \(selectin\), declared at \S+/ml2/models.py:", output), (
-        output
-    )
+    assert "Port.port_bindings (selectin), declared at neutron/plugins/ml2/models.py:" in output
 
 
 @pytest.mark.slow
