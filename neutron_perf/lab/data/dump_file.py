@@ -28,6 +28,7 @@ _OTHER_FORMATS = {
     rb".{257}ustar": "is a tar archive; take the dump out with tar xf",
     rb"\xff\xfe|\xfe\xff|.\0.\0|\0.\0.": "is in UTF-16; dump again with --result-file=FILE",
     rb"<\?xml": "is XML; dump again without --xml",
+    rb"[ -~]*\r[ -~\r]": "has lines that end in CR alone; copy it again, without converting it",
     rb"SQLite format 3": "is an SQLite database, not a file from mysqldump",
     rb"XBSTCK": "is an xbstream backup; restore it to a server, and use mysqldump there",
     rb"PGDMP|--\s+-- PostgreSQL": "is from PostgreSQL, not from mysqldump",

@@ -306,6 +306,7 @@ def test_a_statement_that_mysqldump_does_not_write_is_refused(text, load, statem
         ("d.sql", lambda text: text[: text.rindex(b"DROP TABLE")], "cut short"),
         ("d.sql", lambda text: text[: text.rindex(b"INSERT INTO") + 40], "line .* has no end"),
         ("d.sql.zst", lambda text: bytes.fromhex("28b52ffd0458"), "compressed with zstd"),
+        ("d.sql", lambda text: text.replace(b"\n", b"\r"), "CR alone"),
         ("d.zip", as_zip, "a zip archive"),
         ("d.tgz", lambda text: gzip.compress(as_tar(text)), "a tar archive"),
         ("d.sql.gz", lambda text: gzip.compress(gzip.compress(text)), "compressed twice"),
