@@ -91,7 +91,7 @@ def test_reset_undoes_configure(lab):
     lab.configure({"neutron_perf": {"max_spans": 6000}})
     assert max_spans() == "6000"
     lab.reset()
-    assert max_spans() is None
+    assert max_spans() == "5000"  # written out, or a running server could keep the change
 
 
 @pytest.mark.parametrize("value", ["pa$word", "$state_path", "a = b # c", "'quoted'", " é "])
