@@ -6,6 +6,7 @@ import pytest
 
 from neutron_perf.lab import Lab, LabSettings
 from tests.lab.data.test_dump import mysqldump
+from tests.patches.fallbacks import refuse_fallbacks, watch_patched_labs  # noqa: F401
 
 # Each optional table that a port's load joins or probes has its extension here.
 WITNESSED = LabSettings(

@@ -3,6 +3,7 @@
 import random
 
 UNKNOWN = "00000000-0000-4000-8000-000000000000"
+SERVER = "00000000-0000-4000-8000-000000000001"  # Nova hears only of a device that is a UUID
 STRANGER = "member:" + "f" * 32
 TOKENS = ("admin", "admin", "member", "member", "member", "reader", STRANGER)
 LISTS = (
@@ -157,7 +158,7 @@ class Scenario:
 
     def move(self, port=None, host=None):
         host = host or self.pick([self.twins.host, self.twins.host, "", "host-without-agent"])
-        fields = {"binding:host_id": host, "device_owner": "compute:nova", "device_id": "vm"}
+        fields = {"binding:host_id": host, "device_owner": "compute:nova", "device_id": SERVER}
         path = f"ports/{port or self.pick(self.ports[:2])}"
         self.twins.request("admin", "PUT", path, {"port": fields})
 
@@ -192,8 +193,8 @@ class Scenario:
     def read(self):
         trunk = self.pick(self.trunks)
         paths = [
-            "ports?device_id=vm",
-            "ports?device_id=vm&fields=id&fields=trunk_details",
+            f"ports?device_id={SERVER}",
+            f"ports?device_id={SERVER}&fields=id&fields=trunk_details",
             f"ports/{trunk['port_id']}",
             f"ports/{self.pick(self.ports)}",
             f"trunks/{trunk['id']}",

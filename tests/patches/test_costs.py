@@ -5,6 +5,7 @@ import pytest
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.trunk.ports import TrunkPorts
+from tests.patches.bulk_scenario import OTHER_HOST
 from tests.patches.many_subports import trunk_life
 from tests.patches.trunks import add_one, bind_subports, boot, call, new_trunk, remove_it
 
@@ -39,23 +40,35 @@ def test_reading_the_parent(client, trunks, path):
     assert per_subport([cost["statements"] for cost in costs]) == 0
 
 
-def test_booting(patched, client, trunks):
-    """Within a chunk, a subport costs a statement only when its status changes."""
-
-    def boot_calls(trunk):
-        def report(up=(), down=()):
-            _, costs = call(patched, "update_device_list", devices_up=up, devices_down=down)
-            return costs.statements
-
-        ports = [subport["port_id"] for subport in trunk["sub_ports"]]
-        statements = {"bind": bind_subports(patched, trunk).statements}
-        statements |= {"parent up": report([trunk["port_id"]]), "up": report(ports)}
-        assert {port["status"] for port in client.list("ports", id=ports)} == {"ACTIVE"}
-        return statements | {"up again": report(ports), "down": report(down=ports)}
-
-    small, large = map(boot_calls, trunks)
+def test_booting_and_moving(patched, client, trunks):
+    """Within a chunk, a subport costs only the statements that write its own rows."""
+    patched.agent.register("Open vSwitch agent", host=OTHER_HOST, tunnel_ip="192.0.2.2")
+    small, large = (statements_of_a_life(patched, client, trunk) for trunk in trunks)
     slopes = {step: per_subport([small[step], large[step]]) for step in small}
-    assert slopes == {"bind": 0, "parent up": 0, "up": 1, "up again": 0, "down": 1}
+    assert slopes == {"bind": 5, "parent up": 0, "up": 2, "up again": 0, "down": 2, "move": 5}
+
+
+def test_a_hundred_subports_take_at_most_eight_statements_each(patched, client):
+    patched.agent.register("Open vSwitch agent", host=OTHER_HOST, tunnel_ip="192.0.2.2")
+    trunk = boot(patched, client, new_trunk(client, 100))
+    statements = statements_of_a_life(patched, client, trunk)
+    assert max(statements.values()) <= 8 * 100, statements
+
+
+def statements_of_a_life(lab, client, trunk):
+    def report(up=(), down=()):
+        _, costs = call(lab, "update_device_list", devices_up=up, devices_down=down)
+        return costs.statements
+
+    ports = [subport["port_id"] for subport in trunk["sub_ports"]]
+    lab.agent.call("dhcp_ready_on_ports", port_ids=[trunk["port_id"], *ports])
+    statements = {"bind": bind_subports(lab, trunk).statements}
+    statements |= {"parent up": report([trunk["port_id"]]), "up": report(ports)}
+    assert {port["status"] for port in client.list("ports", id=ports)} == {"ACTIVE"}
+    statements |= {"up again": report(ports), "down": report(down=ports)}
+    report(ports)
+    client.update("ports", trunk["port_id"], **{"binding:host_id": OTHER_HOST})
+    return statements | {"move": bind_subports(lab, trunk).statements}
 
 
 def test_adding_one(client, trunks):

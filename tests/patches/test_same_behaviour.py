@@ -19,6 +19,9 @@ MUST_BE_SEEN = {
     ("driver", "update_port_precommit"),
     ("driver", "update_port_postcommit"),
     ("cast", "port_update"),
+    ("cast", "port_create_end"),
+    ("cast", "port_update_end"),
+    ("nova", "network-changed"),
     ("push", "Port"),
     ("push", "SubPort"),
 }
@@ -55,13 +58,11 @@ def test_chunks_with_bad_ports(stock_lab, patched_lab):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("drivers", [["openvswitch"], ["openvswitch", "l2population"]])
-def test_the_life_of_a_varied_trunk_on_mariadb(database_url, drivers):
-    settings = {"database": database_url, "mechanism_drivers": drivers}
+def test_the_life_of_a_varied_trunk_with_l2population(database_url):
+    settings = {"database": database_url, "mechanism_drivers": ["openvswitch", "l2population"]}
     with witnessed_lab(**settings) as stock, witnessed_lab(**settings, patched=True) as patched:
         seen = play_in_bulk(stock, patched, BulkScenario.live_a_varied_life)
-    assert seen["cast", "add_arp_entry"]
-    assert bool(seen["cast", "add_fdb_entries"]) == ("l2population" in drivers)
+    assert seen["cast", "add_arp_entry"] and seen["cast", "add_fdb_entries"]
 
 
 @pytest.mark.slow

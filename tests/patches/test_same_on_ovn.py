@@ -6,6 +6,7 @@ import pytest
 
 from neutron_perf.lab import LabSettings
 from tests.lab import backends
+from tests.patches import fallbacks
 from tests.patches.conftest import WITNESSED, witnessed_lab
 from tests.patches.many_subports import ManySubports, costs_of_life, subport
 from tests.patches.ovn_twins import REVISION, OvnTwins, northbound
@@ -64,9 +65,12 @@ def test_bad_ports_do_not_fail_the_rest(twins, many):
     twins.nbctl("lsp-del", missing["port_id"])
     first, *others = many.subports
     trunk = many.trunk([first, newer, others[0]])
+    assert fallbacks.take(twins.labs[1])
     assert many.change(trunk, "add", [others[1], missing, others[2]])
+    assert fallbacks.take(twins.labs[1])
     assert attached(twins) == ids(many.subports)
     many.delete(trunk)
+    assert fallbacks.take(twins.labs[1])
     assert not attached(twins)
 
 

@@ -1,7 +1,7 @@
-"""A service plugin that writes down what subscribers, drivers and agents are told.
+"""A service plugin that writes down what subscribers, drivers, agents and Nova are told.
 
 It also seeds Neutron's ids, MACs and addresses, so that two servers can be compared exactly,
-and makes the Open vSwitch driver fail for a subport whose name asks for it.
+and brings the faults that a test can plant.
 """
 
 import functools
@@ -15,8 +15,8 @@ from pathlib import Path
 
 import sqlalchemy
 from neutron.ipam.drivers.neutrondb_ipam import driver as ipam
+from neutron.notifiers.batch_notifier import BatchNotifier
 from neutron.plugins.ml2 import driver_context, managers
-from neutron.plugins.ml2.drivers.mech_agent import AgentMechanismDriverBase
 from neutron_lib.callbacks import events, manager
 from neutron_lib.services.base import ServicePluginBase
 from neutron_lib.utils import net
@@ -25,8 +25,9 @@ from oslo_messaging.rpc import client
 from oslo_utils import uuidutils
 from oslo_versionedobjects.base import VersionedObject
 
+from tests.patches import chunk_faults
+
 CHUNK_SIZE = 5  # so that a small trunk has several chunks
-FAILING = ("bind_port", "update_port_precommit", "update_port_postcommit")
 PORT_VIEW = (
     *("status", "original_status", "host", "original_host"),
     *("vif_type", "original_vif_type", "vif_details", "original_vif_details"),
@@ -48,8 +49,8 @@ class Witness(ServicePluginBase):
         watch(managers.MechanismManager, "_call_on_drivers", "driver", driver_call)
         watch(managers.MechanismManager, "bind_port", "driver", binding)
         watch(client._BaseCallContext, "cast", "cast", cast)
-        for method in FAILING:
-            fail_on_demand(AgentMechanismDriverBase, method)
+        watch(BatchNotifier, "queue_event", "nova", nova_event)
+        chunk_faults.install(write_down)
         if bulk_ports := sys.modules.get("neutron.plugins.ml2.bulk_ports"):
             bulk_ports.CHUNK_SIZE = CHUNK_SIZE
 
@@ -78,33 +79,27 @@ def cast(sender, context, method, **arguments):
     return [method, sender.target.topic, sender.target.server, arguments]
 
 
+def nova_event(_, event):
+    return [event["name"], event] if isinstance(event, dict) else None
+
+
 def watch(owner, name, kind, describe):
     original = getattr(owner, name)
 
     @functools.wraps(original)
     def watched(*args, **kwargs):
-        journal = Path(cfg.CONF.state_path, "journal")
-        if journal.exists() and (entry := describe(*args, **kwargs)):
-            line = json.dumps([kind, *plain(entry)])
-            with journal.open("a") as file:
-                file.write(line + "\n")
+        write_down(kind, describe(*args, **kwargs))
         return original(*args, **kwargs)
 
     setattr(owner, name, watched)
 
 
-def fail_on_demand(driver, method):
-    """For a subport named, for example, "update_port_precommit ovs DOWN>ACTIVE"."""
-    original = getattr(driver, method)
-
-    def failing(self, context):
-        port = context.current
-        demand = f"{method} {context.vif_type} {context.original_status}>{context.status}"
-        if (port["name"], port["device_owner"]) == (demand, "trunk:subport"):
-            raise RuntimeError(demand)
-        return original(self, context)
-
-    setattr(driver, method, failing)
+def write_down(kind, entry):
+    journal = Path(cfg.CONF.state_path, "journal")
+    if entry and journal.exists():
+        line = json.dumps([kind, *plain(entry)])
+        with journal.open("a") as file:
+            file.write(line + "\n")
 
 
 def plain(value):
