@@ -27,6 +27,21 @@ class _User(NamedTuple):
     gid: int
 
 
+_state_path: Path | None = None
+
+
+def use_state_path(path: Path | None) -> None:
+    """Its owner is Neutron's user, whom a folder that everyone may write to does not name."""
+    global _state_path
+    _state_path = path
+
+
+def shuts_out(folder: Path, state_path: Path) -> bool:
+    """Whether only root may write to an existing folder, though Neutron's user is another."""
+    status = folder.stat()
+    return not (_owner(status) or status.st_mode & stat.S_IWOTH) and bool(_owner_of(state_path))
+
+
 @contextlib.contextmanager
 def as_owner(folder: Path) -> Iterator[Path]:
     """Gives the path by which to reach `folder` in the block. The folder need not exist.
@@ -47,16 +62,19 @@ def as_owner(folder: Path) -> Iterator[Path]:
 def _walk(folder: Path, stack: contextlib.ExitStack) -> tuple[_User | None, Path]:
     """Goes down as far as folders exist, and through no link but root's."""
     rest = list(folder.absolute().parts)
-    here, owner, shared, links = None, None, False, 0
+    here, owner, shared, is_open_to_all, links = None, None, False, False, 0
     while rest:
         try:
             step = os.open(rest[0], os.O_PATH | os.O_NOFOLLOW, dir_fd=here)
         except FileNotFoundError:
+            if is_open_to_all and not owner and _state_path:
+                owner = _owner_of(_state_path)
+                shared |= owner is not None
             break
         stack.callback(os.close, step)
         status = os.fstat(step)
         if not stat.S_ISLNK(status.st_mode):
-            here, owner = step, _owner(status)
+            here, owner, is_open_to_all = step, _owner(status), bool(status.st_mode & stat.S_IWOTH)
             shared |= owner is not None
             del rest[0]
         elif status.st_uid != 0:
@@ -68,6 +86,13 @@ def _walk(folder: Path, stack: contextlib.ExitStack) -> tuple[_User | None, Path
             rest[:1] = Path(os.readlink("", dir_fd=step)).parts
     # The open folder stays the one that was examined, whatever is renamed above it.
     return owner, Path(f"/proc/self/fd/{here}", *rest) if shared else folder
+
+
+def _owner_of(folder: Path) -> _User | None:
+    try:
+        return _owner(folder.stat())
+    except OSError:
+        return None
 
 
 def _owner(status: os.stat_result) -> _User | None:

@@ -14,6 +14,7 @@ from oslo_config import cfg
 from oslo_log import log
 from osprofiler import notifier
 
+from neutron_perf.export import ownership
 from neutron_perf.export.base import Destination
 from neutron_perf.export.counters import CounterWriter
 from neutron_perf.export.osprofiler import OSProfilerDestination
@@ -50,6 +51,7 @@ def _start_tracer() -> tuple[Settings, ExportPlan]:
     rules = LiveRules(getattr(conf, "config_file", None) or (), conf.config_dirs)
     settings = first_settings.read(conf, rules.from_files)
     rules.start_with(settings)
+    ownership.use_state_path(Path(settings.state_path).absolute())
     plan = ExportPlan(settings)
     for problem in dict.fromkeys(plan.problems):
         LOG.error("Ignoring a setting of neutron-perf: %s", problem)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.cli.main import main
+from neutron_perf.export import ownership
 from neutron_perf.export.counter_merge import Merger
 from neutron_perf.export.counters import CounterWriter
 from neutron_perf.export.ownership import as_owner
@@ -80,6 +81,32 @@ def test_the_user_can_write_after_root_wrote_first(top, state, kind):
     as_user(store, folder, 3, 2)
     assert store(folder, 3) == stored(folder)[2:]
     assert owners(state) == {(USER.pw_uid, USER.pw_gid)}
+
+
+@pytest.mark.parametrize("has_state_path", [True, False])
+def test_below_a_folder_for_everyone_root_writes_as_the_owner_of_state_path(
+    top, state, has_state_path, monkeypatch
+):
+    (top / "tmp").mkdir()
+    (top / "tmp").chmod(0o1777)
+    monkeypatch.setattr(ownership, "_state_path", state if has_state_path else top / "none")
+    store(top / "tmp/perf/traces", 3)
+    assert owners(top / "tmp") == {(USER.pw_uid, USER.pw_gid) if has_state_path else (0, 0)}
+    store(top / "roots-own/traces", 3)
+    assert owners(top / "roots-own") == {(0, 0)}
+
+
+def test_doctor_as_root_names_the_folders_that_root_has_taken(state, capsys):
+    config = state.parent / "neutron.conf"
+    config.write_text(f"[DEFAULT]\nstate_path = {state}\nservice_plugins = neutron_perf\n")
+
+    def warnings():
+        main(["doctor", "--offline", "--json", "--config-file", str(config)])
+        return capsys.readouterr().out.count(f"{state}/neutron_perf is root's")
+
+    assert warnings() == 0
+    (state / "neutron_perf").mkdir(0o700)
+    assert warnings() == 2
 
 
 def count_and_merge(folder):

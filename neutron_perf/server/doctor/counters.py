@@ -27,4 +27,4 @@ def check_counters(config: Config) -> Iterator[Note]:
         fix = "Create it for Neutron's user: install -d -m 700 -o USER FOLDER"
         yield Note("problem", subject, f"cannot be used by {user.name()}: {error}", fix)
     else:
-        yield Note("ok", subject, f"{folder} {user.may_write()}")
+        yield user.writable(subject, folder, config.ours.state_path)

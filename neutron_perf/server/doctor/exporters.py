@@ -39,7 +39,7 @@ def check_exporters(config: Config, *, offline: bool) -> Iterator[Note]:
         )
     for destination in plan.destinations:
         if isinstance(destination, FolderDestination):
-            yield _check_folder(destination, settings.folder_max_mb)
+            yield _check_folder(destination, settings.folder_max_mb, config.ours.state_path)
         elif isinstance(destination, Collector) and not offline:
             yield _check_collector(destination)
         else:
@@ -58,7 +58,7 @@ def _check_collector(collector: Collector) -> Note:
     return Note("ok", collector.name, "accepted an empty request")
 
 
-def _check_folder(destination: FolderDestination, max_mb: int) -> Note:
+def _check_folder(destination: FolderDestination, max_mb: int, state_path: str) -> Note:
     name, path = destination.name, destination.path
     create = "Create it for Neutron's user: install -d -m 700 -o USER FOLDER"
     nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
@@ -91,4 +91,4 @@ def _check_folder(destination: FolderDestination, max_mb: int) -> Note:
         return Note(
             "warning", name, message, "Lower trace_folder_max_mb, unless it is nearly reached."
         )
-    return Note("ok", name, user.may_write())
+    return user.writable(name, path, state_path)

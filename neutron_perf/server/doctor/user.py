@@ -2,6 +2,10 @@
 
 import os
 import pwd
+from pathlib import Path
+
+from neutron_perf.export.ownership import shuts_out
+from neutron_perf.server.doctor.note import Note
 
 
 def name() -> str:
@@ -12,7 +16,14 @@ def name() -> str:
         return f"user {os.geteuid()}"
 
 
-def may_write() -> str:
-    if os.geteuid() == 0:
-        return "can be written by root, which proves nothing for another user"
-    return f"can be written by {name()}"
+def writable(subject: str, folder: Path, state_path: str) -> Note:
+    """For a folder that this user may write to, or create."""
+    if os.geteuid() != 0:
+        return Note("ok", subject, f"{folder} can be written by {name()}")
+    nearest = next(each for each in (folder, *folder.parents) if os.path.isdir(each))
+    if shuts_out(nearest, Path(state_path)):
+        message = f"{nearest} is root's, so the owner of {state_path} may be unable to write there"
+        fix = "If Neutron runs as that user: install -d -m 700 FOLDER; chown -R USER: FOLDER"
+        return Note("warning", subject, message, fix)
+    message = f"{folder} can be written by root, which proves nothing for another user"
+    return Note("ok", subject, message)
