@@ -74,7 +74,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(suite: runner.SuiteRun, args: argparse.Namespace) -> int:
-    with claim(args.out, WORKLOAD) if args.out else contextlib.nullcontext() as folder:
+    claimed = claim(args.out, WORKLOAD, private=bool(args.from_dump))
+    with claimed if args.out else contextlib.nullcontext() as folder:
         status = check(suite, _pytest_options(args), args.repeat, folder)
     if status == ExitCode.INTERRUPTED:
         raise KeyboardInterrupt

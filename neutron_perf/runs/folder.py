@@ -13,7 +13,7 @@ DEFAULT_PARENT = Path("out")
 
 
 @contextlib.contextmanager
-def claim(out: Path | None, name: str) -> Iterator[Path]:
+def claim(out: Path | None, name: str, *, private: bool = False) -> Iterator[Path]:
     """Makes the folder and its traces/. Of two runs that start together, only one gets it.
 
     A run that writes nothing leaves nothing, so that its command can be repeated.
@@ -30,6 +30,8 @@ def claim(out: Path | None, name: str) -> Iterator[Path]:
         if not _take(folder):
             raise UserError(f"{folder} holds an earlier run; give another --out, or move that one")
     try:
+        if private:
+            folder.chmod(0o700)
         yield folder
     finally:
         with contextlib.suppress(OSError):

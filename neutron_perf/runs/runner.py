@@ -88,9 +88,10 @@ def run(
     if study.target == "any":
         cloud.check(args, boots="server" in plan.needs)
     private = study.target != "none" and identity.is_private(lab_options.settings(args))
-    with claim(args.out, plan.workload) as folder, lab_options.jaeger(args) as jaeger:
-        if private:
-            folder.chmod(0o700)
+    with (
+        claim(args.out, plan.workload, private=private) as folder,
+        lab_options.jaeger(args) as jaeger,
+    ):
         runner = _Runner(plan, args, folder, jaeger)
         measure_then_publish(
             runner.study.result,

@@ -10,6 +10,7 @@ import lzma
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 import zipfile
 
@@ -141,6 +142,16 @@ def test_a_lab_serves_a_copy_and_leaves_the_original(original, text, lab_setting
         assert admin.show("routers", router["id"])
         assert_closed_to_others(lab, network, tmp_path)
     assert contents(url) == before
+
+
+@pytest.mark.slow
+def test_check_runs_on_a_dump_and_keeps_its_folder_private(original, text, tmp_path):
+    (tmp_path / "dump.sql").write_bytes(text)
+    command = [sys.executable, "-m", "neutron_perf", "check", "--from-dump", "dump.sql"]
+    command += ["--database", original[0], "--baselines", "baselines", "--update", "--out", "run"]
+    subprocess.run([*command, "-k", "several_fixed_ips"], cwd=tmp_path, check=True)
+    assert (tmp_path / "run/result.json").exists()
+    assert not (tmp_path / "run").stat().st_mode & 0o077
 
 
 @pytest.mark.slow
