@@ -50,6 +50,12 @@ def test_a_rise_is_split_into_cpu_database_and_waiting(top, dearer, why, parts):
     assert document["rows"][0]["change"]["only_waits"] == ("CPU" not in why)
 
 
+def test_the_advice_to_sample_says_how_a_running_server_takes_it_back(top):
+    text, _ = top([LIST], [LIST])
+    assert "include = GET /v2.0/networks" in text
+    assert "write the old values back, such as `include =`" in text
+
+
 def test_a_mean_that_one_call_raised_is_said_to_be_so(top):
     said = "Most of that rise is from one call"
     assert said in top([LIST] * 9, [*[LIST] * 8, LIST._replace(time_us=90_000)], "--against")[0]

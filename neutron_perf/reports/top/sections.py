@@ -166,7 +166,8 @@ def _leads(entries: Sequence[Entry]) -> Iterator[Block]:
         shared = " and ".join(f"`{name} = {value}`" for name, value in SAMPLE_ALL.items())
         yield Text(
             f"For a row that names no trace, set {shared} in [neutron_perf], with what its line "
-            "says. No restart is needed. Run top again, then undo it.",
+            "says. No restart is needed. Run top again, then write the old values back, such as "
+            "`include =` for none. A limit whose line is only removed holds until a restart.",
             "muted",
         )
     for place, lead in untraced:
