@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Hashable
 from typing import Any, NamedTuple
 
-from neutron_perf.analysis.breakdown import GC_OFF_CPU
+from neutron_perf.analysis.breakdown import collection_labels
 from neutron_perf.analysis.case import STALLS, Case, Slice, Use
 from neutron_perf.analysis.folding import Node
 from neutron_perf.analysis.requests import OUTSIDE
@@ -95,10 +95,8 @@ def line_of(case: Case, part: Part) -> Frame:
 def _words(case: Case, use: Use, nodes: list[Node]) -> str:
     node = nodes[0]
     if use in (Use.GC, Use.GC_OFF_CPU):
-        is_capped = case.request.gc_cpu_share < 1 and not case.request.knows_gc_cpu
-        if use == Use.GC:
-            return "garbage collection" + ", at most" * is_capped
-        return GC_OFF_CPU + ", at least" * is_capped
+        on_cpu, off_cpu = collection_labels(case.request)
+        return on_cpu if use == Use.GC else off_cpu
     if use == Use.GIL:
         return "waiting for the GIL"
     if node.is_sql:

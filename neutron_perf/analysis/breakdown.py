@@ -64,5 +64,12 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
                 times["waiting for the GIL"] += gil_us
     if collecting_us:
         on_cpu_us = int(collecting_us * request.gc_cpu_share)
-        times["garbage collection"] += on_cpu_us
-        times[GC_OFF_CPU] += collecting_us - on_cpu_us
+        on_cpu, off_cpu = collection_labels(request)
+        times[on_cpu] += on_cpu_us
+        times[off_cpu] += collecting_us - on_cpu_us
+
+
+def collection_labels(request: Request) -> tuple[str, str]:
+    """For its time on the CPU and off it. An older trace gives only bounds."""
+    is_capped = request.gc_cpu_share < 1 and not request.knows_gc_cpu
+    return "garbage collection" + ", at most" * is_capped, GC_OFF_CPU + ", at least" * is_capped

@@ -113,7 +113,7 @@ def claim_loop(case: Case, kind: Kind, loop: Loop, remark: str, suggestion: str)
         if builders := [line for line in source.lines if function_of(line) not in named]:
             summary += (
                 f". Its list may come from {builders[0].function}, "
-                f"whose {source.length:,} items fit that number"
+                f"to judge by its {source.length:,} items"
             )
             evidence["list_from"] = str(builders[0])
             also = list(dict.fromkeys(builders + also))

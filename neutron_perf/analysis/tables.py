@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from neutron_perf.analysis.blame import blame, frames_of
 from neutron_perf.analysis.breakdown import add_breakdown
 from neutron_perf.analysis.requests import Request
-from neutron_perf.analysis.set_off import SetOff, with_all_set_off
+from neutron_perf.analysis.set_off import SetOff, known_costs, with_all_set_off
 from neutron_perf.analysis.stalls import database_us, statement_us
 from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame
@@ -40,7 +40,7 @@ class OperationRow(NamedTuple):
     @property
     def counts(self) -> dict[str, int | None]:
         """The costs by name. None is not known."""
-        return {key: None if key in self.unknown else n for key, n in self.costs._asdict().items()}
+        return known_costs(self.costs, self.unknown)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -101,13 +101,13 @@ def _line(where: Frame) -> str:
 
 def set_off_blocks(operations: Sequence[OperationRow], limit: int | None) -> list[Block]:
     """What requests cost beyond their own process."""
-    senders = [row for row in operations if row.set_off.costs.statements]
+    senders = [row for row in operations if row.set_off.counts["statements"] != 0]
     rows = [
         [
             row.name,
             duration(row.timing.total_us),
             duration(row.set_off.time_us),
-            f"{row.set_off.costs.statements:,}",
+            "-" if "statements" in row.set_off.unknown else f"{row.set_off.costs.statements:,}",
             ", ".join(f"{n:,} {name}" for name, n in row.set_off.handlers.most_common(3))
             + (", ..." if len(row.set_off.handlers) > 3 else ""),
         ]

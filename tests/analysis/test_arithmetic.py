@@ -98,7 +98,9 @@ def test_no_more_cpu_is_claimed_than_was_used(cases):
     seen = Counter()
     for seed, requests, explanation in cases:
         used = {trace_id: each.costs.cpu_us for trace_id, each in requests.items()}
-        assert explanation.breakdown.get("garbage collection", 0) <= sum(used.values()), seed
+        parts = explanation.breakdown.items()
+        collecting_us = sum(us for part, us in parts if part.startswith("garbage collection"))
+        assert collecting_us <= sum(used.values()), seed
         for account in explanation.accounts:
             for row in (row for row in account.rows if row.part.startswith("garbage collection")):
                 seen["gc"] += 1

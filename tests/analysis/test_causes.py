@@ -10,9 +10,11 @@ from neutron_perf.analysis.explain import explain
 from neutron_perf.cli.main import main
 from neutron_perf.formats.accepted import Acceptance
 from neutron_perf.formats.trace_reader import read_traces
+from neutron_perf.model import tags as tag
 from neutron_perf.model.frames import Frame, format_samples
 from neutron_perf.reports.findings import by_cause
 from neutron_perf.reports.html import write_report
+from neutron_perf.reports.profile import set_off_blocks
 from tests.analysis.synthetic import call, findings, request, sql
 from tests.analysis.test_detectors import API, LIBRARY, LOOP, ONCE, busy, kinds, updates
 
@@ -237,6 +239,19 @@ def test_agents_that_all_call_back_are_one_cost():
     totals = {row.name: row.to_json()["set_off"] for row in explanation.operations}
     assert totals[cost.operation]["handlers"] == {"rpc changed": 20, "rpc rules_for": 20}
     assert kinds(pushing(2)) == ["n-plus-one"]
+
+
+def test_what_handlers_did_not_count_is_not_added_up_as_nothing():
+    trace = pushing(5)
+    handlers = [span for span in trace.spans if span.name == "rpc rules_for"]
+    handlers[0].tags[tag.PROBES_OFF] = "sql"
+    explanation = explain([trace])
+    cost = explanation.findings[0]
+    assert "at least 45 statements" in cost.summary and "rows" not in cost.evidence
+    [totals] = [r.to_json()["set_off"] for r in explanation.operations if r.name == cost.operation]
+    assert (totals["statements"], totals["rows"], totals["objects"]) == (None, None, 0)
+    [row] = set_off_blocks(explanation.operations, None)[1].rows
+    assert row[3] == "-"
 
 
 def test_calls_that_come_back_through_agents_without_probes_count_too():

@@ -33,7 +33,8 @@ def test_a_collection_on_a_busy_machine_is_not_billed_as_work():
     assert found.evidence["part"] == "gc_off_cpu"
     assert "uses 801 ms of CPU" in found.summary and found.summary.endswith("at least")
     assert "Load less" not in found.suggestion
-    assert explanation.breakdown["garbage collection"] <= 800_764
+    assert explanation.breakdown["garbage collection, at most"] <= 800_764
+    assert "garbage collection" not in explanation.breakdown
 
 
 def collecting(name="GET /a", objects=0, gc_cpu_us=2 * SECOND):
@@ -90,7 +91,7 @@ def test_when_parameters_are_known_to_be_the_same(earlier, duplicates, remark):
 
 def test_a_lazy_loads_list_holds_objects_of_its_class():
     [found] = recorded("wrong-list").findings
-    assert "may come from _get_security_groups_on_port, whose 12 items" in found.summary
+    assert "may come from _get_security_groups_on_port, to judge by its 12 items" in found.summary
     assert not any("ipam" in line.file for line in found.also)
 
 

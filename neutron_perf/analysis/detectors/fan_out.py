@@ -47,7 +47,8 @@ def _claim(case: Case, node: Node, chains: list[list[Request]], total: SetOff) -
         time_us=total.time_us,
         summary=f"{node.name} has {len(chains):,} receivers go to the database. Across "
         f"processes, {counted(total.handlers.total(), 'handler')} take {duration(total.time_us)} "
-        f"and {counted(total.costs.statements, 'statement')}, the largest part in "
+        f"and {'at least ' * ('statements' in total.unknown)}"
+        f"{counted(total.costs.statements, 'statement')}, the largest part in "
         f"{counted(len(dearest), 'run')} of {dearest[0].operation}; the request itself runs "
         f"{case.request.counted(case.request.costs.statements, 'statement')}",
         suggestion="Send the message only to those that need it, and only when what they use has "
@@ -56,7 +57,7 @@ def _claim(case: Case, node: Node, chains: list[list[Request]], total: SetOff) -
             "receivers": len(chains),
             "handlers": total.handlers.total(),
             "handler": dearest[0].operation,
-            **total.costs._asdict(),
+            **{key: count for key, count in total.counts.items() if count is not None},
         },
         also=tuple(line for line in lines if line and line != where),
     )
