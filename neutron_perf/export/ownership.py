@@ -18,6 +18,8 @@ from typing import NamedTuple
 
 MAX_LINKS = 40
 _PR_GET_DUMPABLE, _PR_SET_DUMPABLE = 3, 4
+# Read once: while one thread has the owner's rights, another would read it as cleared.
+_DUMPABLE = ctypes.CDLL(None).prctl(_PR_GET_DUMPABLE, 0, 0, 0, 0)
 # The C library's setgroups changes every thread. The system call changes only its caller.
 _SYS_SETGROUPS = {"x86_64": 116, "aarch64": 159, "riscv64": 159, "ppc64le": 81, "s390x": 206}
 
@@ -108,7 +110,7 @@ def _owner(status: os.stat_result) -> _User | None:
 @contextlib.contextmanager
 def _file_rights_of(user: _User) -> Iterator[None]:
     libc = ctypes.CDLL(None)
-    groups, dumpable = os.getgroups(), libc.prctl(_PR_GET_DUMPABLE, 0, 0, 0, 0)
+    groups = os.getgroups()
 
     def become(uid: int, gid: int, others: list[int]) -> bool:
         if groups and (number := _SYS_SETGROUPS.get(os.uname().machine)):
@@ -125,4 +127,4 @@ def _file_rights_of(user: _User) -> Iterator[None]:
         yield
     finally:
         become(0, os.getegid(), groups)
-        libc.prctl(_PR_SET_DUMPABLE, dumpable, 0, 0, 0)  # the kernel cleared it; py-spy needs it
+        libc.prctl(_PR_SET_DUMPABLE, _DUMPABLE, 0, 0, 0)  # the kernel cleared it; py-spy needs it

@@ -191,3 +191,13 @@ def test_a_loop_of_links_is_an_error(top):
     (top / "loop").symlink_to("loop")
     with pytest.raises(OSError, match="levels of symbolic links"):
         store(top / "loop/traces", 3)
+
+
+def test_two_writers_that_overlap_leave_the_process_open_to_sampling(state):
+    first, second = as_owner(state), as_owner(state)
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(second.__exit__, None, None, None).result()
+    assert ctypes.CDLL(None).prctl(3, 0, 0, 0, 0) == 1
