@@ -24,7 +24,8 @@ def install(write_down):
     for method in ("bind_port", "update_port_precommit", "update_port_postcommit"):
         _stop_in_driver(method)
     for event in (events.BEFORE_UPDATE, events.PRECOMMIT_UPDATE, events.AFTER_UPDATE):
-        registry.subscribe(_stop_in_callback, resources.PORT, event, cancellable=True)
+        # First, since a chunk reads its ports for the agents only after all their events.
+        registry.subscribe(_stop_in_callback, resources.PORT, event, priority=1, cancellable=True)
     sqlalchemy.event.listen(models_v2.Port, "load", lambda port, _: _reach(port.id, "read"))
     _use_subclasses_on_demand(write_down)
 

@@ -181,11 +181,8 @@ def test_out_of_tree_code_is_called_for_each_port(bulk, plain, owner, method):
 def test_ids_and_hosts_in_upper_case(bulk, plain):
     """MariaDB matches them, and stores them as they were given."""
     twins, loud = bulk.twins, {"network_id": plain["network_id"].upper()}
-    parent, *ports = bulk.ports(*[plain] * 4, loud, *[plain] * 2, loud)
-    # Stock takes a subport in upper case only if the port's network is too.
-    body = {"port_id": parent, "sub_ports": [subport(ports[0], 1), subport(ports[1].upper(), 2)]}
-    assert twins.request("admin", "POST", "trunks", {"trunk": body}) is None
-    trunk, _ = bulk.trunk_of(parent, *ports[:-1], ports[-1].upper())
+    parent, *ports = bulk.ports(*[plain] * 4, loud, *[plain] * 2)
+    trunk, _ = bulk.trunk_of(parent, *ports)
     assert len(bulk.bind(trunk)) == len(ports)
     bulk.report(up=[*ports[:2], ports[2].upper(), *ports[2:], parent])
     bulk.report(down=ports, host=twins.host.upper())
@@ -194,9 +191,18 @@ def test_ids_and_hosts_in_upper_case(bulk, plain):
     assert len(bulk.bind(trunk)) == len(ports)
     bulk.report(up=ports)
     bulk.report(up=ports, host=twins.host.upper())
-    for spelled in (ports[-1], ports[-1].upper()):
-        body = {"sub_ports": [{"port_id": ports[0]}, {"port_id": spelled}]}
-        twins.request("admin", "PUT", f"trunks/{trunk['id']}/remove_subports", body)
+
+    # Stock takes a subport in upper case only if the port's network is too, and then cannot
+    # show the parent.
+    path, more = f"trunks/{trunk['id']}", bulk.ports(plain, plain, loud)
+    for port, taken in ((more[1], False), (more[2], True)):
+        body = {"sub_ports": [subport(more[0], 50), subport(port.upper(), 51)]}
+        assert bool(twins.request("admin", "PUT", f"{path}/add_subports", body)) == taken
+    twins.call("update_subport_bindings", parent_port_id=parent)
+    bulk.report(up=[*more, *ports])
+    for port, taken in ((more[2], False), (more[2].upper(), True)):
+        body = {"sub_ports": [{"port_id": more[0]}, {"port_id": port}]}
+        assert bool(twins.request("admin", "PUT", f"{path}/remove_subports", body)) == taken
 
 
 def test_ports_wait_for_the_dhcp_agent_too(bulk):
