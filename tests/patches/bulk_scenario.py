@@ -26,7 +26,7 @@ class BulkScenario:
             assert len(self.bind(trunk, replays=True)) == len(ports) - 2
         assert self.status(trunk) == "DEGRADED"
         with faults(Fault(ports[6], "update_port_precommit unbound")):
-            self.report(up=[trunk["port_id"], *ports[:2], UNKNOWN, ports[1]], replays=True)
+            self.report(up=[trunk["port_id"], *ports[:2], UNKNOWN, ports[1]])
         with faults(Fault(ports[4], "update_port_precommit ovs")):
             self.report(up=ports, replays=True)
         with faults(Fault(ports[3], "update_port_postcommit ovs")):

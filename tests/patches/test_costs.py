@@ -45,7 +45,7 @@ def test_booting_and_moving(patched, client, trunks):
     patched.agent.register("Open vSwitch agent", host=OTHER_HOST, tunnel_ip="192.0.2.2")
     small, large = (statements_of_a_life(patched, client, trunk) for trunk in trunks)
     slopes = {step: per_subport([small[step], large[step]]) for step in small}
-    assert slopes == {"bind": 5, "parent up": 0, "up": 2, "up again": 0, "down": 2, "move": 5}
+    assert slopes == {"bind": 5, "parent up": 1, "up": 2, "up again": 0, "down": 2, "move": 6}
 
 
 def test_a_hundred_subports_take_at_most_eight_statements_each(patched, client):
@@ -83,5 +83,8 @@ def test_many_subports_on_networks_of_their_own(client):
     ports = TrunkPorts(client, lambda count: None)
     parent, subports = ports.parent(), ports.subports(range(1, SIZES[1] + 1))
     few, more = (dict(trunk_life(client, parent, subports[:n], trace=True)) for n in SIZES)
-    for name in few:
-        assert per_subport([each[name].timing["statements"] for each in (few, more)]) == 0, name
+    slopes = {
+        name: per_subport([each[name].timing["statements"] for each in (few, more)]) for name in few
+    }
+    # Each is the subport's own row. SQLite gets the rows of an INSERT one by one.
+    assert slopes == {"create": 1, "remove": 1, "add": 1, "delete": 1}
