@@ -33,7 +33,7 @@ NO_LINES = "Which line changed is not known: a baseline keeps only counts."
 
 
 class BaselineWarning(UserWarning):
-    """A baseline was recorded, or could be tighter, or has other statements."""
+    """A baseline was recorded, or could be tighter."""
 
 
 class NoBaseline(AssertionError):
@@ -69,7 +69,7 @@ class Perf:
 
     @contextlib.contextmanager
     def baseline(self, name: str = "") -> Iterator[Measurement]:
-        """Raise AssertionError if the block has more statements, rows or objects than it had."""
+        """Raise AssertionError if a statement is new or dearer, and that is no part of a saving."""
         __tracebackhide__ = True
         with measure(self._full_name(name)) as measurement:
             yield measurement
@@ -110,27 +110,31 @@ class Perf:
         found = _beyond_rewrites(changes(recorded, measurement.uses))
         if not found:
             return
+        repeated = [c for c in map(_whole, _by_table(found)) if _is_repeated(c)]
         found = sorted(merge_rewrites(found), key=lambda c: (not c.is_worse, -c.increase()))
         before, after = _total(recorded), _total(measurement.uses)
         rose, fell, level = (_figures(before, after, way) for way in (gt, lt, eq))
         baseline = f"its baseline in {self._file.path.name}"
-        others = [f"Lower: {fell}."] * bool(rose and fell) + [f"The same: {level}."] * bool(level)
+        same = [f"The same: {level}."] * bool(level)
         spans = measurement.trace.spans
         places = partial(_places, spans)
-        if rose:
-            verdict = " ".join([f"{name} exceeds {baseline}: {rose}.", *others])
+        if rose or repeated or not fell:
+            if rose:
+                said = f"exceeds {baseline}: {rose}."
+            elif repeated:
+                more = "; ".join(f"{each.fingerprint}: {each.figures()}" for each in repeated)
+                said = f"repeats a statement more often than {baseline}: {more}."
+            else:
+                said = f"runs other statements than {baseline}, and saves nothing by it."
+            verdict = " ".join([f"{name} {said}", *[f"Lower: {fell}."] * bool(fell), *same])
             advice = [NO_LINES, f"If that is intended, {self._how_to_update}."]
             extra = extra_statements(spans)
-            if 0 < after.statements - before.statements <= extra:
+            added = after.statements - before.statements
+            if 0 < (added if rose else sum(c.increase(["statements"]) for c in repeated)) <= extra:
                 advice.insert(1, executemany_note(extra, "A baseline of 0.1.0"))
             raise failure([verdict], listing(found, places=places), measurement, *advice)
-        if fell:
-            said = [f"{name} costs less than {baseline}: {fell}.", *others]
-            said.append(f"To keep the gain, {self._how_to_update}.")
-        else:
-            said = [f"{name} runs other statements than {baseline}.", *others]
-            said.append(f"To record them, {self._how_to_update}.")
-        lines = [" ".join(said)]
+        keep = f"To keep the gain, {self._how_to_update}."
+        lines = [" ".join([f"{name} costs less than {baseline}: {fell}.", *same, keep])]
         if any(change.is_worse for change in found):
             lines += ["These statements changed:", *listing(found, places=places)]
             lines.append(NO_LINES)
@@ -161,19 +165,36 @@ def _places(spans: list[Span], change: Change) -> Iterator[str]:
 
 def _beyond_rewrites(found: list[Change]) -> list[Change]:
     """A statement may get other filters or joins, if its verb and table cost no more in all."""
-    groups: dict[str, list[Change]] = defaultdict(list)
-    for change in found:
-        groups[re.split(" by |, ", change.fingerprint)[0]].append(change)
     kept = []
-    for name, group in groups.items():
-        before = reduce(Counts.plus, (change.before for change in group))
-        after = reduce(Counts.plus, (change.after for change in group))
-        whole = Change(name, before, after, group[0].text, group[0].where)
+    for group in _by_table(found):
+        whole = _whole(group)
         if whole.is_worse or all(change.kind != "vanished" for change in group):
             kept += group
-        elif before != after:
+        elif whole.before != whole.after:
             kept.append(whole)
     return kept
+
+
+def _is_repeated(change: Change) -> bool:
+    """One more statement may be what replaces a loop. Two more may be a new loop."""
+    return change.increase(["statements"]) > 1
+
+
+def _verb_and_table(change: Change) -> str:
+    return re.split(" by |, ", change.fingerprint)[0]
+
+
+def _by_table(found: list[Change]) -> list[list[Change]]:
+    groups: dict[str, list[Change]] = defaultdict(list)
+    for change in found:
+        groups[_verb_and_table(change)].append(change)
+    return list(groups.values())
+
+
+def _whole(group: list[Change]) -> Change:
+    before = reduce(Counts.plus, (change.before for change in group))
+    after = reduce(Counts.plus, (change.after for change in group))
+    return Change(_verb_and_table(group[0]), before, after, group[0].text, group[0].where)
 
 
 def _platform(release: str, database: str) -> str:

@@ -73,6 +73,25 @@ def test_a_failure_keeps_what_rose_apart_from_what_fell(shop, file):
     )
 
 
+def test_a_saving_does_not_pay_for_a_new_loop(shop, file):
+    hold(file, *[shop.shelves] * 5, update=True)
+    with pytest.warns(BaselineWarning, match="costs less"):
+        hold(file, shop.books_at_once)
+    with pytest.raises(AssertionError) as failure:
+        hold(file, shop.books_lazily)
+    assert str(failure.value).startswith(
+        "t repeats a statement more often than its baseline in test_x.perf.yaml: SELECT books: "
+        "statements 0 -> 3, rows 0 -> 6, objects 0 -> 6. Lower: statements 5 -> 4, rows 15 -> 9"
+    )
+
+
+def test_a_new_statement_that_saves_nothing_fails(shop, file):
+    hold(file, lambda: shop.shelves(0, 1), update=True)
+    with pytest.raises(AssertionError, match=r"runs other statements .* saves nothing") as failure:
+        hold(file, lambda: shop.books_on(0))
+    assert "exceeds" not in str(failure.value) and "in books_on" in str(failure.value)
+
+
 def test_the_busiest_line_is_not_blamed_for_what_another_added(shop, file):
     hold(file, *[shop.shelves] * 3, update=True)
     with pytest.raises(AssertionError) as failure:
