@@ -213,8 +213,20 @@ def _by_period(tier: Tier, batches: Sequence[Batch]) -> list[tuple[int, tuple[Ba
 
 
 def _not_in(header: Header, batches: Sequence[Batch]) -> tuple[Batch, ...]:
-    held = set(header.merged)
-    return tuple(batch for batch in batches if batch.name not in held)
+    """A copy made over an earlier one has that one's inbox too, whose names may be forgotten.
+
+    A batch that was written late is as old, but no later batch of its worker is in the file.
+    """
+    held, forgotten = set(header.merged), layout.forgotten_before(header.merged)
+    fresh = [batch for batch in batches if batch.name not in held]
+    is_any_old = any(batch.start < forgotten for batch in fresh)
+    last = layout.last_of_each_worker(header.merged) if is_any_old else {}
+
+    def is_left_over(batch: Batch) -> bool:
+        origin = layout.origin_of(batch.name)
+        return batch.start < forgotten and origin < layout.origin_of(last.get(origin[0], ""))
+
+    return tuple(batch for batch in fresh if not is_left_over(batch))
 
 
 def _combine(header: Header, more: Header) -> None:
@@ -237,7 +249,9 @@ def _save(
     names = header.merged + [batch.name for batch in fresh]
     # Deleted batches are remembered for a while, for a copy that took the inbox earlier.
     old, latest = names[: -layout.REMEMBERED_BATCHES], names[-layout.REMEMBERED_BATCHES :]
-    header.merged = [name for name in old if name in waiting] + latest
+    lasts = list(layout.last_of_each_worker(old).values())[-layout.REMEMBERED_BATCHES :]
+    kept = waiting.union(lasts)
+    header.merged = [name for name in old if name in kept] + latest
     layout.write(path, encode(header, tally), durable=durable)
 
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, combinations, pairwise
 from pathlib import Path
-from statistics import median_low
 from typing import TypeVar
 
 from neutron_perf.formats import counter_layout as layout
@@ -408,9 +407,7 @@ def _not_in(stored: CounterFile | None, batches: list[CounterFile]) -> list[Coun
     which then shows only after the next merge.
     """
     merged = stored.header.merged if stored and batches else []
-    held, forgotten = set(merged), 0
-    if len(merged) >= layout.REMEMBERED_BATCHES:
-        forgotten = median_low(map(layout.start_in, merged))
+    held, forgotten = set(merged), layout.forgotten_before(merged)
     names = ((batch, batch.path.name) for batch in batches)
     return [b for b, name in names if name not in held and layout.start_in(name) >= forgotten]
 

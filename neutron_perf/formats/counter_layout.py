@@ -7,7 +7,9 @@ is made while servers write holds only whole files.
 import os
 import re
 import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import median_low
 from typing import Final, NamedTuple
 
 from neutron_perf.formats.counter_file import FORMAT_VERSION
@@ -20,12 +22,12 @@ LOCK: Final = "merge.lock"
 DRAFT: Final = ".draft"
 DAMAGED: Final = ".damaged"
 FOLDER_MODE, FILE_MODE = 0o750, 0o640
-# A file names so many of the latest batches that it holds.
+# A file names so many of the latest batches that it holds, and the last of as many workers.
 REMEMBERED_BATCHES: Final = 2000
 # Counts that are dated later than this from now were made by another clock, or a wrong one.
 AHEAD_SECONDS: Final = 60
 
-_NAME = re.compile(r"(\d{1,10})(-[0-9a-f]+-\d+)?\.zip")
+_NAME = re.compile(r"(\d{1,10})(?:-([0-9a-f]+)-(\d+))?\.zip")
 
 
 class Tier(NamedTuple):
@@ -83,6 +85,26 @@ def start_in(name: str) -> int:
     """Of a file of a tier or of the inbox. 0 for any other name."""
     match = _NAME.fullmatch(name)
     return int(match[1]) if match else 0
+
+
+def forgotten_before(merged: Sequence[str]) -> int:
+    """A file with these batches may hold earlier ones that it no longer names."""
+    latest = merged[-REMEMBERED_BATCHES:]
+    return median_low(map(start_in, latest)) if len(latest) == REMEMBERED_BATCHES else 0
+
+
+def origin_of(name: str) -> tuple[str, int]:
+    """The worker that wrote a batch, and how many it had then written."""
+    match = _NAME.fullmatch(name)
+    return (match[2], int(match[3])) if match and match[2] else ("", 0)
+
+
+def last_of_each_worker(names: Iterable[str]) -> dict[str, str]:
+    last: dict[str, str] = {}
+    for name in names:
+        worker = origin_of(name)[0]
+        last[worker] = max(last.pop(worker, name), name, key=origin_of)
+    return last
 
 
 def write(path: Path, data: bytes, *, durable: bool = False) -> None:

@@ -25,10 +25,10 @@ class Host:
         self._trace_stores = list(trace_stores)
         self._merger = Merger(self.root, max_bytes, self.reports.append)
 
-    def count(self, at, *requests):
+    def count(self, at, *requests, worker="abc"):
         slot = layout.SLOTS.start_of(at)
         header = Header(self.folder.name, slot, trace_stores=self._trace_stores)
-        path = self.root / layout.INBOX / f"{slot}-abc-{next(_numbers)}.zip"
+        path = self.root / layout.INBOX / f"{slot}-{worker}-{next(_numbers)}.zip"
         layout.write(path, encode(header, Tally.of(requests, slot)))
 
     def merge(self):

@@ -57,6 +57,26 @@ def test_the_inbox_of_an_earlier_copy_is_not_added_again(tmp_path):
     assert Usage.from_row(total).calls == len(moments)
 
 
+def test_a_server_on_such_a_copy_merges_late_batches_but_no_leftovers(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "REMEMBERED_BATCHES", 6)
+    host, restored = Host(tmp_path / "host"), Host(tmp_path / "copy")
+    for worker in ("dead", "dead", "abc"):
+        host.count(MIDNIGHT, ONE, worker=worker)
+    copy(host, restored.folder)
+    for step in range(1, 21):
+        host.count(MIDNIGHT + 5 * step, ONE)
+        if not step % 10:
+            host.merge()
+    for worker in ("abc", "fee"):  # held in memory while the disk was full
+        host.count(MIDNIGHT, ONE, worker=worker)
+    copy(host, restored.folder)
+    restored.merge()
+    assert not layout.listing(restored.root / layout.INBOX)
+    (total,) = CounterFolder(restored.folder).lifetime()["operations"].values()
+    assert Usage.from_row(total).calls == usage_in(restored.folder).calls == 25
+    assert usage_in(restored.folder, (MIDNIGHT, MIDNIGHT + 5)).calls == 5
+
+
 def test_copies_a_week_apart_read_as_the_later_one(tmp_path):
     host = Host(tmp_path / "host")
     early = [MIDNIGHT + HOUR + 100 * n for n in range(8)]
