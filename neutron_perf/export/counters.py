@@ -37,7 +37,7 @@ OffSince = Callable[[int], Sequence[str]]
 
 
 class CounterWriter:
-    """It starts a thread, and touches the disk, only in a process that has counted something."""
+    """It starts a thread, and touches the disk, only in a process that has something to say."""
 
     def __init__(
         self,
@@ -53,6 +53,13 @@ class CounterWriter:
         self._by_pid: dict[int, _Process] = {}
 
     def submit(self, counted: Counted) -> None:
+        (self._by_pid.get(os.getpid()) or self._process()).submit(counted)
+
+    def start(self) -> None:
+        """For a worker whose probe has failed, and which may so never count anything."""
+        self._process().start()
+
+    def _process(self) -> "_Process":
         # By process id, since uWSGI forks without running Python's fork hooks.
         pid = os.getpid()
         process = self._by_pid.get(pid)
@@ -60,7 +67,7 @@ class CounterWriter:
             fresh = _Process(self._folder, self._max_bytes, self._trace_stores, self._off_since)
             process = self._by_pid.setdefault(pid, fresh)
             self._by_pid = {pid: process}
-        process.submit(counted)
+        return process
 
     def flush(self, timeout: float) -> bool:
         """Whether everything counted so far reached the folder in time."""
@@ -104,7 +111,7 @@ class _Process:
     def submit(self, counted: Counted) -> None:
         self._waiting.append((SLOTS.start_of(time.time()), counted))
         if not self._started:
-            self._start()
+            self.start()
         if len(self._waiting) > MAX_WAITING:
             self._sum_waiting()
         if self._messages:
@@ -122,7 +129,7 @@ class _Process:
     def stop(self) -> None:
         self._flushes.put(None)
 
-    def _start(self) -> None:
+    def start(self) -> None:
         with self._lock, contextlib.suppress(RuntimeError):  # the next request tries again
             if not self._started:
                 native.start_thread(self._work)

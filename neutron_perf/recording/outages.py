@@ -1,6 +1,7 @@
 """Which probes are off or have been, and when one that failed is tried again."""
 
 import math
+from collections.abc import Callable
 from time import perf_counter_ns
 
 # A probe that fails rests, twice as long each time. After a calm spell it starts afresh.
@@ -9,6 +10,8 @@ FIRST_REST_S, LONGEST_REST_S, CALM_S = 1, 256, 600
 # By probe: when it last came back, by perf_counter_ns, or infinity while it is off.
 _back_at: dict[str, float] = {}
 resting: set["Switch"] = set()
+# Called when a probe fails. They must not raise.
+listeners: list[Callable[[], None]] = []
 
 
 class Switch:
@@ -34,6 +37,8 @@ class Switch:
         _back_at[self.name] = math.inf
         self.on = False
         resting.add(self)
+        for listener in listeners:
+            listener()
         return self._rest_s
 
     def wake_if_due(self) -> bool:

@@ -76,6 +76,7 @@ def _start_counting() -> None:
             folder, settings["counters_max_mb"] * 2**20, stores, outages.off_since
         )
         TRACER.count = writer.submit
+        outages.listeners.append(writer.start)
         _flush_when_stopping(writer)
 
 

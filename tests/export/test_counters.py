@@ -12,6 +12,7 @@ from neutron_perf.export.counters import CounterWriter
 from neutron_perf.formats import counter_layout as layout
 from neutron_perf.formats.counter_folder import CounterFolders
 from neutron_perf.model.counters import Counted, Window
+from neutron_perf.recording import outages
 from tests.export.simulated_counters import EVER, usage_in
 from tests.lab.traces import eventually
 
@@ -141,6 +142,16 @@ def test_a_probe_that_makes_a_worker_miss_calls_is_reported_without_any_call(tmp
     eventually(lambda: set(CounterFolders([tmp_path]).probes_off(EVER)) == {"http"})
     assert writer.close(PATIENCE)
     assert usage_in(tmp_path).calls == 1
+
+
+def test_a_probe_that_fails_before_the_first_count_is_reported(tmp_path, monkeypatch):
+    writer = CounterWriter(tmp_path, 2**28, off_since=outages.off_since)
+    for name, empty in {"_back_at": {}, "resting": set(), "listeners": [writer.start]}.items():
+        monkeypatch.setattr(outages, name, empty)
+    outages.Switch("http").rest()
+    eventually(lambda: set(CounterFolders([tmp_path]).probes_off(EVER)) == {"http"})
+    assert writer.close(PATIENCE)
+    assert usage_in(tmp_path).calls == 0
 
 
 def test_a_clock_that_is_set_is_reported_for_the_window_that_it_left_short(
