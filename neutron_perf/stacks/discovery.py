@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import psutil
@@ -13,6 +13,9 @@ _SERVER = re.compile(
     r"neutron-(server|api|rpc-server|periodic-workers|ovn-maintenance-worker)(?=:|uWSGI|$)"
 )
 _PYTHON = re.compile(r"(platform-)?python[\d.]*")
+
+# Without a master, the parent of the other workers is a worker too.
+_MASTER_FLAGS = frozenset({"--master", "-M"})
 
 
 class Target(NamedTuple):
@@ -41,8 +44,19 @@ def role_of(command: list[str]) -> str | None:
 
 
 def find_servers() -> list[Target]:
-    processes = psutil.process_iter(["cmdline"])
-    roles = ((process.pid, role_of(process.info["cmdline"] or [])) for process in processes)
+    processes = [process.info for process in psutil.process_iter(["pid", "ppid", "cmdline"])]
+    return servers_among([(each["pid"], each["ppid"], each["cmdline"] or []) for each in processes])
+
+
+def servers_among(processes: Sequence[tuple[int, int, list[str]]]) -> list[Target]:
+    """Of each pid, parent and command line. Untitled, uWSGI's master looks like its workers."""
+    commands = {pid: command for pid, _, command in processes}
+    masters = {
+        parent
+        for _, parent, command in processes
+        if commands.get(parent) == command and _MASTER_FLAGS.intersection(command)
+    }
+    roles = ((pid, role_of(command)) for pid, command in commands.items() if pid not in masters)
     return [Target(pid, role) for pid, role in roles if role]
 
 

@@ -21,7 +21,7 @@ from neutron_perf.formats.trace_reader import read_traces
 from neutron_perf.lab.process import uwsgi
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
-from neutron_perf.stacks.discovery import role_of, target_of
+from neutron_perf.stacks.discovery import role_of, servers_among, target_of
 from neutron_perf.stacks.formats import short_path
 from neutron_perf.stacks.join import join
 from neutron_perf.stacks.sampler import Sampler
@@ -166,6 +166,13 @@ def test_a_refusal_says_how_to_get_permission(monkeypatch, capsys, tmp_path):
 )
 def test_roles(command, role):
     assert role_of(command.split()) == role_of([command]) == role
+
+
+@pytest.mark.parametrize(("flags", "workers"), [(["--master"], [8, 9]), ([], [7, 8, 9])])
+def test_an_untitled_uwsgi_master_is_no_worker(flags, workers):
+    command = ["uwsgi", "--module=neutron.wsgi.api:application", *flags]
+    processes = [(1, 0, ["init"]), (7, 1, command), (8, 7, command), (9, 7, command)]
+    assert [target.pid for target in servers_among(processes)] == workers
 
 
 @pytest.mark.parametrize("root", ["/v/lib/python3.11/site-packages", "/opt/stack/neutron"])
