@@ -1,7 +1,7 @@
 """Counts statements by fingerprint, and says which of them changed between two runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
@@ -85,7 +85,11 @@ class Change(NamedTuple):
         return ", ".join(moved) or "equal counts"
 
 
-def tally(spans: Iterable[Span], helpers: Helpers | None = None) -> dict[str, Use]:
+def tally(
+    spans: Iterable[Span],
+    helpers: Helpers | None = None,
+    line_in: Callable[[Helpers, Sequence[Frame]], Frame] = Helpers.asker,
+) -> dict[str, Use]:
     """By fingerprint. Two sides that share their `helpers` blame one stack on one line."""
     uses: dict[str, Use] = {}
     by_stack: dict[tuple[str, str], Counts] = defaultdict(Counts)
@@ -108,7 +112,7 @@ def tally(spans: Iterable[Span], helpers: Helpers | None = None) -> dict[str, Us
         use.counts = use.counts.plus(counts)
         use.examined += examined[key, stack]
         if frames := frames_of(stack):
-            line = helpers.asker(frames)
+            line = line_in(helpers, frames)
             use.lines[line] = use.lines.get(line, Counts()).plus(counts)
             use.examined_by_line[line] += examined[key, stack]
     return uses

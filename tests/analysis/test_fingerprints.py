@@ -2,9 +2,12 @@ from functools import reduce
 
 import pytest
 
+from neutron_perf.analysis.compare.comparison import CountChange, statement_changes
 from neutron_perf.analysis.fingerprints import Counts, Use, changes, merge_rewrites
-from neutron_perf.model.frames import Frame
+from neutron_perf.model import tags as tag
+from neutron_perf.model.frames import Frame, format_stack
 from neutron_perf.model.statement_names import fingerprint
+from neutron_perf.model.trace import Process, Span
 
 
 @pytest.mark.parametrize(
@@ -55,3 +58,18 @@ def test_a_rewrite_is_blamed_on_the_line_that_differs_most_in_both_directions(ro
     for sides in ((before, after), (after, before)):
         [change] = merge_rewrites(changes(*sides))
         assert change.where == Frame("b.py", guilty_line, "guilty")
+
+
+def test_a_caller_is_named_for_more_runs_but_not_for_other_joins():
+    builder = Frame("neutron/db/db_base_plugin_v2.py", 9, "get_ports")
+    controller = Frame("neutron/pecan_wsgi/controllers/resource.py", 5, "index")
+
+    def runs(count, text):
+        stack = format_stack([builder, controller])
+        tags = {tag.LAYER: tag.Layer.SQL, tag.DB_STATEMENT: text, tag.STACK: stack}
+        return [Span(f"{n:016x}", None, "SELECT p", n, 1, tags, Process("n")) for n in range(count)]
+
+    plain, joined = "SELECT a FROM p", "SELECT a FROM p JOIN q ON p.id = q.p"
+    for after, line in ((runs(2, plain), controller), (runs(1, joined), builder)):
+        counts = {"statements": CountChange(1, len(after), len(after) - 1)}
+        assert [c.where for c in statement_changes(counts, runs(1, plain), after)] == [line]

@@ -7,17 +7,20 @@ from statistics import median, median_low
 from typing import Literal, NamedTuple, get_args
 
 from neutron_perf.analysis import fingerprints
+from neutron_perf.analysis.blame import Helpers
 from neutron_perf.analysis.calls import Split, split_of
 from neutron_perf.analysis.compare.noise import TimeChange, time_change
 from neutron_perf.analysis.compare.statements import (
     executemany_note,
     extra_statements,
+    only_joins_differ,
 )
 from neutron_perf.analysis.explain import helpers_of
 from neutron_perf.analysis.requests import split_requests
 from neutron_perf.model import tags as tag
 from neutron_perf.model.errors import UserError
 from neutron_perf.model.examined import UNITS
+from neutron_perf.model.frames import Frame
 from neutron_perf.model.growth import Fit
 from neutron_perf.model.result import ALL_COUNTS, COUNTS, Result, Sample
 from neutron_perf.model.trace import Span, Trace
@@ -315,8 +318,17 @@ def statement_changes(
         return []
     moved = [count for count, change in counts.items() if change.direction]
     helpers = helpers_of([Trace("", old), Trace("", new)])
-    uses = (fingerprints.tally(_only(counts, spans), helpers) for spans in (old, new))
-    found = fingerprints.merge_rewrites(fingerprints.changes(*uses, examined="examined" in moved))
+
+    def changes(line_in: Callable[..., Frame]) -> list[fingerprints.Change]:
+        uses = (fingerprints.tally(_only(counts, spans), helpers, line_in) for spans in (old, new))
+        return fingerprints.merge_rewrites(
+            fingerprints.changes(*uses, examined="examined" in moved)
+        )
+
+    found = changes(Helpers.asker)
+    if any(map(only_joins_differ, found)):
+        both = zip(found, changes(Helpers.issuer), strict=True)
+        found = [issued if only_joins_differ(issued) else asked for asked, issued in both]
     if raised := [count for count in moved if counts[count].direction > 0]:
         return sorted(found, key=lambda change: -change.increase(raised))
     if moved:
