@@ -145,6 +145,7 @@ def test_the_chance_of_sampling_seldom_gets_a_colour():
 def test_a_line_is_found_as_a_finding_prints_it(graph):
     file = "neutron/services/trunk/plugin.py"
     times = {(Frame(file, line, "extend"),): s * 10**6 for line, s in ((89, 2), (8, 3), (890, 5))}
+    times[Frame("neutron/services/qos/qos_plugin.py", 9, "extend"),] = 1
     _, inside = graph(flamegraph(Profile(50, Counter(times)), ""))
     for wanted, answer in (
         ("plugin.py:89", "Matched: 20.0 %. The marked boxes hold 100.0 %; they have other lines"),

@@ -61,9 +61,9 @@ function shares(isMatch) {
 
 function find() {
   const wanted = search.value.trim().toLowerCase();
-  // A line's number must match whole, and needs no function after it.
-  const line = wanted.match(/[^\s(]*:\d+/)?.[0];
-  const isMatch = frames.map(frame => wanted ? frame.includes(line ? `${line} in ` : wanted) : false);
+  // A line's file name and number must match whole, and need no function after them.
+  const line = wanted.match(/[^\s(/][^\s(]*:\d+/)?.[0];
+  const isMatch = frames.map(frame => line ? `/${frame}`.includes(`/${line} in `) : wanted ? frame.includes(wanted) : false);
   matches = boxes.filter(box => box.node.classList.toggle("found", box.names.some(name => isMatch[name])));
   nextMatch = 0;
   let drawn = 0, reached = 0;
