@@ -7,7 +7,7 @@ import pytest
 
 from tests.docs.pages import FENCED, ROOT
 
-PAGES = [ROOT / "README.md", *ROOT.glob("[a-z]*/README.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/README.md"), *ROOT.glob("docs/*.md")]
 
 
 def prose(page):
