@@ -13,6 +13,7 @@ import pytest
 from neutron_perf.lab import config, identity
 from neutron_perf.lab.services import database
 from tests.lab.client import Api
+from tests.patches.test_indexes import execute
 from tests.patches.test_who_sees_what import holding
 from tests.patches.twins import TIME, compare
 
@@ -193,6 +194,8 @@ def read_all(pair):
 def test_ids_and_names_in_another_spelling(labs_on_mariadb, spelling, role):
     pair = Pair(labs_on_mariadb, f"{role}:{MEMBER}")
     with holding(labs_on_mariadb):
+        for lab in labs_on_mariadb:  # both then go on from their last row
+            execute(lab.database_url, "ALTER TABLE standardattributes AUTO_INCREMENT = 1")
         outside = new_network(pair, 1, description="reseed", **{"router:external": True})
         for lab in labs_on_mariadb:
             lab.agent.register("L3 agent")
