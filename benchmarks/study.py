@@ -26,8 +26,8 @@ from neutron_perf.workloads.trunk.plan import MAX_SIZE
 # Stock Neutron would need hours to fill a full trunk by single adds.
 SIZES = {
     "at-boot": (1, 64, 256, 1024, MAX_SIZE),
-    "one-by-one": (1, 64, 256, 512),
-    "batches": (512,),
+    "one-by-one": (1, 64, 256),
+    "batches": (256,),
 }
 COLUMNS = sorted({size for sizes in SIZES.values() for size in sizes})
 TABLES = (

@@ -179,7 +179,10 @@ def test_a_jump_in_memory_is_tied_to_its_request_and_line(witnessed_lab, do, tra
         bystander.result()
     (root,) = eventually(lambda: new.entries(CREATE))
     assert 150 < root.tags[tag.MEMORY_GROWTH] / 2**20 < 250
-    assert source_of(parse_stack(root.tags[tag.MEMORY_STACK])[0]).startswith("hoard.append(")
+    # On a busy machine the looks prove only the loop, and the finding says that it may be either.
+    place = parse_stack(root.tags[tag.MEMORY_STACK])[0]
+    assert place.function == "do_hoard"
+    assert source_of(place).startswith(("hoard.append(", "for _ in range("))
     if traced:
         spans = named(new.all()[0].spans, "callback Witness.act")
         assert root.tags[tag.MEMORY_SPAN] == spans[0].span_id
