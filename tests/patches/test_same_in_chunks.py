@@ -176,6 +176,8 @@ def test_out_of_tree_code_is_called_for_each_port(bulk, plain, owner, method):
         bulk.report(up=ports, replays=None)
         bulk.report(down=ports, replays=None)
     assert bulk.twins.seen["override", method] >= len(ports)
+    # The other owners are only not skipped within a chunk.
+    assert bool(bulk.twins.seen["fallback"]) == (owner in ("CORE", "endpoint", "subscriber"))
 
 
 def test_ids_and_hosts_in_upper_case(bulk, plain):
@@ -214,6 +216,22 @@ def test_ports_wait_for_the_dhcp_agent_too(bulk):
     twins.call("dhcp_ready_on_ports", port_ids=ports[2:])
     assert twins.seen["nova", "network-vif-plugged"] == 4
     assert twins.seen["cast", "port_create_end"]
+
+
+def test_an_address_pair_on_another_subnet_with_a_distributed_router(bulk):
+    network = bulk.network()
+    routed = bulk.add_distributed_router(network)
+    fields = {"network_id": network, "ip_version": 4, "cidr": "10.1.0.0/24", "enable_dhcp": False}
+    unrouted = bulk.twins.create("subnet", **fields, **bulk.project)["id"]
+    ports = bulk.servers(
+        2,
+        network_id=network,
+        fixed_ips=[{"subnet_id": unrouted}],
+        allowed_address_pairs=[{"ip_address": routed["allocation_pools"][0]["end"]}],
+    )
+    bulk.twins.seen.clear()
+    bulk.report(up=ports)
+    assert bulk.twins.seen["cast", "add_arp_entry"] == 2
 
 
 def test_a_trunk_leaves_its_distributed_router_behind(bulk):

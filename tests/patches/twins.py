@@ -125,6 +125,7 @@ class Twins:
             stock, patched = pool.map(lambda lab: observe(lab, action), self.labs)
         warnings = fallbacks.take(self.labs[1])
         assert replays in (None, bool(warnings)), f"after {title}, the fallbacks are {warnings}"
+        self.seen["fallback"] += len(warnings)
         for queued, seen in zip(self._for_nova.values(), (stock, patched), strict=True):
             queued += [entry[2] for entry in seen["journal"] if entry[0] == "nova"]
         self.seen.update((kind, name) for kind, name, *_ in stock["journal"])
