@@ -54,5 +54,8 @@ def _options(lab, folder):
         "service_available": dict.fromkeys(ABSENT_SERVICES, False) | {"neutron": True},
         "network": {"public_network_id": public, "floating_network_name": "public"},
         "network-feature-enabled": {"api_extensions": extensions, "port_security": True},
-        "neutron_plugin_options": {"available_type_drivers": ["vxlan", "vlan", "flat"]},
+        "neutron_plugin_options": {
+            "available_type_drivers": ["vxlan", "vlan", "flat"],
+            "provider_vlans": "public",
+        },
     }

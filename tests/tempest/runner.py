@@ -34,6 +34,8 @@ def main(result_file, *names):
     results = {name: ["passed", ""] for name in outcomes.passed}
     results |= {test.id(): ["skipped", reason] for test, reason in outcomes.skipped}
     results |= {test.id(): ["failed", text] for test, text in outcomes.failures + outcomes.errors}
+    results |= {test.id(): ["failed as expected", ""] for test, _ in outcomes.expectedFailures}
+    results |= {test.id(): ["passed unexpectedly", ""] for test in outcomes.unexpectedSuccesses}
     Path(result_file).write_text(json.dumps(results, indent=1))
 
 

@@ -2,12 +2,14 @@
 
 import pytest
 
+from tests.patches.fallbacks import refuse_fallbacks, watch_patched_labs  # noqa: F401
 from tests.tempest.cloud import run_tempest
 
 SLICE = (
     "tempest.api.network.test_ports",
     "tempest.api.network.admin.test_ports",
     "neutron_tempest_plugin.api.test_trunk_details",
+    "neutron_tempest_plugin.api.test_trunk_negative",
     "neutron_tempest_plugin.api.admin.test_shared_network_extension",
 )
 SERVERS = {
@@ -29,9 +31,9 @@ def differences(stock, other):
 @pytest.mark.parametrize(
     ("names", "least_passed"),
     [
-        pytest.param(SLICE, 55, id="slice"),
-        pytest.param(["tempest.api.network"], 150, id="tempest", marks=pytest.mark.slow),
-        pytest.param(["neutron_tempest_plugin.api"], 500, id="plugin", marks=pytest.mark.slow),
+        pytest.param(SLICE, 83, id="slice"),
+        pytest.param(["tempest.api.network"], 227, id="tempest", marks=pytest.mark.slow),
+        pytest.param(["neutron_tempest_plugin.api"], 632, id="plugin", marks=pytest.mark.slow),
     ],
 )
 @pytest.mark.usefixtures("patch_program")
