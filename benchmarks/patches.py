@@ -2,7 +2,7 @@
 
 Run from the checkout: python -m benchmarks.patches
 With --bind 256, it boots a trunk on each server instead, and compares what a subport costs.
-With --boot 4094 --patched, it boots one trunk, and checks that no call times out.
+With --boot 4094 --patched, it boots and moves one trunk, and checks that no call times out.
 The lab's options apply to all three.
 """
 
@@ -33,6 +33,7 @@ REPEATS = 20
 COUNTERS_DELAY = 11  # seconds, within which counters reach their folder
 BIND, CREATE = "rpc update_subport_bindings", "POST /v2.0/trunks"
 REPORT = "rpc update_device_list"
+OTHER_HOST = "lab-compute-2"
 REPORTED_AT_ONCE = 20  # an agent's rpc_resources_processing_step
 
 Figures = dict[tuple[str, str, int], float]
@@ -146,6 +147,17 @@ def since(before: Usage, now: Usage) -> Usage:
     return {name: counts - before[name] for name, counts in now.items()}
 
 
+def move(lab: Lab, client: Client, trunk: dict[str, Any]) -> float:
+    """Binds a booted trunk on another host. Gives the seconds that the agent's call took."""
+    lab.agent.pause()
+    lab.agent.register("Open vSwitch agent", host=OTHER_HOST, tunnel_ip="192.0.2.2")
+    client.update("ports", trunk["port_id"], **{"binding:host_id": OTHER_HOST})
+    call = lab.agent.call("update_subport_bindings", parent_port_id=trunk["port_id"])
+    hosts = [port["binding:host_id"] for port in call.result[trunk["id"]]]
+    assert hosts == [OTHER_HOST] * len(trunk["sub_ports"])
+    return call.seconds
+
+
 def boot_until_active(lab: Lab, client: Client, trunk: dict[str, Any]) -> bool:
     lab.agent.wait_until_idle()
     started = time.monotonic()
@@ -198,9 +210,11 @@ def compare_binding(settings: LabSettings, size: int, own_networks: bool) -> boo
             after = usage(lab)
             costs.append(boot_costs(since(before, after), size))
             report_again(lab, trunk)
-            again = since(after, usage(lab))[REPORT]
-            costs[-1]["again"] = again["statements"] / size
-            costs[-1]["again ms"] = again["cpu_us"] / size / 1000
+            move(lab, client, trunk)
+            later = since(after, usage(lab))
+            for key, name in (("again", REPORT), ("move", BIND)):
+                costs[-1][key] = later[name]["statements"] / size
+                costs[-1][f"{key} ms"] = later[name]["cpu_us"] / size / 1000
 
     def row(label: str, key: str, limit: float | None = None, unit: float = 1) -> bool:
         return print_row(label, costs[0][key] / unit, costs[1][key] / unit, limit)
@@ -210,9 +224,11 @@ def compare_binding(settings: LabSettings, size: int, own_networks: bool) -> boo
         row("binding: statements per subport", "bind", 8),
         row("binding: CPU ms per subport", "bind ms"),
         row("binding: CPU over stock's", "bind ms", 0.04, unit=costs[0]["bind ms"]),
-        row("reports at boot: statements per subport", "report"),
+        row("moving: statements per subport", "move", 8),
+        row("moving, traced: CPU ms per subport", "move ms"),
+        row("reports at boot: statements per subport", "report", 8),
         row("reports at boot: CPU ms per subport", "report ms"),
-        row("report at restart: statements per subport", "again"),
+        row("report at restart: statements per subport", "again", 8),
         row("report at restart: CPU ms per subport", "again ms"),
         row("boot, all calls: statements per subport", "boot", 30),
         row("creating the trunk: statements per subport", "create", 1),
@@ -223,8 +239,11 @@ def compare_binding(settings: LabSettings, size: int, own_networks: bool) -> boo
 def boot_large_trunk(settings: LabSettings, size: int, own_networks: bool) -> bool:
     with Lab(settings) as lab:
         client = Client(lab.url, lab.headers())
-        booted = boot_until_active(lab, client, trunk_to_boot(lab, client, size, own_networks))
+        trunk = trunk_to_boot(lab, client, size, own_networks)
+        booted = boot_until_active(lab, client, trunk)
         spent = usage(lab)
+        if booted:
+            print(f"Moved to another host in {move(lab, client, trunk):.0f} s (traced)")
     costs = boot_costs(spent, size)
     print(f"Statements per subport: {costs['create']:.2f} to create, {costs['boot']:.1f} to boot")
     for name in filter(lambda name: name.startswith("rpc "), spent):
