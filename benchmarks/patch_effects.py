@@ -1,4 +1,4 @@
-"""The counts that each patch changes, for its message. Neutron boots once per patch, on the same data.
+"""The counts that each patch changes. Neutron boots once per patch, on the same data.
 
 Run from the checkout: python -m benchmarks.patch_effects [--only LIST]
 """
