@@ -67,7 +67,7 @@ def test_bad_ports_do_not_fail_the_rest(twins, many):
     trunk = many.trunk([first, newer, others[0]])
     assert fallbacks.take(twins.labs[1])
     assert many.change(trunk, "add", [others[1], missing, others[2]])
-    assert fallbacks.take(twins.labs[1])
+    assert not fallbacks.take(twins.labs[1])  # OVN passes over a port that it lacks
     assert attached(twins) == ids(many.subports)
     many.delete(trunk)
     assert fallbacks.take(twins.labs[1])
