@@ -68,10 +68,10 @@ class Server:
         self.settle()
         before = self.cpu()
         for name, answer in trunk_life(self.client, self.parent, subports, trace=True):
+            commits = northbound_commits(self.lab, answer)
+            self.settle()  # Neutron only asks for a tag, and ovn-northd then gives it
             if self.north.children(self.parent) != (tags if name in ("create", "add") else {}):
                 raise SystemExit(f"{self.name}: OVN has the wrong subports after {name}")
-            commits = northbound_commits(self.lab, answer)
-            self.settle()
             yield name, Cost(int(answer.timing["statements"]), commits, self.cpu() - before)
             before = self.cpu()
 

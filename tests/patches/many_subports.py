@@ -1,8 +1,8 @@
 """Requests with several subports, each on a network of its own, for twins on any back end."""
 
-from neutron_perf.model.tags import Layer
+from neutron_perf.model.tags import PARTIAL, Layer
 from neutron_perf.workloads.driver.client import Client
-from tests.lab.traces import in_layer, whole_trace
+from tests.lab.traces import eventually, in_layer, whole_trace
 from tests.patches.scenario import STRANGER, UNKNOWN
 
 
@@ -71,7 +71,11 @@ def trunk_life(client, parent, subports, **options):
 
 
 def northbound_commits(lab, answer):
-    return sum(span.calls for span in in_layer(whole_trace(lab, answer.trace_id), Layer.OVSDB))
+    def finished():  # a request of over 30 seconds is also exported while it runs
+        trace = whole_trace(lab, answer.trace_id)
+        return PARTIAL not in trace.roots[0].tags and trace
+
+    return sum(span.calls for span in in_layer(eventually(finished), Layer.OVSDB))
 
 
 def costs_of_life(lab, parent, subports):

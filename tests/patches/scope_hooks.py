@@ -44,8 +44,9 @@ def forget_entries_for_everyone(shared, *arguments):
     return column, [row for row in rows if row.target_project != "*"]
 
 
-def forget_own_networks(own_parents, *arguments):
-    return own_parents(*arguments)[0], []
+def forget_own_networks(own_parents, session, context, parent, foreign_key):
+    column, rows = own_parents(session, context, parent, foreign_key)
+    return column, [] if parent is models_v2.Network else rows
 
 
 FAULTS = [

@@ -33,7 +33,7 @@ def differences(stock, other):
     [
         pytest.param(SLICE, 83, id="slice"),
         pytest.param(["tempest.api.network"], 227, id="tempest", marks=pytest.mark.slow),
-        pytest.param(["neutron_tempest_plugin.api"], 632, id="plugin", marks=pytest.mark.slow),
+        pytest.param(["neutron_tempest_plugin.api"], 645, id="plugin", marks=pytest.mark.slow),
     ],
 )
 @pytest.mark.usefixtures("patch_program")
