@@ -60,6 +60,7 @@ class Look:
         self._due = perf_counter_ns() + int(pause_seconds * 1e9)
         self.late_ns = 0
         self.found_gil_free = self.came_early = self.forced_a_switch = False
+        self.followed_a_long_call = False
 
     def begin(self) -> None:
         # A wait for the GIL is one sleep. It ends when the interval is up, or the holder lets go.
@@ -71,6 +72,7 @@ class Look:
         # It came just one interval late, or no wait but the last was cut short.
         is_on_the_dot = intervals == 1 and rest < 2 * PROMPT_NS
         self.forced_a_switch = waits > 1 and (is_on_the_dot or waits - 1 <= intervals)
+        self.followed_a_long_call = self.forced_a_switch and blocked_ns >= LONG_CALL_NS
 
     def __call__(self, *event: object) -> None:
         """A look marks a frame by being its f_trace, which a debugger would call."""
@@ -117,8 +119,7 @@ class Sampler:
         last, self._last = self._last, now
         lasting, stack = look.lasting(frame), stack_of(frame, NO_ANCHOR)
         if last is None:
-            is_one_long_call = look.forced_a_switch and look.late_ns >= LONG_CALL_NS
-            return Sighting((Seen.RUNNING, stack)) if is_one_long_call else None
+            return Sighting((Seen.RUNNING, stack)) if look.followed_a_long_call else None
         elapsed, cpu, all_cpu = (after - before for before, after in zip(last, now, strict=True))
         if cpu < IDLE_SHARE * elapsed:
             return Sighting((Seen.WAITING, stack))

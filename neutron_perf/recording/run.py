@@ -49,6 +49,7 @@ class Run:
         self._made_sampler: Sampler | None = None
         self._own_samples: dict[tuple[Node, Sighting], int] = {}
         self._grew_at: dict[Place, int] = {}
+        self._last_place: Place | None = None  # at the last look that saw growth
 
     @property
     def counted(self) -> bool:
@@ -108,8 +109,13 @@ class Run:
         node, frame = self.recording.busy_node if self.recording else None, self._frame(threads)
         return node, frame and self._sampler.sight(look, frame)
 
-    def grew_at(self, place: Place, size: int) -> None:
-        _add(self._grew_at, place, size, MAX_GROWING_PLACES)
+    def grew(self, size: int, look: Look, place: Place, *, also_at_last_look: bool) -> None:
+        """A run may have moved on since it grew. So a place needs growth after it too."""
+        earlier, self._last_place = self._last_place, place
+        if look.followed_a_long_call:
+            _add(self._grew_at, place, size, MAX_GROWING_PLACES)
+        elif earlier and also_at_last_look:
+            _add(self._grew_at, earlier, size, MAX_GROWING_PLACES)
 
     def tag_jump(self, size: int) -> None:
         """A recording knows the span exactly, from its page faults. The line is sampled."""

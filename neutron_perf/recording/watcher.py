@@ -14,7 +14,7 @@ from functools import partial
 from types import FrameType
 
 from neutron_perf.recording import faults, green, memory
-from neutron_perf.recording.looks import LONG_CALL_NS, Look
+from neutron_perf.recording.looks import Look
 from neutron_perf.recording.run import Run
 
 # Between two looks. Each takes the interpreter from a request for about 0.1 ms.
@@ -131,7 +131,6 @@ class Watcher:
                 self._safely(self._report, run)
 
     def _look_at_memory(self, look: Look) -> None:
-        """Growth since the last look is credited to the line that each run is at now."""
         faults_before, peak_before = self._faults, self._peak
         self._faults, self._peak = memory.faults_and_peak()
         was_growing, self._was_growing = self._was_growing, False
@@ -146,6 +145,5 @@ class Watcher:
                 grown = resident - growth.highest
                 growth.highest = max(growth.highest, resident)
                 self._was_growing |= grown >= GROWING_BYTES
-                # After one short burst, the run has moved on and its line would be the wrong one.
-                if grown >= GROWING_BYTES and (look.late_ns >= LONG_CALL_NS or was_growing):
-                    run.grew_at(place, grown)
+                if grown >= GROWING_BYTES:
+                    run.grew(grown, look, place, also_at_last_look=was_growing)

@@ -6,6 +6,7 @@ now and then. A network whose description is "do:ACTION ARGUMENT" sets off that 
 
 import collections
 import concurrent.futures
+import itertools
 import json
 import threading
 import time
@@ -111,7 +112,7 @@ class Witness(ServicePluginBase):
     def do_hoard(self, megabytes):
         hoard = []
         for _ in range(int(megabytes) // 40):
-            hoard.append(b"x" * 40 * 2**20)
+            hoard.append(bytes(itertools.repeat(1, 40 * 2**20)))  # slowly enough to be seen
         burn(0.1)
         query("agents")
 

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import parse_samples
+from neutron_perf.model.frames import Frame, Seen, parse_samples, parse_stack
+from neutron_perf.recording.callers import EMPTY, Stack
+from neutron_perf.recording.looks import Look, Sighting
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.run import Run
@@ -55,3 +57,21 @@ def test_looking_at_busy_threads_survives_the_collector_and_leaves_it_on():
     command = [sys.executable, "-m", "tests.recording.churn"]
     output = subprocess.check_output(command, cwd=Path(__file__).parents[2], timeout=120)
     assert output.split() == [b"1", b"True"]
+
+
+@pytest.mark.parametrize(("looks", "blamed"), [("m", None), ("gm", "grows"), ("ggm", "grows")])
+def test_a_jump_is_not_blamed_on_where_the_run_went_next(looks, blamed):
+    stacks = {
+        letter: Stack(Frame("neutron/a.py", 1, function), EMPTY)
+        for letter, function in (("g", "grows"), ("m", "moves_on"))
+    }
+    for stack in stacks.values():
+        stack.code = sys._getframe().f_code
+    run = Run(Meter(Point("task", "task")), counted=True)
+    for number, letter in enumerate(looks):
+        sighting = Sighting((Seen.RUNNING, stacks[letter]))
+        size = 2**20 * (100 if letter == "m" else 10)
+        run.grew(size, Look(0), (None, sighting), also_at_last_look=number > 0)
+    run.tag_jump(120 * 2**20)
+    stack = run.meter.root.tags.get(tag.MEMORY_STACK)
+    assert (stack and parse_stack(stack)[0].function) == blamed
