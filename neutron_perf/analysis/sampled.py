@@ -37,20 +37,25 @@ def samples_of(span: Span, key: str = tag.STACK_SAMPLES) -> list[Sample]:
 
 def own_samples(nodes: Sequence[Node], *, on_cpu: bool = False) -> list[Sample]:
     """Of calls of one function."""
-    spans = (span for node in nodes for span in (*node.spans, *node.within))
-    samples = [
-        s
-        for span in spans
-        if tag.OWN_SAMPLES in span.tags
-        for s in samples_of(span, tag.OWN_SAMPLES)
-    ]
     code = code_of(nodes[0].span)
     return [
         # The loop round a short call says nothing of where that call spends its time.
         sample._replace(stack=()) if code and _stops_outside(sample, code) else sample
-        for sample in samples
+        for sample in _taken_in(nodes)
         if not (on_cpu and sample.seen == Seen.WAITING)
     ]
+
+
+def loop_round(nodes: Sequence[Node]) -> tuple[Frame, ...]:
+    """Where the samples show the loop that makes these short calls, and then its callers."""
+    code = code_of(nodes[0].span)
+    return steady([s for s in _taken_in(nodes) if code and _stops_outside(s, code)]).stack
+
+
+def _taken_in(nodes: Sequence[Node]) -> list[Sample]:
+    spans = (span for node in nodes for span in (*node.spans, *node.within))
+    sampled = (span for span in spans if tag.OWN_SAMPLES in span.tags)
+    return [sample for span in sampled for sample in samples_of(span, tag.OWN_SAMPLES)]
 
 
 def _stops_outside(sample: Sample, code: Frame) -> bool:

@@ -233,7 +233,7 @@ class Scene:
     def the_firewall_asks_for_many_members(self):
         """The members' addresses are written in SQL, as address pairs of one port."""
         member, port = self._bound_ports(2)
-        pairs = [(member, "fa:16:3e:00:00:01", f"10.9.{n >> 8}.{n & 255}") for n in range(4000)]
+        pairs = [(member, "fa:16:3e:00:00:01", f"10.9.{n >> 8}.{n & 255}") for n in range(8000)]
         database.restore(self.lab.database_url, {"allowedaddresspairs": pairs})
         return Rpc("security_group_info_for_devices", {"devices": [port]})
 

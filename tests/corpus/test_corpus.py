@@ -47,4 +47,6 @@ def test_the_place_of_the_fix_is_named(bug, stock_lab, folder):
     its = score(bug, folder)
     assert bool(its.dearer.keys() - {"CPU"}) == (bug.name not in ONLY_CPU), its.dearer
     expected = [NOT_NAMED[bug.name]] if bug.name in NOT_NAMED else [FIRST, LATER]
+    if bug.name == "hidden fields worked out for each item":
+        expected.append(FIRST)  # if the samples show only the loop, which is the place of the fix
     assert its.grade in expected, its.first_finding

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from neutron_perf.analysis.blame import code_of, function_of
 from neutron_perf.analysis.case import Case, Claim, Kind, Level, Use
 from neutron_perf.analysis.folding import Node
-from neutron_perf.analysis.sampled import caveat
+from neutron_perf.analysis.sampled import caveat, loop_round
 from neutron_perf.model.frames import Frame
 from neutron_perf.model.words import duration
 
@@ -45,8 +45,8 @@ def find(case: Case) -> Iterator[Claim]:
         )
         also: tuple[Frame, ...] = ()
         is_many = MANY_CALLS_PER_ITEM * request.items <= calls and cpu_us <= QUICK_US * calls
-        if is_many and (callers := _callers(case, node, lines)):
-            lines, also = callers, (*callers[1:2], lines[0])
+        if is_many and (callers := _callers(case, nodes, lines)):
+            lines, also = callers, (*(at for at in callers[1:2] if at != callers[0]), lines[0])
             suggestion = (
                 f"Each call is quick, but there are {calls // request.items:,} for each "
                 "item. Work out once what is the same for all of them."
@@ -72,10 +72,10 @@ def find(case: Case) -> Iterator[Claim]:
         yield claim
 
 
-def _callers(case: Case, node: Node, lines: tuple[Frame, ...]) -> tuple[Frame, ...]:
-    """The sampled lines that lead to the node's function, innermost first."""
-    code, functions = code_of(node.span), [function_of(line) for line in lines]
+def _callers(case: Case, nodes: list[Node], lines: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    """The sampled lines that lead to the nodes' function, innermost first."""
+    code, functions = code_of(nodes[0].span), [function_of(line) for line in lines]
     if not code or function_of(code) not in functions:
         return ()
-    outer = lines[functions.index(function_of(code)) + 1 :]
+    outer = lines[functions.index(function_of(code)) + 1 :] or loop_round(nodes)
     return tuple(line for line in outer if not case.helpers.is_plumbing(line))
