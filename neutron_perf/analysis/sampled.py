@@ -58,6 +58,10 @@ def _taken_in(nodes: Sequence[Node]) -> list[Sample]:
     return [sample for span in sampled for sample in samples_of(span, tag.OWN_SAMPLES)]
 
 
+def _is_inexact(sample: Sample) -> bool:
+    return sample.seen == Seen.WITHIN and bool(sample.stack)
+
+
 def _stops_outside(sample: Sample, code: Frame) -> bool:
     return sample.seen == Seen.WITHIN and function_of(code) not in map(function_of, sample.stack)
 
@@ -90,6 +94,9 @@ def steady(samples: Sequence[Sample], least: int = 2) -> Steady:
 
 def caveat(nodes: Sequence[Node], line: Frame, *, on_cpu: bool = False) -> str:
     """To follow a summary, if the line that Case.busy_lines gave is not exact."""
-    if steady(own_samples(nodes, on_cpu=on_cpu)).start != line:
+    samples = own_samples(nodes, on_cpu=on_cpu)
+    found = steady(samples)
+    starts = [found.start] if found.stack else [s.stack[0] for s in samples if _is_inexact(s)]
+    if line not in starts:
         return ""
     return f". That is in the loop or function which starts at this line. {NOT_EXACT}"

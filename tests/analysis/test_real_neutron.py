@@ -133,7 +133,7 @@ FAULTS = [
     (
         "db/l3_db.py",
         "        marker_obj = lib_db_utils.get_marker_obj(\n            self, context, 'router',",
-        "        sum(number * number for number in range(6_000_000))\n"
+        "        sum(number * number for number in range(30_000_000))\n"  # for several samples
         "        marker_obj = lib_db_utils.get_marker_obj(\n            self, context, 'router',",
     ),
     ("db/extra_dhcp_opt/models.py", "lazy='selectin'", "lazy='joined'"),

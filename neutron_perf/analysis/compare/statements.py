@@ -24,7 +24,9 @@ def kind_of(change: Change) -> str:
 def only_joins_differ(change: Change) -> bool:
     """A caller chooses how often a statement runs and for what, but not what it joins."""
     as_often = change.before.statements == change.after.statements
-    return as_often and change.fingerprint.endswith(_OTHER_JOINS)
+    # It does choose between a query for columns and one for objects.
+    same_sort = bool(change.before.objects) == bool(change.after.objects)
+    return as_often and same_sort and change.fingerprint.endswith(_OTHER_JOINS)
 
 
 def lines_of(change: Change, spans: Sequence[Span]) -> Counter[Frame]:
