@@ -112,10 +112,10 @@ class Run:
     def grew(self, size: int, look: Look, place: Place, *, also_at_last_look: bool) -> None:
         """A run may have moved on since it grew. So a place needs growth after it too."""
         earlier, self._last_place = self._last_place, place
-        if look.followed_a_long_call:
-            _add(self._grew_at, place, size, MAX_GROWING_PLACES)
-        elif earlier and also_at_last_look:
+        if earlier and earlier[1] and also_at_last_look:
             _add(self._grew_at, earlier, size, MAX_GROWING_PLACES)
+        elif look.followed_a_long_call:
+            _add(self._grew_at, place, size, MAX_GROWING_PLACES)
 
     def tag_jump(self, size: int) -> None:
         """A recording knows the span exactly, from its page faults. The line is sampled."""

@@ -111,8 +111,8 @@ class Witness(ServicePluginBase):
 
     def do_hoard(self, megabytes):
         hoard = []
-        for _ in range(int(megabytes) // 40):
-            hoard.append(bytes(itertools.repeat(1, 40 * 2**20)))  # slowly enough to be seen
+        for _ in range(int(megabytes) // 5):
+            hoard.append(bytes(itertools.repeat(1, 5 * 2**20)))  # slowly enough to be seen
         burn(0.1)
         query("agents")
 

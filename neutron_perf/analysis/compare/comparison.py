@@ -13,7 +13,7 @@ from neutron_perf.analysis.compare.noise import TimeChange, time_change
 from neutron_perf.analysis.compare.statements import (
     executemany_note,
     extra_statements,
-    only_joins_differ,
+    is_builders_doing,
 )
 from neutron_perf.analysis.explain import helpers_of
 from neutron_perf.analysis.requests import split_requests
@@ -326,9 +326,9 @@ def statement_changes(
         )
 
     found = changes(Helpers.asker)
-    if any(map(only_joins_differ, found)):
+    if any(map(is_builders_doing, found)):
         both = zip(found, changes(Helpers.issuer), strict=True)
-        found = [issued if only_joins_differ(issued) else asked for asked, issued in both]
+        found = [issued if is_builders_doing(issued) else asked for asked, issued in both]
     if raised := [count for count in moved if counts[count].direction > 0]:
         return sorted(found, key=lambda change: -change.increase(raised))
     if moved:

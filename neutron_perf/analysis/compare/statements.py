@@ -24,15 +24,18 @@ def kind_of(change: Change) -> str:
 def only_joins_differ(change: Change) -> bool:
     """A caller chooses how often a statement runs and for what, but not what it joins."""
     as_often = change.before.statements == change.after.statements
-    # It does choose between a query for columns and one for objects.
-    same_sort = bool(change.before.objects) == bool(change.after.objects)
-    return as_often and same_sort and change.fingerprint.endswith(_OTHER_JOINS)
+    return as_often and change.fingerprint.endswith(_OTHER_JOINS)
+
+
+def is_builders_doing(change: Change) -> bool:
+    """A caller does choose between a query for columns and one for objects."""
+    return only_joins_differ(change) and bool(change.before.objects) == bool(change.after.objects)
 
 
 def lines_of(change: Change, spans: Sequence[Span]) -> Counter[Frame]:
     """How often each line runs the statement."""
     helpers = Helpers(map(stack_of, spans))
-    line_in = helpers.issuer if only_joins_differ(change) else helpers.asker
+    line_in = helpers.issuer if is_builders_doing(change) else helpers.asker
     lines: Counter[Frame] = Counter()
     for span in _runs(change, spans):
         if stack := stack_of(span):
