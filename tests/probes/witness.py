@@ -110,9 +110,10 @@ class Witness(ServicePluginBase):
         raise exceptions.InvalidInput(error_message="as asked")
 
     def do_hoard(self, megabytes):
+        """Slowly enough to be seen, and in pieces too large for malloc to keep."""
         hoard = []
-        for _ in range(int(megabytes) // 5):
-            hoard.append(bytes(itertools.repeat(1, 5 * 2**20)))  # slowly enough to be seen
+        for _ in range(int(megabytes) // 33):
+            hoard.append(bytes(itertools.repeat(1, 33 * 2**20)))
         burn(0.1)
         query("agents")
 
