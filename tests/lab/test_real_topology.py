@@ -141,7 +141,7 @@ def test_the_rpc_server_comes_back_after_sighup(lab_settings, database_url, tran
     services = {"database": database_url, "transport": transport_url, "rpc_response_timeout": 3}
     with Lab(dataclasses.replace(lab_settings, api_workers=1, **services)) as lab:
         eventually(answers)
-        master, worker = lab.pids["rpc"]
+        master, *workers = lab.pids["rpc"]
         os.kill(master, signal.SIGHUP)
-        eventually(lambda: worker not in lab.pids["rpc"])
+        eventually(lambda: set(workers).isdisjoint(lab.pids["rpc"]))
         eventually(answers)
