@@ -58,15 +58,14 @@ class Look:
     def __init__(self, pause_seconds: float) -> None:
         self._sleeps, self._delays = _sleeps(), _waited_for_a_core_ns()
         self._due = perf_counter_ns() + int(pause_seconds * 1e9)
-        self.late_ns = 0
         self.found_gil_free = self.came_early = self.forced_a_switch = False
         self.followed_a_long_call = False
 
     def begin(self) -> None:
         # A wait for the GIL is one sleep. It ends when the interval is up, or the holder lets go.
-        self.late_ns, waits = perf_counter_ns() - self._due, _sleeps() - self._sleeps - 1
-        self.found_gil_free = waits == 0 and 0 <= self.late_ns < PROMPT_NS
-        blocked_ns = self.late_ns - (_waited_for_a_core_ns() - self._delays)
+        late_ns, waits = perf_counter_ns() - self._due, _sleeps() - self._sleeps - 1
+        self.found_gil_free = waits == 0 and 0 <= late_ns < PROMPT_NS
+        blocked_ns = late_ns - (_waited_for_a_core_ns() - self._delays)
         intervals, rest = divmod(blocked_ns, int(sys.getswitchinterval() * 1e9))
         self.came_early = intervals < 1
         # It came just one interval late, or no wait but the last was cut short.
