@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from neutron_perf.cli import main as cli
-from neutron_perf.formats.result_file import read_result
+from neutron_perf.results.result_file import read_result
 
 MOST_SHARE = 0.10
 # The cheapest calls for the server, with lists to read; and the workload that polls.

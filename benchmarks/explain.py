@@ -16,10 +16,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from neutron_perf.formats import jaeger_json
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Span, Trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.formats import jaeger_writer
+from neutron_perf.traces.model import Span, Trace
+from neutron_perf.traces.trace_reader import read_traces
 
 FIRST_RELEASE = "f269b1e"
 SPANS, MANY_SPANS = 100_000, 1_000_000
@@ -41,7 +41,7 @@ def copies(traces: Sequence[Trace], spans: int) -> Iterator[bytes]:
         return dataclasses.replace(span, duration_us=duration_us, tags=span.tags | times)
 
     for number, trace in enumerate(itertools.cycle(traces), 1):
-        yield jaeger_json.dumps(Trace(f"{number:032x}", list(map(varied, trace.spans))))
+        yield jaeger_writer.dumps(Trace(f"{number:032x}", list(map(varied, trace.spans))))
         if (spans := spans - len(trace.spans)) <= 0:
             return
 

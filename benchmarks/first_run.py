@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.model.result import COUNTS
+from neutron_perf.results.model import COUNTS
+from neutron_perf.results.result_file import read_result
 
 TARGET = 0.5
 TITLE_OR_LINE = re.compile(r"^(?:[123]\. .*| +neutron/\S+ in \w+)", re.MULTILINE)

@@ -15,7 +15,7 @@ from oslo_messaging.rpc import dispatcher
 from paste import urlmap
 
 from benchmarks.cpu import BACKGROUND, FLUSHED_FILE
-from neutron_perf.export import counters
+from neutron_perf.counters.store import writer
 from neutron_perf.recording import watcher
 from neutron_perf.recording.stack_room import with_room
 from neutron_perf.recording.tracer import TRACER
@@ -77,7 +77,7 @@ class UnderValgrind(ServicePluginBase):
         super().__init__()
         sys.setswitchinterval(sys.getswitchinterval() * SLOWDOWN)
         watcher.TICK_SECONDS *= SLOWDOWN
-        counters.SLOTS = counters.SLOTS._replace(seconds=86_400)
+        writer.SLOTS = writer.SLOTS._replace(seconds=86_400)
         signal.signal(signal.SIGUSR2, _flush)
 
     def get_plugin_type(self) -> str:

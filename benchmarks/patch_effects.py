@@ -12,14 +12,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from neutron_perf.lab import LabSettings, patch_files, patching
+from neutron_perf.basics.flags import whole_number
+from neutron_perf.lab import LabSettings, patching
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.services import database
+from neutron_perf.patching import patch_files
 from neutron_perf.testing import measure
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.workloads.audit.cloud import Actors, Cloud
 from neutron_perf.workloads.driver.client import Resource
-from neutron_perf.workloads.driver.flags import whole_number
 from tests.patches.trunks import add_one, boot, new_trunk
 
 LARGE, BOUND, LISTED = 512, 4, 8

@@ -21,10 +21,9 @@ from functools import partial
 from typing import Any
 
 from benchmarks.cpu import cpu_seconds
-from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.runs import lab_options
+from neutron_perf.basics.flags import whole_number
+from neutron_perf.lab import Lab, LabSettings, flags
 from neutron_perf.workloads.driver.client import Client, Response
-from neutron_perf.workloads.driver.flags import whole_number
 from neutron_perf.workloads.trunk.ports import CopiedPorts, TrunkPorts
 from tests.patches.trunks import add_one, boot, new_trunk, remove_it
 
@@ -261,9 +260,9 @@ def main() -> int:
         action="store_true",
         help="with --bind or --boot, give each subport a network",
     )
-    lab_options.add_arguments(parser)
+    flags.add_arguments(parser)
     args = parser.parse_args()
-    settings = lab_options.settings(args)
+    settings = flags.settings(args)
     if args.bind:
         met = compare_binding(settings, args.bind, args.own_networks)
     elif args.boot:

@@ -18,11 +18,11 @@ from typing import Any
 import sqlalchemy
 
 from benchmarks.cpu import cpu_seconds
+from neutron_perf.basics.flags import whole_number
 from neutron_perf.lab import Lab, LabSettings, patching
-from neutron_perf.lab.patch_files import LIBRARIES, NEUTRON
 from neutron_perf.lab.services import database
+from neutron_perf.patching.patch_files import LIBRARIES, NEUTRON
 from neutron_perf.workloads.driver.client import Client
-from neutron_perf.workloads.driver.flags import whole_number
 
 PORTS = 1000
 TARGET = 0.5

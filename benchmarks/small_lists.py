@@ -11,10 +11,10 @@ import sys
 import time
 from collections import defaultdict
 
+from neutron_perf.basics.flags import whole_number
 from neutron_perf.lab import Lab, LabSettings, indexes
 from neutron_perf.lab.data import tables
 from neutron_perf.workloads.driver.client import Client
-from neutron_perf.workloads.driver.flags import whole_number
 from tests.patches.crowd import NETWORKS, OWNERS, SMALL_LISTS, Crowd
 
 SERVERS = ("stock", "control", "patched")

@@ -15,12 +15,12 @@ from xml.etree import ElementTree
 
 import pygal
 
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.growth import three_digits
-from neutron_perf.model.result import Sample
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.flags import whole_number
+from neutron_perf.basics.growth import three_digits
+from neutron_perf.results.model import Sample
+from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads import trunk as op
-from neutron_perf.workloads.driver.flags import whole_number
 from neutron_perf.workloads.trunk.plan import MAX_SIZE
 
 # Stock Neutron would need hours to fill a full trunk by single adds.

@@ -16,11 +16,11 @@ import time
 from functools import cache
 from pathlib import Path
 
-from neutron_perf.export.counter_merge import Merger
-from neutron_perf.formats import counter_layout as layout
-from neutron_perf.formats.counter_file import Header, encode
-from neutron_perf.model.counters import MAXIMA, Counted
-from neutron_perf.model.tally import Tally
+from neutron_perf.counters.model import MAXIMA, Counted
+from neutron_perf.counters.store import layout
+from neutron_perf.counters.store.file import Header, encode
+from neutron_perf.counters.store.merge import Merger
+from neutron_perf.counters.tally import Tally
 
 WORKERS, PROJECTS, DAYS = 24, 2000, 14
 REQUESTS_A_SECOND = 8  # of each worker

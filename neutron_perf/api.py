@@ -5,18 +5,19 @@ import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from neutron_perf.analysis.explain import explain as _explain
-from neutron_perf.analysis.sizes import steps_of
-from neutron_perf.formats import trace_reader
-from neutron_perf.formats.trace_set import Traces as Traces
-from neutron_perf.model.errors import UserError as UserError
-from neutron_perf.model.finding import Finding as Finding
-from neutron_perf.model.finding import Growth as Growth
-from neutron_perf.model.frames import Frame as Frame
-from neutron_perf.model.trace import Costs as Costs
-from neutron_perf.model.trace import Process as Process
-from neutron_perf.model.trace import Span as Span
-from neutron_perf.model.trace import Trace as Trace
+from neutron_perf.basics.errors import UserError as UserError
+from neutron_perf.explaining.explanation import explain as _explain
+from neutron_perf.explaining.finding import Finding as Finding
+from neutron_perf.explaining.finding import Growth as Growth
+from neutron_perf.explaining.sizes import steps_of
+from neutron_perf.results.result_file import read_runs
+from neutron_perf.traces import trace_reader
+from neutron_perf.traces.frames import Frame as Frame
+from neutron_perf.traces.model import Costs as Costs
+from neutron_perf.traces.model import Process as Process
+from neutron_perf.traces.model import Span as Span
+from neutron_perf.traces.model import Trace as Trace
+from neutron_perf.traces.trace_set import Traces as Traces
 
 _Path = str | os.PathLike[str]
 
@@ -38,7 +39,7 @@ def explain(traces: Trace | Iterable[Trace]) -> list[Finding]:
 
     If spans are lost or probes were off, a UserWarning says which.
     """
-    runs = trace_reader.read_runs(traces.paths, warnings.warn) if isinstance(traces, Traces) else []
+    runs = read_runs(traces.paths, warnings.warn) if isinstance(traces, Traces) else []
     explanation = _explain([traces] if isinstance(traces, Trace) else traces, steps_of(*runs))
     for warning in explanation.warnings if explanation.broken or explanation.probes_off else ():
         warnings.warn(warning, stacklevel=2)

@@ -12,6 +12,8 @@ import pytest
 
 from neutron_perf.lab import Jaeger, Lab, LabSettings
 
+pytest_plugins = ["tests.browser"]
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "internet: downloads from outside the package registries")

@@ -13,11 +13,11 @@ import pytest
 
 import neutron_perf
 from neutron_perf.cli.main import main
-from neutron_perf.formats import jaeger_json
-from neutron_perf.formats.result_file import write_result
-from neutron_perf.model.result import Result, Sample, Settings
+from neutron_perf.results.model import Result, Sample, Settings
+from neutron_perf.results.result_file import write_result
 from neutron_perf.testing import pytest_plugin
-from tests.analysis.synthetic import request, sql
+from neutron_perf.traces.formats import jaeger_writer
+from tests.explaining.synthetic import request, sql
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs" / "api.md").read_text()
@@ -49,7 +49,7 @@ def test_a_run_gives_a_script_the_findings_of_the_command(tmp_path, capsys):
     samples = []
     for n in (1, 2, 4):
         trace = request(sql("SELECT things", ["app.py:5 in show"], rows=n, objects=8 * n))
-        (tmp_path / "traces" / f"{n}.json").write_bytes(jaeger_json.dumps(trace))
+        (tmp_path / "traces" / f"{n}.json").write_bytes(jaeger_writer.dumps(trace))
         samples.append(Sample(operation="show", size=n, seconds=1, trace_id=trace.trace_id))
     write_result(
         Result(workload="w", settings=Settings(), parameters={}, samples=samples), tmp_path

@@ -6,14 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from neutron_perf.analysis.requests import split_requests
+from neutron_perf.basics.files import write_whole
 from neutron_perf.cli.main import main
-from neutron_perf.formats import jaeger_json
-from neutron_perf.formats.files import write_whole
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Trace
+from neutron_perf.explaining.requests import split_requests
+from neutron_perf.results.result_file import read_result
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.formats import jaeger_writer
+from neutron_perf.traces.model import Trace
+from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads import trunk as op
 
 SIZE = 16
@@ -50,7 +50,7 @@ def record(patched: bool) -> int:
         for name, (operation, size) in RECORDINGS.items():
             [sample] = samples[operation][size]
             trace = excerpt(Path(out, "traces", f"{sample.trace_id}.json"), sample.request)
-            write_whole(destination / f"{name}.json", jaeger_json.dumps(trace))
+            write_whole(destination / f"{name}.json", jaeger_writer.dumps(trace))
     return 0
 
 

@@ -2,26 +2,27 @@
 
 import argparse
 
-from neutron_perf.analysis.detectors import cloud_growth
-from neutron_perf.analysis.explain import Explanation
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.reports.sections import Text
-from neutron_perf.reports.terminal import new_console, print_blocks, print_sections
-from neutron_perf.runs import findings_output, runner
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.explaining.detectors import cloud_growth
+from neutron_perf.explaining.explanation import Explanation
+from neutron_perf.explaining.report import output
+from neutron_perf.render.sections import Text
+from neutron_perf.render.terminal import new_console, print_blocks, print_sections
 from neutron_perf.workloads.audit.fill_study import FillStudy
 from neutron_perf.workloads.audit.study import Study
+from neutron_perf.workloads.runner import runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     runner.add_arguments(parser, Study)
     parser.set_defaults(workload="audit")
-    findings_output.add_arguments(parser)
+    output.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     outputs = Outputs()
     outputs.run_folder("--out", args.out)
-    accepted = findings_output.read_acceptances(args, outputs)
+    accepted = output.read_acceptances(args, outputs)
     status = 0
     grows_the_cloud = len(args.fills or ()) > 1
     args.study = FillStudy if grows_the_cloud else Study
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         if grows_the_cloud:
             kind = cloud_growth.KIND.name
             explanation.findings = [each for each in explanation.findings if each.kind == kind]
-        status = findings_output.report(new_console(), explanation, accepted, args)
+        status = output.report(new_console(), explanation, accepted, args)
 
     def print_scope(outcome: runner.Outcome) -> None:
         if grows_the_cloud:

@@ -6,16 +6,15 @@ from pathlib import Path
 
 from pytest import ExitCode
 
-from neutron_perf.formats.files import FILE, FOLDER
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.lab import LabSettings
-from neutron_perf.model.errors import UserError
-from neutron_perf.runs import lab_options
-from neutron_perf.runs.folder import claim
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.files import FILE, FOLDER
+from neutron_perf.basics.flags import whole
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.lab import LabSettings, flags
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite import bisecting, runner
 from neutron_perf.testing.suite.check import WORKLOAD, check
-from neutron_perf.workloads.driver.flags import whole
+from neutron_perf.workloads.runner.folder import claim
 
 MAX_REPEATS = 1000
 LIMITS_ONLY = (
@@ -25,11 +24,11 @@ LIMITS_ONLY = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    group = lab_options.add_neutron_choice(parser)
+    group = flags.add_neutron_choice(parser)
     add = group.add_argument
     add("--database", metavar="URL", help="a MariaDB server, in the place of SQLite")
-    lab_options.add_fill(group)
-    lab_options.add_dump(group)
+    flags.add_fill(group)
+    flags.add_dump(group)
 
     add = parser.add_argument_group("baselines").add_argument
     add("--baselines", **FOLDER, help="your own, in the place of the shipped ones")

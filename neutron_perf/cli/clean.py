@@ -3,8 +3,8 @@
 import argparse
 import re
 
-from neutron_perf.model.words import counted
-from neutron_perf.runs import cloud as run_cloud
+from neutron_perf.basics.words import counted
+from neutron_perf.workloads.runner import cloud as run_cloud
 
 TIMEOUT_SECONDS = 120
 

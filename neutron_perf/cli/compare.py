@@ -2,15 +2,15 @@
 
 import argparse
 
-from neutron_perf.analysis.compare.comparison import compare
-from neutron_perf.analysis.compare.folders import compare_folders
-from neutron_perf.formats.files import FILE, user_path, write_whole
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.formats.samples import read_steps
-from neutron_perf.reports import comparison as report
-from neutron_perf.reports.flamegraph import step_differentials
-from neutron_perf.reports.terminal import new_console, print_blocks
-from neutron_perf.runs import stored
+from neutron_perf.basics.files import FILE, user_path, write_whole
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.compare import stored
+from neutron_perf.compare.comparison import compare
+from neutron_perf.compare.folders import compare_folders
+from neutron_perf.compare.report import comparison as report
+from neutron_perf.flame.report.flamegraph import step_differentials
+from neutron_perf.flame.sample_files import read_steps
+from neutron_perf.render.terminal import new_console, print_blocks
 
 OUTPUTS = {"markdown": "Markdown", "junit": "JUnit XML", "html": "one offline page"}
 

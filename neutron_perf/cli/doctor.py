@@ -4,9 +4,9 @@ import argparse
 import json
 from collections import Counter
 
-from neutron_perf.formats.files import FILE, FOLDER
-from neutron_perf.model.errors import UserError, printable
-from neutron_perf.server.doctor.examine import examine
+from neutron_perf.basics.errors import UserError, printable
+from neutron_perf.basics.files import FILE, FOLDER
+from neutron_perf.doctor.examine import examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,10 +3,10 @@
 import argparse
 import re
 
-from neutron_perf.formats.files import user_path
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.reports.elastic import bulk_lines
-from neutron_perf.runs.stored import builds
+from neutron_perf.basics.files import user_path
+from neutron_perf.compare.stored import builds
+from neutron_perf.results.report.elastic import bulk_lines
+from neutron_perf.results.result_file import read_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

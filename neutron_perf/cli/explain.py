@@ -6,21 +6,22 @@ import gc
 from dataclasses import asdict
 from pathlib import Path
 
-from neutron_perf.analysis.explain import Explanation, explain
-from neutron_perf.analysis.provisioning import provisioning_of
-from neutron_perf.analysis.sizes import steps_of
-from neutron_perf.formats.files import FILE, FOLDER, write_whole
-from neutron_perf.formats.messages import warn
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.formats.trace_reader import read_runs
-from neutron_perf.formats.trace_set import Traces
-from neutron_perf.model.errors import UserError, printable
-from neutron_perf.model.result import Result
-from neutron_perf.reports.profile import profile_section
-from neutron_perf.reports.provisioning import provisioning_sections
-from neutron_perf.reports.sections import Section
-from neutron_perf.reports.terminal import new_console, print_sections
-from neutron_perf.runs import findings_output, trace_sources
+from neutron_perf.basics.errors import UserError, printable
+from neutron_perf.basics.files import FILE, FOLDER, write_whole
+from neutron_perf.basics.messages import warn
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.explaining.explanation import Explanation, explain
+from neutron_perf.explaining.facts.provisioning import provisioning_of
+from neutron_perf.explaining.report import output
+from neutron_perf.explaining.report.profile import profile_section
+from neutron_perf.explaining.sizes import steps_of
+from neutron_perf.render.sections import Section
+from neutron_perf.render.terminal import new_console, print_sections
+from neutron_perf.results.model import Result
+from neutron_perf.results.report.provisioning import provisioning_sections
+from neutron_perf.results.result_file import read_runs
+from neutron_perf.traces.stores import sources as trace_sources
+from neutron_perf.traces.trace_set import Traces
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also write a bug report, with a regression test for each finding",
     )
     add("--source", **FOLDER, help="the Neutron checkout that ran, for the lines in --markdown")
-    findings_output.add_arguments(parser)
+    output.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     sources = trace_sources.Sources(args)
     outputs = Outputs(sources.paths)
-    accepted = findings_output.read_acceptances(args, outputs)
+    accepted = output.read_acceptances(args, outputs)
     page = outputs.page(args.html)
     markdown = outputs.file("--markdown", args.markdown)
     if args.source and not (args.source / "neutron").is_dir():
@@ -67,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     stages = provisioning_sections(levels, run.settings.agent if run else "")
 
     console = new_console()
-    status = findings_output.report(
+    status = output.report(
         console, explanation, accepted, args, provisioning=list(map(asdict, levels))
     )
     if not args.json:
@@ -78,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
         _write_page(page, explanation, traces, run, stages, sources.jaeger)
         warn(f"wrote {args.html}")
     if markdown:
-        from neutron_perf.reports.bug_report import bug_report  # slow to import
+        from neutron_perf.explaining.report.bug_report import bug_report  # slow to import
 
         text = bug_report(explanation, traces, runs, args.source, None if args.all else 10)
         write_whole(markdown, text.encode(errors="replace"))
@@ -95,8 +96,8 @@ def _write_page(
     jaeger_url: str | None,
 ) -> None:
     # These are slow to import.
-    from neutron_perf.reports.html import write_report
-    from neutron_perf.reports.result_tables import header_of, trace_labels
+    from neutron_perf.explaining.report.html import write_report
+    from neutron_perf.results.report.tables import header_of, trace_labels
     from neutron_perf.workloads import report_of
 
     own = report_of(run, traces, explanation.findings) if run else None

@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from neutron_perf.model.errors import UserError, printable
+from neutron_perf.basics.errors import UserError, printable
 
 # These start a Neutron of their own, unless they are given --cloud.
 LAB_COMMANDS = ("run", "serve", "audit", "check")

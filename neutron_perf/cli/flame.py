@@ -5,19 +5,19 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from neutron_perf.formats.files import FOLDER, PATH, write_whole
-from neutron_perf.formats.messages import warn
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.formats.samples import TIMELINE_FILE, read_timeline, write_timeline
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.model.errors import UserError, printable
-from neutron_perf.model.samples import Profile, Timeline
-from neutron_perf.reports.flamegraph import flamegraph
-from neutron_perf.reports.speedscope import SPEEDSCOPE_FILE, speedscope
-from neutron_perf.runs.flame_recording import recorded
-from neutron_perf.stacks.discovery import choose_targets
-from neutron_perf.stacks.join import join
-from neutron_perf.workloads.driver.flags import whole, whole_number
+from neutron_perf.basics.errors import UserError, printable
+from neutron_perf.basics.files import FOLDER, PATH, write_whole
+from neutron_perf.basics.flags import whole, whole_number
+from neutron_perf.basics.messages import warn
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.flame.discovery import choose_targets
+from neutron_perf.flame.join import join
+from neutron_perf.flame.live import recorded
+from neutron_perf.flame.report.flamegraph import flamegraph
+from neutron_perf.flame.report.speedscope import SPEEDSCOPE_FILE, speedscope
+from neutron_perf.flame.sample_files import TIMELINE_FILE, read_timeline, write_timeline
+from neutron_perf.flame.samples import Profile, Timeline
+from neutron_perf.traces.trace_reader import read_traces
 
 SVG_FILE = "flame.svg"
 MAX_SECONDS = 3600

@@ -12,8 +12,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli import failures
-from neutron_perf.model.errors import UserError
 
 COMMANDS = {
     "run": "run a workload against a real Neutron and report how its cost grows",

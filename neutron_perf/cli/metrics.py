@@ -5,11 +5,11 @@ import ipaddress
 
 from prometheus_client import CollectorRegistry, start_http_server
 
-from neutron_perf.export.prometheus import FolderCollector
-from neutron_perf.formats.counter_folder import CounterFolder, find, usual_folders
-from neutron_perf.formats.files import user_path
-from neutron_perf.formats.messages import warn
-from neutron_perf.model.errors import UserError, printable
+from neutron_perf.basics.errors import UserError, printable
+from neutron_perf.basics.files import user_path
+from neutron_perf.basics.messages import warn
+from neutron_perf.counters.prometheus.metrics import FolderCollector
+from neutron_perf.counters.store.reader import CounterFolder, find, usual_folders
 
 PORT = 19696
 MAX_PORT = 65_535

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from neutron_perf import workloads
-from neutron_perf.reports.findings import print_findings
-from neutron_perf.reports.result_tables import setting_lines, trace_labels, warnings
-from neutron_perf.reports.sections import Card, Text
-from neutron_perf.reports.terminal import new_console, print_blocks, print_sections
-from neutron_perf.runs import runner
+from neutron_perf.explaining.report.findings import print_findings
+from neutron_perf.render.sections import Card, Text
+from neutron_perf.render.terminal import new_console, print_blocks, print_sections
+from neutron_perf.results.report.tables import setting_lines, trace_labels, warnings
+from neutron_perf.workloads.runner import runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

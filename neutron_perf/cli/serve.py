@@ -7,13 +7,12 @@ import signal
 import sys
 import time
 
-from neutron_perf.formats.files import FOLDER
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.lab import Lab
+from neutron_perf.basics.files import FOLDER
+from neutron_perf.basics.flags import fraction, whole
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.cli.shared.serving import TraceLinks, instructions
+from neutron_perf.lab import Lab, flags
 from neutron_perf.lab.services import rally
-from neutron_perf.runs import lab_options
-from neutron_perf.runs.serving import TraceLinks, instructions
-from neutron_perf.workloads.driver.flags import fraction, whole
 
 NEUTRON_PORT = 9696
 POLL_SECONDS = 0.5
@@ -42,11 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also set up Rally, so that each iteration is a trace; implies --keystone",
     )
-    lab_options.add_arguments(parser)
+    flags.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    lab_options.settings(args)  # Refuses bad flags before anything is started.
+    flags.settings(args)  # Refuses bad flags before anything is started.
     Outputs().folder("--traces", args.traces)
     Outputs().folder("--counters", args.counters)
     # SIGINT too, because a shell starts a background job with that signal ignored.
@@ -56,8 +55,8 @@ def run(args: argparse.Namespace) -> int:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     # Rally's set-up and clean-up would bury its iterations' traces.
     usual_rate = 0.0 if args.rally else 1.0
-    with lab_options.jaeger(args) as jaeger:
-        settings = lab_options.settings(
+    with flags.jaeger(args) as jaeger:
+        settings = flags.settings(
             args,
             jaeger,
             port=args.port,

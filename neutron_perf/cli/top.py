@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from neutron_perf.analysis.top.leads import TraceStore
-from neutron_perf.analysis.top.ranking import SORTS, Query, Ranking, rank
-from neutron_perf.analysis.top.selection import GROUPS
-from neutron_perf.analysis.top.timeline import timeline_of
-from neutron_perf.formats.counter_folder import CounterFolders, usual_folders
-from neutron_perf.formats.files import FILE, FOLDER, user_path, write_whole
-from neutron_perf.formats.messages import warn
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.model import times
-from neutron_perf.model.counters import OTHER, Source, Window
-from neutron_perf.model.errors import UserError
-from neutron_perf.reports.top.document import document_of
+from neutron_perf.basics import times
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.files import FILE, FOLDER, user_path, write_whole
+from neutron_perf.basics.messages import warn
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.counters.model import OTHER, Source, Window
+from neutron_perf.counters.store.reader import CounterFolders, usual_folders
+from neutron_perf.counters.top.leads import TraceStore
+from neutron_perf.counters.top.ranking import SORTS, Query, Ranking, rank
+from neutron_perf.counters.top.report.document import document_of
+from neutron_perf.counters.top.selection import GROUPS
+from neutron_perf.counters.top.timeline import timeline_of
 
 WINDOW_SECONDS, LIVE_WINDOW_SECONDS = 3600, 60
 ROWS = 10
@@ -149,7 +149,7 @@ def _source(args: argparse.Namespace) -> Source:
             raise UserError("give folders or --prometheus, not both")
         if args.sort == "slowest":
             raise UserError("Prometheus does not know the slowest request; sort by time")
-        from neutron_perf.formats.prometheus import PrometheusSource
+        from neutron_perf.counters.prometheus.reader import PrometheusSource
 
         return PrometheusSource(args.prometheus, args.label)
     if args.label:
@@ -183,8 +183,8 @@ def _trace_stores(args: argparse.Namespace, source: Source) -> Iterator[TraceSto
 
 # JSON needs none of what these import, so it works on a server without the cli extra.
 def _print(ranking: Ranking) -> None:
-    from neutron_perf.reports.terminal import new_console, print_blocks, print_sections
-    from neutron_perf.reports.top.sections import header_of, sections_of
+    from neutron_perf.counters.top.report.sections import header_of, sections_of
+    from neutron_perf.render.terminal import new_console, print_blocks, print_sections
 
     console = new_console()
     print_blocks(console, header_of(ranking))
@@ -192,8 +192,8 @@ def _print(ranking: Ranking) -> None:
 
 
 def _watch(args: argparse.Namespace) -> int:
-    from neutron_perf.reports.terminal import new_console
-    from neutron_perf.reports.top.live import watch
+    from neutron_perf.counters.top.report.live import watch
+    from neutron_perf.render.terminal import new_console
 
     def ranker(by: str, fitting: int) -> Ranking:
         source = _source(args)
@@ -205,10 +205,10 @@ def _watch(args: argparse.Namespace) -> int:
 
 
 def _page(source: Source, ranking: Ranking) -> str:
-    from neutron_perf.reports.page import page_of
-    from neutron_perf.reports.top.beginnings import beginnings
-    from neutron_perf.reports.top.over_time import over_time
-    from neutron_perf.reports.top.sections import header_of, sections_of
+    from neutron_perf.counters.top.report.beginnings import beginnings
+    from neutron_perf.counters.top.report.over_time import over_time
+    from neutron_perf.counters.top.report.sections import header_of, sections_of
+    from neutron_perf.render.page import page_of
 
     windows = [window for window in (ranking.earlier, ranking.covered) if window]
     timelines = [timeline_of(source, ranking, window) for window in windows]

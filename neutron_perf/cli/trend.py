@@ -2,12 +2,12 @@
 
 import argparse
 
-from neutron_perf.formats.files import FILE, user_path, write_whole
-from neutron_perf.formats.outputs import Outputs
-from neutron_perf.model.errors import UserError
-from neutron_perf.reports.terminal import STYLES, new_console, plain
-from neutron_perf.reports.trend import follow, html
-from neutron_perf.runs.stored import builds, by_start
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.files import FILE, user_path, write_whole
+from neutron_perf.basics.outputs import Outputs
+from neutron_perf.compare.report.trend import follow, html
+from neutron_perf.compare.stored import builds, by_start
+from neutron_perf.render.terminal import STYLES, new_console, plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from neutron_perf.model.trace import Trace
+from neutron_perf.traces.model import Trace
 
 
 class ExportError(Exception):

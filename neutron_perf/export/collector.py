@@ -8,7 +8,7 @@ from functools import partial
 
 from neutron_perf.export.base import Delivery, Destination, ExportError
 from neutron_perf.export.endpoint import Answer, Endpoint
-from neutron_perf.model.trace import Process, Span, Trace
+from neutron_perf.traces.model import Process, Span, Trace
 
 RETRYABLE = frozenset({429, 502, 503, 504})
 # Below the 1 MiB that nginx allows a request by default.

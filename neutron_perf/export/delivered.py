@@ -1,7 +1,7 @@
 """Spares a destination the spans that it already took from an unfinished request."""
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Trace
 
 MAX_SPANS = 50_000
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from neutron_perf.export import ledger
+from neutron_perf.export import folder_index
 from neutron_perf.export.base import Delivery, Destination
-from neutron_perf.export.ledger import TraceFile
+from neutron_perf.export.folder_index import TraceFile
 from neutron_perf.export.ownership import as_owner
-from neutron_perf.formats import jaeger_json
-from neutron_perf.model.trace import Trace
+from neutron_perf.traces.formats import jaeger_writer
+from neutron_perf.traces.model import Trace
 
 WORKSPACE = ".neutron-perf"
 BUFFER_BYTES = 2**16
@@ -43,7 +43,7 @@ class FolderDestination(Destination):
             while len(files) > 1 and sum(file.disk_size for file in files) > self._max_bytes:
                 del files[0]
                 drafts.pop(0).unlink()
-            ledger.admit(folder / WORKSPACE / "ledger", folder, files, self._max_bytes)
+            folder_index.admit(folder / WORKSPACE / "ledger", folder, files, self._max_bytes)
             for file, draft in zip(files, drafts, strict=True):
                 draft.rename(folder / file.name)
         except Exception:
@@ -57,7 +57,7 @@ class FolderDestination(Destination):
         draft = folder / WORKSPACE / f"{stamp}-{os.getpid()}.draft"
         drafts.append(draft)
         with open(draft, "xb", buffering=BUFFER_BYTES, opener=self._create) as stream:
-            size = sum(map(stream.write, jaeger_json.encode(trace)))
+            size = sum(map(stream.write, jaeger_writer.encode(trace)))
         return TraceFile(stamp, bytes.fromhex(trace.trace_id), size)
 
     def _create(self, path: str, flags: int) -> int:

@@ -13,9 +13,15 @@ from thrift.Thrift import TType
 from thrift.transport.TTransport import TMemoryBuffer
 
 from neutron_perf.export.collector import Collector
-from neutron_perf.formats.tag_cache import Convert, TextCache, common_encoder, literal, tag_encoder
-from neutron_perf.model.compact import common_of
-from neutron_perf.model.trace import Process, Span
+from neutron_perf.traces.compact import common_of
+from neutron_perf.traces.formats.tag_cache import (
+    Convert,
+    TextCache,
+    common_encoder,
+    literal,
+    tag_encoder,
+)
+from neutron_perf.traces.model import Process, Span
 
 _SAMPLED = 1
 _STOP = bytes([TType.STOP])

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from neutron_perf.export.base import Delivery, Destination
-from neutron_perf.model import tags as tag
-from neutron_perf.model.compact import expanded
-from neutron_perf.model.trace import Span, Trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.compact import expanded
+from neutron_perf.traces.model import Span, Trace
 
 _EPOCH = datetime(1970, 1, 1)
 # Elasticsearch reads a dot as nesting, so it refuses `error` beside `error.type`.

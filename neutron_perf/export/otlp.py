@@ -6,12 +6,18 @@ from collections.abc import Iterator, Sequence
 from neutron_perf.export.base import ExportError
 from neutron_perf.export.collector import Collector
 from neutron_perf.export.endpoint import Answer, Endpoint
-from neutron_perf.formats.jaeger_json import json_bool, json_float, quoted
-from neutron_perf.formats.otlp_limits import SharedTexts, split
-from neutron_perf.formats.tag_cache import Convert, TextCache, common_encoder, literal, tag_encoder
-from neutron_perf.model import tags as tag
-from neutron_perf.model.compact import NOTHING, common_of
-from neutron_perf.model.trace import Process, Span, Tags, TagValue
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.compact import NOTHING, common_of
+from neutron_perf.traces.formats.jaeger_writer import json_bool, json_float, quoted
+from neutron_perf.traces.formats.otlp_limits import SharedTexts, split
+from neutron_perf.traces.formats.tag_cache import (
+    Convert,
+    TextCache,
+    common_encoder,
+    literal,
+    tag_encoder,
+)
+from neutron_perf.traces.model import Process, Span, Tags, TagValue
 
 # Beyond this much of one trace, spans share their texts. An ordinary request stays below it.
 UNSHARED_BYTES = 1_000_000

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterable
 
 from neutron_perf.export.base import Destination
-from neutron_perf.export.lane import Counters, Job, Lane
+from neutron_perf.export.destination_queue import Counters, Job, Lane
 from neutron_perf.export.settings import ExportSettings
-from neutron_perf.model.trace import Trace
+from neutron_perf.traces.model import Trace
 
 # Every trace takes the memory of a few spans, however few it has.
 MIN_SPANS = 4

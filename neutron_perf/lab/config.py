@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.settings import Config, LabSettings
-from neutron_perf.model.errors import UserError
 
 ALIAS = "neutron_perf"
 AGENT_HOST = "lab-compute"

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 
 COLUMNS = (
     ("floatingips", "fixed_ip_address"),

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import config, identity, indexes, patching, releases
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.backends.backend import Backend
@@ -36,7 +37,6 @@ from neutron_perf.lab.process.topology import Launcher
 from neutron_perf.lab.services import broker, database
 from neutron_perf.lab.services.keystone import Keystone
 from neutron_perf.lab.settings import MAX_FILL, OVN, OVS, SIMULATED, Config, LabSettings
-from neutron_perf.model.errors import UserError
 
 if TYPE_CHECKING:
     from neutron_perf.lab.data.cloud import FilledCloud

@@ -12,9 +12,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from neutron_perf.lab import patch_tree
-from neutron_perf.lab.patch_files import LIBRARIES, NEUTRON, Patch, choose, read_series
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
+from neutron_perf.patching import patch_tree
+from neutron_perf.patching.patch_files import LIBRARIES, NEUTRON, Patch, choose, read_series
 
 _SHIPPED = Path(__file__).with_name("series")
 _MIGRATION_ADVICE = {

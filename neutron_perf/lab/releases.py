@@ -13,8 +13,8 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.settings import LabSettings
-from neutron_perf.model.errors import UserError
 
 DISTRIBUTION = "neutron-perf"
 PACKAGE = Path(__file__).parents[1]

@@ -6,45 +6,45 @@ from collections.abc import Container, Iterable
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording import faults
 
-# An agent has no API, plugins or database.
-AGENT_PROBES = (
-    "rpc",
-    "osprofiler",
-    "threads",
-    "tasks",
-    "http_client",
-    "commands",
-    "locks",
-    "runtime",
-    "ovsdb",
-    "l2_agent",
-    "resource_queue",
-)
-SERVER_PROBES = (
-    "http",
-    "plugins",
-    "ml2",
-    "callbacks",
-    "extenders",
-    "policy",
-    "transactions",
-    "sql",
-    "orm",
-    "relationships",
-    "widths",  # before joins, which describes a statement that is wide
-    "joins",
-    "flushes",
-    "workers",
-    "batches",
-    "provisioning",
-    *AGENT_PROBES,
-)
+# Each probe's module, by the name that users know it by. An agent has no API, plugins or database.
+AGENT_PROBES = {
+    "rpc": "neutron.rpc",
+    "osprofiler": "process.osprofiler",
+    "threads": "process.threads",
+    "tasks": "neutron.tasks",
+    "http_client": "process.http_client",
+    "commands": "process.commands",
+    "locks": "process.locks",
+    "runtime": "process.interpreter",
+    "ovsdb": "ovn.ovsdb",
+    "l2_agent": "neutron.l2_agent",
+    "resource_queue": "neutron.resource_queue",
+}
+SERVER_PROBES = {
+    "http": "neutron.http",
+    "plugins": "neutron.plugins",
+    "ml2": "neutron.ml2",
+    "callbacks": "neutron.callbacks",
+    "extenders": "neutron.extenders",
+    "policy": "neutron.policy",
+    "transactions": "database.transactions",
+    "sql": "database.statements",
+    "orm": "database.orm",
+    "relationships": "database.relationships",
+    "widths": "database.widths",  # before joins, which describes a statement that is wide
+    "joins": "database.joins",
+    "flushes": "database.flushes",
+    "workers": "process.workers",
+    "batches": "neutron.batches",
+    "provisioning": "neutron.provisioning",
+    **AGENT_PROBES,
+}
 
 installed: dict[str, Probe] = {}
 
 
 def _planned(probe: Probe) -> Probe:
-    importlib.import_module(f"neutron_perf.probes.{probe.name}").install(probe)
+    importlib.import_module(f"neutron_perf.probes.{SERVER_PROBES[probe.name]}").install(probe)
     return probe
 
 

@@ -5,12 +5,12 @@ import inspect
 import re
 from typing import Any
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.counters import OTHER
-from neutron_perf.model.trace import Tags
+from neutron_perf.counters.model import OTHER
 from neutron_perf.recording.callers import relative_file
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags
 
 _WORD = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 

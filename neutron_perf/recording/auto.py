@@ -4,7 +4,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from neutron_perf.model.counters import Counted
+from neutron_perf.counters.model import Counted
 from neutron_perf.recording.memory import JUMP_BYTES
 from neutron_perf.recording.sampling import MinuteBudget, Rules
 

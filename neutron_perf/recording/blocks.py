@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from neutron_perf.model.tags import REASON, Layer, Reason
-from neutron_perf.model.trace import Trace
 from neutron_perf.recording import spans, traceparent
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces.model import Trace
+from neutron_perf.traces.tags import REASON, Layer, Reason
 
 
 @contextmanager

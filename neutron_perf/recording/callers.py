@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import PurePath
 from types import CodeType, FrameType
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import Frame, format_stack
-from neutron_perf.model.trace import Tags
 from neutron_perf.recording.loops import line_at, loop_around
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import Frame, format_stack
+from neutron_perf.traces.model import Tags
 
 MAX_FRAMES = 80
 MAX_KNOWN_STACKS = 20_000

@@ -14,9 +14,9 @@ from time import perf_counter_ns, process_time_ns
 from types import FrameType
 from typing import NamedTuple
 
-from neutron_perf.model.frames import Seen
 from neutron_perf.recording.callers import NO_ANCHOR, Stack, stack_of
 from neutron_perf.recording.meter import Meter
+from neutron_perf.traces.frames import Seen
 
 PROMPT_NS = 500_000  # a timer is this exact, if a core is free
 # A look that comes this late has waited for one long call, which has only just returned.

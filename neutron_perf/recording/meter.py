@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from time import clock_gettime_ns, perf_counter_ns, pthread_getcpuclockid, thread_time_ns, time_ns
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.counters import OTHER, Counted, bounded
-from neutron_perf.model.probes_off import unknown_counts
-from neutron_perf.model.statement_names import fingerprint
-from neutron_perf.model.tags import Layer
+from neutron_perf.counters.model import OTHER, Counted, bounded
 from neutron_perf.recording import green, memory, outages
 from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.probes_off import unknown_counts
+from neutron_perf.traces.statement_names import fingerprint
+from neutron_perf.traces.tags import Layer
 
 MAX_STATEMENTS = 500
 UNAUTHORIZED = 401

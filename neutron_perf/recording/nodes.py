@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Tags, TagValue
 from neutron_perf.recording.callers import Stack
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags, TagValue
 
 # Tags whose text is made at export: each key, the function that makes it, and its argument.
 Deferred = tuple[tuple[str, Callable[[Any], str | None], Hashable], ...]

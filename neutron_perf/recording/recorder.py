@@ -5,14 +5,14 @@ from contextvars import ContextVar
 from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Tags
 from neutron_perf.recording.callers import NO_ANCHOR, Anchor, Stack
 from neutron_perf.recording.gil import GilWaits
 from neutron_perf.recording.group import Group, new_id
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Node, Point, Work
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags
+from neutron_perf.traces.tags import Layer
 
 # As shares of max_spans. Up to DETAILED, each call has a span. Beyond it, repeats merge,
 # but up to OUTLINED a heavy call keeps a span of its own. Beyond FULL, nothing new is named.
@@ -65,7 +65,7 @@ class Recording:
         self.executing: Statement | None = None
         self.loading: Statement | None = None
         self.last_statement: Statement | None = None
-        # The database's own count of its work, and the tag that names it. See probes/examined.py.
+        # The database's own count of its work, and the tag that names it.
         self.examined, self.examined_unit = 0, ""
         self.unsettled: dict[Statement, Callable[[], None]] = {}
         self.plans: dict[Point, str] = {}

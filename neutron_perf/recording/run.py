@@ -5,9 +5,6 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import Frame, Seen, format_samples
-from neutron_perf.model.trace import Process, Span, Tags, Trace
 from neutron_perf.recording import green, outages
 from neutron_perf.recording.callers import (
     EMPTY,
@@ -24,6 +21,9 @@ from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Node
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.spans import drop_unknown_zeros
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import Frame, Seen, format_samples
+from neutron_perf.traces.model import Process, Span, Tags, Trace
 
 MAX_SAMPLED_STACKS, MAX_GROWING_PLACES = 40, 200
 MAX_OWN_STACKS, OWN_FRAMES = 200, 12

@@ -3,13 +3,13 @@
 from functools import lru_cache
 from time import perf_counter_ns
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.compact import NOTHING, Common, CompactSpan, expanded
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Process, Span, Tags, Trace
 from neutron_perf.recording.callers import Stack, stack_tags
 from neutron_perf.recording.nodes import Deferred, Node, Point, Work
 from neutron_perf.recording.recorder import Recording
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.compact import NOTHING, Common, CompactSpan, expanded
+from neutron_perf.traces.model import Process, Span, Tags, Trace
+from neutron_perf.traces.tags import Layer
 
 MAX_PLACES = 4096
 # By count, or by the probe that measures them.

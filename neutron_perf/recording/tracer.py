@@ -5,10 +5,7 @@ import socket
 from collections.abc import Callable
 from functools import partial
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.counters import Counted
-from neutron_perf.model.tags import Layer, Reason
-from neutron_perf.model.trace import Process, Tags, Trace
+from neutron_perf.counters.model import Counted
 from neutron_perf.recording import outages, sampling, spans
 from neutron_perf.recording.auto import AutoTracing, Kind
 from neutron_perf.recording.green import under_eventlet
@@ -20,6 +17,9 @@ from neutron_perf.recording.recorder import DETAILED, Recording
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.watcher import Watcher
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Process, Tags, Trace
+from neutron_perf.traces.tags import Layer, Reason
 
 MAX_GROUPS = 2048
 MAX_FOLLOWERS = 200

@@ -14,12 +14,13 @@ from oslo_config import cfg
 from oslo_log import log
 from osprofiler import notifier
 
+from neutron_perf.counters.store.writer import CounterWriter
 from neutron_perf.export import ownership
 from neutron_perf.export.base import Destination
-from neutron_perf.export.counters import CounterWriter
 from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
-from neutron_perf.probes import catalog, workers
+from neutron_perf.probes import catalog
+from neutron_perf.probes.process import workers
 from neutron_perf.recording import outages
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server import first_settings, neutron_code, policies

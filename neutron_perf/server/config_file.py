@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from oslo_config import iniparser
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 
 MAX_FILE_MB = 8
 

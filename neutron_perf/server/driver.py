@@ -4,13 +4,13 @@ from typing import Any
 
 from neutron_lib.plugins.ml2.api import MechanismDriver
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.tags import Layer
 from neutron_perf.probes.base import Probe
-from neutron_perf.probes.port_marks import mark_port
+from neutron_perf.probes.neutron.port_marks import mark_port
 from neutron_perf.recording.recorder import current
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server.activation import activate
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.tags import Layer
 
 NOT_BOUND = ("unbound", "binding_failed")
 SUBPORT_OWNER = "trunk:subport"

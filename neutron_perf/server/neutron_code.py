@@ -6,8 +6,8 @@ import importlib.metadata
 import subprocess
 from pathlib import Path
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Tags
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags
 
 GIT_SECONDS = 5
 

@@ -6,9 +6,9 @@ An empty variable counts as unset. No message here quotes a value.
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.trace import Tags
+from neutron_perf.basics.errors import UserError
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags
 
 MAX_TIMEOUT_SECONDS = 86_400
 

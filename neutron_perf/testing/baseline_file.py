@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 from neutron_lib.utils.file import replace_file
 
-from neutron_perf.analysis.fingerprints import Counts
-from neutron_perf.formats.files import read_at_most
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.files import read_at_most
+from neutron_perf.compare.fingerprints import Counts
 
 FORMAT_VERSION = 1
 SUFFIX = ".perf.yaml"

@@ -10,20 +10,20 @@ from functools import partial, reduce
 from operator import eq, gt, lt
 from pathlib import Path
 
-from neutron_perf.analysis.compare.statements import (
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.words import counted
+from neutron_perf.compare.fingerprints import Change, Counts, Use, changes, merge_rewrites
+from neutron_perf.compare.statements import (
     executemany_note,
     extra_statements,
     lines_of,
     relationships_of,
 )
-from neutron_perf.analysis.fingerprints import Change, Counts, Use, changes, merge_rewrites
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.trace import Span
-from neutron_perf.model.words import counted
 from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
 from neutron_perf.testing.failure import failure, listing
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure
+from neutron_perf.traces.model import Span
 
 UPDATE_VARIABLE = "NEUTRON_PERF_UPDATE"
 # tox hides CI from the tests, but passes its value on under another name.

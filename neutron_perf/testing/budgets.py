@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import reduce, wraps
 from typing import Any, TypeVar, cast
 
-from neutron_perf.analysis.fingerprints import Counts, changes
-from neutron_perf.model.result import ALL_COUNTS
+from neutron_perf.compare.fingerprints import Counts, changes
+from neutron_perf.results.model import ALL_COUNTS
 from neutron_perf.testing.failure import failure, listing, worst_first
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure

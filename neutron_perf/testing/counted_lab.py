@@ -13,14 +13,14 @@ from urllib.parse import urlsplit
 
 import urllib3
 
-from neutron_perf.formats.trace_reader import parse_traces
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.backends.agent import CallResult
 from neutron_perf.lab.settings import SIMULATED
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.trace import Trace
 from neutron_perf.testing import outbound, waiting
 from neutron_perf.testing.measurement import CannotCount
+from neutron_perf.traces.model import Trace
+from neutron_perf.traces.trace_reader import parse_traces
 from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client, Resource
 

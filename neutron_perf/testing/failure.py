@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from neutron_perf.analysis.compare.statements import kind_of, more_changes
-from neutron_perf.analysis.fingerprints import Change
-from neutron_perf.formats import jaeger_json
+from neutron_perf.compare.fingerprints import Change
+from neutron_perf.compare.statements import kind_of, more_changes
 from neutron_perf.testing.measurement import Measurement
+from neutron_perf.traces.formats import jaeger_writer
 
 FOLDER_VARIABLE = "NEUTRON_PERF_FAILURES"
 MOST_STATEMENTS = 10
@@ -55,7 +55,7 @@ def _saved(measurement: Measurement) -> str:
         folder.mkdir(parents=True, exist_ok=True)
         handle, path = tempfile.mkstemp(".json", "neutron-perf-", folder)
         with open(handle, "wb") as stream:
-            stream.writelines(jaeger_json.encode(measurement.trace))
+            stream.writelines(jaeger_writer.encode(measurement.trace))
     except OSError as error:
         return f"The trace could not be saved in {folder}: {error.strerror}"
     return f"The trace is saved: neutron-perf explain {path}"

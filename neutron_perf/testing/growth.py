@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from neutron_perf.analysis.fingerprints import changes
-from neutron_perf.model.growth import three_digits
+from neutron_perf.basics.growth import three_digits
+from neutron_perf.compare.fingerprints import changes
 from neutron_perf.testing.budgets import checked_limits
 from neutron_perf.testing.failure import failure, listing, worst_first
 from neutron_perf.testing.measurement import CannotCount, Measurement

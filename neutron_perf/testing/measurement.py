@@ -2,9 +2,9 @@
 
 from functools import cached_property
 
-from neutron_perf.analysis.fingerprints import Counts, Use, tally
-from neutron_perf.model.examined import UNITS, unit_of
-from neutron_perf.model.trace import Trace
+from neutron_perf.compare.fingerprints import Counts, Use, tally
+from neutron_perf.traces.examined import UNITS, unit_of
+from neutron_perf.traces.model import Trace
 
 
 class CannotCount(AssertionError):

@@ -11,8 +11,6 @@ import warnings
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Span, Trace
 from neutron_perf.probes import catalog
 from neutron_perf.recording import blocks
 from neutron_perf.recording.callers import watch_package
@@ -20,6 +18,8 @@ from neutron_perf.recording.recorder import current
 from neutron_perf.testing import outbound, policy_cache
 from neutron_perf.testing.measurement import CannotCount, Measurement
 from neutron_perf.testing.waiting import wait_for_work
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Span, Trace
 
 # None of these touches a plugin or a callback, which tests mock and inspect.
 PROBES = ("sql", "orm", "threads", "rpc")

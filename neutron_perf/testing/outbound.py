@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from neutron_perf.model import headers
-from neutron_perf.model.trace import Trace
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.recorder import CURRENT, current
+from neutron_perf.traces import headers
+from neutron_perf.traces.model import Trace
 
 # On the lab's server, GET says how far a trace has come, and DELETE hands it over.
 TRACES_PATH = "/neutron-perf/traces/"

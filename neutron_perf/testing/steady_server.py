@@ -14,7 +14,6 @@ from typing import Any
 
 from neutron_lib.services.base import ServicePluginBase
 
-from neutron_perf.formats import jaeger_json
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording import spans
 from neutron_perf.recording.group import Group
@@ -23,6 +22,7 @@ from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server.activation import activate
 from neutron_perf.testing import policy_cache
 from neutron_perf.testing.outbound import TRACES_PATH, unnoticed
+from neutron_perf.traces.formats import jaeger_writer
 
 MAX_SPANS = 50_000
 MAX_KEPT_TRACES = 2000
@@ -114,5 +114,5 @@ def _answer(environ: dict[str, Any], start_response: Function) -> list[bytes]:
     if not recordings:
         return []
     if environ["REQUEST_METHOD"] == "DELETE":
-        return [jaeger_json.dumps(spans.to_trace(_kept.pop(trace_id), TRACER.process))]
+        return [jaeger_writer.dumps(spans.to_trace(_kept.pop(trace_id), TRACER.process))]
     return [json.dumps({"ended": len(recordings), "threads": _threads(recordings)}).encode()]

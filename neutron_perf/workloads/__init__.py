@@ -14,9 +14,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from neutron_perf.model.finding import Finding
-    from neutron_perf.model.result import Result
-    from neutron_perf.model.trace import Trace
+    from neutron_perf.explaining.finding import Finding
+    from neutron_perf.results.model import Result
+    from neutron_perf.traces.model import Trace
     from neutron_perf.workloads.driver.report import Report
     from neutron_perf.workloads.driver.workload import BaseStudy
 

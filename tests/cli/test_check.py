@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
+from neutron_perf.results.result_file import read_result
 
 QOS_LIST = "list ports whose networks share a QoS policy"
 FAULTS = {

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neutron_perf.analysis.compare import comparison
-from neutron_perf.analysis.growth import fit_curves
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import write_result
-from neutron_perf.formats.samples import write_steps
-from neutron_perf.model.frames import Frame
-from neutron_perf.model.result import COUNTS, Result, Sample, Settings
-from neutron_perf.model.samples import Profile
+from neutron_perf.compare import comparison
+from neutron_perf.flame.sample_files import write_steps
+from neutron_perf.flame.samples import Profile
+from neutron_perf.results.fitting import fit_curves
+from neutron_perf.results.model import COUNTS, Result, Sample, Settings
+from neutron_perf.results.result_file import write_result
+from neutron_perf.traces.frames import Frame
 
 BASE = Sample(operation="list", size=8, seconds=0.1, status=200, statements=10, rows=50, objects=50)
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.analysis.compare.folders import compare_folders
-from neutron_perf.analysis.compare.known import figures_of
-from neutron_perf.analysis.compare.traffic import Traffic
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
-from neutron_perf.formats import jaeger_json
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.model import tags as tag
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.trace import Process, Span, Trace
-from neutron_perf.reports.comparison import headline
+from neutron_perf.compare.folders import compare_folders
+from neutron_perf.compare.known import figures_of
+from neutron_perf.compare.report.comparison import headline
+from neutron_perf.compare.traffic import Traffic
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.formats import jaeger_writer
+from neutron_perf.traces.model import Process, Span, Trace
+from neutron_perf.traces.trace_reader import read_traces
 
 STOCK, PATCHED = (Path(__file__).parents[2] / "traces" / name for name in ("stock", "patched"))
 FAILED = {tag.HTTP_STATUS: 500}
@@ -154,7 +154,7 @@ def test_lost_spans_are_said_and_their_orphans_are_no_operations(compare, tmp_pa
     [trace] = read_traces([STOCK / "list-parent-16.json"])
     lost = next(span for span in trace.spans if span.name == "Ml2Plugin.get_ports")
     trace.spans.remove(lost)
-    (tmp_path / "lost.json").write_bytes(jaeger_json.dumps(trace))
+    (tmp_path / "lost.json").write_bytes(jaeger_writer.dumps(trace))
     status, printed = compare(STOCK / "list-parent-16.json", tmp_path)
     assert status == 0 and "0 better, 1 same." in printed
     assert "Spans are missing from 1 trace" in printed

@@ -8,9 +8,9 @@ import time
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats import jaeger_json
-from tests.analysis.synthetic import call, request, sql
-from tests.analysis.test_detectors import ONCE
+from neutron_perf.traces.formats import jaeger_writer
+from tests.explaining.synthetic import call, request, sql
+from tests.explaining.test_detectors import ONCE
 
 REQUEST_ID = "req-0b1c2d3e-0000-4000-8000-00000000abcd"
 
@@ -23,7 +23,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def write(folder, name="slow.json", line=12, table="rules", **tags):
     read = sql(f"SELECT {table}", [f"app.py:{line} in list_things@{line - 1}"])
-    (folder / name).write_bytes(jaeger_json.dumps(request(*[read] * 9, items=9, **tags)))
+    (folder / name).write_bytes(jaeger_writer.dumps(request(*[read] * 9, items=9, **tags)))
 
 
 def test_the_answer_comes_first(tmp_path, capsys):
@@ -186,7 +186,7 @@ def test_a_window_and_a_project_pick_traces(tmp_path, capsys, flags, expected):
     ):
         trace = request(name=f"GET /{name}", us=us, project_id=project)
         trace.spans[0].start_us = int((time.time() - ago_s) * 1e6)
-        (tmp_path / f"{name}.json").write_bytes(jaeger_json.dumps(trace))
+        (tmp_path / f"{name}.json").write_bytes(jaeger_writer.dumps(trace))
     assert main(["explain", ".", "--json", *flags]) == 0
     names = sorted(row["name"][-1] for row in json.loads(capsys.readouterr().out)["operations"])
     assert "".join(names) == expected
@@ -230,7 +230,7 @@ def test_the_json_has_the_tables_and_every_medium_has_the_sample_rate(tmp_path, 
 
 def save(folder, *traces):
     for trace in traces:
-        (folder / f"{trace.trace_id}.json").write_bytes(jaeger_json.dumps(trace))
+        (folder / f"{trace.trace_id}.json").write_bytes(jaeger_writer.dumps(trace))
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from neutron_perf.analysis.calls import Times, breaches, call_statistics, throughput
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import write_result
-from neutron_perf.model.result import Result, Round, Sample, Settings, Sla
+from neutron_perf.results.calls import Times, breaches, call_statistics, throughput
+from neutron_perf.results.model import Result, Round, Sample, Settings, Sla
+from neutron_perf.results.result_file import write_result
 
 CALL, ITERATION = "w: create port", "w: whole iteration"
 

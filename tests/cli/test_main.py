@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli import doctor
 from neutron_perf.cli.main import COMMANDS, main
-from neutron_perf.model.errors import UserError
 
 TRACES = Path(__file__).parents[2] / "traces" / "stock"
 

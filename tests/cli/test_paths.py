@@ -9,9 +9,9 @@ from unittest import mock
 import pytest
 
 from neutron_perf.cli import main as cli
-from neutron_perf.formats.result_file import write_result
 from neutron_perf.lab import Lab
-from neutron_perf.model.result import Result, Sample
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.results.result_file import write_result
 
 INPUTS = {
     "--source",

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.model.errors import UserError
+from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.driver.ownership import COLLECTIONS, Owner

@@ -11,9 +11,9 @@ import time
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats import counter_layout as layout
-from neutron_perf.model.counters import Counted
-from tests.export.simulated_counters import DAY, MIDNIGHT, Host
+from neutron_perf.counters.model import Counted
+from neutron_perf.counters.store import layout
+from tests.counters.simulated_counters import DAY, MIDNIGHT, Host
 
 PORTS, UPDATE, NETWORKS = "GET /v2.0/ports", "PUT /v2.0/ports/{id}", "GET /v2.0/networks"
 NOON = MIDNIGHT + 7 * DAY + 12 * 3600

@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats import counter_layout as layout
-from neutron_perf.model import headers
-from neutron_perf.model import tags as tag
+from neutron_perf.counters.store import layout
+from neutron_perf.traces import headers
+from neutron_perf.traces import tags as tag
 from tests.docs.pages import blocks
 from tests.lab.client import Api
 from tests.lab.traces import eventually, whole_trace

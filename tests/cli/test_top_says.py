@@ -6,8 +6,8 @@ import time
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.model.counters import Counted
-from tests.export.simulated_counters import DAY, MIDNIGHT, Host, blind
+from neutron_perf.counters.model import Counted
+from tests.counters.simulated_counters import DAY, MIDNIGHT, Host, blind
 
 START, MB = MIDNIGHT + DAY, 2**20
 LIST = Counted("GET /v2.0/networks", "", "alpha", "nova", 0, 0, 18_600, 14_800, 2000, 4, 9, 9, 3)

@@ -8,7 +8,7 @@ import time
 
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.services import database
-from neutron_perf.model.tags import Layer
+from neutron_perf.traces.tags import Layer
 from tests.corpus.planting import private_copy, server_with
 from tests.corpus.scenes import Scene
 from tests.lab.traces import eventually, whole_trace

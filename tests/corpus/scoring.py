@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from neutron_perf import explain, read_traces
-from neutron_perf.analysis.requests import split_requests
+from neutron_perf.explaining.requests import split_requests
 from tests.corpus.planting import lines_of, planted_source, stock_source
 from tests.corpus.recording import planted_folder, stock_folder
 

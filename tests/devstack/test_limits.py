@@ -15,10 +15,10 @@ from osprofiler.drivers import base
 from neutron_perf.export import destinations
 from neutron_perf.export.osprofiler import notifications
 from neutron_perf.export.settings import ExportSettings
-from neutron_perf.formats.trace_reader import read_traces
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.config import PROVISIONING_OPERATIONS
 from neutron_perf.recording.sampling import Rules
+from neutron_perf.traces.trace_reader import read_traces
 from tests.export import receivers
 from tests.export.samples import sample_trace, wait_for
 from tests.lab import backends, jaeger_2

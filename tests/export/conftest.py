@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from neutron_perf.export import destinations, lane
+from neutron_perf.export import destination_queue, destinations
 from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.export.settings import ExportSettings
 
@@ -15,9 +15,9 @@ from neutron_perf.export.settings import ExportSettings
 @pytest.fixture
 def pipeline_to(monkeypatch):
     """Makes pipelines from URLs or destinations. Their back-off is short."""
-    monkeypatch.setattr(lane, "FIRST_BACKOFF_SECONDS", 0.02)
-    monkeypatch.setattr(lane, "MAX_BACKOFF_SECONDS", 0.2)
-    monkeypatch.setattr(lane, "LINGER_SECONDS", 0.01)
+    monkeypatch.setattr(destination_queue, "FIRST_BACKOFF_SECONDS", 0.02)
+    monkeypatch.setattr(destination_queue, "MAX_BACKOFF_SECONDS", 0.2)
+    monkeypatch.setattr(destination_queue, "LINGER_SECONDS", 0.01)
     made = []
 
     def make(*targets, **options):

@@ -4,9 +4,9 @@ import functools
 import random
 import time
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.compact import Common, CompactSpan
-from neutron_perf.model.trace import Process, Span, Trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.compact import Common, CompactSpan
+from neutron_perf.traces.model import Process, Span, Trace
 
 PROCESS = Process("neutron-api", {tag.FORMAT: 1, tag.PID: 7, tag.HOST: "controller"})
 STATEMENTS = [f"SELECT {'ports.name AS ports_name, ' * (5 + 3 * n)}{n}" for n in range(40)]

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from neutron_perf.export import lane
+from neutron_perf.export import destination_queue
 from tests.export.samples import sample_trace, submit, wait_for
 from tests.export.scripted import ScriptedCollector, answer, endless, garbage, hang, hang_up
 
@@ -64,8 +64,10 @@ def test_retry_after_is_honoured(pipeline_to, as_date):
 
 def test_back_off_doubles_with_jitter_up_to_a_limit(pipeline_to, monkeypatch):
     waits = []
-    monkeypatch.setattr(lane, "LINGER_SECONDS", 0)
-    monkeypatch.setattr(lane.Lane, "_back_off", lambda _, seconds: waits.append(seconds))
+    monkeypatch.setattr(destination_queue, "LINGER_SECONDS", 0)
+    monkeypatch.setattr(
+        destination_queue.Lane, "_back_off", lambda _, seconds: waits.append(seconds)
+    )
     with ScriptedCollector(*[answer(503)] * 6) as collector:
         export_one(pipeline_to(collector.url))
     limits = [0.02, 0.04, 0.08, 0.16, 0.2, 0.2]
@@ -75,7 +77,7 @@ def test_back_off_doubles_with_jitter_up_to_a_limit(pipeline_to, monkeypatch):
 
 
 def test_retrying_ends(pipeline_to, monkeypatch):
-    monkeypatch.setattr(lane, "GIVE_UP_SECONDS", 0.1)
+    monkeypatch.setattr(destination_queue, "GIVE_UP_SECONDS", 0.1)
     with ScriptedCollector(usual=answer(503)) as collector:
         assert export_one(pipeline_to(collector.url)).dropped == 1
 

@@ -1,8 +1,8 @@
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.export.destinations import parse
 from neutron_perf.export.settings import ExportSettings
-from neutron_perf.model.errors import UserError
 
 
 @pytest.mark.parametrize(

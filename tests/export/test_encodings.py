@@ -11,9 +11,9 @@ from thrift.transport.TTransport import TMemoryBuffer
 
 from neutron_perf.export import osprofiler
 from neutron_perf.export.collector import MAX_REQUEST_BYTES
-from neutron_perf.formats import jaeger_json, otlp_limits, tag_cache, trace_otlp
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.formats import jaeger_writer, otlp, otlp_limits, tag_cache
+from neutron_perf.traces.model import Trace
 from tests.export.samples import awkward_trace, compacted, sample_trace, submit
 from tests.export.scripted import ScriptedCollector
 
@@ -91,7 +91,7 @@ def test_the_largest_trace_fits_tempo_and_reads_back_whole(pipeline_to):
     spans = [span for resource in resources for span in resource.scope_spans[0].spans]
     assert max(len(a.value.string_value.encode()) for s in spans for a in s.attributes) <= 2048
 
-    pieces = [piece for body in sent for piece in trace_otlp.decode(body)]
+    pieces = [piece for body in sent for piece in otlp.decode(body)]
     read = Trace(trace.trace_id, [span for piece in pieces for span in piece.spans])
     otlp_limits.restore(read)
     assert [span.tags for span in read.spans] == [span.tags for span in trace.spans]
@@ -114,7 +114,7 @@ def test_compact_spans_leave_as_ordinary_ones_do(pipeline_to, protocol):
         if protocol == "osprofiler":
             return list(osprofiler.notifications(trace))
         if protocol == "file":
-            return jaeger_json.dumps(trace)
+            return jaeger_writer.dumps(trace)
         return bodies(pipeline_to, protocol, trace)
 
     for trace in (awkward_trace(), sample_trace(700)):
@@ -123,7 +123,7 @@ def test_compact_spans_leave_as_ordinary_ones_do(pipeline_to, protocol):
 
 def test_the_file_format_keeps_every_value():
     trace = awkward_trace()
-    (document,) = json.loads(jaeger_json.dumps(trace))["data"]
+    (document,) = json.loads(jaeger_writer.dumps(trace))["data"]
     for sent, got in zip(trace.spans, document["spans"], strict=True):
         assert (got["spanID"], got["operationName"]) == (sent.span_id, sent.name)
         assert [r["spanID"] for r in got["references"]] == [sent.parent_id] * bool(sent.parent_id)
@@ -134,7 +134,7 @@ def test_the_file_format_keeps_every_value():
 def test_values_that_json_and_utf8_lack_still_give_valid_output(pipeline_to):
     trace = sample_trace(1)
     trace.spans[0].tags |= {"nan": math.nan, "surrogate": "\udcff"}
-    for body in (jaeger_json.dumps(trace), *bodies(pipeline_to, "otlp", trace)):
+    for body in (jaeger_writer.dumps(trace), *bodies(pipeline_to, "otlp", trace)):
         assert json.loads(body, parse_constant=int)
     assert len(bodies(pipeline_to, "jaeger", trace)) == 1
 

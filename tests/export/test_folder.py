@@ -7,10 +7,10 @@ import stat
 
 import pytest
 
-from neutron_perf.export import ledger
+from neutron_perf.export import folder_index
 from neutron_perf.export.base import ExportError
 from neutron_perf.export.folder import FolderDestination
-from neutron_perf.formats import jaeger_json
+from neutron_perf.traces.formats import jaeger_writer
 from tests.export.samples import sample_trace, submit
 
 BLOCK = 4096
@@ -35,7 +35,7 @@ def test_files_are_private_and_parts_of_a_trace_do_not_collide(pipeline_to, tmp_
     submit(pipeline, submit(pipeline, trace))
     pipeline.close(30)
     files = list(folder.glob(f"{trace.trace_id}*.json"))
-    assert [path.read_bytes() for path in files] == [jaeger_json.dumps(trace)] * 2
+    assert [path.read_bytes() for path in files] == [jaeger_writer.dumps(trace)] * 2
     for path in (folder, *folder.rglob("*")):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
 
@@ -62,9 +62,9 @@ def test_workers_share_the_cap(tmp_path):
 
 
 def test_the_ledger_stays_small_and_the_folder_is_listed_only_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "_COPY_BYTES", 128)
+    monkeypatch.setattr(folder_index, "_COPY_BYTES", 128)
     store(tmp_path, 10)
-    monkeypatch.delattr(ledger, "_scan")
+    monkeypatch.delattr(folder_index, "_scan")
     assert store(tmp_path, 10, traces=100)[-10:] == stored(tmp_path)
     assert (tmp_path / ".neutron-perf/ledger").stat().st_size < 1000
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.formats import trace_reader
 from neutron_perf.lab import Lab
+from neutron_perf.traces import trace_reader
 from tests.export import receivers
 from tests.export.samples import wait_for
 from tests.export.scripted import ScriptedCollector, answer, garbage, hang

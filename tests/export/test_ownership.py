@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.cli.main import main
+from neutron_perf.counters.model import Counted, Usage
+from neutron_perf.counters.store import layout
+from neutron_perf.counters.store.merge import Merger
+from neutron_perf.counters.store.reader import CounterFolder
+from neutron_perf.counters.store.writer import CounterWriter
 from neutron_perf.export import ownership
-from neutron_perf.export.counter_merge import Merger
-from neutron_perf.export.counters import CounterWriter
 from neutron_perf.export.ownership import as_owner
-from neutron_perf.formats import counter_layout as layout
-from neutron_perf.formats.counter_folder import CounterFolder
-from neutron_perf.model.counters import Counted, Usage
 from tests.export.test_folder import store, stored
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")

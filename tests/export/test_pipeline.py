@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.model import tags as tag
+from neutron_perf.traces import tags as tag
 from tests.export.samples import sample_trace, submit, wait_for
 from tests.export.scripted import ScriptedCollector, answer, hang
 

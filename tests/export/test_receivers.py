@@ -13,7 +13,7 @@ from osprofiler.drivers import base
 
 from neutron_perf.export.osprofiler import OSProfilerDestination, notifications
 from neutron_perf.lab.services import jaeger as lab_jaeger
-from neutron_perf.model import tags as tag
+from neutron_perf.traces import tags as tag
 from tests.export import receivers
 from tests.export.samples import awkward_trace, sample_trace, submit, wait_for
 

@@ -4,7 +4,7 @@ import uuid
 
 import requests
 
-from neutron_perf.model import headers
+from neutron_perf.traces import headers
 
 PATHS = {"policy": "qos/policies"}
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from neutron_perf.lab import AgentError, Lab
-from neutron_perf.model.tags import Layer
+from neutron_perf.traces.tags import Layer
 from tests.lab.client import Api
 from tests.lab.traces import in_layer, whole_trace
 

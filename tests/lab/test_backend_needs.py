@@ -2,10 +2,10 @@
 
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab.backends import ovn, ovs
 from neutron_perf.lab.process import daemons
-from neutron_perf.model.errors import UserError
 
 SERVICES = ["--database", "mysql://127.0.0.1/", "--transport", "rabbit://127.0.0.1/lab"]
 

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import amqp
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.services import broker
-from neutron_perf.model.errors import UserError
 from tests.conftest import new_vhost
 from tests.lab.traces import eventually
 

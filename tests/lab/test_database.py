@@ -5,10 +5,10 @@ import dataclasses
 import pytest
 import sqlalchemy
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.services import database
-from neutron_perf.model.errors import UserError
 from tests.lab.client import Api
 
 

@@ -1,8 +1,8 @@
 import pytest
 import requests
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import Jaeger
-from neutron_perf.model.errors import UserError
 from tests.lab import jaeger_2
 
 

@@ -13,8 +13,8 @@ from neutron_perf.cli.main import main
 from neutron_perf.lab import Lab
 from neutron_perf.lab.process.environment import bypassing_proxies
 from neutron_perf.lab.services import rally
-from neutron_perf.model import headers
-from neutron_perf.model import tags as tag
+from neutron_perf.traces import headers
+from neutron_perf.traces import tags as tag
 from tests.lab.client import Api
 from tests.lab.traces import in_layer, whole_trace
 from tests.probes.traces import NewTraces, eventually

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from oslo_config import cfg
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import Lab, LabSettings, config
-from neutron_perf.model.errors import UserError
 from tests.lab.client import Api
 
 

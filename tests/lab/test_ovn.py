@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.cli.serve import instructions
 from neutron_perf.lab import AgentError, Lab, LabSettings
-from neutron_perf.model import tags as tag
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.tags import Layer
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.tags import Layer
 from neutron_perf.workloads.driver.agent import boot_fields
 from tests.lab import backends
 from tests.lab.backends import nova_events, plugged_ports, timeline_of, tool

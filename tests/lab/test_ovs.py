@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.model.tags import Layer
+from neutron_perf.traces.tags import Layer
 from tests.conftest import new_vhost
 from tests.lab import backends
 from tests.lab.backends import plugged_ports, timeline_of, tool

@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.process.processes import Supervisor
-from neutron_perf.model.errors import UserError
 
 
 @pytest.fixture

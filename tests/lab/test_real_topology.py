@@ -13,9 +13,9 @@ import psutil
 import pytest
 import sqlalchemy
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import AgentError, Lab, LabSettings
-from neutron_perf.model import tags as tag
-from neutron_perf.model.errors import UserError
+from neutron_perf.traces import tags as tag
 from tests.lab.client import Api
 from tests.lab.traces import eventually, in_layer, whole_trace
 

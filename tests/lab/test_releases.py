@@ -2,9 +2,9 @@ import subprocess
 
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import Lab, LabSettings, releases
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Settings
+from neutron_perf.results.model import Settings
 from tests.lab.client import Api
 
 

@@ -2,7 +2,7 @@
 
 import time
 
-from neutron_perf.formats.trace_reader import read_traces
+from neutron_perf.traces.trace_reader import read_traces
 
 
 def eventually(find, seconds=60):

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 import requests
 
-from neutron_perf.export.counter_merge import Merger
-from neutron_perf.formats import counter_layout as layout
-from neutron_perf.formats.counter_file import Header, encode
-from neutron_perf.model.tally import Tally
+from neutron_perf.counters.store import layout
+from neutron_perf.counters.store.file import Header, encode
+from neutron_perf.counters.store.merge import Merger
+from neutron_perf.counters.tally import Tally
 from tests.export.receivers import free_port
 from tests.export.samples import wait_for
 

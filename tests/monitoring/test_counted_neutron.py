@@ -9,7 +9,7 @@ from neutron_lib.api.definitions import network, port, subnet
 from prometheus_client import generate_latest
 
 from neutron_perf.cli.main import main
-from neutron_perf.export.prometheus import FolderCollector
+from neutron_perf.counters.prometheus.metrics import FolderCollector
 from neutron_perf.lab import Lab
 from tests.lab.client import Api
 from tests.lab.traces import eventually

@@ -7,12 +7,8 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from neutron_perf.cli.main import main
-from neutron_perf.export.prometheus import FolderCollector
-from neutron_perf.formats import counter_layout as layout
-from neutron_perf.formats.counter_folder import CounterFolder
-from neutron_perf.formats.prometheus_names import COUNTING_PROBES, METRICS
-from neutron_perf.model import tally
-from neutron_perf.model.counters import (
+from neutron_perf.counters import tally
+from neutron_perf.counters.model import (
     MANY_FILTERS,
     MAX_NAME_BYTES,
     MAXIMA,
@@ -20,9 +16,13 @@ from neutron_perf.model.counters import (
     Counted,
     Usage,
 )
-from neutron_perf.model.probes_off import unknown_counts, unseen_work
+from neutron_perf.counters.prometheus.metrics import FolderCollector
+from neutron_perf.counters.prometheus.names import COUNTING_PROBES, METRICS
+from neutron_perf.counters.store import layout
+from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.probes.catalog import SERVER_PROBES
-from tests.export.simulated_counters import DAY, EVER, Host, blind
+from neutron_perf.traces.probes_off import unknown_counts, unseen_work
+from tests.counters.simulated_counters import DAY, EVER, Host, blind
 from tests.monitoring.prometheus import MONITORING, get, metrics, store
 
 # docs/prometheus.md promises these.

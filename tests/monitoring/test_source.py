@@ -6,15 +6,15 @@ import time
 
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
-from neutron_perf.export.prometheus import FolderCollector
-from neutron_perf.formats.counter_folder import CounterFolders
-from neutron_perf.formats.prometheus import PrometheusSource
-from neutron_perf.model.counters import TABLES, Counted, Usage, Window
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.tally import summed
+from neutron_perf.counters.model import TABLES, Counted, Usage, Window
+from neutron_perf.counters.prometheus.metrics import FolderCollector
+from neutron_perf.counters.prometheus.reader import PrometheusSource
+from neutron_perf.counters.store.reader import CounterFolders
+from neutron_perf.counters.tally import summed
+from tests.counters.simulated_counters import blind
 from tests.export.receivers import free_port
-from tests.export.simulated_counters import blind
 from tests.monitoring.prometheus import (
     DASHBOARD,
     as_grafana_sends,

@@ -1,6 +1,6 @@
 """Requests with several subports, each on a network of its own, for twins on any back end."""
 
-from neutron_perf.model.tags import PARTIAL, Layer
+from neutron_perf.traces.tags import PARTIAL, Layer
 from neutron_perf.workloads.driver.client import Client
 from tests.lab.traces import eventually, in_layer, whole_trace
 from tests.patches.scenario import STRANGER, UNKNOWN

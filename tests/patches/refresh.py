@@ -14,7 +14,7 @@ import contextlib
 import hashlib
 import re
 
-from neutron_perf.lab import patch_files
+from neutron_perf.patching import patch_files
 from tests.patches import shipped
 
 HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@(.*\n)", re.MULTILINE)

@@ -4,7 +4,8 @@ import importlib.util
 import shutil
 from pathlib import Path
 
-from neutron_perf.lab import patch_files, patch_tree, patching
+from neutron_perf.lab import patching
+from neutron_perf.patching import patch_files, patch_tree
 
 STOCK = Path(importlib.util.find_spec("neutron").origin).parents[1]
 SERIES = [

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import patching
-from neutron_perf.model.errors import UserError
 
 
 def diff(file, before, after):

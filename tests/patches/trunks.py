@@ -2,8 +2,8 @@
 
 import time
 
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.model import tags
+from neutron_perf.traces import tags
+from neutron_perf.traces.trace_reader import read_traces
 
 BULK = 64
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.formats.counter_folder import CounterFolder
-from neutron_perf.model import tags as tag
-from neutron_perf.model.counters import Usage
-from neutron_perf.model.frames import parse_samples, parse_stack
-from neutron_perf.model.tags import Reason
+from neutron_perf.counters.model import Usage
+from neutron_perf.counters.store.reader import CounterFolder
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import parse_samples, parse_stack
+from neutron_perf.traces.tags import Reason
 from tests.lab.client import Api
 from tests.probes.test_choosing import traced_operations
 from tests.probes.traces import NewTraces, eventually, named

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from neutron_perf.model import headers
-from neutron_perf.model import tags as tag
+from neutron_perf.traces import headers
+from neutron_perf.traces import tags as tag
 from tests.lab.client import Api
 from tests.probes.traces import NewTraces, assert_well_formed, eventually, named, trace_of
 

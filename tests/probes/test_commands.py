@@ -2,10 +2,10 @@
 
 import pytest
 
-from neutron_perf.analysis.explain import explain
-from neutron_perf.formats import jaeger_json
-from neutron_perf.model import tags as tag
-from neutron_perf.probes.commands import program_of
+from neutron_perf.explaining.explanation import explain
+from neutron_perf.probes.process.commands import program_of
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.formats import jaeger_writer
 from tests.probes.traces import assert_well_formed, trace_of
 
 pytestmark = pytest.mark.releases
@@ -25,7 +25,7 @@ def test_a_command_for_each_item_is_found_at_its_loop(witnessed_lab, admin, do, 
     program = "sh" if route == "shell" else "echo"
     commands = [span for span in trace.spans if span.layer == tag.Layer.COMMAND]
     assert [span.tags[tag.PROGRAM] for span in commands] == [program] * 6
-    assert b"hunter2" not in jaeger_json.dumps(trace)
+    assert b"hunter2" not in jaeger_writer.dumps(trace)
 
     (found,) = [each for each in per_item(trace) if each.subject == f"exec {program}"]
     assert (found.where.file, found.where.function) == ("tests/probes/commands.py", "run_each")

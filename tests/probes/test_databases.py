@@ -5,11 +5,11 @@ import uuid
 import pytest
 import sqlalchemy as sa
 
-from neutron_perf.model import tags as tag
 from neutron_perf.probes import catalog
 from neutron_perf.recording.blocks import capture
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces import tags as tag
 from tests.probes.traces import named
 
 

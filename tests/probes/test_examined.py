@@ -3,11 +3,11 @@
 import pytest
 import sqlalchemy as sa
 
-from neutron_perf.model import tags as tag
-from neutron_perf.probes import database, examined
+from neutron_perf.probes.database import examined, questions
 from neutron_perf.recording.blocks import capture
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces import tags as tag
 from tests.probes.test_databases import engine as small_engine  # noqa: F401
 
 SIZE = 5000
@@ -31,8 +31,8 @@ def engine(small_engine, monkeypatch):  # noqa: F811
 @pytest.fixture
 def asked(monkeypatch):
     """What the profiler itself sends to the database."""
-    sent, ask = [], database.ask
-    monkeypatch.setattr(database, "ask", lambda c, *args: sent.append(args[0]) or ask(c, *args))
+    sent, ask = [], questions.ask
+    monkeypatch.setattr(questions, "ask", lambda c, *args: sent.append(args[0]) or ask(c, *args))
     return sent
 
 

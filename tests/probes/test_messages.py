@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from neutron_perf.probes import rpc
+from neutron_perf.probes.neutron import rpc
 from neutron_perf.recording.blocks import capture
 from neutron_perf.recording.tracer import TRACER
 

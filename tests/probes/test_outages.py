@@ -8,12 +8,14 @@ import pytest
 import sqlalchemy as sa
 
 from neutron_perf.lab import Lab
-from neutron_perf.model import headers
-from neutron_perf.model import tags as tag
-from neutron_perf.probes import catalog, runtime, sql
+from neutron_perf.probes import catalog
 from neutron_perf.probes.base import Probe
+from neutron_perf.probes.database import statements
+from neutron_perf.probes.process import interpreter
 from neutron_perf.recording import outages
 from neutron_perf.recording.blocks import capture
+from neutron_perf.traces import headers
+from neutron_perf.traces import tags as tag
 from tests.lab.client import Api
 from tests.lab.traces import whole_trace
 
@@ -45,7 +47,7 @@ def test_one_fault_makes_counts_unknown_only_while_the_probe_rests(wait, monkeyp
         return captured.trace()
 
     with monkeypatch.context() as broken:
-        broken.setattr(sql, "_begin", fail)
+        broken.setattr(statements, "_begin", fail)
         failed = trace()
     resting = trace()
     wait(outages.LONGEST_REST_S)
@@ -91,7 +93,7 @@ def test_a_resting_probe_still_attaches_and_one_that_cannot_stays_off(wait):
 def test_a_fault_in_a_collection_is_not_printed(wait, monkeypatch):
     printed = []
     monkeypatch.setattr(sys, "unraisablehook", printed.append)
-    monkeypatch.setattr(runtime, "_time_collection", fail)
+    monkeypatch.setattr(interpreter, "_time_collection", fail)
     catalog.install(["runtime"])
     with capture("block") as captured:
         gc.collect()

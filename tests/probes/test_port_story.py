@@ -1,6 +1,6 @@
 """A port's timeline on real Neutron, with the simulated agent."""
 
-from neutron_perf.model import tags as tag
+from neutron_perf.traces import tags as tag
 from neutron_perf.workloads.driver.agent import boot_fields
 from tests.lab.backends import timeline_of
 from tests.lab.client import Api

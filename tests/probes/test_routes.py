@@ -1,6 +1,6 @@
 import pytest
 
-from neutron_perf.probes.routes import ROOTS, Vocabulary, query_keys, route_of
+from neutron_perf.probes.neutron.routes import ROOTS, Vocabulary, query_keys, route_of
 
 KNOWN = Vocabulary(
     ROOTS | {"qos"}, frozenset({"trunks", "add_subports", "policies", "rules"}), frozenset({"name"})

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import parse_stack
-from neutron_perf.model.tags import Layer
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import parse_stack
+from neutron_perf.traces.tags import Layer
 from tests.lab.client import Api
 from tests.probes.traces import assert_well_formed, beneath, named, trace_of
 

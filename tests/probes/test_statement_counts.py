@@ -6,14 +6,14 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy import orm
 
-from neutron_perf.analysis.fingerprints import tally
-from neutron_perf.model import tags as tag
-from neutron_perf.model.tags import Layer
+from neutron_perf.compare.fingerprints import tally
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.spans import to_trace
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.tags import Layer
 from tests.probes.test_databases import engine  # noqa: F401
 
 

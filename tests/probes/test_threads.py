@@ -6,9 +6,9 @@ import uuid
 
 import pytest
 
-from neutron_perf.formats.counter_folder import CounterFolder
-from neutron_perf.formats.counter_layout import SLOTS
-from neutron_perf.model.counters import Usage
+from neutron_perf.counters.model import Usage
+from neutron_perf.counters.store.layout import SLOTS
+from neutron_perf.counters.store.reader import CounterFolder
 from tests.lab.client import Api
 from tests.probes.traces import NewTraces, beneath, eventually, named, trace_of
 

@@ -149,8 +149,8 @@ def options():
 
 def vocabulary():
     """The words that users put in configuration, queries and scripts."""
-    from neutron_perf.model import tags
     from neutron_perf.probes import catalog
+    from neutron_perf.traces import tags
 
     def texts(holder):
         return {text: True for name, text in vars(holder).items() if _is_word(name, text)}

@@ -11,14 +11,14 @@ import time
 
 import msgspec
 
-from neutron_perf.model.compact import expanded
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Trace
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces.compact import expanded
+from neutron_perf.traces.model import Trace
+from neutron_perf.traces.tags import Layer
 
 reports = []
 

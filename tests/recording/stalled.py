@@ -7,7 +7,6 @@ import time
 
 import sqlalchemy
 
-from neutron_perf.model.tags import Layer
 from neutron_perf.probes import catalog
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.callers import watch_package
@@ -15,6 +14,7 @@ from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.run import RUN
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces.tags import Layer
 
 watch_package("__main__")
 catalog.install(["runtime", "sql"])

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from neutron_perf.model.counters import Counted
+from neutron_perf.counters.model import Counted
 from neutron_perf.recording import auto
 from neutron_perf.recording.sampling import Rules
 

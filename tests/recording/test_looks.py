@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from neutron_perf.analysis.sampled import NOT_EXACT
-from neutron_perf.model.frames import format_samples
-from neutron_perf.model.trace import Trace
+from neutron_perf.explaining.facts.sampled import NOT_EXACT
 from neutron_perf.recording.loops import outermost_loop
-from tests.analysis.synthetic import call, findings, request
+from neutron_perf.traces.frames import format_samples
+from neutron_perf.traces.model import Trace
+from tests.explaining.synthetic import call, findings, request
 from tests.recording import busy_loops
 
 # By loop, what takes most of its time. A finding may name that, or the line that calls it.

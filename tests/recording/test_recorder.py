@@ -5,16 +5,16 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neutron_perf.formats.trace_reader import join
-from neutron_perf.model import tags as tag
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Process
 from neutron_perf.recording.callers import EMPTY
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.spans import to_partial_trace, to_trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Process
+from neutron_perf.traces.tags import Layer
+from neutron_perf.traces.trace_reader import join
 from tests.probes.traces import assert_well_formed, named
 
 PROCESS = Process("test")

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import parse_samples
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import parse_samples
 
 
 def test_stalls_are_told_from_a_slow_answer():

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import Frame, Seen, parse_samples, parse_stack
 from neutron_perf.recording.callers import EMPTY, Stack
 from neutron_perf.recording.looks import Look, Sighting
 from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import Frame, Seen, parse_samples, parse_stack
 from tests.probes.traces import eventually
 
 

@@ -17,13 +17,13 @@ import threading
 import time
 import weakref
 
-from neutron_perf.model.tags import Layer
 from neutron_perf.probes import catalog
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.nodes import Point
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces.tags import Layer
 
 spans, counts, hoarded = [], {}, []
 

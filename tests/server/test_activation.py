@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from neutron_perf.lab import Lab
-from neutron_perf.model import tags as tag
+from neutron_perf.traces import tags as tag
 from tests.export.samples import wait_for
 from tests.export.scripted import ScriptedCollector
 from tests.lab.client import Api

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from neutron_perf.model.neutron_code import describe
 from neutron_perf.server.neutron_code import tags_of
+from neutron_perf.traces.neutron_code import describe
 
 RELEASE = importlib.metadata.distribution("neutron")
 

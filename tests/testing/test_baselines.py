@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.analysis.fingerprints import Counts
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
+from neutron_perf.compare.fingerprints import Counts
 from neutron_perf.testing.baseline_file import BaselineFile
 from neutron_perf.testing.baselines import BaselineWarning, Perf
 

@@ -13,9 +13,10 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy import orm
 
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.probes import catalog, database
+from neutron_perf.probes import catalog
+from neutron_perf.probes.database import questions
 from neutron_perf.testing import budget, measure, waiting
+from neutron_perf.traces.trace_reader import read_traces
 from tests.testing.shop import Shelf
 
 
@@ -202,7 +203,7 @@ def test_a_budget_for_what_the_database_examines(shop):
 
 
 def test_a_database_that_does_not_count_passes_no_budget_for_examined(shop, monkeypatch):
-    monkeypatch.setattr(database, "SQLITE_STEPS", "SELECT n FROM missing WHERE sql = ?")
+    monkeypatch.setattr(questions, "SQLITE_STEPS", "SELECT n FROM missing WHERE sql = ?")
     shop.engine.dispose()
     with pytest.raises(AssertionError, match="did not say"), budget(examined=10**6):
         assert shop.books_on(1) == 2

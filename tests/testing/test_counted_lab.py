@@ -4,7 +4,7 @@ import pytest
 import requests
 import testtools
 
-from neutron_perf.formats.counter_folder import CounterFolder
+from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.lab import LabSettings
 from neutron_perf.lab.services import database
 from neutron_perf.testing import LabFixture, budget, measure

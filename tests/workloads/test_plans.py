@@ -3,7 +3,7 @@
 import pytest
 
 from neutron_perf.cli.main import parse
-from neutron_perf.runs.runner import plan_of
+from neutron_perf.workloads.runner.runner import plan_of
 
 
 def plan(words):

@@ -1,5 +1,5 @@
-from neutron_perf.model import tags as tag
-from neutron_perf.model.trace import Process, Span, Trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Process, Span, Trace
 from neutron_perf.workloads.driver.trace_trimming import DETAILED_SPANS, join_trimmed
 
 

@@ -5,8 +5,8 @@ import socket
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.config import AGENT_HOST
-from neutron_perf.model.errors import UserError
 
 
 class AgentError(UserError):

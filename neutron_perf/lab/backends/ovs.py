@@ -4,6 +4,7 @@ import os
 import subprocess
 from urllib.parse import urlsplit
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import config
 from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.inside import AGENT_CONFIG_FILE
@@ -17,7 +18,6 @@ from neutron_perf.lab.process.daemons import (
 from neutron_perf.lab.process.processes import LOOPBACK
 from neutron_perf.lab.process.topology import INSIDE, Launcher
 from neutron_perf.lab.settings import Config, LabSettings
-from neutron_perf.model.errors import UserError
 
 PROGRAMS = (
     *("ovsdb-server", "ovsdb-tool", "ovsdb-client", "ovs-vsctl", "ovs-ofctl", "ovs-vswitchd"),

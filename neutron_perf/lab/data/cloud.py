@@ -6,13 +6,13 @@ from itertools import chain
 
 import sqlalchemy
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.data import tables
 from neutron_perf.lab.data.layout import Layout
 from neutron_perf.lab.data.parts import Copier, Recorder
 from neutron_perf.lab.data.samples import Samples
 from neutron_perf.lab.settings import MAX_FILL
-from neutron_perf.model.errors import UserError
 
 SEED = 1
 

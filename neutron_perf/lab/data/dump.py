@@ -7,9 +7,9 @@ from typing import IO, Any
 
 import sqlalchemy
 
+from neutron_perf.basics.errors import UserError, printable
 from neutron_perf.lab.data import dump_sql, tables
 from neutron_perf.lab.data.dump_file import Dump
-from neutron_perf.model.errors import UserError, printable
 
 LOG = logging.getLogger(__name__)
 

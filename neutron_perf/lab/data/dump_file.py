@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 
 MAX_STATEMENT_MB = 64
 MAX_DUMP_GB = 50

@@ -6,10 +6,10 @@ from typing import Any
 
 import urllib3
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.data.parts import NUMBER, Recorder
-from neutron_perf.model.errors import UserError
 
 OVS_AGENT, L3_AGENT, DHCP_AGENT = "Open vSwitch agent", "L3 agent", "DHCP agent"
 REQUEST_SECONDS = 600

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.process import relay
 from neutron_perf.lab.process.processes import Supervisor
-from neutron_perf.model.errors import UserError
 
 # Debian's package for each program.
 PACKAGES = {

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 600

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 
 EXAMPLE = "rabbit://USER:PASSWORD@HOST:5672/VHOST"
 SERVER_QUEUE = "q-plugin"

@@ -9,9 +9,9 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.config import value_of
 from neutron_perf.lab.settings import LabSettings
-from neutron_perf.model.errors import UserError
 
 EXAMPLE = "mysql+pymysql://USER:PASSWORD@HOST:3306/"
 # Neutron writes to these as well, and they cannot be looked into from here.

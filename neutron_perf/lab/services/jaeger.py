@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.process.processes import LOOPBACK, Supervisor, listen
-from neutron_perf.model.errors import UserError
 
 PROGRAM, PROGRAM_2 = "jaeger-all-in-one", "jaeger"  # versions 1 and 2
 # Version 1 cannot turn these off, and each would listen on every interface.

@@ -8,12 +8,12 @@ from typing import Any
 
 import requests
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import config, releases
 from neutron_perf.lab.process import uwsgi
 from neutron_perf.lab.process.environment import tool_environment
 from neutron_perf.lab.process.processes import LOOPBACK, Supervisor, listen
 from neutron_perf.lab.settings import Config
-from neutron_perf.model.errors import UserError
 
 REGION = "RegionOne"
 DOMAIN = "Default"

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.process.processes import Supervisor
-from neutron_perf.model.errors import UserError
 
 # Debian leaves the daemons off an ordinary user's PATH.
 DAEMON_FOLDERS = ("/usr/local/sbin", "/usr/sbin")

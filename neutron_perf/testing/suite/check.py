@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pytest import ExitCode
 
-from neutron_perf.analysis.growth import fit_curves
-from neutron_perf.formats import jaeger_json
-from neutron_perf.formats.files import write_whole
-from neutron_perf.formats.outputs import TRACES
-from neutron_perf.formats.result_file import write_result
-from neutron_perf.model.result import Result, Sample
-from neutron_perf.runs.settings import new_result, settings_of
+from neutron_perf.basics.files import write_whole
+from neutron_perf.basics.outputs import TRACES
+from neutron_perf.results.fitting import fit_curves
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.results.result_file import write_result
 from neutron_perf.testing.suite.runner import SuiteRun, Taken
+from neutron_perf.traces.formats import jaeger_writer
+from neutron_perf.workloads.runner.settings import new_result, settings_of
 
 WORKLOAD = "check"
 
@@ -49,7 +49,7 @@ def _add_to_folder(folder: Path, result: Result, taken: list[Taken], rerun: int)
         )
         if not rerun:
             file = folder / TRACES / f"{trace.trace_id}.json"
-            write_whole(file, jaeger_json.dumps(trace))
+            write_whole(file, jaeger_writer.dumps(trace))
             sample = dataclasses.replace(sample, trace_id=trace.trace_id)
         result.samples.append(sample)
     result.curves = fit_curves(result.samples)

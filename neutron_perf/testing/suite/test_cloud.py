@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from neutron_perf.analysis.detectors import scan
-from neutron_perf.analysis.explain import explain
+from neutron_perf.explaining.detectors import scan
+from neutron_perf.explaining.explanation import explain
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measuring import measure
 from neutron_perf.testing.suite import building

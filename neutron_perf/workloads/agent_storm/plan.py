@@ -4,8 +4,8 @@ import argparse
 from dataclasses import dataclass
 from typing import Any
 
-from neutron_perf.model.errors import UserError
-from neutron_perf.workloads.driver import flags
+from neutron_perf.basics import flags
+from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.workload import BasePlan
 
 DEFAULT_FILL = 1000

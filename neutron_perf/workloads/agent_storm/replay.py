@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from statistics import fmean
 
-from neutron_perf.model.storm import Replay, RpcCost
+from neutron_perf.results.storm import Replay, RpcCost
 from neutron_perf.workloads.agent_storm.journal import HEARTBEAT, Call
 
 THREADS = 64  # oslo.messaging's executor_thread_pool_size

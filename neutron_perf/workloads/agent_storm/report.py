@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from neutron_perf.analysis.calls import times_of
-from neutron_perf.analysis.detectors import slow_request
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.result import Result, Sample
-from neutron_perf.model.storm import Storm
-from neutron_perf.model.trace import Trace
-from neutron_perf.model.words import counted
-from neutron_perf.reports.result_tables import BUSY_CLIENT, seconds
-from neutron_perf.reports.sections import Block, Chart, Section, Series, Table, Text, TraceLink
+from neutron_perf.basics.words import counted
+from neutron_perf.explaining.detectors import slow_request
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.render.sections import Block, Chart, Section, Series, Table, Text, TraceLink
+from neutron_perf.results.calls import times_of
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.results.report.tables import BUSY_CLIENT, seconds
+from neutron_perf.results.storm import Storm
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.agent_storm import BEFORE, MEANWHILE, RPC
 from neutron_perf.workloads.driver.report import Report
 

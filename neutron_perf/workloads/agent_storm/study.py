@@ -10,14 +10,14 @@ from typing import Any
 
 import psutil
 
-from neutron_perf.formats.counter_folder import CounterFolder
-from neutron_perf.formats.counter_layout import SLOTS
+from neutron_perf.basics.errors import UserError
+from neutron_perf.counters.model import Usage, Window
+from neutron_perf.counters.store.layout import SLOTS
+from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.lab import Lab
-from neutron_perf.model.counters import Usage, Window
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Result, Sample
-from neutron_perf.model.storm import RpcCost, Storm
-from neutron_perf.model.trace import Trace
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.results.storm import RpcCost, Storm
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.agent_storm import ALONE, BEFORE, MEANWHILE, RPC
 from neutron_perf.workloads.agent_storm.journal import AGENTS_FILE, GO_FILE, Call, Journal
 from neutron_perf.workloads.agent_storm.plan import Plan

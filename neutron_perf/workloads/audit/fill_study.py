@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from neutron_perf.lab.backends.agent import Agent
-from neutron_perf.model.trace import Trace
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.audit import indexes, requests
 from neutron_perf.workloads.audit.cloud import Cloud
 from neutron_perf.workloads.audit.followers import WITH_INDEX, followers

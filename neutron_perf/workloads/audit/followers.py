@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
-from neutron_perf.analysis.detectors import DETECTORS, cloud_growth
-from neutron_perf.analysis.explain import helpers_of
-from neutron_perf.analysis.requests import split_requests
-from neutron_perf.analysis.sizes import Sizes, steps_of
-from neutron_perf.analysis.verdicts import Verdicts
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
+from neutron_perf.explaining.detectors import DETECTORS, cloud_growth
+from neutron_perf.explaining.explanation import helpers_of
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.explaining.ranking import Verdicts
+from neutron_perf.explaining.requests import split_requests
+from neutron_perf.explaining.sizes import Sizes, steps_of
+from neutron_perf.results.model import Result
+from neutron_perf.traces.model import Trace
 
 # In the name of an operation that was measured again, between its own name and the index.
 WITH_INDEX: Final = ", with an index on "

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.frames import Frame
-from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
-from neutron_perf.reports.sections import Block, Cell, Section, Table, Text, TraceLink
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.render.sections import Block, Cell, Section, Table, Text, TraceLink
+from neutron_perf.results.model import Result
+from neutron_perf.traces.frames import Frame
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.audit.followers import WITH_INDEX, followers, trials
 from neutron_perf.workloads.driver import report as usual
 from neutron_perf.workloads.driver.report import Report

@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from neutron_perf.analysis.compare.known import figures_of
+from neutron_perf.basics import flags
+from neutron_perf.basics.errors import UserError
+from neutron_perf.compare.known import figures_of
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.settings import MAX_FILL
-from neutron_perf.model import tags as tag
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Result, Sample
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Trace
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Trace
+from neutron_perf.traces.tags import Layer
 from neutron_perf.workloads.audit.cloud import MAX_SIZE, Actors, Cloud
 from neutron_perf.workloads.audit.followers import WITH_INDEX
 from neutron_perf.workloads.audit.operations import (
@@ -25,7 +26,6 @@ from neutron_perf.workloads.audit.operations import (
     agent_calls,
     exercise,
 )
-from neutron_perf.workloads.driver import flags
 from neutron_perf.workloads.driver.client import ApiError, Resource
 from neutron_perf.workloads.driver.workload import BasePlan, BaseStudy
 

@@ -15,8 +15,8 @@ from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 import urllib3
 
-from neutron_perf.model import headers as header
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
+from neutron_perf.traces import headers as header
 
 Resource = dict[str, Any]
 

@@ -13,7 +13,7 @@ import requests
 import yaml
 from openstack.config import loader
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.client import ApiError, Client, Response, ServerGone, one_line
 from neutron_perf.workloads.driver.compute import Booted
 from neutron_perf.workloads.driver.quotas import Quota

@@ -8,7 +8,7 @@ import threading
 import uuid
 from collections.abc import Callable
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.client import ApiError, Client, Resource
 from neutron_perf.workloads.driver.crew import for_each
 

@@ -7,7 +7,7 @@ import contextlib
 import threading
 import time
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.client import Client, Stopped
 
 POLL_SECONDS = 0.1

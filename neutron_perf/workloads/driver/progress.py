@@ -6,7 +6,7 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from neutron_perf.model.errors import printable
+from neutron_perf.basics.errors import printable
 
 # Between lines in a log, where a bar cannot be redrawn.
 LOG_SECONDS = 10

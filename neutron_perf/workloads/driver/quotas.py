@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.client import Client
 
 

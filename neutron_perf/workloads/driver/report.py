@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
-from neutron_perf.reports.growth import growth_section
-from neutron_perf.reports.sections import Block, Section, Text
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.render.sections import Block, Section, Text
+from neutron_perf.results.model import Result
+from neutron_perf.results.report.growth import growth_section
+from neutron_perf.traces.model import Trace
 
 
 @dataclass(frozen=True, kw_only=True)

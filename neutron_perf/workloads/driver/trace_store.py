@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from neutron_perf.formats import jaeger_json
-from neutron_perf.formats.files import write_whole
-from neutron_perf.formats.trace_reader import join, read_traces
-from neutron_perf.model import tags as tag
-from neutron_perf.model.result import Sample
-from neutron_perf.model.trace import Span, Trace
+from neutron_perf.basics.files import write_whole
+from neutron_perf.results.model import Sample
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.formats import jaeger_writer
+from neutron_perf.traces.model import Span, Trace
+from neutron_perf.traces.trace_reader import join, read_traces
 from neutron_perf.workloads.driver.trace_trimming import join_trimmed
 
 
@@ -74,7 +74,7 @@ class TraceStore:
         """Joins and writes the kept traces. Call it once the server has flushed or stopped."""
         traces = self.so_far()
         for trace in traces:
-            write_whole(self.folder / f"{trace.trace_id}.json", jaeger_json.dumps(trace))
+            write_whole(self.folder / f"{trace.trace_id}.json", jaeger_writer.dumps(trace))
         for folder in (self.inbox, self._held):
             shutil.rmtree(folder, ignore_errors=True)
         return traces

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from neutron_perf.analysis.folding import fold
-from neutron_perf.formats.trace_reader import join
-from neutron_perf.model import tags as tag
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Process, Span, Tags, Trace
+from neutron_perf.explaining.facts.folding import fold
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Process, Span, Tags, Trace
+from neutron_perf.traces.tags import Layer
+from neutron_perf.traces.trace_reader import join
 
 # Booting with 1,024 subports sets off about 50 equal RPC calls of 5,000 spans each.
 DETAILED_SPANS = 5000

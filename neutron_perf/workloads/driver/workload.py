@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from neutron_perf.analysis.growth import fit_curves
 from neutron_perf.lab import Lab
-from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
+from neutron_perf.results.fitting import fit_curves
+from neutron_perf.results.model import Result
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.driver.agent import Agent
 from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.driver.compute import Compute

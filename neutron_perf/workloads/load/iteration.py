@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from neutron_perf.analysis.calls import UNTIL_ACTIVE
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Outcome
+from neutron_perf.basics.errors import UserError
+from neutron_perf.results.calls import UNTIL_ACTIVE
+from neutron_perf.results.model import Outcome
 from neutron_perf.workloads.driver.client import ApiError, Response, TimedOut, member_key
 from neutron_perf.workloads.driver.port_watch import PortWatch
 from neutron_perf.workloads.driver.workload import Server

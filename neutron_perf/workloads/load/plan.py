@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from neutron_perf.model.errors import UserError
-from neutron_perf.workloads.driver import flags
+from neutron_perf.basics import flags
+from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.client import MAX_IDLE_CONNECTIONS
 from neutron_perf.workloads.driver.workload import BasePlan
 from neutron_perf.workloads.load import ALL

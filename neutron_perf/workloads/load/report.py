@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
-from neutron_perf.analysis import calls
-from neutron_perf.analysis.calls import CallStatistics, breaches, call_statistics
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.growth import three_digits
-from neutron_perf.model.result import COUNTS, Result
-from neutron_perf.model.trace import Trace
-from neutron_perf.model.words import counted
-from neutron_perf.reports import result_tables
-from neutron_perf.reports.provisioning import provisioning_sections
-from neutron_perf.reports.result_tables import figure, seconds
-from neutron_perf.reports.sections import Block, Card, Chart, Section, Series, Table, Text
+from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import counted
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.render.sections import Block, Card, Chart, Section, Series, Table, Text
+from neutron_perf.results import calls
+from neutron_perf.results.calls import CallStatistics, breaches, call_statistics
+from neutron_perf.results.model import COUNTS, Result
+from neutron_perf.results.report import tables as result_tables
+from neutron_perf.results.report.provisioning import provisioning_sections
+from neutron_perf.results.report.tables import figure, seconds
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.driver.report import Report
 
 SERVER_HEADINGS = ("queued", "server", "CPU", *COUNTS)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Final
 
-from neutron_perf.analysis.calls import ITERATION, operation
-from neutron_perf.analysis.provisioning import Event, port_events, summarize, timelines
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.groups import group_by
-from neutron_perf.model.result import Outcome, Result, Round, Sla
-from neutron_perf.model.trace import Trace
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.groups import group_by
+from neutron_perf.explaining.facts.provisioning import Event, port_events, summarize, timelines
+from neutron_perf.results.calls import ITERATION, operation
+from neutron_perf.results.model import Outcome, Result, Round, Sla
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.driver.client import Response, ServerGone
 from neutron_perf.workloads.driver.crew import for_each
 from neutron_perf.workloads.driver.measuring import sample_of

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from neutron_perf.model.errors import UserError
+from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads import ovsdb_ports as study
 
 # The ovs package loads eventlet and dnspython, which print their own deprecations.

@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.frames import Frame
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Process, Span, Tags, Trace
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import Frame
+from neutron_perf.traces.model import Process, Span, Tags, Trace
+from neutron_perf.traces.tags import Layer
 
 PROGRAM = "ovs-vsctl"
 

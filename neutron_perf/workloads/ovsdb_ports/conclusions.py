@@ -3,8 +3,8 @@
 import dataclasses
 import itertools
 
-from neutron_perf.analysis.growth import fit_curves, fit_growth, summed
-from neutron_perf.model.result import Curve, Result, Sample
+from neutron_perf.results.fitting import fit_curves, fit_growth, summed
+from neutron_perf.results.model import Curve, Result, Sample
 from neutron_perf.workloads import ovsdb_ports as study
 
 

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Sequence
 from statistics import median
 
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.growth import three_digits
-from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
-from neutron_perf.reports.growth import growth_section, shape_text
-from neutron_perf.reports.result_tables import figure, formula, points
-from neutron_perf.reports.sections import Block, Card, Cell, Chart, Section, Series, Table, Text
+from neutron_perf.basics.growth import three_digits
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.render.sections import Block, Card, Cell, Chart, Section, Series, Table, Text
+from neutron_perf.results.model import Result
+from neutron_perf.results.report.growth import growth_section, shape_text
+from neutron_perf.results.report.tables import figure, formula, points
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import ovsdb_ports as study
 from neutron_perf.workloads.driver.report import Report
 

@@ -5,12 +5,12 @@ import importlib.metadata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from neutron_perf.basics import flags
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.services.ovsdb_server import OvsdbServer, find_program, ovs_version
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Result, Sample
-from neutron_perf.model.trace import Trace
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import ovsdb_ports as names
-from neutron_perf.workloads.driver import flags
 from neutron_perf.workloads.driver.workload import BasePlan, BaseStudy
 from neutron_perf.workloads.ovsdb_ports.clients import Native, NotAllowed, PortClient, Vsctl
 from neutron_perf.workloads.ovsdb_ports.commands import Commands

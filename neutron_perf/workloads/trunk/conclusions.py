@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import Any
 
-from neutron_perf.analysis.growth import fit_curves, summed
-from neutron_perf.model import tags as tag
-from neutron_perf.model.result import COUNTS, METRICS, Advice, Curve, Result, Sample
-from neutron_perf.model.trace import Trace
+from neutron_perf.results.fitting import fit_curves, summed
+from neutron_perf.results.model import COUNTS, METRICS, Advice, Curve, Result, Sample
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import trunk as op
 
 # A batch should leave the handler this much of the timeout, for a busier or slower server.

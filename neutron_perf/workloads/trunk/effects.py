@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from neutron_perf.analysis.blame import stack_of
-from neutron_perf.analysis.requests import split_requests
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.frames import Frame
-from neutron_perf.model.growth import three_digits
-from neutron_perf.model.result import Result, Sample
-from neutron_perf.model.tags import Layer
-from neutron_perf.model.trace import Trace
-from neutron_perf.model.words import counted, duration
-from neutron_perf.reports.result_tables import HEADINGS, figure, formula, points, typical
-from neutron_perf.reports.sections import Chart, Series
-from neutron_perf.reports.waterfall import waterfall
+from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import counted, duration
+from neutron_perf.explaining.blame import stack_of
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.explaining.report.waterfall import waterfall
+from neutron_perf.explaining.requests import split_requests
+from neutron_perf.render.sections import Chart, Series
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.results.report.tables import HEADINGS, figure, formula, points, typical
+from neutron_perf.traces.frames import Frame
+from neutron_perf.traces.model import Trace
+from neutron_perf.traces.tags import Layer
 from neutron_perf.workloads import trunk as op
 
 # A list must load this many times the objects of its twin to be called dearer.

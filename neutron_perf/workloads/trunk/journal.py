@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from neutron_perf.analysis.compare.known import figures_of
-from neutron_perf.model import tags as tag
-from neutron_perf.model.result import Outcome, Sample
-from neutron_perf.model.trace import Span, Trace
+from neutron_perf.compare.known import figures_of
+from neutron_perf.results.model import Outcome, Sample
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Span, Trace
 from neutron_perf.workloads.driver.trace_store import TraceStore
 from neutron_perf.workloads.trunk import BIND_HANDLER
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
-from neutron_perf.workloads.driver import flags
+from neutron_perf.basics import flags
 from neutron_perf.workloads.driver.workload import BasePlan
 
 # One by one goes first, so that the list of all ports holds no other workflow's.

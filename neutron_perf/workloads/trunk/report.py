@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from neutron_perf.model.finding import Finding
-from neutron_perf.model.result import Result
-from neutron_perf.model.trace import Trace
-from neutron_perf.reports.growth import growth_section
-from neutron_perf.reports.result_tables import failure_of
-from neutron_perf.reports.sections import Block, Card, Section, Text, TraceLink
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.render.sections import Block, Card, Section, Text, TraceLink
+from neutron_perf.results.model import Result
+from neutron_perf.results.report.growth import growth_section
+from neutron_perf.results.report.tables import failure_of
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.driver.report import Report
 from neutron_perf.workloads.trunk.effects import Effect, Effects
 

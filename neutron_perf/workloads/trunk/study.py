@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from neutron_perf.model import tags as tag
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Outcome, Result
-from neutron_perf.model.trace import Trace
+from neutron_perf.basics.errors import UserError
+from neutron_perf.results.model import Outcome, Result
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.driver.client import Resource, Response
 from neutron_perf.workloads.driver.crew import for_each

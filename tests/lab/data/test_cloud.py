@@ -7,13 +7,13 @@ from collections import Counter
 import pytest
 import sqlalchemy
 
-from neutron_perf.formats.trace_reader import read_traces
+from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.data import samples, tables
 from neutron_perf.lab.services import database
 from neutron_perf.lab.settings import MAX_FILL
-from neutron_perf.model.errors import UserError
-from neutron_perf.runs.settings import settings_of
+from neutron_perf.traces.trace_reader import read_traces
+from neutron_perf.workloads.runner.settings import settings_of
 from tests.lab.client import Api
 
 PORTS = 40

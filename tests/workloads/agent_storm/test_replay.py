@@ -2,7 +2,7 @@
 
 import pytest
 
-from neutron_perf.model.storm import RpcCost
+from neutron_perf.results.storm import RpcCost
 from neutron_perf.workloads.agent_storm.journal import HEARTBEAT, Call
 from neutron_perf.workloads.agent_storm.replay import THREADS, Job, estimates, jobs_of, replay
 

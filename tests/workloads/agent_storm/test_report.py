@@ -1,5 +1,5 @@
-from neutron_perf.model.result import Result, Sample
-from neutron_perf.model.storm import Storm
+from neutron_perf.results.model import Result, Sample
+from neutron_perf.results.storm import Storm
 from neutron_perf.workloads.agent_storm import RPC
 from neutron_perf.workloads.agent_storm.report import report
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
+from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads.agent_storm.journal import JOURNAL_FILE
 from tests.conftest import new_vhost, service_url
 

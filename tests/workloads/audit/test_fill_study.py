@@ -6,8 +6,8 @@ import warnings
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.formats.trace_reader import read_traces
+from neutron_perf.results.result_file import read_result
+from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads.audit import indexes, requests
 from neutron_perf.workloads.audit.followers import followers, trials
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
+from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads.audit.operations import RESOURCES
 
 LISTS = ["--only", "list", "--roles", "member", "--sizes", "1,4", "--json"]

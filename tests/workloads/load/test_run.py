@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from neutron_perf.analysis.calls import ITERATION, parts
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.formats.trace_reader import read_traces
+from neutron_perf.results.calls import ITERATION, parts
+from neutron_perf.results.result_file import read_result
+from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads.load.scenarios import SCENARIOS, rehearse
 from tests.cli.relay import relay
 from tests.conftest import new_vhost

@@ -1,6 +1,6 @@
 import pytest
 
-from neutron_perf.model.result import Result, Sample
+from neutron_perf.results.model import Result, Sample
 from neutron_perf.workloads.ovsdb_ports.conclusions import conclude
 from neutron_perf.workloads.ovsdb_ports.report import report
 

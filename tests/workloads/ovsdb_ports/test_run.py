@@ -13,11 +13,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
 from neutron_perf.lab.services import ovsdb_server
-from neutron_perf.model.errors import UserError
-from neutron_perf.model.result import Result
+from neutron_perf.results.model import Result
+from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads.driver.progress import RunProgress
 from neutron_perf.workloads.driver.trace_store import TraceStore
 from neutron_perf.workloads.ovsdb_ports.clients import Native, Vsctl

@@ -1,6 +1,6 @@
 import pytest
 
-from neutron_perf.model.result import Result, Sample, Settings
+from neutron_perf.results.model import Result, Sample, Settings
 from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.trunk.conclusions import conclude
 

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.analysis.blame import stack_of
-from neutron_perf.analysis.explain import explain
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.model.result import Result, Sample, Settings
+from neutron_perf.explaining.blame import stack_of
+from neutron_perf.explaining.explanation import explain
+from neutron_perf.results.model import Result, Sample, Settings
+from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.trunk.conclusions import conclude
 from neutron_perf.workloads.trunk.report import report

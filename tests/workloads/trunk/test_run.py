@@ -13,10 +13,10 @@ import psutil
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.formats.result_file import read_result
-from neutron_perf.formats.trace_reader import read_traces
-from neutron_perf.runs import folder as run_folder
+from neutron_perf.results.result_file import read_result
+from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads import trunk as op
+from neutron_perf.workloads.runner import folder as run_folder
 
 COMMAND = [sys.executable, "-m", "neutron_perf", "run", "trunk"]
 

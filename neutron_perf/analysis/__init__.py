@@ -1,1 +1,0 @@
-"""Pure functions from traces to profiles, findings, fits and comparisons."""

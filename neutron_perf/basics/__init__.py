@@ -1,0 +1,1 @@
+"""Small pieces that every feature uses: errors, words, times and paths."""

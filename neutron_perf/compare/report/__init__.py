@@ -1,0 +1,1 @@
+"""A comparison for the terminal, the browser and CI."""

@@ -1,0 +1,1 @@
+"""What every request cost: the model, the store, Prometheus and `top`."""

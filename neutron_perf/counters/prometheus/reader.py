@@ -1,0 +1,210 @@
+"""Reads a fleet's counters back from Prometheus, as the tables that its hosts' folders hold.
+
+A window's figures are differences between snapshots of each host's totals. PromQL's increase()
+would not do: it extrapolates, misses a new series' first requests, and reads every sample.
+"""
+
+import math
+import re
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from operator import sub
+from typing import Final, NamedTuple
+
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.times import format_time
+from neutron_perf.counters.model import (
+    BUCKETS_US,
+    SCALARS,
+    TABLES,
+    Example,
+    Key,
+    Reading,
+    Table,
+    Usage,
+    Where,
+    Window,
+)
+from neutron_perf.counters.prometheus import names
+from neutron_perf.counters.prometheus.query import Prometheus, Series, selector
+from neutron_perf.counters.tally import summed
+
+# Snapshots inside a window catch most of a series that ended or began again there.
+STEPS: Final = 4
+TIMELINE_STEPS: Final = 48
+SHORTEST_STEP_SECONDS: Final = 60  # a common scrape interval
+# A host's first and last scrape are looked for at so many points of the window.
+SEARCH_STEPS: Final = 10_000
+
+_BUCKET = f"{names.HISTOGRAM}_bucket"
+_OUR_LABELS = frozenset({"__name__", "le", "probe"}).union(*TABLES.values())
+
+Host = frozenset[tuple[str, str]]  # the labels that Prometheus gives a target
+Snapshots = dict[Host, dict[int, Table]]  # then by millisecond
+
+
+class _Scraped(NamedTuple):
+    """When a host has figures, in milliseconds."""
+
+    on_grid: list[int]
+    edges: list[int]  # its first and last scrape, where the window reaches beyond them
+
+    @property
+    def moments(self) -> list[int]:
+        return sorted({*self.on_grid, *self.edges})
+
+
+class PrometheusSource:
+    """The Source for `top`. `labels`, each NAME=VALUE, narrow it to the targets that have them."""
+
+    def __init__(self, url: str, labels: Sequence[str] = ()) -> None:
+        self._prometheus = Prometheus(url)
+        self._labels: dict[str, list[str]] = {}
+        for label in labels:
+            match = re.fullmatch(r"([a-zA-Z]\w*)=(.*)", label.strip(), re.ASCII)
+            if not match or match[1] in _OUR_LABELS:
+                raise UserError(f"--label takes a label of a target, as job=east, not {label!r}")
+            self._labels.setdefault(match[1], []).append(match[2].strip("\"'"))
+        self._scraped: dict[range, dict[Host, _Scraped]] = {}
+        self._warnings: list[str] = []
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys([*self._warnings, *self._prometheus.warnings]))
+
+    def read(self, table: str, window: Window, where: Where) -> Reading:
+        grid = _grid(window, STEPS)
+        moments = [each.moments for each in self._hosts(grid).values()]
+        if not moments:
+            self._warnings.append(
+                f"{self._prometheus.label} has no counters from {format_time(window.since)} to "
+                f"{format_time(window.until)}; does it scrape `neutron-perf metrics`?"
+            )
+            return Reading(Window(window.until, window.until))
+        first, last = min(each[0] for each in moments), max(each[-1] for each in moments)
+        self._warn_of_gaps(self._hosts(grid), first, grid[-1])
+        gains = (pair for _, gain in self._gains(table, grid, where) for pair in gain.items())
+        return Reading(Window(first / 1000, last / 1000), summed(gains))
+
+    def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
+        grid = _grid(window, min(TIMELINE_STEPS, int(window.seconds // SHORTEST_STEP_SECONDS) or 1))
+        steps: list[list[Table]] = [[] for _ in grid]
+        for moment, gain in self._gains(table, grid, where):
+            steps[bisect_left(grid, moment)].append(gain)
+        return [
+            Reading(Window(a / 1000, b / 1000), summed(p for gain in gains for p in gain.items()))
+            for (a, b), gains in zip(pairwise(grid), steps[1:], strict=True)
+        ]
+
+    def examples(self, window: Window) -> dict[Key, Example]:
+        return {}
+
+    def probes_off(self, window: Window) -> Counter[str]:
+        grid = _grid(window, 1)
+        reports = selector({**self._labels, "__name__": [names.PROBE_OFF]})
+        # The second is an estimate, for a host that has no scrape at one end of the window.
+        length = f"{grid.step}ms"
+        risen = f"{reports} - {reports} offset {length} > 0 or increase({reports}[{length}]) > 0"
+        found = self._prometheus.query(f"sum by (probe) ({risen})", grid[-1:])
+        return Counter({each.metric["probe"]: math.ceil(each.values[0][1]) for each in found})
+
+    def trace_stores(self) -> list[str]:
+        return []
+
+    def _hosts(self, grid: range) -> dict[Host, _Scraped]:
+        if grid not in self._scraped:
+            marker = selector({**self._labels, "__name__": [names.LAST_COUNT]})
+            hosts: dict[Host, _Scraped] = defaultdict(lambda: _Scraped([], []))
+            for series in self._prometheus.query(marker, grid):
+                if clash := (series.metric.keys() & _OUR_LABELS) - {"__name__"}:
+                    raise UserError(
+                        f"{self._prometheus.label} gives its targets a label {min(clash)!r}, "
+                        "which hides ours of that name; rename it in the scrape configuration"
+                    )
+                hosts[_host(series)].on_grid.extend(round(at * 1000) for at, _ in series.values)
+            length = grid[-1] - grid[0]
+            scrapes = f"timestamp({marker})[{length}ms:{max(length // SEARCH_STEPS, 1)}ms]"
+            for function, end in (("min", grid[0]), ("max", grid[-1])):
+                for series in self._prometheus.query(f"{function}_over_time({scrapes})", grid[-1:]):
+                    scraped, edge = hosts[_host(series)], round(series.values[0][1] * 1000)
+                    if end not in scraped.on_grid:
+                        scraped.edges.append(max(edge, grid[0]))
+            self._scraped[grid] = dict(hosts)
+        return self._scraped[grid]
+
+    def _warn_of_gaps(self, hosts: Mapping[Host, _Scraped], first: int, last: int) -> None:
+        for host, scraped in hosts.items():
+            missing = f"Prometheus has no counters of {dict(host).get('instance', 'a host')}"
+            if scraped.moments[0] > first + SHORTEST_STEP_SECONDS * 1000:
+                self._warnings.append(f"{missing} before {format_time(scraped.moments[0] / 1000)}")
+            if scraped.moments[-1] < last:
+                self._warnings.append(f"{missing} after {format_time(scraped.moments[-1] / 1000)}")
+
+    def _gains(self, table: str, grid: range, where: Where) -> Iterator[tuple[int, Table]]:
+        """What a host counted between two snapshots, with the time of the later."""
+        metrics = [metric.name for metric in names.METRICS[table]]
+        if table == names.HISTOGRAM_TABLE:
+            metrics.append(_BUCKET)
+        wanted = {**self._labels, **where, "__name__": metrics}
+        hosts = self._hosts(grid)
+        snapshots = _snapshots(table, self._prometheus.query(selector(wanted), grid))
+        for host, scraped in hosts.items():
+            own = snapshots[host]
+            for edge in scraped.edges:
+                only = selector(wanted | {name: [value] for name, value in host})
+                own |= _snapshots(table, self._prometheus.query(only, range(edge, edge + 1)))[host]
+            first, *later = scraped.moments
+            known = own[first]
+            for moment in later:
+                yield moment, _gain(known, own[moment])
+                known |= own[moment]
+
+
+def _grid(window: Window, steps: int) -> range:
+    until = round(window.until * 1000)
+    step = max(math.floor(window.seconds * 1000 / steps), 1)
+    return range(until - steps * step, until + 1, step)
+
+
+def _host(series: Series) -> Host:
+    return frozenset(pair for pair in series.metric.items() if pair[0] not in _OUR_LABELS)
+
+
+def _snapshots(table: str, found: list[Series]) -> Snapshots:
+    """Rows as in a folder, but with a cumulative histogram."""
+    columns = TABLES[table]
+    places = {
+        metric.name: ([Usage._fields.index(field) for field in metric.fields], metric.scale)
+        for metric in names.METRICS[table]
+    }
+    width = SCALARS + (len(BUCKETS_US) + 1 if table == names.HISTOGRAM_TABLE else 0)
+    snapshots: Snapshots = defaultdict(lambda: defaultdict(dict))
+    for series in found:
+        labels = series.metric
+        if labels["__name__"] == _BUCKET:
+            bound_us = round(min(float(labels["le"]), 1e9) * names.MICROSECONDS)
+            indexes, scale = [SCALARS + bisect_left(BUCKETS_US, bound_us)], 1
+        else:
+            indexes, scale = places[labels["__name__"]]
+        # Prometheus drops a label whose value is empty.
+        key, own = tuple(labels.get(column, "") for column in columns), snapshots[_host(series)]
+        for at, value in series.values:
+            rows = own[round(at * 1000)]
+            row = rows.get(key) or rows.setdefault(key, [0] * width)
+            for index in indexes:
+                row[index] = round(value * scale)
+    return snapshots
+
+
+def _gain(before: Table, after: Table) -> Table:
+    gains = {}
+    for key, row in after.items():
+        gain = list(map(sub, row, before[key])) if key in before else row
+        if min(gain) < 0:  # its folder was emptied, and it began again from zero
+            gain = row
+        if any(gain):
+            cumulative = gain[SCALARS:]
+            gains[key] = gain[:SCALARS] + list(map(sub, cumulative, [0, *cumulative]))
+    return gains

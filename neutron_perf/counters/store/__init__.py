@@ -1,0 +1,1 @@
+"""A host's folder of counters."""

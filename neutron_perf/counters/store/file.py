@@ -1,0 +1,168 @@
+"""One file of counters: a zip of JSON, so that a table can be read, and checked, by itself."""
+
+import contextlib
+import io
+import json
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any, Final
+
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.times import LAST_TIME
+from neutron_perf.counters.model import BUCKETS_US, TABLES, Example, Key, Row, Table, Usage, Where
+from neutron_perf.counters.tally import Tally
+
+FORMAT_VERSION: Final = 1
+MAX_BYTES: Final = 32 * 2**20  # of a file, and of each table in it when unpacked
+FIELDS: Final = list(Usage._fields[:-1])
+_SHORTEST_ROW: Final = FIELDS.index("time_us") + 1
+_MAX_COUNT: Final = 10**30
+
+
+class Damaged(UserError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged")
+
+
+@dataclass(slots=True)
+class Header:
+    host: str = ""
+    first: int = LAST_TIME  # when the earliest request in the file ended, to within a slot
+    # The latest batches that the file holds, so that none is added twice.
+    merged: list[str] = field(default_factory=list)
+    trace_stores: list[str] = field(default_factory=list)
+    # [from, to] for which the disk refused counts. They were written afterwards.
+    outages: list[list[int]] = field(default_factory=list)
+    # [from, to] of each time that a worker saw the clock being set.
+    clock_jumps: list[list[int]] = field(default_factory=list)
+
+
+def encode(header: Header, tally: Tally) -> bytes:
+    layout = {"format": FORMAT_VERSION, "fields": FIELDS, "buckets_us": BUCKETS_US}
+    members: dict[str, object] = {
+        "header": layout | asdict(header) | {"probes_off": tally.probes_off}
+    }
+    tables: dict[str, dict[Key, Any]] = {**tally.tables, "examples": tally.examples}
+    for name, table in tables.items():
+        members[name] = {"keys": list(table), "rows": list(table.values())}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+        for name, value in members.items():
+            archive.writestr(f"{name}.json", json.dumps(value, separators=(",", ":")))
+    return buffer.getvalue()
+
+
+class CounterFile:
+    """Reads the file once, so that its tables agree even if it is replaced meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._checking():
+            if not 0 < path.stat().st_size <= MAX_BYTES:
+                raise ValueError
+            self._archive = zipfile.ZipFile(io.BytesIO(path.read_bytes()))
+            stored = self._member("header")
+            if stored["format"] > FORMAT_VERSION:
+                raise UserError(newer_format(path, stored["format"]))
+            self._fields = list(stored["fields"])
+            self.header = Header(
+                str(stored["host"]),
+                _time(stored["first"]),
+                list(map(str, stored["merged"])),
+                list(map(str, stored["trace_stores"])),
+                [[_time(start), _time(end)] for start, end in stored["outages"]],
+                [[_time(start), _time(end)] for start, end in stored.get("clock_jumps", ())],
+            )
+            self.is_early = "probes_off" not in stored  # written by release 0.1.0
+            reports = dict(stored.get("probes_off", {}))
+            self.probes_off = Counter({probe: int(count) for probe, count in reports.items()})
+
+    def table(self, name: str, where: Where | None = None) -> Table:
+        columns = TABLES[name]
+        with self._checking():
+            stored = self._member(name)
+            pairs = zip(stored["keys"], stored["rows"], strict=True)
+            for column, values in (where or {}).items():
+                pairs = _having(pairs, columns.index(column), values)  # type: ignore[assignment]
+            table = {tuple(key): row for key, row in pairs}
+            _check(table, len(columns))
+            if self._fields != FIELDS:
+                return {key: self._in_our_order(row) for key, row in table.items()}
+            return table
+
+    def examples(self) -> dict[Key, Example]:
+        with self._checking():
+            stored = self._member("examples")
+            return {
+                tuple(map(str, key)): Example(str(trace), int(time_us), int(growth), _time(at))
+                for key, (trace, time_us, growth, at, *_) in zip(
+                    stored["keys"], stored["rows"], strict=True
+                )
+            }
+
+    def tally(self) -> Tally:
+        tables = {name: self.table(name) for name in TABLES}
+        return Tally(tables, self.examples(), self.probes_off.copy())
+
+    def _member(self, name: str) -> Any:
+        member = self._archive.getinfo(f"{name}.json")
+        if member.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+            raise ValueError  # other methods unpack without a limit, and fail in ways of their own
+        with self._archive.open(member) as stream:
+            return json.loads(stream.read(MAX_BYTES))
+
+    def _in_our_order(self, row: Row) -> Row:
+        """Another release may count more things, or fewer."""
+        width = len(self._fields)
+        if self._fields == FIELDS[:width]:  # quicker, for the files of an earlier release
+            return row[:width] + [0] * (len(FIELDS) - width) + row[width:] if row[width:] else row
+        named = dict(zip(self._fields, row, strict=False))
+        return [named.get(name, 0) for name in FIELDS] + row[width:]
+
+    @contextlib.contextmanager
+    def _checking(self) -> Iterator[None]:
+        try:
+            yield
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            ArithmeticError,
+            EOFError,
+            LookupError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ):
+            raise Damaged(self.path) from None
+
+
+def newer_format(path: Path, version: object) -> str:
+    return f"{path} holds counters of format {version}; update neutron-perf to read them"
+
+
+def _having(pairs: Any, index: int, values: Any) -> list[tuple[Sequence[str], Row]]:
+    return [pair for pair in pairs if pair[0][index] in values]
+
+
+def _time(value: Any) -> int:
+    if not 0 <= value <= LAST_TIME:
+        raise ValueError
+    return int(value)
+
+
+def _check(table: Table, width: int) -> None:
+    rows = table.values()
+    if table and not (
+        set(map(len, table)) == {width}
+        and set(map(type, chain.from_iterable(table))) == {str}
+        and min(map(len, rows)) >= _SHORTEST_ROW
+        # A sum is an int only if all its terms are.
+        and isinstance(everything := sum(map(sum, rows)), int)
+        and 0 <= everything < _MAX_COUNT
+    ):
+        raise ValueError

@@ -1,0 +1,100 @@
+"""From a row to a trace of it, or to the settings that will get one."""
+
+import glob
+import shlex
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from neutron_perf.counters.model import HANDED_BY, OTHER, TABLES, Example, Key, Where
+from neutron_perf.counters.tally import better
+from neutron_perf.traces.tags import is_uuid
+
+# With the cap, a busy operation is traced rarely, and a rare one always.
+SAMPLE_ALL = {"sample_rate": "1", "max_traces_per_second": "0.1"}
+JOINT = TABLES["requests"]
+
+
+class TraceStore(NamedTuple):
+    """Where `explain` finds traces."""
+
+    arguments: tuple[str, ...]  # a folder, or --jaeger and a URL
+    trace_ids: Container[str] | None = None  # those it still holds, if that can be seen from here
+
+
+class Lead(NamedTuple):
+    trace_id: str | None = None
+    command: str | None = None  # to run now if there is a trace, or else after the settings
+    settings: Mapping[str, str] = {}  # of [neutron_perf]
+    time_us: int = 0  # of the traced call
+
+
+class Leads:
+    def __init__(
+        self, examples: Mapping[Key, Example], stores: Sequence[TraceStore], where: Where
+    ) -> None:
+        self._stores = stores
+        self._fixed = {name: min(values) for name, values in where.items() if len(values) == 1}
+        tests = [(JOINT.index(name), values) for name, values in where.items() if name in JOINT]
+        self._examples = {
+            key: example
+            for key, example in examples.items()
+            if all(key[index] in values for index, values in tests)
+            and (not stores or self._store_of(example))
+        }
+        self._indexes: dict[tuple[str, ...], dict[Key, list[Example]]] = {}
+
+    def to(self, names: Mapping[str, str], *, grew: int = 0) -> Lead:
+        """For the requests that have these names.
+
+        With `grew`, it is the one that grew most, and none that grew by fewer bytes.
+        """
+        names = {column: name for column, name in names.items() if column in JOINT}
+        if not names or OTHER in names.values():
+            return Lead()
+        if (operation := names.get("operation", "")) != _sampled(operation):
+            names["operation"] = _sampled(operation)
+            names.pop("filters", None)
+        examples = self._index(tuple(names)).get(tuple(names.values()), ())
+        if found := [example for example in examples if example.memory_bytes >= grew]:
+            largest = max(found, key=lambda example: example.memory_bytes)
+            example = largest if grew else reduce(better, found)
+            store = self._store_of(example)
+            return Lead(example.trace_id, _explain(store, example.trace_id), {}, example.time_us)
+        known = self._fixed | names
+        operation, project = _sampled(known.get("operation", "")), known.get("project")
+        settings, flags = dict(SAMPLE_ALL), []
+        if operation:
+            settings["include"] = glob.escape(operation)
+            if "/healthcheck" in operation:
+                settings["exclude"] = ""  # whose default would win
+            flags += ["--operation", glob.escape(operation)]
+        if project:
+            settings["projects"] = project
+            flags += ["--project", project] if is_uuid(project) else []  # as in traces
+        if not (operation or project):
+            return Lead()
+        return Lead(None, _explain(next(iter(self._stores), None), *flags), settings)
+
+    def _index(self, columns: tuple[str, ...]) -> dict[Key, list[Example]]:
+        if columns not in self._indexes:
+            index = self._indexes[columns] = defaultdict(list)
+            for key, example in self._examples.items():
+                index[tuple(key[JOINT.index(column)] for column in columns)].append(example)
+        return self._indexes[columns]
+
+    def _store_of(self, example: Example) -> TraceStore | None:
+        """One that is seen to hold the trace, or else one that may."""
+        seen = (s for s in self._stores if s.trace_ids and example.trace_id in s.trace_ids)
+        unseen = (store for store in self._stores if store.trace_ids is None)
+        return next(seen, None) or next(unseen, None)
+
+
+def _sampled(operation: str) -> str:
+    """A thread is in the trace of the operation that started it."""
+    return operation.rpartition(HANDED_BY)[2]
+
+
+def _explain(store: TraceStore | None, *arguments: str) -> str | None:
+    return shlex.join(["neutron-perf", "explain", *store.arguments, *arguments]) if store else None

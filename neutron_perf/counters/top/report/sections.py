@@ -1,0 +1,188 @@
+"""A ranking as sections, for the terminal and for the page."""
+
+from collections.abc import Iterator, Sequence
+
+from neutron_perf.basics.words import counted
+from neutron_perf.counters.model import Usage
+from neutron_perf.counters.top.change import Change
+from neutron_perf.counters.top.leads import SAMPLE_ALL
+from neutron_perf.counters.top.ranking import SORTS, Entry, Query, Ranking, estimate
+from neutron_perf.counters.top.report.figures import (
+    PART_NAMES,
+    UNKNOWN,
+    amount,
+    label,
+    long_duration,
+    number,
+    percent,
+    signed,
+    size,
+    window_text,
+)
+from neutron_perf.counters.top.report.story import follow, story_of
+from neutron_perf.render.sections import Block, Cell, Section, Table, Text
+
+# A window that is off by more than this share of its length is pointed out.
+NOTABLY_OFF = 0.02
+FINEST_SECONDS = 5
+LONGEST_HINT_SECONDS = 14 * 86_400
+# By the value of --sort, the column that it adds. The others have theirs already.
+TOTALS = {
+    "cpu": "All CPU",
+    "db": "All DB",
+    "statements": "All SQL",
+    "rows": "All rows",
+    "objects": "All objects",
+    "slowest": "Slowest",
+    "memory": "Memory",
+}
+NO_STORE = "Add --traces DIR or --jaeger URL, to say where the servers' traces are."
+
+
+def header_of(ranking: Ranking) -> list[Block]:
+    query, covered, usage = ranking.query, ranking.covered, ranking.total.usage
+    noun = "statement" if query.of_statements else "call"
+    figures = f"{counted(usage.calls, noun)}, {long_duration(usage.time_us)} in all"
+    window = covered if covered.seconds else query.window
+    blocks: list[Block] = [Text(f"{window_text(window)}: {figures}", "strong")]
+    if query.patterns:
+        only = ", ".join(f"{name} {value or '(none)'}" for name, value in query.patterns.items())
+        blocks.append(Text(f"Only {only}."))
+    if ranking.earlier and (change := ranking.total.change):
+        before = change.before
+        figures = f"{counted(before.calls, noun)}, {long_duration(before.time_us)} in all"
+        blocks.append(Text(f"Against {window_text(ranking.earlier)}: {figures}"))
+        if abs(change.scale - 1) > NOTABLY_OFF:
+            scaled = f"The earlier figures below are multiplied by {change.scale:.3g}"
+            blocks.append(Text(f"{scaled}, to suit the length of this window.", "muted"))
+    off = max(abs(real - asked) for real, asked in zip(window, query.window, strict=True))
+    if off > max(NOTABLY_OFF * query.window.seconds, FINEST_SECONDS):
+        asked = f"You asked for {window_text(query.window)}"
+        blocks.append(Text(f"{asked}; this is the nearest that is stored.", "muted"))
+    return blocks + [Text(warning, "warn") for warning in ranking.warnings]
+
+
+def sections_of(ranking: Ranking) -> list[Section]:
+    if not ranking.entries:
+        what = "Nothing matches the filters" if ranking.query.patterns else "Nothing was counted"
+        hint = " Try --since 14d." if ranking.query.window.seconds < LONGEST_HINT_SECONDS else ""
+        return [Section("rows", "No rows", [Text(f"{what} in this window.{hint}")])]
+    order = ranking.query.sort or ("time gained" if ranking.earlier else "time")
+    sections = [
+        Section("rows", f"{ranking.query.by.capitalize()}s by {order}", list(_rows(ranking))),
+        Section("traces", "Traces of these rows", list(_leads(ranking.entries))),
+        Section("memory", "Memory jumps", list(_jumps(ranking.jumps))),
+    ]
+    return [section for section in (*sections, story_of(ranking)) if section.blocks]
+
+
+def _rows(ranking: Ranking) -> Iterator[Block]:
+    cells = [
+        _changed(entry.change, ranking.query) if entry.change else _plain(entry.usage, ranking)
+        for entry in ranking.entries
+    ]
+    # Columns that only the sort asks for, or that are empty in every row, come and go.
+    headings = [heading for heading in cells[0] if any(row[heading] for row in cells)]
+    rows = [
+        [f"{place:>2}. {label(entry)}", *(row[heading] for heading in headings)]
+        for place, (entry, row) in enumerate(zip(ranking.entries, cells, strict=True), 1)
+    ]
+    headings = [ranking.query.by.capitalize(), *headings]
+    words = [index for index, heading in enumerate(headings) if not index or heading == "Why"]
+    split = next((i for i, h in enumerate(headings) if h in ("CPU", "Calls before")), 0)
+    yield Table(headings, rows, words=words, split_at=split)
+    notes = [] if ranking.earlier else ["Figures from Mean on are for one call."]
+    if any(UNKNOWN in row for row in rows):
+        notes.append(f"{UNKNOWN} is not known.")
+    if any(entry.change and not entry.change.calls_known for entry in ranking.entries):
+        notes.append("+ is at least so much, and Change is then that of the calls' cost alone.")
+    if ranking.left_out:
+        notes.append(f"{counted(ranking.left_out, 'more row')}: use --limit.")
+    if notes:
+        yield Text(" ".join(notes), "muted")
+
+
+def _sorted_by(usage: Usage, query: Query) -> dict[str, Cell]:
+    if query.sort not in TOTALS:
+        return {}
+    count = SORTS[query.sort]
+    value = estimate(usage, count)
+    about = "~" if value is not None and usage.total_of(count) is None else ""
+    return {TOTALS[query.sort]: about + amount(count, value)}
+
+
+def _plain(usage: Usage, ranking: Ranking) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {
+        "Time": long_duration(usage.time_us),
+        "Share": percent(usage.time_us / (ranking.total.usage.time_us or 1)),
+        "Calls": f"{usage.calls:,}",
+        "Errors": Text(f"{usage.errors:,}", "bad") if usage.errors else "",
+        "4xx": f"{usage.client_errors:,}" if usage.client_errors else "",
+        **_sorted_by(usage, ranking.query),
+        "Mean": _mean(usage, "time_us"),
+    }
+    if not ranking.query.of_statements:
+        p95 = usage.percentile_us(0.95)
+        cells["p95"] = "" if p95 is None else long_duration(p95)
+        cells["CPU"] = _mean(usage, "cpu_us")
+        cells["DB"] = _mean(usage, "db_us")
+        cells["SQL"] = _mean(usage, "statements")
+    cells["Rows"] = _mean(usage, "rows")
+    cells["Objects"] = _mean(usage, "objects")
+    cells["Items"] = _mean(usage, "items") if usage.items else ""
+    return cells
+
+
+def _mean(usage: Usage, count: str) -> str:
+    return amount(count, usage.mean_of(count)) if usage.calls else ""
+
+
+def _changed(change: Change, query: Query) -> dict[str, Cell]:
+    # All of a statement's time counts as the database's.
+    parts = "" if query.of_statements else ", ".join(map(PART_NAMES.__getitem__, change.dearer_in))
+    gain = UNKNOWN if change.cause == "not known" else signed(change.time_us)
+    calls = number(change.before.calls * change.scale), f"{change.now.calls:,}"
+    at_least = "" if change.calls_known else "+"
+    return {
+        "Change": Text(gain, "bad" if change.has_grown else ""),
+        "Why": change.cause + (f" ({parts})" if parts else ""),
+        "Time": long_duration(change.now.time_us) + at_least,
+        **_sorted_by(change.now, query),
+        "Calls before": calls[0] + at_least,
+        "Calls now": calls[1] + at_least,
+        "Mean before": _mean(change.before, "time_us"),
+        "Mean now": _mean(change.now, "time_us"),
+        "Errors": Text(f"{change.now.errors:,}", "bad") if change.now.errors else "",
+    }
+
+
+def _leads(entries: Sequence[Entry]) -> Iterator[Block]:
+    numbered = [(f"{place:>2}.", entry.lead) for place, entry in enumerate(entries, 1)]
+    for place, lead in numbered:
+        if lead.trace_id:
+            yield Text(f"{place} {lead.command or f'trace {lead.trace_id}'}", "place")
+    untraced = [(place, lead) for place, lead in numbered if lead.settings]
+    if untraced:
+        shared = " and ".join(f"`{name} = {value}`" for name, value in SAMPLE_ALL.items())
+        yield Text(
+            f"For a row that names no trace, set {shared} in [neutron_perf], with what its line "
+            "says. No restart is needed. Run top again, then write the old values back, such as "
+            "`include =` for none. A limit whose line is only removed holds until a restart.",
+            "muted",
+        )
+    for place, lead in untraced:
+        own = (f"{key} = {value}" for key, value in lead.settings.items() if key not in SAMPLE_ALL)
+        yield Text(f"{place} {'   and   '.join(own)}", "place")
+    if any(not lead.command and (lead.trace_id or lead.settings) for _, lead in numbered):
+        yield Text(NO_STORE, "muted")
+
+
+def _jumps(entries: Sequence[Entry]) -> Iterator[Block]:
+    for entry in entries:
+        usage = entry.usage
+        largest, whole = (size(n) for n in (usage.largest_growth_bytes, usage.memory_bytes))
+        yield Text(
+            f"{label(entry)} made a worker grow by {largest} in one call, "
+            f"and workers by {whole} in all."
+        )
+        yield from follow(entry.lead)

@@ -1,0 +1,1 @@
+"""`explain`: from traces to facts, and from facts to ranked findings."""

@@ -1,0 +1,105 @@
+"""A request outlasted partial_after_seconds, and the server sampled its stack."""
+
+from collections.abc import Iterator
+from itertools import dropwhile
+
+from neutron_perf.basics.words import counted, duration
+from neutron_perf.explaining.blame import function_of
+from neutron_perf.explaining.facts.case import Case, Claim, Kind, Level, Order
+from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.sampled import NOT_EXACT, Sample, Steady, samples_of, steady
+from neutron_perf.explaining.finding import NOWHERE
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import Frame, Seen
+from neutron_perf.traces.model import Span
+
+KIND = Kind("hang", "Hang", Level.CAUGHT, Order.EFFECT)
+
+MIN_SHARE = 0.5  # of the samples for a line, and of the time for a span
+
+
+def find(case: Case) -> Iterator[Claim]:
+    for thread in case.request.threads:
+        # Once a traced one has finished, its spans tell more than the samples do.
+        is_open = thread.tags.get(tag.PARTIAL) or case.request.has_only_counts
+        if is_open and tag.STACK_SAMPLES in thread.tags:
+            yield _claim(case, thread)
+
+
+def _claim(case: Case, thread: Span) -> Claim:
+    samples = samples_of(thread)
+    taken = sum(sample.times for sample in samples)
+    stack, start = _stack(samples)
+    where = case.helpers.issuer(stack)
+    is_exact, here = where != start, _times_at(where, samples, start)
+
+    state = "It has not finished after" if thread.tags.get(tag.PARTIAL) else "It took"
+    statements = case.request.counted(thread.count(tag.STATEMENTS), "statement")
+    summary = f"{state} {duration(thread.duration_us)} and {statements}"
+    evidence: dict[str, int | float | str] = {"samples": taken, "samples_here": here}
+    if where != NOWHERE:
+        place = "at this line" if is_exact else "in the loop or function which starts at this line"
+        summary += f", and was {place} in {here} of {counted(taken, 'sample')}"
+    if not is_exact:
+        summary += f". {NOT_EXACT}"
+    if innermost := thread.tags.get(tag.WAITING_IN):
+        evidence["last_seen_in"] = str(innermost)
+        # Of a busy thread, that is as a rule only its latest system call.
+        if innermost != str(where) and not _is_busy(samples):
+            summary += f". It was last seen in {innermost}"
+    statement = str(thread.tags.get(tag.RUNNING_STATEMENT, "")) or None
+    return case.claim(
+        KIND,
+        case.nodes[0],
+        where=where,
+        stack=stack,
+        time_us=thread.duration_us,
+        covers=[n for n in case.nodes if _own_us(case, n) >= MIN_SHARE * thread.duration_us],
+        statement=statement,
+        summary=summary,
+        suggestion=_advice(samples, statement),
+        evidence=evidence,
+    )
+
+
+def _stack(samples: list[Sample]) -> Steady:
+    stack, start = steady(samples, least=1)
+    if samples and not stack:
+        first = samples[0]
+        return Steady(
+            first.stack, next(iter(first.stack), None) if first.seen == Seen.WITHIN else None
+        )
+    # A busy loop is somewhere else each time, beneath the one line that it never leaves.
+    least = MIN_SHARE * sum(sample.times for sample in samples)
+    kept = dropwhile(lambda line: _times_at(line, samples, start) < least, stack)
+    return Steady(tuple(kept) or stack, start)
+
+
+def _times_at(line: Frame, samples: list[Sample], start: Frame | None) -> int:
+    if line == start:
+        return sum(s.times for s in samples if function_of(line) in map(function_of, s.stack))
+    return sum(sample.times for sample in samples if line in sample.exact_lines)
+
+
+def _is_busy(samples: list[Sample]) -> bool:
+    busy = sum(sample.times for sample in samples if sample.seen in (Seen.RUNNING, Seen.WITHIN))
+    return busy > MIN_SHARE * sum(sample.times for sample in samples)
+
+
+def _advice(samples: list[Sample], statement: str | None) -> str:
+    # A loop may happen to be in a statement too.
+    stays = samples and samples[0].times > MIN_SHARE * sum(sample.times for sample in samples)
+    if statement and stays and samples[0].seen != Seen.WITHIN:
+        return (
+            "It was in a statement: look for a transaction that locks the same rows, "
+            "and for a missing index."
+        )
+    if _is_busy(samples):
+        return (
+            "Record it with `neutron-perf flame` to see which lines, and limit what it loops over."
+        )
+    return "Look at what this line waits for or loops over, and give it a timeout or a limit."
+
+
+def _own_us(case: Case, node: Node) -> int:
+    return node.duration_us if node.is_sql else case.own(node)[0]

@@ -1,0 +1,130 @@
+"""From traces to ranked findings and tables, one trace at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from neutron_perf.basics.words import counted
+from neutron_perf.explaining.blame import Helpers, frames_of
+from neutron_perf.explaining.detectors import DETECTORS, Detector
+from neutron_perf.explaining.facts.case import Case
+from neutron_perf.explaining.facts.holders import Holders
+from neutron_perf.explaining.facts.time_parts import Account, Accounts
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.explaining.missing_data import Gaps
+from neutron_perf.explaining.outliers import Outliers
+from neutron_perf.explaining.ranking import Verdicts
+from neutron_perf.explaining.requests import split_requests
+from neutron_perf.explaining.sizes import Sizes, Step
+from neutron_perf.explaining.tables import OperationRow, SamplingRow, StatementRow, Tables
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Trace
+
+JSON_FORMAT: Final = 1
+
+
+@dataclass(slots=True)
+class Explanation:
+    findings: list[Finding]  # worst first
+    operations: list[OperationRow]
+    statements: list[StatementRow]
+    sampling: list[SamplingRow]
+    unfinished: int = 0  # requests that were still running when they were exported
+    # What is missing or may mislead. Every rendering says each of these.
+    warnings: list[str] = field(default_factory=list)
+    broken: int = 0  # traces that have lost spans
+    accounts: list[Account] = field(default_factory=list)  # of slow requests, slowest first
+    unseen: list[str] = field(default_factory=list)  # in short, why findings may be missing
+    probes_off: dict[str, int] = field(default_factory=dict)  # in how many requests
+    uncounted: int = 0  # requests with a count that is not known, because a probe was off
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a check that finds nothing proves nothing."""
+        return bool(self.broken or self.uncounted)
+
+    @property
+    def caveat(self) -> str:
+        """Goes wherever the number of findings is given. Empty if all was seen."""
+        return f"Not all was seen: {'; '.join(self.unseen)}." if self.unseen else ""
+
+    @property
+    def breakdown(self) -> dict[str, int]:
+        """Microseconds by label over all operations, largest first."""
+        times: Counter[str] = Counter()
+        for row in self.operations:
+            times.update(row.breakdown)
+        return dict(times.most_common())
+
+    def to_json(self) -> dict[str, Any]:
+        """What `explain --json` and `audit --json` print."""
+        return {
+            "format": JSON_FORMAT,
+            "findings": [each.to_json() for each in self.findings],
+            "breakdown": self.breakdown,
+            "slow_requests": [account.to_json() for account in self.accounts],
+            "operations": [row.to_json() for row in self.operations],
+            "statements": [row.to_json() for row in self.statements],
+            "sampling": [row._asdict() for row in self.sampling],
+            "unfinished": self.unfinished,
+            "warnings": self.warnings,
+            "traces_with_lost_spans": self.broken,
+            "probes_off": self.probes_off,
+            "unseen": self.unseen,
+        }
+
+
+def helpers_of(traces: Iterable[Trace]) -> Helpers:
+    """Which line is to blame depends on the functions that all the traces have in common."""
+    stacks = {span.tags.get(tag.STACK, "") for trace in traces for span in trace.spans}
+    return Helpers(frames_of(str(stack)) for stack in stacks)
+
+
+def explain(
+    traces: Iterable[Trace],
+    steps: Mapping[str, Step] | None = None,
+    detectors: Iterable[Detector] = DETECTORS,
+) -> Explanation:
+    """`steps` says, by trace id, at which size a workload made each trace."""
+    steps = steps or {}
+    traces = traces if isinstance(traces, Sequence) else list(traces)
+    helpers = helpers_of(traces)
+
+    tables, sizes, verdicts = Tables(), Sizes(steps), Verdicts(detectors)
+    gaps, holders, accounts, outliers = Gaps(), Holders(traces), Accounts(), Outliers(steps)
+    for index, trace in enumerate(traces):
+        gaps.add(trace)
+        requests = list(split_requests([trace]))
+        sizes.add(index, requests)
+        for request in requests:
+            gaps.add_request(request)
+            tables.add(request)
+            case = Case(request, helpers, holders=holders)
+            accounts.add(case)
+            verdicts.examine(case)
+            outliers.add(case)
+    for case in sizes.cases(traces, helpers, holders):
+        verdicts.examine(case)
+
+    findings = verdicts.ranked()
+    for finding in findings:
+        if step := steps.get(finding.trace_id):
+            finding.step = step.name
+    warnings, unseen = gaps.warnings(), gaps.unseen()
+    if unfinished := tables.unfinished:
+        warnings.append(f"{counted(unfinished, 'request')} had not finished; figures are so far")
+        unseen.append(f"{counted(unfinished, 'request')} had not finished")
+    rows = tables.operations(), tables.statements(), tables.sampling()
+    outliers.mark(findings, *rows[:2])
+    return Explanation(
+        findings,
+        *rows,
+        unfinished=unfinished,
+        warnings=warnings,
+        broken=gaps.broken,
+        accounts=accounts.slowest_first(),
+        unseen=unseen,
+        probes_off=dict(gaps.probes_off.most_common()),
+        uncounted=gaps.uncounted,
+    )

@@ -1,0 +1,1 @@
+"""What a request did: its loops, reads and waits."""

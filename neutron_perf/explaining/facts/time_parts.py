@@ -1,0 +1,130 @@
+"""The account of a slow request: its time in parts, each with a line."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable
+from typing import Any, NamedTuple
+
+from neutron_perf.basics.words import counted
+from neutron_perf.explaining.facts.breakdown import collection_labels
+from neutron_perf.explaining.facts.case import STALLS, Case, Slice, Use
+from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.shares import Slices
+from neutron_perf.explaining.finding import NOWHERE
+from neutron_perf.explaining.requests import OUTSIDE
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import Frame
+
+LEAST_SHARE = 0.03  # for a row of its own
+MANY_OBJECTS = 1000
+
+
+class Part(NamedTuple):
+    words: str
+    time_us: int
+    use: Use
+    nodes: list[Node]  # dearest first
+
+
+class Row(NamedTuple):
+    part: str
+    time_us: int
+    where: Frame = NOWHERE
+
+
+class Account(NamedTuple):
+    operation: str
+    trace_id: str
+    span_id: str
+    rows: list[Row]  # largest first, and then the rest
+
+    @property
+    def time_us(self) -> int:
+        return sum(row.time_us for row in self.rows)
+
+    def to_json(self) -> dict[str, Any]:
+        parts = [{**row._asdict(), "where": row.where._asdict()} for row in self.rows]
+        ids = {"trace_id": self.trace_id, "span_id": self.span_id}
+        return {"operation": self.operation, **ids, "time_us": self.time_us, "parts": parts}
+
+
+class Accounts:
+    """Keeps that of each operation's slowest request."""
+
+    def __init__(self) -> None:
+        self._slowest: dict[str, tuple[int, Account]] = {}
+
+    def add(self, case: Case) -> None:
+        request = case.request
+        if request.is_slow and request.waited_us > self._slowest.get(request.operation, (0,))[0]:
+            self._slowest[request.operation] = request.waited_us, _account(case)
+
+    def slowest_first(self) -> list[Account]:
+        return [account for _, account in sorted(self._slowest.values(), reverse=True)]
+
+
+def parts_of(case: Case, without: Container[Slice] = ()) -> list[Part]:
+    """Largest first. A function's calls are one part, and so are a line's statements."""
+    groups: dict[tuple[Use, Hashable], Counter[Node]] = defaultdict(Counter)
+    for (node, use), time_us in case.once(Slices).of(case.nodes).items():
+        if (node, use) not in without:
+            key: Hashable = node.name
+            if use in STALLS:
+                key = None
+            elif node.is_sql and node.stack:
+                key = case.place(node)
+            groups[use, key][node] += time_us
+    parts = []
+    for (use, _), times in groups.items():
+        nodes = [node for node, _ in times.most_common()]
+        parts.append(Part(_words(case, use, nodes), times.total(), use, nodes))
+    return sorted(parts, key=lambda part: -part.time_us)
+
+
+def line_of(case: Case, part: Part) -> Frame:
+    """A stall falls on any line. Only for collections can one be to blame, by loading much."""
+    node = part.nodes[0]
+    if part.use in STALLS:
+        loader = max(case.statements, key=lambda each: each.objects, default=None)
+        is_to_blame = part.use == Use.GC and loader and loader.objects >= MANY_OBJECTS
+        return case.place(loader) if loader and is_to_blame else NOWHERE
+    if node.is_sql or node.layer in OUTSIDE:
+        return case.place(node)
+    return case.busy_lines(part.nodes)[0]
+
+
+def _words(case: Case, use: Use, nodes: list[Node]) -> str:
+    node = nodes[0]
+    if use in (Use.GC, Use.GC_OFF_CPU):
+        on_cpu, off_cpu = collection_labels(case.request)
+        return on_cpu if use == Use.GC else off_cpu
+    if use == Use.GIL:
+        return "waiting for the GIL"
+    if node.is_sql:
+        more = f" and {counted(len(nodes) - 1, 'other statement')}" if len(nodes) > 1 else ""
+        work = "the database running" if use == Use.DATABASE else "loading the rows of"
+        return f"{work} {node.name}{more}"
+    if use == Use.DATABASE:
+        return f"the database, within {node.name}"
+    if not case.request.knows("statements") and node.layer not in OUTSIDE:
+        return f"{node.name}, with any SQL that was not recorded"
+    if case.request.has_only_counts or tag.CPU_US not in case.request.root.tags:
+        return f"{node.name}, outside SQL" if node.parent else "outside SQL, not traced"
+    calls = sum(each.calls for each in nodes)
+    name = node.name if node.parent else "the request's own code"
+    return name + (f", {calls:,} calls" if calls > 1 else "")
+
+
+def _account(case: Case) -> Account:
+    request, parts = case.request, parts_of(case)
+    least_us = LEAST_SHARE * (request.time_us + request.queue_us)
+    large = [part for part in parts if part.time_us >= least_us or part is parts[0]]
+    rows = [Row(part.words, part.time_us, line_of(case, part)) for part in large]
+    small = [part.time_us for part in parts[len(large) :]]
+    if request.queue_us >= least_us:
+        rows.append(Row("waiting in the queue", request.queue_us))
+    elif request.queue_us > 0:
+        small.append(request.queue_us)
+    rows.sort(key=lambda row: -row.time_us)
+    if small:
+        rows.append(Row(counted(len(small), "smaller part"), sum(small)))
+    return Account(request.operation, request.trace_id, request.root.span_id, rows)

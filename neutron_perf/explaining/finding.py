@@ -1,0 +1,154 @@
+"""Findings as plain data, and their JSON form."""
+
+from dataclasses import dataclass, field
+from typing import Any, Final, NamedTuple
+
+from neutron_perf.traces.frames import Frame
+
+# The place of a finding whose spans carry no stack and no code location.
+NOWHERE: Final = Frame("", 0, "")
+
+
+class Growth(NamedTuple):
+    """How a count at the finding's line changes with size."""
+
+    measure: str  # statements, rows or objects
+    span: str
+    points: tuple[tuple[int, int], ...]  # (size, count), smallest size first
+    size_of: str = ""  # the call whose results the sizes count, if they are not the request's own
+
+    @property
+    def per_item(self) -> float:
+        """The slope between the two largest sizes."""
+        (small, low), (large, high) = self.points[-2:]
+        return (high - low) / (large - small)
+
+    def __str__(self) -> str:
+        (small, low), (large, high) = self.points[0], self.points[-1]
+        exact = abs(high - low) / (large - small)
+        slope = f"{round(exact, 1) or round(exact, 4):,g} {'more' if high >= low else 'fewer'}"
+        if self.size_of:
+            return (
+                f"{low:,} {self.measure} when {self.size_of} returns {small:,}, and {high:,} when "
+                f"it returns {large:,} ({slope} per item), in {self.span}"
+            )
+        return (
+            f"{low:,} {self.measure} at size {small:,} and {high:,} at size {large:,} "
+            f"({slope} per item), in {self.span}"
+        )
+
+
+class Declaration(NamedTuple):
+    """The line to change, when that is not the line that ran."""
+
+    place: Frame
+    what: str  # relationship, loader option, query hook, policy rule or column
+    name: str  # such as "Port.fixed_ips"
+    setting: str = ""  # as it is now, such as "lazy='joined'"
+    suits: str = ""  # what it should be instead, if that is known
+
+    def __str__(self) -> str:
+        text = f"{self.what} {self.name}" + (f", {self.setting}" if self.setting else "")
+        return f"{text}; {self.suits} may suit" if self.suits else text
+
+
+class Identity(NamedTuple):
+    """What an accepted entry matches."""
+
+    kind: str
+    operation: str
+    place: Frame
+
+
+@dataclass(slots=True, kw_only=True)
+class Finding:
+    """One cause of cost in one operation. Its figures are those of the worst request."""
+
+    kind: str
+    title: str  # the kind, in words
+    operation: str
+    where: Frame
+    stack: tuple[Frame, ...]  # innermost first
+    subject: str  # the name of the statement or call that it is about
+    summary: str
+    suggestion: str
+    time_us: int
+    share: float  # of the request's time, 0 to 1
+    evidence: dict[str, int | float | str] = field(default_factory=dict)
+    statement: str | None = None
+    plan: str | None = None
+    loop: Frame | None = None
+    declaration: Declaration | None = None
+    also: tuple[Frame, ...] = ()  # the declaration's line, then other lines with the same cause
+    # What it was, or would have been, before it was moved or others were merged into it.
+    formerly: frozenset[Identity] = frozenset()
+    merged_faults: frozenset[str] = frozenset()  # of what else it stands for
+    counted_in: Identity | None = None  # the finding whose share has much or all of its time
+    growth: Growth | None = None
+    trace_id: str = ""
+    span_id: str = ""
+    requests: int = 1  # how many requests show it
+    total_us: int = 0  # over all of them
+    step: str | None = None  # the workload's name for the request
+
+    def __post_init__(self) -> None:
+        self.declare(self.declaration)
+
+    def declare(self, declaration: Declaration | None) -> None:
+        """Name the line to change. It comes first in `also`."""
+        if declaration:
+            self.declaration = declaration
+            self.also = (declaration.place, *self.other_lines)
+
+    @property
+    def other_lines(self) -> tuple[Frame, ...]:
+        """`also`, without the declaration."""
+        declared = self.declaration and self.declaration.place
+        return tuple(line for line in self.also if line != declared)
+
+    @property
+    def identities(self) -> frozenset[Identity]:
+        lines = (self.where, self.loop, self.declaration and self.declaration.place)
+        return self.formerly | {Identity(self.kind, self.operation, at) for at in lines if at}
+
+    @property
+    def faults(self) -> frozenset[str]:
+        """What tells it from other findings of its kind in its function."""
+        own = self.declaration.name if self.declaration else self.evidence.get("part", self.subject)
+        return self.merged_faults | {str(own)}
+
+    def was_at(self, place: Frame, kind: str | None = None) -> None:
+        """Keep matching the accepted entries for a place that it used to have."""
+        self.formerly |= {Identity(kind or self.kind, self.operation, place)}
+
+    def stands_for(self, other: "Finding") -> None:
+        """Keep matching the accepted entries for a finding that is merged into this one."""
+        self.formerly |= other.identities
+        self.merged_faults |= other.faults
+
+    def to_json(self) -> dict[str, Any]:
+        growth, declared, outer = self.growth, self.declaration, self.counted_in
+        return {
+            "kind": self.kind,
+            "operation": self.operation,
+            "where": self.where._asdict(),
+            "subject": self.subject,
+            "summary": self.summary,
+            "suggestion": self.suggestion,
+            "time_us": self.time_us,
+            "share": round(self.share, 3),
+            "counted_in": outer and outer._asdict() | {"place": outer.place._asdict()},
+            "evidence": self.evidence,
+            "statement": self.statement,
+            "plan": self.plan,
+            "loop": self.loop._asdict() if self.loop else None,
+            "also": [frame._asdict() for frame in self.also],
+            "declaration": declared and declared._asdict() | {"place": declared.place._asdict()},
+            "growth": {**growth._asdict(), "per_item": growth.per_item} if growth else None,
+            "trace_id": self.trace_id,
+            "span_id": self.span_id,
+            "requests": self.requests,
+            "total_us": self.total_us,
+            "step": self.step,
+            "stack": [frame._asdict() for frame in self.stack],
+        }

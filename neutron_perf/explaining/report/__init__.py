@@ -1,0 +1,1 @@
+"""Findings for the terminal, the browser and a bug report."""

@@ -1,0 +1,1 @@
+"""Samples as flamegraphs and as profiles for other viewers."""

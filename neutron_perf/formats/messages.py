@@ -1,9 +1,0 @@
-"""What a command says on standard error, beside its output."""
-
-import sys
-
-from neutron_perf.model.errors import printable
-
-
-def warn(message: object) -> None:
-    print(f"neutron-perf: {printable(message)}", file=sys.stderr)

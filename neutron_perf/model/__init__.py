@@ -1,1 +1,0 @@
-"""Traces, results and findings as plain data."""

@@ -1,0 +1,1 @@
+"""Applies series of patches to an installed Neutron, and takes them out."""

@@ -1,0 +1,1 @@
+"""Probes of SQL and the ORM."""

@@ -1,0 +1,213 @@
+"""How much the database read to answer a statement, and the plan of a slow or wasteful one.
+
+Nothing is asked right after a statement: that would discard streamed rows, and replace its
+warnings, FOUND_ROWS() and ROW_COUNT(). The statement stays open until the connection moves on
+to another or ends its transaction. On MariaDB, one reading then serves both neighbours.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from neutron_perf.probes.database import filters, questions
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import Recording, Statement
+from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.examined import is_wasteful
+
+# Attributes of SQLAlchemy's Connection: its open statement, and that its transaction has begun.
+OPEN, HAS_READ = "_neutron_perf_open", "_neutron_perf_has_read"
+NO_COUNTER = "neutron_perf.no_counter"
+QUICKEST_NS = 1_000_000  # that explain_slower_than_ms can ask for
+LONGEST_RERUN_NS = 1_000_000_000
+MAX_SLOW_STATEMENTS = 500
+MYSQL_DEADLOCK = 1213
+
+_EXPLAINED = ("SELECT", "WITH", "UPDATE", "DELETE")
+_WITHOUT_READS = ("SELECT", "SET", "SAVEPOINT", "RELEASE", "ROLLBACK", "BEGIN", "SHOW", "GET")
+_ABOUT_THE_LAST = re.compile(r"\b(?:FOUND_ROWS|ROW_COUNT|WARNING_COUNT|ERROR_COUNT)\b", re.I)
+# A lock, a variable, a cut-off text, or a call of anything but these.
+_MAY_HAVE_EFFECTS = re.compile(
+    r"\b(?:FOR|LOCK|INTO)\b|@|\.\.\.$|\b(?!(?:count|min|max|sum|avg|lower|upper|coalesce|concat"
+    r"|SELECT|DISTINCT|FROM|JOIN|ON|WHERE|AND|OR|NOT|IN|EXISTS|LIKE|UNION|ALL|BY)\b)\w+`? ?\(",
+    re.I,
+)
+
+# For other probes: these see each statement that gets a plan, with its execution context.
+ON_PLAN: list[Callable[[Recording, Statement, Any], None]] = []
+# Statements whose last run was slow. Their next run is measured, so that none is run again.
+_slow: set[Point] = set()
+
+
+class Interrupted(Exception):
+    """Our question met an error that was meant for Neutron. It is this one's cause."""
+
+
+class Open:
+    """A statement that has run, and is not yet measured."""
+
+    def __init__(self, recording: Recording, running: Statement, context: Any, before: int) -> None:
+        self.recording, self.running, self.context = recording, running, context
+        self.point = running.point
+        self.before = before  # the counter; -1 if it was not read
+        self.connection = context.root_connection
+        setattr(self.connection, OPEN, self)
+        recording.unsettled[running] = self.settle_quietly
+
+    def drop(self) -> None:
+        setattr(self.connection, OPEN, None)
+        self.recording.unsettled.pop(self.running, None)
+
+    def settle(self) -> int | None:
+        """Returns the counter, if the next statement can start from that reading."""
+        self.drop()
+        if self.connection.closed or self.connection.invalidated:
+            return None
+        slow, after, examined = _is_slow(self.running), None, 0
+        if self.before < 0 and self._may_run_again():
+            self.before = _first_reading(self.connection, self.context.statement)
+            if self.before >= 0:
+                questions.ask(self.connection, self.context.statement, self.context.parameters[0])
+        if slow and len(_slow) < MAX_SLOW_STATEMENTS:
+            _slow.add(self.point)
+        else:
+            _slow.discard(self.point)
+        unit = questions.UNITS[self.connection.dialect.name]
+        if self.before >= 0:
+            after = questions.counter(self.connection, self.context.statement)
+            examined = max(0, after - self.before - questions.reading_cost(self.connection))
+            self.recording.add_examined(self.running, unit, examined)
+        wasteful = is_wasteful(examined, self.running.rows + self._changed, unit, self._values)
+        if (slow or wasteful) and self._explain(wasteful):
+            return None
+        return after if unit == tag.ROWS_EXAMINED else None
+
+    def settle_quietly(self) -> None:
+        try:
+            self.settle()
+        except (Interrupted, self.connection.dialect.loaded_dbapi.Error):
+            return
+
+    @property
+    def _changed(self) -> int:
+        writes = self.point.tags[tag.DB_OPERATION] not in ("SELECT", "WITH")
+        return max(self.context.rowcount or 0, 0) if writes else 0
+
+    @property
+    def _values(self) -> int:
+        return sum(map(len, self.context.parameters))
+
+    def _may_run_again(self) -> bool:
+        tags = self.point.tags
+        return (
+            tags[tag.DB_OPERATION] == "SELECT"
+            and self.running.ns <= LONGEST_RERUN_NS
+            and not _MAY_HAVE_EFFECTS.search(str(tags[tag.DB_STATEMENT]))
+        )
+
+    def _explain(self, wasteful: bool) -> bool:
+        """True if the database was asked. A statement is explained once in a request."""
+        context, node, plans = self.context, self.running.named_node, self.recording.plans
+        if wasteful and (built := filters.describe(context.invoked_statement)):
+            node.set(tag.FILTERS, built)
+        if self.point.tags[tag.DB_OPERATION] not in _EXPLAINED or context.executemany:
+            return False
+        for watcher in ON_PLAN:
+            watcher(self.recording, self.running, context)
+        if self._changed:
+            node.add(tag.CHANGED, self._changed)
+        node.set(tag.VALUES, self._values)
+        asks = self.point not in plans
+        if asks:
+            plans[self.point] = ""
+            plans[self.point] = questions.plan(
+                self.connection, context.statement, context.parameters[0]
+            )
+        node.set(tag.DB_PLAN, plans[self.point])
+        return asks
+
+
+def before_statement(recording: Recording, connection: Any, point: Point, statement: str) -> int:
+    """Settles the last statement. Returns the counter if this one is to be measured, or -1."""
+    last = getattr(connection, OPEN, None)
+    wanted = recording.group.examines or point in _slow
+    if not (last or wanted) or connection.dialect.name not in questions.UNITS:
+        return -1
+    operation, text = point.tags[tag.DB_OPERATION], str(point.tags[tag.DB_STATEMENT])
+    if operation in _WITHOUT_READS and tag.DB_TABLE not in point.tags:
+        return -1
+    if last and _ABOUT_THE_LAST.search(text):
+        last.drop()
+        return -1
+    # On SQLite a reading takes a read lock. A write that starts from one cannot wait its turn.
+    if connection.dialect.name == "sqlite" and operation != "SELECT":
+        wanted = wanted and getattr(connection, HAS_READ, False)
+    setattr(connection, HAS_READ, True)
+    try:
+        reading = last.settle() if last else None
+        if not wanted or tag.DB_TABLE not in point.tags:
+            return -1
+        return _first_reading(connection, statement) if reading is None else reading
+    except connection.dialect.loaded_dbapi.Error as error:
+        _pass_on_if_neutrons(connection, error)
+        return -1
+
+
+def open_if_slow(recording: Recording, running: Statement, context: Any) -> None:
+    """For a statement that was not measured from its start."""
+    connection = context.root_connection
+    if (
+        _is_slow(running)
+        and tag.DB_TABLE in running.point.tags
+        and getattr(connection, OPEN, None) is None
+        and connection.dialect.name in questions.UNITS
+    ):
+        Open(recording, running, context, -1)
+
+
+def before_rollback(connection: Any) -> None:
+    setattr(connection, HAS_READ, False)
+    if last := getattr(connection, OPEN, None):
+        last.settle_quietly()
+
+
+def before_commit(connection: Any) -> None:
+    setattr(connection, HAS_READ, False)
+    try:
+        if last := getattr(connection, OPEN, None):
+            last.settle()
+    except connection.dialect.loaded_dbapi.Error as error:
+        _pass_on_if_neutrons(connection, error)
+
+
+def failed(connection: Any) -> None:
+    if last := getattr(connection, OPEN, None):
+        last.drop()
+
+
+def _first_reading(connection: Any, statement: str) -> int:
+    """-1 if this database has no such counter."""
+    if NO_COUNTER in connection.info:
+        return -1
+    try:
+        questions.reading_cost(connection)
+    except connection.dialect.loaded_dbapi.Error as error:
+        _pass_on_if_neutrons(connection, error)
+        # Any other error, such as a locked SQLite file, may pass.
+        if "no such table" in str(error):
+            connection.info[NO_COUNTER] = True
+        return -1
+    return questions.counter(connection, statement)
+
+
+def _is_slow(running: Statement) -> bool:
+    return (
+        running.ns >= QUICKEST_NS and 0 < TRACER.rules().explain_slower_than_ms <= running.ns / 1e6
+    )
+
+
+def _pass_on_if_neutrons(connection: Any, error: Exception) -> None:
+    """Galera reports an aborted transaction as a deadlock, to whichever statement comes next."""
+    if error.args[:1] == (MYSQL_DEADLOCK,) or connection.dialect.is_disconnect(error, None, None):
+        raise Interrupted from error

@@ -1,0 +1,1 @@
+"""Probes of Neutron's API, plugins, messages and agents."""

@@ -1,0 +1,43 @@
+"""The subscribers of neutron-lib's callback registry."""
+
+from functools import partial
+from typing import Any
+
+from neutron_perf.probes.base import Function, Probe
+from neutron_perf.probes.naming import code_tags, short_name
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import current
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.tags import Layer
+
+MAX_KNOWN = 4096
+
+
+def install(probe: Probe) -> None:
+    points: dict[tuple[object, str, str], Point] = {}
+
+    def point_of(subscriber: Any, resource: str, event: str, /, *args: Any, **kwargs: Any) -> Point:
+        function = getattr(subscriber, "__func__", subscriber)
+        key = (function, resource, event)
+        if key not in points:
+            if len(points) >= MAX_KNOWN:
+                points.clear()
+            tags = {tag.EVENT: f"{resource}.{event}", **code_tags(subscriber)}
+            points[key] = Point(f"callback {short_name(subscriber)}", Layer.CALLBACK, tags)
+        return points[key]
+
+    def call(subscriber: Function, /, *args: Any, **kwargs: Any) -> Any:
+        return subscriber(*args, **kwargs)
+
+    notify = probe.spanned(call, point_of)
+
+    # The registry makes one such tuple per subscriber and event. Its own tables stay as they are.
+    def wrapping(callback_tuple: Function) -> Function:
+        def make(callback_id: str, subscriber: Function, *rest: Any) -> Any:
+            if current() is not None:
+                subscriber = partial(notify, subscriber)
+            return callback_tuple(callback_id, subscriber, *rest)
+
+        return make
+
+    probe.patch("neutron_lib.callbacks.manager:Callback", wrapping)

@@ -1,0 +1,20 @@
+"""Marks an instant in a port's life on the current trace."""
+
+import functools
+
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import current
+from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.tags import Layer, is_uuid
+
+
+@functools.lru_cache(maxsize=64)
+def _point(event: str) -> Point:
+    return Point(f"port {event}", Layer.PORT, {tag.PORT_EVENT: event})
+
+
+def mark_port(event: str, port_id: object) -> None:
+    recording = current()
+    if recording is not None and is_uuid(port_id) and TRACER.rules().resource_ids:
+        recording.mark(_point(event), {tag.PORT_ID: str(port_id)})

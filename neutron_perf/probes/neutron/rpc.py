@@ -1,0 +1,167 @@
+"""oslo.messaging: handlers, calls, casts, fanouts and notifications.
+
+A trace travels as one more top-level key of the message's context. A receiver without
+our probes ignores such a key, whereas a new key inside OSProfiler's trace_info breaks it.
+"""
+
+import functools
+import time
+from typing import Any
+
+from neutron_perf.probes.base import Function, Probe
+from neutron_perf.probes.naming import client_name, code_tags, longest_list, tag_caller
+from neutron_perf.probes.process import osprofiler
+from neutron_perf.recording import traceparent
+from neutron_perf.recording.group import Group, new_id
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import Recording, current
+from neutron_perf.recording.run import Run
+from neutron_perf.recording.tracer import TRACER
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags
+from neutron_perf.traces.tags import Layer, Reason
+
+CONTEXT_KEY = "neutron_perf"
+SYSTEM = "oslo.messaging"
+# A stock agent's thread forwards the first OSProfiler trace that it saw for ever.
+STALE_SIGNATURE_SECONDS = 600
+
+
+@functools.lru_cache(maxsize=1024)
+def _client_point(verb: str, method: str, topic: str) -> Point:
+    kind = "client" if verb == "call" else "producer"
+    tags: Tags = {tag.SPAN_KIND: kind, tag.RPC_SYSTEM: SYSTEM, tag.RPC_METHOD: method}
+    return Point(f"{verb} {method}", Layer.RPC_CLIENT, tags | {tag.RPC_TOPIC: topic})
+
+
+def _sending(verb: str, client: Any, /, ctxt: Any, method: str, **arguments: Any) -> Point:
+    return _client_point("fanout" if client.target.fanout else verb, method, client.target.topic)
+
+
+def _notifying(transport: Any, target: Any, ctxt: Any, message: Any, *a: Any, **k: Any) -> Point:
+    return _client_point("notify", message["event_type"], target.topic)
+
+
+def _with_trace(recording: Recording, ctxt: Any, timeout: float | None) -> Any:
+    group, node = recording.group, recording.current
+    if not group.wanted or not isinstance(ctxt, dict):
+        return None
+    recording.handed_off = True
+    TRACER.remember(group)
+    carried: dict[str, Any] = {
+        "traceparent": traceparent.build(group.trace_id, recording.span_id(node)),
+        "group": group.token,
+        "kept": TRACER.keeps(recording),
+        "examines": group.examines,
+        "sent_us": time.time_ns() // 1000,
+        "timeout": timeout,
+    }
+    if group.collect is not None:
+        carried["message"] = f"message {new_id(64):x}"
+        group.unfinished.add(carried["message"])
+    if timeout and node.point.layer == Layer.RPC_CLIENT:
+        node.set(tag.RPC_TIMEOUT_S, timeout)
+    return {**ctxt, CONTEXT_KEY: carried}
+
+
+def _carried(ctxt: dict[str, Any], key: str, kind: Any) -> Any:
+    """A field of our key. Any client of the broker can write it, so its type is checked."""
+    carried = ctxt.get(CONTEXT_KEY)
+    value = carried.get(key) if isinstance(carried, dict) else None
+    return value if isinstance(value, kind) else None
+
+
+def _join(ctxt: dict[str, Any]) -> tuple[Group | None, str | None]:
+    """The sender's trace, if there is one, and the span that sent the message."""
+    signed = osprofiler.ids_of(ctxt.get("trace_info"))
+    if ids := traceparent.parse(_carried(ctxt, "traceparent", str)):
+        group = TRACER.rejoin((_carried(ctxt, "group", str) or "")[:32], ids[0])
+        group.kept |= bool(_carried(ctxt, "kept", bool))
+        group.examines |= bool(_carried(ctxt, "examines", bool))
+        group.signed |= signed is not None and signed[0] == group.trace_id
+        return group, ids[1]
+    if signed:
+        group = TRACER.rejoin(signed[0], signed[0])
+        if time.monotonic() - group.born < STALE_SIGNATURE_SECONDS:
+            group.kept = group.signed = group.examines = True
+            return group, signed[1]
+    return None, None
+
+
+def _calling_host(arguments: Any) -> str:
+    """Most of an agent's calls name its host. A state report has it two levels down."""
+    while isinstance(arguments.get("agent_state"), dict):
+        arguments = arguments["agent_state"]
+    return client_name(arguments.get("host"))
+
+
+def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
+    ctxt = ctxt if isinstance(ctxt, dict) else {}
+    timeout = _carried(ctxt, "timeout", int | float)
+    sent_us = _carried(ctxt, "sent_us", int)
+    kind = "consumer" if sent_us and not timeout else "server"
+    tags: Tags = {tag.SPAN_KIND: kind, tag.RPC_SYSTEM: SYSTEM, tag.RPC_METHOD: method}
+    tags |= code_tags(getattr(endpoint, method))
+    tags[tag.ITEMS_IN] = longest_list(arguments)
+    if timeout:
+        tags[tag.RPC_TIMEOUT_S] = timeout
+    run = TRACER.begin(Point(f"rpc {method}", Layer.RPC_HANDLER, tags))
+    tag_caller(run.meter, *map(ctxt.get, ("project_id", "request_id", "global_request_id")))
+    run.meter.client = _calling_host(arguments)
+    group, parent_id = _join(ctxt)
+    if group is None:
+        return TRACER.choose(run)
+    recording = run.record(group, parent_id)
+    recording.root.set(tag.REASON, Reason.CALLER)
+    recording.errand = _carried(ctxt, "message", str)
+    if sent_us:
+        started_us = (recording.epoch_ns + recording.root.start) // 1000
+        recording.queue_wait_us = max(0, started_us - sent_us)
+    elif group.signed:
+        osprofiler.name_parent(recording, ctxt["trace_info"])
+    return run
+
+
+def _count_reply(run: Run, reply: Any) -> None:
+    run.meter.root.set(tag.ITEMS, longest_list(reply) or int(reply is not None))
+
+
+def install(probe: Probe) -> None:
+    def carrying(original: Function) -> Function:
+        @functools.wraps(original)
+        def send(transport: Any, target: Any, ctxt: Any, /, *args: Any, **kwargs: Any) -> Any:
+            recording = current()
+            if recording is not None:
+                ctxt = probe.safely(_with_trace, recording, ctxt, kwargs.get("timeout")) or ctxt
+            return original(transport, target, ctxt, *args, **kwargs)
+
+        return send
+
+    def handling(original: Function) -> Function:
+        @functools.wraps(original)
+        def dispatch(dispatcher: Any, endpoint: Any, method: str, ctxt: Any, args: Any) -> Any:
+            run = probe.safely(_begin, endpoint, method, ctxt, args)
+
+            def handle() -> Any:
+                reply = original(dispatcher, endpoint, method, ctxt, args)
+                if run is not None:
+                    probe.safely(_count_reply, run, reply)
+                return reply
+
+            try:
+                return probe.run(run, handle)
+            finally:
+                probe.safely(osprofiler.forget_trace)
+
+        return dispatch
+
+    for verb in ("call", "cast"):
+        point = functools.partial(_sending, verb)
+        wrap = functools.partial(probe.spanned, point=point, stack=True)
+        probe.patch(f"oslo_messaging.rpc.client:_BaseCallContext.{verb}", wrap)
+    probe.patch("oslo_messaging.transport:Transport._send", carrying)
+    probe.patch(
+        "oslo_messaging.transport:Transport._send_notification",
+        lambda original: probe.spanned(original, _notifying),
+    )
+    probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher._do_dispatch", handling)

@@ -1,0 +1,1 @@
+"""Probes of OVN and its databases."""

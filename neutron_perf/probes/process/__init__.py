@@ -1,0 +1,1 @@
+"""Probes of the process: its threads, locks, commands and outgoing calls."""

@@ -1,0 +1,59 @@
+"""Waits for a database connection or a lock. A lock's name may hold ids, so it is left out."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from time import perf_counter_ns
+from typing import Any
+
+from neutron_perf.probes.base import Function, Probe
+from neutron_perf.recording.callers import stack_of
+from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.recorder import Recording, current
+from neutron_perf.traces.tags import Layer
+
+SHORTEST_WAIT_NS = 1_000_000
+CONNECTION = Point("wait db connection", Layer.WAIT)
+LOCK = Point("wait lock", Layer.WAIT)
+
+
+def _add_wait(recording: Recording, point: Point, started: int) -> None:
+    if perf_counter_ns() - started >= SHORTEST_WAIT_NS:
+        recording.add_past(point, stack_of(sys._getframe(), recording.anchor), started)
+
+
+def install(probe: Probe) -> None:
+    def timed(point: Point, recording: Recording, wait: Function, *args: Any) -> Any:
+        started = perf_counter_ns()
+        try:
+            return wait(*args)
+        finally:
+            probe.safely(_add_wait, recording, point, started)
+
+    def checking_out(original: Function) -> Function:
+        @functools.wraps(original)
+        def connect(pool: Any) -> Any:
+            recording = current()
+            if recording is None:
+                return original(pool)
+            return timed(CONNECTION, recording, original, pool)
+
+        return connect
+
+    @contextmanager
+    def held(recording: Recording, lock: Any) -> Iterator[Any]:
+        with ExitStack() as stack:
+            yield timed(LOCK, recording, stack.enter_context, lock)
+
+    def locking(original: Function) -> Function:
+        @functools.wraps(original)
+        def lock(*args: Any, **kwargs: Any) -> Any:
+            recording = current()
+            manager = original(*args, **kwargs)
+            return manager if recording is None else held(recording, manager)
+
+        return lock
+
+    probe.patch("sqlalchemy.pool:Pool.connect", checking_out)
+    probe.patch("oslo_concurrency.lockutils:lock", locking)

@@ -1,1 +1,0 @@
-"""Renderings for the terminal and the browser."""

@@ -1,0 +1,1 @@
+"""The model of a trace, its file formats, and the stores that hold traces."""

@@ -1,0 +1,1 @@
+"""One file for each store that traces are fetched from."""

@@ -1,0 +1,77 @@
+"""What the clients of Jaeger and Tempo share: the address, the requests and their errors."""
+
+import contextlib
+import io
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import Any, Final
+from urllib.parse import urlsplit
+
+from neutron_perf.basics.errors import UserError
+
+MOST_TRACES: Final = 100
+MAX_ANSWER_BYTES: Final = 8 * 2**30
+CLOCK_SLACK_S: Final = 3600
+_TIMEOUT_S = 60
+
+
+class HttpStore:
+    name: str
+    port: int
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+        except ValueError as error:
+            raise UserError(f"the {self.name} URL is not valid: {error}") from error
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise UserError(f"the {self.name} URL must look like http://HOST:{self.port}")
+        # People paste the address of the page that they have open.
+        path = re.sub(r"/(search|trace/\w+)?/?$", "", parts.path)
+        self.url = f"{parts.scheme}://{parts.netloc}{path}"
+        self.label = f"{self.name} at {parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+        import requests  # slow to import, and most runs read only files
+
+        self.session = requests.Session()
+
+    def warning_of_limit(self, limit: int) -> str:
+        return (
+            f"{self.label} may have more than the {limit:,} traces that one search gave; "
+            "raise --limit, or narrow the search"
+        )
+
+    def json(self, path: str, query: dict[str, str] | None = None) -> Any:
+        answer = self.get(path, query)
+        with self.reading(answer):
+            return answer and json.load(answer)
+
+    @contextlib.contextmanager
+    def reading(self, answer: io.BufferedRandom | None) -> Iterator[None]:
+        try:
+            with answer or contextlib.nullcontext():
+                yield
+        except (UserError, ValueError, RecursionError) as error:
+            raise UserError(f"the answer of {self.label} cannot be used: {error}") from error
+
+    def get(self, path: str, query: dict[str, Any] | None = None) -> io.BufferedRandom | None:
+        """The body in a temporary file, or None where this store has no such trace or API."""
+        try:
+            with self.session.get(
+                self.url + path, params=query, timeout=_TIMEOUT_S, stream=True
+            ) as response:
+                # Jaeger answers a path that it does not know with its UI's page.
+                is_page = "html" in response.headers.get("Content-Type", "")
+                if response.status_code in (404, 405, 501) or (response.ok and is_page):
+                    return None
+                if not response.ok:
+                    raise UserError(f"{self.label} answered {response.status_code} to {path}")
+                body = tempfile.TemporaryFile()  # noqa: SIM115
+                for chunk in response.iter_content(1 << 20):
+                    if body.tell() + body.write(chunk) > MAX_ANSWER_BYTES:
+                        raise UserError(f"{self.label} sent more than {MAX_ANSWER_BYTES >> 30} GiB")
+                body.seek(0)
+                return body
+        except OSError as error:  # which requests' errors are
+            raise UserError(f"cannot reach {self.label} ({type(error).__name__})") from error

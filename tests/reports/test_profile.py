@@ -1,9 +1,0 @@
-from neutron_perf.analysis.explain import explain
-from neutron_perf.reports.profile import profile_section
-from tests.analysis.synthetic import request
-
-
-def test_a_trace_that_has_only_totals_shows_its_rows_and_objects():
-    explanation = explain([request(statements=3, rows=40, objects=25)])
-    summary, *_ = profile_section(explanation, None, 80, details=False).blocks
-    assert "3 statements   40 rows   25 objects" in str(summary)
