@@ -3,7 +3,7 @@
     python -m benchmarks.instructions [--only counting,files]
 
 The count does not depend on what else the machine is doing. It leaves out the kernel's work.
-It prints a table of docs/cost.md. Exit status 1 means that a target was missed.
+It prints a table of docs/results/cost.md. Exit status 1 means that a target was missed.
 """
 
 import argparse

@@ -4,7 +4,7 @@
 
 In each round, real servers that share one core get the same request at the same moment. The kernel
 switches between them every few milliseconds, so the machine's moods hit all alike.
-It prints the table of docs/cost.md. Exit status 1 means that a target was missed.
+It prints the table of docs/results/cost.md. Exit status 1 means that a target was missed.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The trunk study on stock and patched Neutron: the tables of docs/study.md, and its chart.
+"""The tables and the chart of docs/results/trunk-study.md, on stock and patched Neutron.
 
 python -m benchmarks.study --run FOLDER --database URL --transports STOCK_URL PATCHED_URL
 python -m benchmarks.study RUN_FOLDER... [--chart docs/images/before-after.svg]

@@ -1,4 +1,4 @@
-# Alert rules for the counters that `neutron-perf metrics` serves. docs/prometheus.md explains them.
+# Alert rules for the counters that `neutron-perf metrics` serves. docs/how-to/prometheus.md explains them.
 groups:
   - name: neutron-perf
     rules:

@@ -1,4 +1,4 @@
-"""The profiler for the OpenStack Neutron server. docs/api.md lists its public names."""
+"""The profiler for the OpenStack Neutron server. docs/reference/api.md lists its public names."""
 
 # ruff: noqa: F403, F405
 from importlib import import_module

@@ -20,7 +20,7 @@ from neutron_perf.traces.formats import jaeger_writer
 from tests.explaining.synthetic import request, sql
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "api.md").read_text()
+PAGE = (ROOT / "docs/reference/api.md").read_text()
 
 
 def rows(heading):

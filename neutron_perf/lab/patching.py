@@ -19,7 +19,7 @@ from neutron_perf.patching.patch_files import LIBRARIES, NEUTRON, Patch, choose,
 _SHIPPED = Path(__file__).with_name("series")
 _MIGRATION_ADVICE = {
     False: "adds a migration: run neutron-db-manage upgrade heads",
-    True: "had a migration: if the database has it, see docs/patches.md#upgrading",
+    True: "had a migration: if the database has it, see docs/how-to/patches.md#upgrading",
 }
 _FIND_PACKAGES = """
 import importlib.util, json, sys

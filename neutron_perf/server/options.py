@@ -1,4 +1,4 @@
-"""The [neutron_perf] options. Their help text generates docs/options.md."""
+"""The [neutron_perf] options. Their help text generates docs/reference/options.md."""
 
 import difflib
 from functools import partial

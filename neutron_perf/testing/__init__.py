@@ -1,4 +1,4 @@
-"""Regression tests on statements, rows, ORM objects and their growth. See docs/testing.md."""
+"""Regression tests on statements, rows, ORM objects and growth. See docs/how-to/testing.md."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Names of the tags that spans and processes carry. docs/traces.md explains them."""
+"""Names of the tags that spans and processes carry. docs/reference/traces.md explains them."""
 
 import re
 from typing import Final

@@ -134,7 +134,9 @@ def test_a_folder_that_cannot_be_written_changes_no_answer(real_lab):
 @pytest.fixture
 def catching_lab(real_lab):
     """With the setting that the how-to gives, and sample_rate = 0."""
-    [setting] = (text for kind, text in blocks("docs/slow-cloud.md") if "auto_traces" in text)
+    [setting] = (
+        text for kind, text in blocks("docs/how-to/slow-cloud.md") if "auto_traces" in text
+    )
     name, value = setting.splitlines()[1].split(" = ")
     real_lab.configure({"neutron_perf": {name: value, "sample_rate": 0}})
     yield real_lab

@@ -1,4 +1,4 @@
-"""`explain` names the place of each real fix, but for those that docs/corpus.md lists."""
+"""`explain` names the place of each real fix, but for those that docs/results/corpus.md lists."""
 
 import ast
 

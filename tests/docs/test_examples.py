@@ -14,7 +14,7 @@ from neutron_perf.testing.baseline_file import BaselineFile
 from neutron_perf.testing.baselines import Perf
 from tests.docs.pages import ROOT, blocks
 
-DEVELOPING = "docs/developing.md"
+DEVELOPING = "docs/how-to/developing.md"
 STOCK = ROOT / "traces/stock"
 REGISTRATION = re.compile(r"^Add `(.*)` to `(\w+)` in `(.*)`\.$", re.MULTILINE)
 
@@ -60,7 +60,7 @@ def test_a_new_workload(extended, tmp_path):
 
 @pytest.mark.parametrize(
     "code",
-    [text for _, text in blocks("docs/testing.md") if "(neutron_lab" in text],
+    [text for _, text in blocks("docs/how-to/testing.md") if "(neutron_lab" in text],
     ids=lambda code: re.search(r"def (\w+)", code)[1],
 )
 def test_the_regression_tests_pass(code, neutron_lab, tmp_path):

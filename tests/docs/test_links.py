@@ -7,7 +7,7 @@ import pytest
 
 from tests.docs.pages import FENCED, ROOT
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/README.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/README.md"), *ROOT.glob("docs/**/*.md")]
 
 
 def prose(page):
@@ -40,7 +40,7 @@ def test_links_resolve(page):
 
 def test_the_readme_lists_every_page():
     listed = {file for file, _ in links(ROOT / "README.md")}
-    assert set(ROOT.glob("docs/*.md")) - listed == set()
+    assert set(ROOT.glob("docs/**/*.md")) - listed == set()
 
 
 def test_every_picture_is_shown():

@@ -63,7 +63,9 @@ def test_the_tutorial(tmp_path, installs):
     if not shutil.which("curl"):
         pytest.skip("curl is not on PATH")
     port, checkout = free_port(), tmp_path / "checkout"
-    page = [(kind, text.replace("9696", port)) for kind, text in blocks("docs/tutorial.md")]
+    page = [
+        (kind, text.replace("9696", port)) for kind, text in blocks("docs/tutorial/first-fix.md")
+    ]
     (_, install), (_, serve), *rest = page
     if installs:
         ignored = shutil.ignore_patterns(".*", "out", "build", "*.egg-info")

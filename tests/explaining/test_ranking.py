@@ -68,7 +68,7 @@ def test_a_new_detector_sees_only_what_is_left():
 def test_each_file_is_one_registered_and_documented_kind_that_knows_no_other():
     files = set(Path(detectors.__file__).parent.glob("[!_]*.py"))
     assert files == {Path(detector.__file__) for detector in DETECTORS}
-    page = (ROOT / "docs" / "findings.md").read_text()
+    page = (ROOT / "docs/reference/findings.md").read_text()
     for detector in DETECTORS:
         assert f"## `{detector.KIND.name}`: {detector.KIND.title}\n" in page
         tree = ast.parse(Path(detector.__file__).read_text())

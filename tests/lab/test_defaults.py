@@ -1,4 +1,4 @@
-"""The lab runs Neutron as clouds do, but for what the table in docs/lab.md says."""
+"""The lab runs Neutron as clouds do, but for what the table in docs/how-to/lab.md says."""
 
 import fnmatch
 import json
@@ -12,7 +12,7 @@ from neutron_perf.lab import Lab
 from tests.lab.client import Api
 from tests.probes.traces import eventually
 
-PAGE = Path(__file__).parents[2] / "docs" / "lab.md"
+PAGE = Path(__file__).parents[2] / "docs/how-to/lab.md"
 
 
 def documented():

@@ -25,7 +25,7 @@ from neutron_perf.traces.probes_off import unknown_counts, unseen_work
 from tests.counters.simulated_counters import DAY, EVER, Host, blind
 from tests.monitoring.prometheus import MONITORING, get, metrics, store
 
-# docs/prometheus.md promises these.
+# docs/how-to/prometheus.md promises these.
 MOST_SERIES, MOST_SERIES_WITH_PROBES_OFF, MOST_BYTES = 42_610, 50_000, 24 * 2**20
 
 

@@ -103,7 +103,7 @@ def test_a_patch_says_what_it_gains_and_brings_a_test(patch):
 
 
 def test_the_page_has_a_row_for_each_patch_with_what_it_needs():
-    page = (CHECKOUT / "docs/patches.md").read_text()
+    page = (CHECKOUT / "docs/how-to/patches.md").read_text()
     rows = re.findall(r"^\| ([\w./-]*\d) \|.*\|([\d, ]*)\|$", page, re.MULTILINE)
     listed = {name: set(map(int, re.findall(r"\d+", needs))) for name, needs in rows}
     assert listed == {shipped.short_name(patch): patch.needs for patch in PATCHES}

@@ -94,11 +94,11 @@ def offered(checkout):
     commands = [[name] for name in surface.flags(main, [])["argument 0"]["choices"]]
     workloads = re.search(r"one of (.*?)\.", " ".join(help_of("run").split()))[1]
     commands += [["run", name] for name in workloads.replace("- ", "-").split(", ")]
-    pages = "".join(page.read_text() for page in sorted(checkout.glob("docs/*.md")))
+    pages = "".join(page.read_text() for page in sorted(checkout.glob("docs/**/*.md")))
     lines = re.findall(r"^(?:\$ | *)neutron-perf (.*)", pages.replace("\\\n", ""), re.MULTILINE)
     source = "".join(file.read_text() for file in checkout.glob("neutron_perf/**/*.py"))
     documented, read = (set(re.findall(r"NEUTRON_PERF_\w+", text)) for text in (pages, source))
-    table = (checkout / "docs/devstack.md").read_text().partition("## Settings")[2]
+    table = next(checkout.glob("docs/**/devstack.md")).read_text().partition("## Settings")[2]
     cells = re.findall(r"^\| (`[A-Z].*?) \|", table, re.MULTILINE)
     points = importlib.metadata.distribution("neutron-perf").entry_points
     return {

@@ -1,11 +1,11 @@
-"""docs/options.md is made from the options. Run this module to write it again."""
+"""docs/reference/options.md is made from the options. Run this module to write it again."""
 
 from pathlib import Path
 
 from neutron_perf.server.live_rules import NAMES
 from neutron_perf.server.options import BY_TOPIC, OPTIONS
 
-PAGE = Path(__file__).parents[2] / "docs" / "options.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/options.md"
 HEADING = """\
 # Options
 
@@ -18,7 +18,8 @@ exporters = otlp+http://jaeger:4318
 ```
 
 A *live* option takes effect within two seconds of saving the file, with no signal or restart.
-The other options need a restart. [`neutron-perf doctor`](doctor.md) checks them all.
+The other options need a restart.
+[`neutron-perf doctor`](../how-to/production.md#neutron-perf-doctor) checks them all.
 """
 TABLE = """
 ## {topic}

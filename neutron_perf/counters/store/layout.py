@@ -1,4 +1,4 @@
-"""Which file of a counters folder holds what. docs/counters.md describes it.
+"""Which file of a counters folder holds what. docs/reference/counters.md describes it.
 
 No file is changed in place. So a reader needs no lock and no write access, and a copy that
 is made while servers write holds only whole files.
