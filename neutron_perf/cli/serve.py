@@ -10,9 +10,10 @@ import time
 from neutron_perf.basics.files import FOLDER
 from neutron_perf.basics.flags import fraction, whole
 from neutron_perf.basics.outputs import Outputs
-from neutron_perf.cli.shared.serving import TraceLinks, instructions
 from neutron_perf.lab import Lab, flags
 from neutron_perf.lab.services import rally
+from neutron_perf.lab.serving import TraceLinks, instructions
+from neutron_perf.workloads.runner.settings import settings_of
 
 NEUTRON_PORT = 9696
 POLL_SECONDS = 0.5
@@ -71,7 +72,8 @@ def run(args: argparse.Namespace) -> int:
         with Lab(settings) as lab, contextlib.suppress(KeyboardInterrupt):
             links = TraceLinks(lab.trace_folder, jaeger) if jaeger else None
             rally_command = rally.prepare(lab) if args.rally else None
-            print(instructions(lab, jaeger, rally_command), flush=True)
+            version = settings_of(lab).neutron_label
+            print(instructions(lab, version, jaeger, rally_command), flush=True)
             while True:
                 time.sleep(POLL_SECONDS)
                 lab.check()

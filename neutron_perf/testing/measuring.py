@@ -12,10 +12,11 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 from neutron_perf.probes import catalog
+from neutron_perf.probes.neutron import policy_cache
 from neutron_perf.recording import blocks
 from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.recorder import current
-from neutron_perf.testing import outbound, policy_cache
+from neutron_perf.testing import outbound
 from neutron_perf.testing.measurement import CannotCount, Measurement
 from neutron_perf.testing.waiting import wait_for_work
 from neutron_perf.traces import tags as tag

@@ -15,12 +15,12 @@ from typing import Any
 from neutron_lib.services.base import ServicePluginBase
 
 from neutron_perf.probes.base import Function, Probe
+from neutron_perf.probes.neutron import policy_cache
 from neutron_perf.recording import spans
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server.activation import activate
-from neutron_perf.testing import policy_cache
 from neutron_perf.testing.outbound import TRACES_PATH, unnoticed
 from neutron_perf.traces.formats import jaeger_writer
 

@@ -1,7 +1,7 @@
 """Source locations, and the text form that stacks have in a tag."""
 
 from collections.abc import Iterable, Mapping
-from enum import StrEnum
+from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -34,13 +34,15 @@ def parse_stack(text: str) -> tuple[Frame, ...]:
     return tuple(frames)
 
 
-class Seen(StrEnum):
+class Seen(str, Enum):
     """What a sample proves of the innermost line of its stack. Its callers are certain."""
 
     RUNNING = "running"
     WAITING = "waiting"
     WITHIN = "within"  # only that it was in the loop or function which starts at that line
     LANDED = ""  # an earlier neutron-perf did not weigh its samples, and favoured system calls
+
+    __str__ = str.__str__  # as in StrEnum, which Python 3.10 lacks
 
 
 def format_samples(counts: Mapping[str, int]) -> str:

@@ -35,7 +35,7 @@ def filled(database_url):
         fill=FILLS[0],
         service_plugins=(
             *LabSettings.service_plugins,
-            "neutron_perf.testing.cold_policy.ColdPolicyPlugin",
+            "neutron_perf.server.cold_policy.ColdPolicyPlugin",
         ),
     )
     with Lab(settings) as lab:

@@ -92,7 +92,7 @@ class Study(BaseStudy[Plan]):
     plan_type = Plan
     target = "lab"
     # By name, because importing it imports Neutron's server side.
-    service_plugins = ("neutron_perf.testing.cold_policy.ColdPolicyPlugin",)
+    service_plugins = ("neutron_perf.server.cold_policy.ColdPolicyPlugin",)
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)

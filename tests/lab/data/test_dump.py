@@ -21,10 +21,10 @@ import sqlalchemy
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
-from neutron_perf.cli.shared.serving import instructions
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.data import dump, dump_file, tables
 from neutron_perf.lab.services import database
+from neutron_perf.lab.serving import instructions
 from neutron_perf.workloads.driver.client import Client
 from tests.export.samples import wait_for
 
@@ -101,7 +101,7 @@ def assert_closed_to_others(lab, network, tmp_path):
         assert status(token) == 401
     for cloud in json.loads(lab.clouds_file.read_text())["clouds"].values():
         assert status(cloud["auth"]["token"]) == 200
-    printed = instructions(lab, None)
+    printed = instructions(lab, lab.neutron_version, None)
     [curl] = [line for line in printed.splitlines() if "curl" in line]
     curl = curl.replace("member", f"member:{network['project_id']}")
     answer = subprocess.check_output(["sh", "-c", curl], env=os.environ | {"no_proxy": "*"})

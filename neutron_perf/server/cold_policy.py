@@ -1,10 +1,9 @@
 """The audit's service plugin: each traced request finds the policy's cache empty."""
 
-import importlib
-
+import neutron.policy  # noqa: F401 (make_steady changes it only once it is loaded)
 from neutron_lib.services.base import ServicePluginBase
 
-from neutron_perf.testing import policy_cache
+from neutron_perf.probes.neutron import policy_cache
 
 
 class ColdPolicyPlugin(ServicePluginBase):
@@ -13,7 +12,6 @@ class ColdPolicyPlugin(ServicePluginBase):
 
     def __init__(self) -> None:
         super().__init__()
-        importlib.import_module("neutron.policy")
         policy_cache.make_steady(every_trace=True)
 
     def get_plugin_type(self) -> str:

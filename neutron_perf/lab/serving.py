@@ -8,10 +8,11 @@ from neutron_perf.lab import Jaeger, Lab, identity
 from neutron_perf.lab.settings import OVN, SIMULATED
 from neutron_perf.traces import headers
 from neutron_perf.traces.trace_reader import read_traces
-from neutron_perf.workloads.runner.settings import settings_of
 
 
-def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None = None) -> str:
+def instructions(
+    lab: Lab, version: str, jaeger: Jaeger | None, rally_command: Path | None = None
+) -> str:
     traces = shlex.quote(str(lab.trace_folder))
     ask = f"{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}"
     simulated = lab.settings.backend == SIMULATED
@@ -21,7 +22,7 @@ def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None = N
         "",
     ]
     lines = [
-        f"Neutron {settings_of(lab).neutron_label} is ready at {lab.url}",
+        f"Neutron {version} is ready at {lab.url}",
         *([f"Other projects own {lab.cloud.ports:,} ports in it."] if lab.settings.fill else []),
         *([f"Keystone is at {lab.keystone.url}"] if lab.keystone else []),
         "",

@@ -1,0 +1,20 @@
+"""Parses a span's statement with sqlglot. A server has no sqlglot, and never imports this."""
+
+import logging
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+
+@lru_cache(maxsize=256)
+def parse_statement(text: str, dialect: str) -> "exp.Expr | None":
+    """None if it cannot be read, as when a long text was cut short. Copy it to change it."""
+    import sqlglot  # slow to import, and most requests have no statement that needs it
+
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It warns of syntax that it passes over.
+    try:
+        return sqlglot.parse_one(text.replace("IN (...)", "IN (?)"), dialect=dialect)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return None
