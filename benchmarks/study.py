@@ -17,7 +17,7 @@ import pygal
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.flags import whole_number
-from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import three_digits
 from neutron_perf.results.model import Sample
 from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads import trunk as op

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from neutron_perf.basics.words import three_digits
+
 # "growing" rises, but the sizes don't show how. "unknown" is one size, or too much noise.
 Shape = Literal["constant", "linear", "quadratic", "growing", "falling", "unknown"]
 
@@ -50,11 +52,3 @@ class Fit:
         ]
         text = " ".join(terms).removeprefix("+ ") or "0"
         return f"-{text[2:]}" if text.startswith("- ") else text
-
-
-def three_digits(value: float) -> str:
-    """0.0123, 1.23, 123 or 12,345."""
-    if abs(value) >= 100 or not value:
-        return f"{value:,.0f}"
-    places = 2 - math.floor(math.log10(abs(value)))
-    return f"{value:.{places}f}".rstrip("0").rstrip(".")

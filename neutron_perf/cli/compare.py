@@ -8,7 +8,7 @@ from neutron_perf.compare import stored
 from neutron_perf.compare.comparison import compare
 from neutron_perf.compare.folders import compare_folders
 from neutron_perf.compare.report import comparison as report
-from neutron_perf.flame.report.flamegraph import step_differentials
+from neutron_perf.flame.flamegraph import step_differentials
 from neutron_perf.flame.sample_files import read_steps
 from neutron_perf.render.terminal import new_console, print_blocks
 

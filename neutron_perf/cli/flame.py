@@ -11,11 +11,16 @@ from neutron_perf.basics.flags import whole, whole_number
 from neutron_perf.basics.messages import warn
 from neutron_perf.basics.outputs import Outputs
 from neutron_perf.flame.discovery import choose_targets
+from neutron_perf.flame.flamegraph import flamegraph
 from neutron_perf.flame.join import join
 from neutron_perf.flame.live import recorded
-from neutron_perf.flame.report.flamegraph import flamegraph
-from neutron_perf.flame.report.speedscope import SPEEDSCOPE_FILE, speedscope
-from neutron_perf.flame.sample_files import TIMELINE_FILE, read_timeline, write_timeline
+from neutron_perf.flame.sample_files import (
+    SPEEDSCOPE_FILE,
+    TIMELINE_FILE,
+    read_timeline,
+    speedscope,
+    write_timeline,
+)
 from neutron_perf.flame.samples import Profile, Timeline
 from neutron_perf.traces.trace_reader import read_traces
 

@@ -1,1 +1,1 @@
-"""Runs py-spy and joins its samples to spans."""
+"""Flamegraphs: runs py-spy, joins its samples to spans, stores them and draws them."""

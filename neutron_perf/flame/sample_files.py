@@ -1,6 +1,8 @@
-"""The files that keep py-spy's samples: a run's steps, and a recording's timeline."""
+"""The files that keep py-spy's samples: a run's steps, a recording's timeline, and speedscope's."""
 
+import json
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Final, TypeVar
@@ -8,7 +10,7 @@ from typing import Annotated, Final, TypeVar
 import msgspec
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.basics.files import write_whole
+from neutron_perf.basics.files import read_at_most, write_whole
 from neutron_perf.basics.outputs import FLAMES
 from neutron_perf.flame.samples import Numbering, Profile, Slice, Stack, Timeline
 from neutron_perf.results.model import Count
@@ -17,7 +19,8 @@ from neutron_perf.traces.frames import Frame
 FORMAT_VERSION: Final = 1
 STEPS_FILE: Final = f"{FLAMES}/steps.samples"  # in a run's folder
 TIMELINE_FILE: Final = "timeline.samples"  # in the folder that `flame` writes
-MAX_FILE_BYTES: Final = 512 * 2**20
+SPEEDSCOPE_FILE: Final = "speedscope.json"
+MAX_FILE_MB: Final = 512
 
 Rate = Annotated[int, msgspec.Meta(ge=1, le=10**6)]
 T = TypeVar("T")
@@ -99,6 +102,32 @@ def read_timeline(folder: Path) -> Timeline:
     return Timeline(stored.rate, stored.clock_error_us, threads)
 
 
+def speedscope(profiles: Mapping[str, Profile]) -> bytes:
+    """In the file format of that viewer, with every frame and line."""
+    frames: Numbering[Frame] = Numbering()
+    sampled = [
+        {
+            "type": "sampled",
+            "name": name,
+            "unit": "microseconds",
+            "startValue": 0,
+            "endValue": profile.time_us.total(),
+            "samples": [[frames[frame] for frame in stack] for stack in profile.time_us],
+            "weights": list(profile.time_us.values()),
+        }
+        for name, profile in profiles.items()
+    ]
+    document = {
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "exporter": "neutron-perf",
+        "profiles": sampled,
+        "shared": {
+            "frames": [{"name": f.function, "file": f.file, "line": f.line} for f in frames]
+        },
+    }
+    return json.dumps(document, separators=(",", ":")).encode()
+
+
 def _tables(stacks: Numbering[Stack]) -> tuple[list[Frame], list[list[int]]]:
     frames: Numbering[Frame] = Numbering()
     table = [[frames[frame] for frame in stack] for stack in stacks]
@@ -108,9 +137,7 @@ def _tables(stacks: Numbering[Stack]) -> tuple[list[Frame], list[list[int]]]:
 def _read(file: Path, kind: type[T]) -> T:
     if not file.is_file():
         raise UserError(f"{file}: no such file; `flame --traces` and `run --flame` write samples")
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise UserError(f"{file}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-    data = file.read_bytes()
+    data = read_at_most(file, MAX_FILE_MB)
     try:
         version = msgspec.json.decode(data, type=_Versioned).format
         if version > FORMAT_VERSION:

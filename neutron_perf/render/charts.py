@@ -9,7 +9,7 @@ import pygal
 from markupsafe import Markup
 
 from neutron_perf.basics.groups import group_by
-from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import three_digits
 from neutron_perf.render.sections import Chart, Series
 from neutron_perf.render.ticks import ticks
 

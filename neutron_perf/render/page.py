@@ -25,31 +25,33 @@ def page_of(
     links: Linker = _no_links,
 ) -> str:
     """A whole page that needs no network. `header` stands under the title."""
-    return render("page.html", title=title, sections=sections, header=header, links=links)
+    return render(
+        __package__, "page.html", title=title, sections=sections, header=header, links=links
+    )
 
 
-def flame_section(title: str, note: str, flames: Mapping[str, str]) -> Section:
-    """`flames` has each flamegraph's SVG by its name."""
-    frame = Markup('<iframe class="flame" sandbox="allow-scripts" title="{}" srcdoc="{}"></iframe>')
-    cards = [
+def framed_cards(drawings: Mapping[str, str]) -> list[Card]:
+    """A card for each SVG, by its name. A frame keeps its script apart from the page."""
+    frame = Markup('<iframe sandbox="allow-scripts" title="{}" srcdoc="{}"></iframe>')
+    return [
         Card(name, [Ready(frame.format(name, svg))], folded=index > 0)
-        for index, (name, svg) in enumerate(flames.items())
+        for index, (name, svg) in enumerate(drawings.items())
     ]
-    return Section("flamegraphs", title, [Text(note, "muted"), *cards])
 
 
 def blocks_html(blocks: Iterable[Block], links: Linker = _no_links) -> Markup:
-    return Markup(render("blocks.html", blocks=blocks, links=links))
+    return Markup(render(__package__, "blocks.html", blocks=blocks, links=links))
 
 
-def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(**values)
+def render(package: str, template: str, **values: object) -> str:
+    """Fills one of the templates in that package's folder `templates`."""
+    return _environment(package).get_template(template).render(**values)
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("neutron_perf.render"),
+        loader=jinja2.PackageLoader(package),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

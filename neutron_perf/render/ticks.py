@@ -2,7 +2,7 @@
 
 import math
 
-from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import three_digits
 
 
 def ticks(largest: float, *, whole: bool) -> list[float]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import three_digits
 from neutron_perf.compare.fingerprints import changes
 from neutron_perf.testing.budgets import checked_limits
 from neutron_perf.testing.failure import failure, listing, worst_first

@@ -5,9 +5,10 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
-from neutron_perf.flame.report.flamegraph import GREY, MAX_BOXES, flamegraph, step_differentials
+from neutron_perf.flame.flamegraph import GREY, MAX_BOXES, flamegraph, step_differentials
 from neutron_perf.flame.samples import Profile
-from neutron_perf.render.page import flame_section, page_of
+from neutron_perf.render.page import framed_cards, page_of
+from neutron_perf.render.sections import Section
 from neutron_perf.traces.frames import Frame
 
 
@@ -68,7 +69,9 @@ def graph(request, visit, tmp_path):
             (tmp_path / "flame.svg").write_text(svg)
             page = visit(tmp_path / "flame.svg")
             return page, page
-        (tmp_path / "page.html").write_text(page_of("", [flame_section("", "", {"step": svg})]))
+        (tmp_path / "page.html").write_text(
+            page_of("", [Section("flamegraphs", "", framed_cards({"step": svg}))])
+        )
         page = visit(tmp_path / "page.html")
         return page, page.frame_locator("iframe")
 

@@ -8,8 +8,7 @@ import pytest
 import yaml
 
 from neutron_perf import read_traces
-from neutron_perf.flame.report.speedscope import speedscope
-from neutron_perf.flame.sample_files import read_steps
+from neutron_perf.flame.sample_files import read_steps, speedscope
 from neutron_perf.results.result_file import read_result
 from neutron_perf.testing.baseline_file import BaselineFile
 

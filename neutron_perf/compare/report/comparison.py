@@ -14,7 +14,7 @@ from neutron_perf.compare.report.junit import Case, junit_of
 from neutron_perf.compare.report.tables import TONES, from_to, load_name, time_of
 from neutron_perf.compare.statements import kind_of, more_changes, only_joins_differ
 from neutron_perf.render.markdown import markdown_of
-from neutron_perf.render.page import flame_section, page_of
+from neutron_perf.render.page import framed_cards, page_of
 from neutron_perf.render.sections import Block, Card, Ready, Section, Text
 from neutron_perf.results.model import ALL_COUNTS
 from neutron_perf.results.report.tables import busy_warnings, formula, setting_lines, shape
@@ -70,7 +70,13 @@ def html(comparison: Comparison, flames: Mapping[str, str]) -> bytes:
             "A red function takes more time than before, and a blue one less. Each graph adds up "
             "its whole step, so more sizes, more repeats or a slower machine also make it red."
         )
-        sections.append(flame_section("Differential flamegraphs", note, flames))
+        sections.append(
+            Section(
+                "flamegraphs",
+                "Differential flamegraphs",
+                [Text(note, "muted"), *framed_cards(flames)],
+            )
+        )
     page = page_of(headline(comparison).text, sections, _summary(comparison))
     return page.replace(" -&gt; ", " → ").encode(errors="backslashreplace")
 

@@ -16,7 +16,7 @@ from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.report.findings import by_cause, other_operations, share_of, symptoms
 from neutron_perf.explaining.report.profile import account_sections, sampling_note, set_off_blocks
 from neutron_perf.explaining.report.waterfall import count_note, fold_note, waterfall
-from neutron_perf.render.page import flame_section, page_of, render
+from neutron_perf.render.page import framed_cards, page_of, render
 from neutron_perf.render.sections import (
     Block,
     Card,
@@ -99,7 +99,9 @@ def write_report(
 
     def drawn(anchor: str, heading: str, **values: object) -> Section:
         values |= {"explanation": explanation, "trace_count": len(traces)}
-        html = render(f"{anchor}.html", trace_links=lambda *ids: links(TraceLink(*ids)), **values)
+        html = render(
+            __package__, f"{anchor}.html", trace_links=lambda *ids: links(TraceLink(*ids)), **values
+        )
         return Section(anchor, heading, [Ready(Markup(html))])
 
     whole = [section for section in sections if not section.detail]
@@ -121,7 +123,11 @@ def write_report(
     if statements := explanation.statements[:MAX_STATEMENTS]:
         whole.append(drawn("statements", "Statements", statements=statements))
     if flames:
-        whole.append(flame_section("Flamegraphs", FLAME_NOTE, flames))
+        whole.append(
+            Section(
+                "flamegraphs", "Flamegraphs", [Text(FLAME_NOTE, "muted"), *framed_cards(flames)]
+            )
+        )
     note = sampling_note(explanation.sampling)
     header = [*header, *filter(None, [note]), *_warnings([*warnings, *explanation.warnings])]
     write_whole(path, page_of(title, whole, header, links).encode(errors="replace"))
@@ -153,6 +159,7 @@ def _waterfalls(
         calls = (link for link in reversed(links.get(trace.trace_id, [])) if link.span_id)
         drawn = waterfall(trace, {link.span_id: link.line for link in calls})
         rows = render(
+            __package__,
             "waterfall.html",
             drawn=drawn,
             trace_id=trace.trace_id,

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from neutron_perf.basics.growth import three_digits
-from neutron_perf.basics.words import counted
+from neutron_perf.basics.words import counted, three_digits
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.render.sections import Block, Card, Chart, Section, Series, Table, Text
 from neutron_perf.results import calls

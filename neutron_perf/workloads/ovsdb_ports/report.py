@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from statistics import median
 
-from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import three_digits
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.render.sections import Block, Card, Cell, Chart, Section, Series, Table, Text
 from neutron_perf.results.model import Result

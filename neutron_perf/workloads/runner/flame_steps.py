@@ -8,9 +8,8 @@ from pathlib import Path
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import write_whole
 from neutron_perf.flame.discovery import Target, target_of
-from neutron_perf.flame.report.flamegraph import flamegraph
-from neutron_perf.flame.report.speedscope import SPEEDSCOPE_FILE, speedscope
-from neutron_perf.flame.sample_files import write_steps
+from neutron_perf.flame.flamegraph import flamegraph
+from neutron_perf.flame.sample_files import SPEEDSCOPE_FILE, speedscope, write_steps
 from neutron_perf.flame.sampler import Sampler
 from neutron_perf.flame.samples import Profile
 

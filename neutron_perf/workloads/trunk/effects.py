@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from neutron_perf.basics.growth import three_digits
-from neutron_perf.basics.words import counted, duration
+from neutron_perf.basics.words import counted, duration, three_digits
 from neutron_perf.explaining.blame import stack_of
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.report.waterfall import waterfall

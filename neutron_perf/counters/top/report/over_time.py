@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from neutron_perf.basics.growth import three_digits
+from neutron_perf.basics.words import three_digits
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.top.ranking import estimate
 from neutron_perf.counters.top.report.figures import label
@@ -70,7 +70,7 @@ def over_time(timelines: Sequence[Timeline]) -> list[Section]:
         elif tallest := max(sum(rate(step, usage) for usage in step.usages) for step in steps):
             charts = [_bars(timeline.steps, rate, tallest, legend) for timeline in timelines]
             rows.append([(title + s, chart) for s, chart in zip(suffixes, charts, strict=True)])
-    html = Markup(render("over_time.html", legend=legend, rows=rows))
+    html = Markup(render(__package__, "over_time.html", legend=legend, rows=rows))
     return [Section("over-time", "Over time", [*notes, Ready(html)])]
 
 

@@ -2,16 +2,16 @@
 
 import math
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from itertools import takewhile
 from typing import NamedTuple
 
 from neutron_perf.basics.errors import printable
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.blame import Function, function_of
-from neutron_perf.flame.report.search import search_index
 from neutron_perf.flame.samples import Profile, Stack
 from neutron_perf.render.page import render
 from neutron_perf.traces.frames import Frame
@@ -97,20 +97,21 @@ def flamegraph(
             "A red function takes longer after, counting all its callers, and a blue one less. "
             "Grey is within the chance of sampling. Width is the time of both together."
         )
-    index = search_index(before or Profile(1), profile)
+    numbers, stacks = _search_index(before or Profile(1), profile)
     caution = profile.caution or (before.caution if before else "")
     said = [f"Warning: {warning}" for warning in warnings[:MAX_WARNINGS]]
     if rest := len(warnings[MAX_WARNINGS:]):
         said.append(f"And {counted(rest, 'more warning')}.")
     return render(
+        __package__,
         "flamegraph.svg",
         title=_printable(title),
         summary=f"{summary} {legend}",
         warnings=[printable(each) for each in (caution.capitalize(), *said) if each],
-        boxes=_boxes(root, index.numbers, _Changes(before, profile) if before else None),
+        boxes=_boxes(root, numbers, _Changes(before, profile) if before else None),
         compared=before is not None,
-        frames=[Frame(_printable(file), n, _printable(name)) for file, n, name in index.numbers],
-        stacks=index.stacks,
+        frames=[Frame(_printable(file), n, _printable(name)) for file, n, name in numbers],
+        stacks=stacks,
     )
 
 
@@ -172,6 +173,28 @@ def _boxes(root: _Node, numbers: Mapping[Frame, int], changes: _Changes | None) 
                 heappush(waiting, (-width, depth + 1, left, key, len(boxes) - 1, child))
             left += width
     return boxes
+
+
+def _search_index(before: Profile, after: Profile) -> tuple[dict[Frame, int], list[str]]:
+    """A number for each frame, and a row for each set of frames, drawn or not, for flamegraph.js.
+
+    A row has its time before and after, how many numbers it shares with the start of the row
+    above, and its other numbers. The commonest frames come first, so that neighbours share most.
+    """
+    times: dict[frozenset[Frame], list[int]] = defaultdict(lambda: [0, 0])
+    for side, profile in enumerate((before, after)):
+        for stack, time_us in profile.time_us.items():
+            times[frozenset(stack)][side] += time_us
+    uses = Counter(frame for frames in times for frame in frames)
+    numbers = {each: n for n, each in enumerate(sorted(uses, key=lambda f: (-uses[f], f)))}
+    lines = []
+    above: list[int] = []
+    for row, both in sorted((sorted(numbers[f] for f in key), t) for key, t in times.items()):
+        pairs = zip(row, above, strict=False)
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        lines.append(" ".join(map(str, (*both, shared, *row[shared:]))))
+        above = row
+    return numbers, lines
 
 
 def _colour(function: str, file: str) -> str:

@@ -1,1 +1,0 @@
-"""Samples as flamegraphs and as profiles for other viewers."""
