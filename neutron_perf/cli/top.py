@@ -5,26 +5,23 @@ import gc
 import json
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from neutron_perf.basics import times
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import FILE, FOLDER, user_path, write_whole
 from neutron_perf.basics.messages import warn
 from neutron_perf.basics.outputs import Outputs
-from neutron_perf.counters.model import OTHER, Source, Window
+from neutron_perf.counters.model import Source, Window
 from neutron_perf.counters.store.reader import CounterFolders, usual_folders
-from neutron_perf.counters.top.leads import TraceStore
-from neutron_perf.counters.top.ranking import SORTS, Query, Ranking, rank
+from neutron_perf.counters.top.ranking import Ranking, rank
 from neutron_perf.counters.top.report.document import document_of
-from neutron_perf.counters.top.selection import GROUPS
-from neutron_perf.counters.top.timeline import timeline_of
+from neutron_perf.counters.top.selection import GROUPS, patterns_of
+from neutron_perf.counters.top.trace_hints import trace_stores
+from neutron_perf.counters.top.windows import SORTS, Query
 
 WINDOW_SECONDS, LIVE_WINDOW_SECONDS = 3600, 60
 ROWS = 10
-JAEGER_UI_PORT = 16686
 PREVIOUS = "previous"
 
 
@@ -97,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
     # Millions of numbers and no cycles: the collector would only walk them again and again.
     gc.disable()
     try:
-        ranking = rank(source, query, list(_trace_stores(args, source)))
+        ranking = rank(source, query, list(trace_stores(source, args.traces, args.jaeger)))
         html = _page(source, ranking) if page else ""
     finally:
         gc.enable()
@@ -125,22 +122,9 @@ def _query(args: argparse.Namespace, by: str, limit: int | None) -> Query:
         against = until - since
     if against and against > since:
         raise UserError(f"--against {args.against} reaches back before 1970")
-    return Query(Window(since, until), by, _patterns(args), against, args.sort, limit)
-
-
-def _patterns(args: argparse.Namespace) -> dict[str, str]:
     columns = ("operation", "filters", "project", "client", "statement")
-    given = {name: value.strip() for name in columns if (value := getattr(args, name)) is not None}
-    # Names are taken as the table shows them: "(none)", or with filter names after a "?".
-    shown = {"(none)": "", f"({OTHER})": OTHER}
-    given = {column: shown.get(name, name) for column, name in given.items()}
-    operation, _, filters = given.get("operation", "").partition("?")
-    if filters:
-        given |= {"operation": operation, "filters": filters}
-    if "filters" in given:
-        names = given["filters"].replace("&", ",").split(",")
-        given["filters"] = ",".join(sorted({name.partition("=")[0].strip() for name in names}))
-    return given
+    typed = {name: value for name in columns if (value := getattr(args, name)) is not None}
+    return Query(Window(since, until), by, patterns_of(typed), against, args.sort, limit)
 
 
 def _source(args: argparse.Namespace) -> Source:
@@ -155,30 +139,6 @@ def _source(args: argparse.Namespace) -> Source:
     if args.label:
         raise UserError("--label needs --prometheus URL")
     return CounterFolders(args.folders or usual_folders())
-
-
-def _trace_stores(args: argparse.Namespace, source: Source) -> Iterator[TraceStore]:
-    if args.traces and not args.traces.is_dir():
-        raise UserError(f"--traces {args.traces} is not a folder")
-    urls = source.trace_stores()
-    folders = [url.removeprefix("file://") for url in urls if url.startswith("file://")]
-    if args.traces:
-        folders = [os.path.abspath(args.traces)]
-    elif folders and isinstance(source, CounterFolders):
-        # In a copy, or a container's volume, the default folder is still beside the counters.
-        beside = (os.path.realpath(each.path / ".." / "traces") for each in source.folders)
-        folders = list(dict.fromkeys(filter(os.path.isdir, [*folders, *beside]))) or folders
-    for folder in folders:
-        try:
-            held = {name[:32] for name in os.listdir(folder)}
-        except OSError:  # on another host
-            held = None
-        yield TraceStore((folder,), held)
-    if args.jaeger:
-        yield TraceStore(("--jaeger", args.jaeger))
-    elif host := next((urlsplit(url).hostname for url in urls if "+http" in url[:12]), None):
-        host = f"[{host}]" if ":" in host else host
-        yield TraceStore(("--jaeger", f"http://{host}:{JAEGER_UI_PORT}"))
 
 
 # JSON needs none of what these import, so it works on a server without the cli extra.
@@ -198,25 +158,13 @@ def _watch(args: argparse.Namespace) -> int:
     def ranker(by: str, fitting: int) -> Ranking:
         source = _source(args)
         query = _query(args, by, args.limit or fitting)
-        return rank(source, query, list(_trace_stores(args, source)))
+        return rank(source, query, list(trace_stores(source, args.traces, args.jaeger)))
 
     watch(new_console(), ranker, args.by)
     return 0
 
 
 def _page(source: Source, ranking: Ranking) -> str:
-    from neutron_perf.counters.top.report.beginnings import beginnings
-    from neutron_perf.counters.top.report.over_time import over_time
-    from neutron_perf.counters.top.report.sections import header_of, sections_of
-    from neutron_perf.render.page import page_of
+    from neutron_perf.counters.top.report.page import top_page
 
-    windows = [window for window in (ranking.earlier, ranking.covered) if window]
-    timelines = [timeline_of(source, ranking, window) for window in windows]
-    began, charts = beginnings(ranking, timelines), over_time(timelines)
-    sections = sections_of(ranking)
-    # The terminal ends with the story, where the eye rests; a page begins with it.
-    story = [section for section in sections if section.anchor == "story"]
-    rows, *rest = (section for section in sections if section.anchor != "story")
-    return page_of(
-        "Where Neutron spends its time", [*story, *began, rows, *charts, *rest], header_of(ranking)
-    )
+    return top_page(source, ranking)

@@ -129,6 +129,11 @@ class Usage(NamedTuple):
         calls = self.calls_with(count)
         return getattr(self, count) / calls if calls > 0 else None
 
+    def estimate(self, count: str) -> float | None:
+        """The total, with the mean of the other calls for each call that lacks the count."""
+        total, mean = self.total_of(count), self.mean_of(count)
+        return total if total is not None or mean is None else mean * self.calls
+
     def percentile_us(self, share: float) -> int | None:
         """An estimate that takes each bucket to be evenly filled. None without a histogram."""
         wanted, low = math.ceil(share * sum(self.histogram)), 0

@@ -8,9 +8,13 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from operator import add
 
-from neutron_perf.counters import model as counters
 from neutron_perf.counters.model import (
+    BUCKETS_US,
+    MAXIMA,
+    OTHER,
+    SCALARS,
     TABLES,
+    UNKNOWN_IN,
     Counted,
     Example,
     Key,
@@ -35,12 +39,10 @@ def total(rows: Sequence[Row]) -> Row:
     if len(rows) == 2:  # as most are; this way is quicker
         one, two = rows
         both = [*map(add, one, two), *one[len(two) :], *two[len(one) :]]
-        both[: counters.MAXIMA] = map(max, one[: counters.MAXIMA], two)
+        both[:MAXIMA] = map(max, one[:MAXIMA], two)
         return both
     columns = list(zip_longest(*rows, fillvalue=0))
-    return [*map(max, columns[: counters.MAXIMA]), *map(sum, columns[counters.MAXIMA :])] or [
-        0
-    ] * counters.SCALARS
+    return [*map(max, columns[:MAXIMA]), *map(sum, columns[MAXIMA:])] or [0] * SCALARS
 
 
 def summed(pairs: Iterable[tuple[Key, Row]]) -> Table:
@@ -98,7 +100,7 @@ def fold(table: Table, limit: int, recent: Table) -> Table:
 
 
 def _blank(key: Key, start: int) -> Key:
-    return key[:start] + (counters.OTHER,) * (len(key) - start)
+    return key[:start] + (OTHER,) * (len(key) - start)
 
 
 def better(one: Example | None, another: Example) -> Example:
@@ -190,10 +192,10 @@ def _row_of(request: Counted) -> Row:
         errors=request.errors,
         client_errors=request.client_errors,
         memory_bytes=request.memory_bytes,
-        histogram=(0,) * bisect_left(counters.BUCKETS_US, request.time_us) + (1,),
+        histogram=(0,) * bisect_left(BUCKETS_US, request.time_us) + (1,),
     )
     # A part of a call's count would pull the mean down, like a speed-up.
     for count in request.unknown:
-        if count in counters.UNKNOWN_IN:
-            usage = usage._replace(**{count: 0, counters.UNKNOWN_IN[count]: 1})  # type: ignore[arg-type]
+        if count in UNKNOWN_IN:
+            usage = usage._replace(**{count: 0, UNKNOWN_IN[count]: 1})  # type: ignore[arg-type]
     return usage.to_row()

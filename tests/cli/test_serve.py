@@ -132,7 +132,7 @@ def test_odd_folders_sighup_and_a_server_that_pages_its_lists(tmp_path):
     assert (folder / "neutron.sqlite").stat().st_size and any(traces.glob("*.json"))
     assert set(tmp_path.iterdir()) == {folder, traces, counters, temporary}
     assert not any(temporary.iterdir())
-    operations = CounterFolder(counters).lifetime()["operations"]
+    operations = CounterFolder(counters).totals().tables["operations"]
     calls = {key[0]: Usage.from_row(row).calls for key, row in operations.items()}
     assert calls["POST /v2.0/networks"] == 1
 

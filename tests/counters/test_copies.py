@@ -52,7 +52,7 @@ def test_the_inbox_of_an_earlier_copy_is_not_added_again(tmp_path):
     assert len(layout.listing(tmp_path / "copy" / layout.ROOT / layout.INBOX)) == 37
     windows = [(MIDNIGHT, MIDNIGHT + length) for length in (10, 300, HOUR, DAY)]
     assert_true_to(tmp_path / "copy", moments, windows)
-    (total,) = CounterFolder(tmp_path / "copy").lifetime()["operations"].values()
+    (total,) = CounterFolder(tmp_path / "copy").totals().tables["operations"].values()
     assert Usage.from_row(total).calls == len(moments)
 
 
@@ -71,7 +71,7 @@ def test_a_server_on_such_a_copy_merges_late_batches_but_no_leftovers(tmp_path, 
     copy(host, restored.folder)
     restored.merge()
     assert not layout.listing(restored.root / layout.INBOX)
-    (total,) = CounterFolder(restored.folder).lifetime()["operations"].values()
+    (total,) = CounterFolder(restored.folder).totals().tables["operations"].values()
     assert Usage.from_row(total).calls == usage_in(restored.folder).calls == 25
     assert usage_in(restored.folder, (MIDNIGHT, MIDNIGHT + 5)).calls == 5
 

@@ -22,7 +22,7 @@ def host(tmp_path):
 
 
 def lifetime_calls(folder, table="operations"):
-    rows = CounterFolder(folder).lifetime()[table]
+    rows = CounterFolder(folder).totals().tables[table]
     return {key[0]: Usage.from_row(row).calls for key, row in rows.items()}
 
 

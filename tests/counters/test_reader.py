@@ -114,7 +114,7 @@ def test_reading_writes_nothing(host):
     host.count(MIDNIGHT + DAY, ONE)
     before = state()
     assert usage_in(host.folder).calls == 3
-    assert CounterFolder(host.folder).lifetime()["operations"]
+    assert CounterFolder(host.folder).totals().tables["operations"]
     assert state() == before
 
 
@@ -193,7 +193,7 @@ def test_stored_files_of_format_1_open_whole_and_can_be_added_to(tmp_path):
     }
     for _ in range(2):
         source = CounterFolders([tmp_path])
-        for table, lifetime in source.folders[0].lifetime().items():
+        for table, lifetime in source.folders[0].totals().tables.items():
             for rows in (lifetime, source.read(table, EVER, {}).rows):
                 assert {key: Usage.from_row(row) for key, row in rows.items()} == expected[table]
         assert source.examples(EVER) == {names: ("5" * 32, 30_000, 4096, MIDNIGHT + 5)}

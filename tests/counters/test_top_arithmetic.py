@@ -17,12 +17,13 @@ from neutron_perf.counters.model import (
 )
 from neutron_perf.counters.tally import Tally, narrowed
 from neutron_perf.counters.top.change import COUNTS, Change
-from neutron_perf.counters.top.onset import Sample, onset_of
-from neutron_perf.counters.top.ranking import SORTS, Query, estimate, rank
+from neutron_perf.counters.top.ranking import rank
 from neutron_perf.counters.top.report.document import document_of
 from neutron_perf.counters.top.report.figures import percent
 from neutron_perf.counters.top.report.sections import header_of, sections_of
 from neutron_perf.counters.top.selection import GROUPS, combined
+from neutron_perf.counters.top.timeline import level_shift
+from neutron_perf.counters.top.windows import SORTS, Query
 from tests.counters.simulated_counters import blind
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)
@@ -108,8 +109,8 @@ def test_a_probe_that_is_off_lowers_no_mean_and_no_total(request, outages):
     usage = usage_of([request, *(blind(request, probe, eventlet=True) for probe in outages)])
     for count in UNKNOWN_IN:
         assert usage.mean_of(count) == getattr(request, count)
-        assert estimate(usage, count) == getattr(request, count) * usage.calls
-        assert usage.total_of(count) in (None, estimate(usage, count))
+        assert usage.estimate(count) == getattr(request, count) * usage.calls
+        assert usage.total_of(count) in (None, usage.estimate(count))
 
 
 @seeded
@@ -133,12 +134,12 @@ def test_rows_add_up_and_the_story_follows_the_order(before, now, by, sort, agai
         assert total["time_us"] == sum(request.time_us for request in now)
         assert (total["statements"] is None) == any("sql" in each.probes_off for each in now)
     assert all((row["cpu_us"] or 0) <= row["time_us"] for row in rows)
-    if story := ranking.story:
-        for caller in filter(None, (story.project, story.client)):
+    if culprit := ranking.culprit:
+        for caller in filter(None, (culprit.project, culprit.client)):
             assert 0 < caller.share <= caller.share + caller.unnamed_share <= 1 + 1e-9
         if sort and by == "operation":
-            values = [estimate(each.usage, SORTS[sort]) or 0 for each in ranking.entries]
-            assert estimate(story.operation.usage, SORTS[sort]) == max(values) > 0
+            values = [each.usage.estimate(SORTS[sort].count) or 0 for each in ranking.entries]
+            assert culprit.operation.usage.estimate(SORTS[sort].count) == max(values) > 0
 
 
 @seeded
@@ -157,7 +158,7 @@ def test_a_name_is_cut_only_if_it_is_too_long(column, text, times):
 
 
 def samples(values):
-    return [Sample(Window(at, at + 1), value) for at, value in enumerate(values)]
+    return [(Window(at, at + 1), value) for at, value in enumerate(values)]
 
 
 @pytest.mark.parametrize("steps", [12, 30, 120])
@@ -165,12 +166,12 @@ def test_a_step_is_found_where_it_is_and_noise_is_no_step(steps):
     dice, false_alarms = random.Random(steps), 0
     for _ in range(200):
         at = dice.randrange(3, steps - 2)
-        onset = onset_of(samples([dice.gauss(20 if n >= at else 10, 0.5) for n in range(steps)]))
+        onset = level_shift(samples([dice.gauss(20 if n >= at else 10, 0.5) for n in range(steps)]))
         assert (onset.between, onset.is_gradual) == ((at, at), False)
-        false_alarms += bool(onset_of(samples([dice.expovariate(1) for _ in range(steps)])))
+        false_alarms += bool(level_shift(samples([dice.expovariate(1) for _ in range(steps)])))
     assert false_alarms <= 2
 
 
 def test_a_slope_or_a_burst_has_no_beginning():
-    assert onset_of(samples(range(1, 60))).is_gradual
-    assert onset_of(samples([1] * 25 + [9] * 5 + [1] * 25)) is None
+    assert level_shift(samples(range(1, 60))).is_gradual
+    assert level_shift(samples([1] * 25 + [9] * 5 + [1] * 25)) is None

@@ -127,7 +127,7 @@ def test_the_user_can_count_after_root_counted_and_looked(state, capsys):
     count_and_merge(folder)
     assert main(["top", str(folder)]) == 0
     as_user(count_and_merge, folder)
-    [row] = CounterFolder(folder).lifetime()["operations"].values()
+    [row] = CounterFolder(folder).totals().tables["operations"].values()
     assert Usage.from_row(row).time_us == 2000
     assert owners(state) == {(USER.pw_uid, USER.pw_gid)}
 

@@ -37,7 +37,7 @@ def counted(lab, table, *part):
     """The rows whose key has all of these, once there are some."""
 
     def rows():
-        found = CounterFolder(lab.counters_folder).lifetime()[table]
+        found = CounterFolder(lab.counters_folder).totals().tables[table]
         return {key: Usage.from_row(row) for key, row in found.items() if set(part) <= set(key)}
 
     return eventually(rows)

@@ -68,7 +68,7 @@ def test_a_trace_follows_the_l3_agents_queue_and_leaves_its_thread(witnessed_lab
 
 
 def counted(lab, table="requests"):
-    rows = CounterFolder(lab.counters_folder).lifetime()[table]
+    rows = CounterFolder(lab.counters_folder).totals().tables[table]
     return {key: Usage.from_row(row) for key, row in rows.items()}
 
 

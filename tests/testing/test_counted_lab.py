@@ -96,4 +96,4 @@ def test_counting_and_watching_every_request_change_no_count(tmp_path):
     settings = LabSettings(python_path=[tmp_path], counters=tmp_path / "counters")
     with CountedLab(settings) as watched:
         assert update(watched) == update(clean_lab(LabSettings()))
-    assert CounterFolder(settings.counters).lifetime()["operations"]
+    assert CounterFolder(settings.counters).totals().tables["operations"]

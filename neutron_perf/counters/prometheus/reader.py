@@ -29,7 +29,7 @@ from neutron_perf.counters.model import (
 )
 from neutron_perf.counters.prometheus import names
 from neutron_perf.counters.prometheus.query import Prometheus, Series, selector
-from neutron_perf.counters.tally import summed
+from neutron_perf.counters.tally import sum_of
 
 # Snapshots inside a window catch most of a series that ended or began again there.
 STEPS: Final = 4
@@ -85,8 +85,8 @@ class PrometheusSource:
             return Reading(Window(window.until, window.until))
         first, last = min(each[0] for each in moments), max(each[-1] for each in moments)
         self._warn_of_gaps(self._hosts(grid), first, grid[-1])
-        gains = (pair for _, gain in self._gains(table, grid, where) for pair in gain.items())
-        return Reading(Window(first / 1000, last / 1000), summed(gains))
+        gains = (gain for _, gain in self._gains(table, grid, where))
+        return Reading(Window(first / 1000, last / 1000), sum_of(gains))
 
     def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
         grid = _grid(window, min(TIMELINE_STEPS, int(window.seconds // SHORTEST_STEP_SECONDS) or 1))
@@ -94,7 +94,7 @@ class PrometheusSource:
         for moment, gain in self._gains(table, grid, where):
             steps[bisect_left(grid, moment)].append(gain)
         return [
-            Reading(Window(a / 1000, b / 1000), summed(p for gain in gains for p in gain.items()))
+            Reading(Window(a / 1000, b / 1000), sum_of(gains))
             for (a, b), gains in zip(pairwise(grid), steps[1:], strict=True)
         ]
 

@@ -6,7 +6,7 @@ import json
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -86,9 +86,10 @@ class CounterFile:
         columns = TABLES[name]
         with self._checking():
             stored = self._member(name)
-            pairs = zip(stored["keys"], stored["rows"], strict=True)
+            pairs: Iterable[Any] = zip(stored["keys"], stored["rows"], strict=True)
             for column, values in (where or {}).items():
-                pairs = _having(pairs, columns.index(column), values)  # type: ignore[assignment]
+                index = columns.index(column)
+                pairs = [pair for pair in pairs if pair[0][index] in values]
             table = {tuple(key): row for key, row in pairs}
             _check(table, len(columns))
             if self._fields != FIELDS:
@@ -143,10 +144,6 @@ class CounterFile:
 
 def newer_format(path: Path, version: object) -> str:
     return f"{path} holds counters of format {version}; update neutron-perf to read them"
-
-
-def _having(pairs: Any, index: int, values: Any) -> list[tuple[Sequence[str], Row]]:
-    return [pair for pair in pairs if pair[0][index] in values]
 
 
 def _time(value: Any) -> int:

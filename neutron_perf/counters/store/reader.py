@@ -11,12 +11,19 @@ from typing import TypeVar
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import format_duration, format_time
-from neutron_perf.counters import tally as sums
 from neutron_perf.counters.model import TABLES, Example, Key, Reading, Table, Usage, Where, Window
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import CounterFile, Damaged, newer_format
 from neutron_perf.counters.store.layout import DAYS, SLOTS, TIERS, Tier
-from neutron_perf.counters.tally import Tally
+from neutron_perf.counters.tally import (
+    Tally,
+    add_to,
+    better,
+    narrowed,
+    sum_of,
+    total,
+    with_bounded_names,
+)
 
 MAX_STEPS = 400
 SEARCH_DEPTH = 4
@@ -44,11 +51,8 @@ class CounterFolder:
         self._root = path / layout.ROOT
         self._refresh()
 
-    def lifetime(self) -> dict[str, Table]:
-        """Each table since counting began. No series' figures ever fall from call to call."""
-        return self.totals().tables
-
     def totals(self) -> Tally:
+        """Since counting began. No series' figures ever fall from call to call."""
         self._refresh()
         try:
             stored: CounterFile | None = CounterFile(self._root / layout.TOTAL)
@@ -59,12 +63,12 @@ class CounterFolder:
         batches = _not_in(stored, [batch for _, batch in self._inbox])
         tables = {}
         for name in TABLES:
-            table = sums.with_bounded_names(name, stored.table(name) if stored else {})
-            recent = sums.with_bounded_names(name, self._sum(batches, name, {}))
+            table = with_bounded_names(name, stored.table(name) if stored else {})
+            recent = with_bounded_names(name, self._sum(batches, name, {}))
             # Whether a newcomer to a full table keeps its name is known only after the merge.
             if len(table.keys() | recent.keys()) >= layout.TOTAL_LIMITS[name]:
                 recent = {key: row for key, row in recent.items() if key in table}
-            sums.add_to(table, recent)
+            add_to(table, recent)
             tables[name] = table
         reports = (file.probes_off for file in (stored, *batches) if file)
         return Tally(tables, probes_off=sum(reports, Counter()))
@@ -74,7 +78,7 @@ class CounterFolder:
         if last := self._last_reads.get((table, window)):
             wider, reading = last
             if all(name in where and set(where[name]) <= set(wider[name]) for name in wider):
-                return Reading(reading.covered, sums.narrowed(table, reading.rows, where))
+                return Reading(reading.covered, narrowed(table, reading.rows, where))
         covered, files = self._cover(window)
         reading = Reading(covered, self._sum(files, table, where))
         self._last_reads[table, window] = where, reading
@@ -119,7 +123,7 @@ class CounterFolder:
     def _calls(self, tier: Tier, start: int) -> int:
         if (tier, start) not in self._known_calls:
             rows = self._sum(self._period(tier, start), "clients", {}).values()
-            self._known_calls[tier, start] = Usage.from_row(sums.total([*rows])).calls
+            self._known_calls[tier, start] = Usage.from_row(total([*rows])).calls
         return self._known_calls[tier, start]
 
     def _batch_names(self, tier: Tier, start: int) -> set[str]:
@@ -252,7 +256,7 @@ class CounterFolder:
         def rows(file: CounterFile) -> Table:
             return self._unless_damaged(lambda: file.table(name, where)) or {}
 
-        return sums.sum_of(map(rows, files))
+        return sum_of(map(rows, files))
 
     def _unless_damaged(self, read: Callable[[], T]) -> T | None:
         try:
@@ -294,7 +298,7 @@ class CounterFolders:
             self._warnings += _gaps(folder, reading.covered, covered)
         if len(readings) == 1:
             return readings[0]
-        return Reading(covered, sums.sum_of(reading.rows for reading in readings))
+        return Reading(covered, sum_of(reading.rows for reading in readings))
 
     def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
         firsts = (folder.first for folder in self.folders if folder.furthest)
@@ -314,7 +318,7 @@ class CounterFolders:
     def examples(self, window: Window) -> dict[Key, Example]:
         found: dict[Key, Example] = {}
         for key, example in chain.from_iterable(each.examples(window) for each in self.folders):
-            found[key] = sums.better(found.get(key), example)
+            found[key] = better(found.get(key), example)
         return found
 
     def probes_off(self, window: Window) -> Counter[str]:

@@ -5,8 +5,18 @@ from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.counters import model as counters
-from neutron_perf.counters.model import OTHER, TABLES, Key, Reading, Source, Usage, Where, Window
+from neutron_perf.counters.model import (
+    MAXIMA,
+    OTHER,
+    SCALARS,
+    TABLES,
+    Key,
+    Source,
+    Table,
+    Usage,
+    Where,
+    Window,
+)
 from neutron_perf.counters.tally import narrowed, summed, total
 
 # The values of --by, and what tells their rows apart.
@@ -19,10 +29,9 @@ GROUPS: Final = {
 
 
 class Selection(NamedTuple):
-    covered: Window
     rows: dict[Key, Usage]
     # Light series that lost the names which the filters ask about. They may or may not belong.
-    undecided: Usage = Usage()
+    undecided: Usage
 
 
 def table_with(columns: Iterable[str]) -> str | None:
@@ -38,6 +47,19 @@ def table_for(columns: Sequence[str], where: Iterable[str]) -> str:
             "find the operation first, then use --by statement --operation NAME"
         )
     return table
+
+
+def patterns_of(typed: Mapping[str, str]) -> dict[str, str]:
+    """Names are taken as the table shows them: "(none)", or with filter names after a "?"."""
+    shown = {"(none)": "", f"({OTHER})": OTHER}
+    given = {column: shown.get(name.strip(), name.strip()) for column, name in typed.items()}
+    operation, _, filters = given.get("operation", "").partition("?")
+    if filters:
+        given |= {"operation": operation, "filters": filters}
+    if "filters" in given:
+        names = given["filters"].replace("&", ",").split(",")
+        given["filters"] = ",".join(sorted({name.partition("=")[0].strip() for name in names}))
+    return given
 
 
 def resolve(source: Source, patterns: Mapping[str, str], windows: Sequence[Window]) -> Where:
@@ -60,7 +82,7 @@ def select(source: Source, columns: Sequence[str], window: Window, where: Where)
     reading = source.read(table, window, {name: {*where[name], OTHER} for name in where})
     sure = narrowed(table, reading.rows, where)
     folded = [row for key, row in reading.rows.items() if key not in sure]
-    rows = grouped(table, Reading(reading.covered, sure), columns)
+    rows = grouped(table, sure, columns)
     undecided = Usage.from_row(total(folded))
     # A narrower table still knows the true total of what the filters select.
     narrower = table_with(where)
@@ -72,13 +94,13 @@ def select(source: Source, columns: Sequence[str], window: Window, where: Where)
         rest = _minus(whole, combined(rows.values()))
         rows |= {other: rest} if rest.calls else {}
         undecided = Usage()
-    return Selection(reading.covered, rows, undecided)
+    return Selection(rows, undecided)
 
 
-def grouped(table: str, reading: Reading, columns: Sequence[str]) -> dict[Key, Usage]:
+def grouped(table: str, rows: Table, columns: Sequence[str]) -> dict[Key, Usage]:
     indexes = [TABLES[table].index(column) for column in columns]
-    rows = summed((tuple(key[i] for i in indexes), row) for key, row in reading.rows.items())
-    return {key: Usage.from_row(row) for key, row in rows.items()}
+    groups = summed((tuple(key[i] for i in indexes), row) for key, row in rows.items())
+    return {key: Usage.from_row(row) for key, row in groups.items()}
 
 
 def combined(usages: Iterable[Usage]) -> Usage:
@@ -99,6 +121,6 @@ def _as_statements(usage: Usage) -> Usage:
 def _minus(whole: Usage, part: Usage) -> Usage:
     """The maxima of what is left cannot be known."""
     mine = whole.to_row()
-    its = part.to_row() + [0] * (len(mine) - counters.SCALARS)
+    its = part.to_row() + [0] * (len(mine) - SCALARS)
     rest = [max(a - b, 0) for a, b in zip(mine, its, strict=False)]
-    return Usage.from_row([0] * counters.MAXIMA + rest[counters.MAXIMA :])
+    return Usage.from_row([0] * MAXIMA + rest[MAXIMA:])

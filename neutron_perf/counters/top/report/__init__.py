@@ -1,1 +1,1 @@
-"""The views of `top`: sections for the terminal and the page, charts, JSON and the live view."""
+"""The views of `top`: sections of text, the page, JSON and the live view."""

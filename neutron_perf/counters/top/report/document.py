@@ -4,8 +4,9 @@ from typing import Any
 
 from neutron_perf.counters.model import BUCKETS_US, OTHER, UNKNOWN_IN, Usage, Window
 from neutron_perf.counters.top.change import Change
-from neutron_perf.counters.top.leads import Lead
-from neutron_perf.counters.top.ranking import Entry, Ranking, Story
+from neutron_perf.counters.top.ranking import Culprit, Ranking
+from neutron_perf.counters.top.trace_hints import TraceHint
+from neutron_perf.counters.top.windows import Entry
 
 FORMAT_VERSION = 1
 Json = dict[str, Any]
@@ -15,15 +16,15 @@ def document_of(ranking: Ranking) -> Json:
     return {
         "format": FORMAT_VERSION,
         "by": ranking.query.by,
-        "window": _window(ranking.covered),
-        "against": _window(ranking.earlier) if ranking.earlier else None,
+        "window": _window(ranking.windows.covered),
+        "against": _window(ranking.windows.earlier) if ranking.windows.earlier else None,
         "buckets_us": BUCKETS_US,
-        "story": _story(ranking.story) if ranking.story else None,
+        "story": _culprit(ranking.culprit) if ranking.culprit else None,
         "total": _usage(ranking.total.usage) | _change(ranking.total.change),
         "rows": [_row(entry) for entry in ranking.entries],
         "rows_left_out": ranking.left_out,
         "memory_jumps": [_row(entry) for entry in ranking.jumps],
-        "probes_off": ranking.probes_off,
+        "probes_off": ranking.windows.probes_off,
         "warnings": ranking.warnings,
     }
 
@@ -36,7 +37,7 @@ def _row(entry: Entry) -> Json:
     row: Json = {"name": next(iter(entry.names.values()))}
     if (filters := entry.names.get("filters")) is not None:
         row["filters"] = filters.split(",") if filters and row["name"] != OTHER else []
-    return row | _usage(entry.usage) | _change(entry.change) | _lead(entry.lead)
+    return row | _usage(entry.usage) | _change(entry.change) | _hint(entry.hint)
 
 
 def _usage(usage: Usage) -> Json:
@@ -66,14 +67,14 @@ def _change(change: Change | None) -> Json:
     }
 
 
-def _lead(lead: Lead) -> Json:
-    return {"trace_id": lead.trace_id, "command": lead.command, "settings": dict(lead.settings)}
+def _hint(hint: TraceHint) -> Json:
+    return {"trace_id": hint.trace_id, "command": hint.command, "settings": dict(hint.settings)}
 
 
-def _story(story: Story) -> Json:
-    row = _row(story.operation)
+def _culprit(culprit: Culprit) -> Json:
+    row = _row(culprit.operation)
     told: Json = {"operation": row["name"], "filters": row["filters"]}
-    for name, caller in (("project", story.project), ("client", story.client)):
+    for name, caller in (("project", culprit.project), ("client", culprit.client)):
         told[name] = caller.name if caller else None
         told[f"{name}_share"] = round(caller.share, 3) if caller else None
-    return told | _lead(story.lead)
+    return told | _hint(culprit.hint)

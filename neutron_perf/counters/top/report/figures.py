@@ -5,7 +5,7 @@ from datetime import datetime
 from neutron_perf.basics.times import format_duration
 from neutron_perf.basics.words import duration
 from neutron_perf.counters.model import OTHER, Window
-from neutron_perf.counters.top.ranking import Entry
+from neutron_perf.counters.top.windows import Entry
 
 UNKNOWN = "?"
 PART_NAMES = {"cpu": "CPU", "database": "database", "waiting": "waiting", "unknown": "not known"}

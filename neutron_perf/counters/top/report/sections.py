@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from neutron_perf.basics.words import counted
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.top.change import Change
-from neutron_perf.counters.top.leads import SAMPLE_ALL
-from neutron_perf.counters.top.ranking import SORTS, Entry, Query, Ranking, estimate
+from neutron_perf.counters.top.ranking import Ranking
+from neutron_perf.counters.top.report.culprit import culprit_section, follow
 from neutron_perf.counters.top.report.figures import (
     PART_NAMES,
     UNKNOWN,
@@ -19,28 +19,19 @@ from neutron_perf.counters.top.report.figures import (
     size,
     window_text,
 )
-from neutron_perf.counters.top.report.story import follow, story_of
+from neutron_perf.counters.top.trace_hints import SAMPLE_ALL
+from neutron_perf.counters.top.windows import SORTS, Entry, Query
 from neutron_perf.render.sections import Block, Cell, Section, Table, Text
 
 # A window that is off by more than this share of its length is pointed out.
 NOTABLY_OFF = 0.02
 FINEST_SECONDS = 5
 LONGEST_HINT_SECONDS = 14 * 86_400
-# By the value of --sort, the column that it adds. The others have theirs already.
-TOTALS = {
-    "cpu": "All CPU",
-    "db": "All DB",
-    "statements": "All SQL",
-    "rows": "All rows",
-    "objects": "All objects",
-    "slowest": "Slowest",
-    "memory": "Memory",
-}
 NO_STORE = "Add --traces DIR or --jaeger URL, to say where the servers' traces are."
 
 
 def header_of(ranking: Ranking) -> list[Block]:
-    query, covered, usage = ranking.query, ranking.covered, ranking.total.usage
+    query, covered, usage = ranking.query, ranking.windows.covered, ranking.total.usage
     noun = "statement" if query.of_statements else "call"
     figures = f"{counted(usage.calls, noun)}, {long_duration(usage.time_us)} in all"
     window = covered if covered.seconds else query.window
@@ -48,10 +39,10 @@ def header_of(ranking: Ranking) -> list[Block]:
     if query.patterns:
         only = ", ".join(f"{name} {value or '(none)'}" for name, value in query.patterns.items())
         blocks.append(Text(f"Only {only}."))
-    if ranking.earlier and (change := ranking.total.change):
+    if ranking.windows.earlier and (change := ranking.total.change):
         before = change.before
         figures = f"{counted(before.calls, noun)}, {long_duration(before.time_us)} in all"
-        blocks.append(Text(f"Against {window_text(ranking.earlier)}: {figures}"))
+        blocks.append(Text(f"Against {window_text(ranking.windows.earlier)}: {figures}"))
         if abs(change.scale - 1) > NOTABLY_OFF:
             scaled = f"The earlier figures below are multiplied by {change.scale:.3g}"
             blocks.append(Text(f"{scaled}, to suit the length of this window.", "muted"))
@@ -67,13 +58,13 @@ def sections_of(ranking: Ranking) -> list[Section]:
         what = "Nothing matches the filters" if ranking.query.patterns else "Nothing was counted"
         hint = " Try --since 14d." if ranking.query.window.seconds < LONGEST_HINT_SECONDS else ""
         return [Section("rows", "No rows", [Text(f"{what} in this window.{hint}")])]
-    order = ranking.query.sort or ("time gained" if ranking.earlier else "time")
+    order = ranking.query.sort or ("time gained" if ranking.windows.earlier else "time")
     sections = [
         Section("rows", f"{ranking.query.by.capitalize()}s by {order}", list(_rows(ranking))),
-        Section("traces", "Traces of these rows", list(_leads(ranking.entries))),
+        Section("traces", "Traces of these rows", list(_hints(ranking.entries))),
         Section("memory", "Memory jumps", list(_jumps(ranking.jumps))),
     ]
-    return [section for section in (*sections, story_of(ranking)) if section.blocks]
+    return [section for section in (*sections, culprit_section(ranking)) if section.blocks]
 
 
 def _rows(ranking: Ranking) -> Iterator[Block]:
@@ -91,7 +82,7 @@ def _rows(ranking: Ranking) -> Iterator[Block]:
     words = [index for index, heading in enumerate(headings) if not index or heading == "Why"]
     split = next((i for i, h in enumerate(headings) if h in ("CPU", "Calls before")), 0)
     yield Table(headings, rows, words=words, split_at=split)
-    notes = [] if ranking.earlier else ["Figures from Mean on are for one call."]
+    notes = [] if ranking.windows.earlier else ["Figures from Mean on are for one call."]
     if any(UNKNOWN in row for row in rows):
         notes.append(f"{UNKNOWN} is not known.")
     if any(entry.change and not entry.change.calls_known for entry in ranking.entries):
@@ -103,12 +94,12 @@ def _rows(ranking: Ranking) -> Iterator[Block]:
 
 
 def _sorted_by(usage: Usage, query: Query) -> dict[str, Cell]:
-    if query.sort not in TOTALS:
+    if not (query.sort and SORTS[query.sort].column):
         return {}
-    count = SORTS[query.sort]
-    value = estimate(usage, count)
+    count = SORTS[query.sort].count
+    value = usage.estimate(count)
     about = "~" if value is not None and usage.total_of(count) is None else ""
-    return {TOTALS[query.sort]: about + amount(count, value)}
+    return {SORTS[query.sort].column: about + amount(count, value)}
 
 
 def _plain(usage: Usage, ranking: Ranking) -> dict[str, Cell]:
@@ -156,12 +147,12 @@ def _changed(change: Change, query: Query) -> dict[str, Cell]:
     }
 
 
-def _leads(entries: Sequence[Entry]) -> Iterator[Block]:
-    numbered = [(f"{place:>2}.", entry.lead) for place, entry in enumerate(entries, 1)]
-    for place, lead in numbered:
-        if lead.trace_id:
-            yield Text(f"{place} {lead.command or f'trace {lead.trace_id}'}", "place")
-    untraced = [(place, lead) for place, lead in numbered if lead.settings]
+def _hints(entries: Sequence[Entry]) -> Iterator[Block]:
+    numbered = [(f"{place:>2}.", entry.hint) for place, entry in enumerate(entries, 1)]
+    for place, hint in numbered:
+        if hint.trace_id:
+            yield Text(f"{place} {hint.command or f'trace {hint.trace_id}'}", "place")
+    untraced = [(place, hint) for place, hint in numbered if hint.settings]
     if untraced:
         shared = " and ".join(f"`{name} = {value}`" for name, value in SAMPLE_ALL.items())
         yield Text(
@@ -170,10 +161,10 @@ def _leads(entries: Sequence[Entry]) -> Iterator[Block]:
             "`include =` for none. A limit whose line is only removed holds until a restart.",
             "muted",
         )
-    for place, lead in untraced:
-        own = (f"{key} = {value}" for key, value in lead.settings.items() if key not in SAMPLE_ALL)
+    for place, hint in untraced:
+        own = (f"{key} = {value}" for key, value in hint.settings.items() if key not in SAMPLE_ALL)
         yield Text(f"{place} {'   and   '.join(own)}", "place")
-    if any(not lead.command and (lead.trace_id or lead.settings) for _, lead in numbered):
+    if any(not hint.command and (hint.trace_id or hint.settings) for _, hint in numbered):
         yield Text(NO_STORE, "muted")
 
 
@@ -185,4 +176,4 @@ def _jumps(entries: Sequence[Entry]) -> Iterator[Block]:
             f"{label(entry)} made a worker grow by {largest} in one call, "
             f"and workers by {whole} in all."
         )
-        yield from follow(entry.lead)
+        yield from follow(entry.hint)

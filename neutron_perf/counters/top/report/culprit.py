@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from neutron_perf.basics.words import counted
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.top.change import COUNTS, Change
-from neutron_perf.counters.top.leads import Lead
-from neutron_perf.counters.top.ranking import SORTS, Caller, Entry, Ranking, Story, estimate
+from neutron_perf.counters.top.ranking import Caller, Culprit, Ranking
 from neutron_perf.counters.top.report.figures import (
     amount,
     label,
@@ -15,42 +14,30 @@ from neutron_perf.counters.top.report.figures import (
     percent,
     signed,
 )
+from neutron_perf.counters.top.trace_hints import TraceHint
+from neutron_perf.counters.top.windows import SORTS, Entry
 from neutron_perf.render.sections import Block, Section, Text
 
-# For each value of --sort: the story's title, and what its measure is called.
-MEASURES = {
-    "time": ("What costs most", "time"),
-    "calls": ("What is called most", "calls"),
-    "errors": ("What fails most", "errors"),
-    "cpu": ("What uses most CPU", "CPU time"),
-    "db": ("What spends most time in the database", "database time"),
-    "statements": ("What runs most statements", "statements"),
-    "rows": ("What fetches most rows", "rows"),
-    "objects": ("What loads most objects", "objects"),
-    "slowest": ("What had the slowest call", "slowest call"),
-    "memory": ("What grows workers most", "memory growth"),
-}
 
-
-def story_of(ranking: Ranking) -> Section:
-    query, story = ranking.query, ranking.story
-    sort = None if ranking.earlier and query.by_gain else query.sort or "time"
+def culprit_section(ranking: Ranking) -> Section:
+    query, culprit = ranking.query, ranking.culprit
+    sort = None if ranking.windows.earlier and query.by_gain else query.sort or "time"
     blocks: list[Block] = []
-    if story:
-        blocks += _told(story, sort)
-        if ranking.folded_leads:
+    if culprit:
+        blocks += _told(culprit, sort)
+        if ranking.other_is_first:
             folded = 'The calls that are summed as "other" come before it, but cannot be named.'
             blocks.insert(1, Text(folded, "muted"))
     elif query.by == "operation" and not query.of_statements:
         blocks.append(_nothing(ranking, sort))
-    return Section("story", MEASURES[sort][0] if sort else "What changed most", blocks)
+    return Section("story", SORTS[sort].title if sort else "What changed most", blocks)
 
 
 def _nothing(ranking: Ranking, sort: str | None) -> Text:
-    if ranking.folded_leads:
+    if ranking.other_is_first:
         return Text('Only calls that are summed as "other" stand out, so no operation is named.')
     if sort:
-        return Text(f"The counters hold no {MEASURES[sort][1]} for this window.")
+        return Text(f"The counters hold no {SORTS[sort].noun} for this window.")
     if ranking.total.change and not ranking.total.change.calls_known:
         return Text(
             "No counted operation takes notably more time, but some calls were not counted."
@@ -58,39 +45,39 @@ def _nothing(ranking: Ranking, sort: str | None) -> Text:
     return Text("No operation takes notably more time in all than before.", "good")
 
 
-def _told(story: Story, sort: str | None) -> Iterator[Block]:
-    entry = story.operation
+def _told(culprit: Culprit, sort: str | None) -> Iterator[Block]:
+    entry = culprit.operation
     yield Text(label(entry), "strong")
     if sort and sort != "time":
         yield Text(_measured(entry, sort))
     yield from map(Text, _times(entry))
-    if (other := story.passed_over) and other.change:
+    if (other := culprit.passed_over) and other.change:
         yield Text(
             f"{label(other)} gained more, {long_duration(other.change.time_us)}, but little of "
             "that is CPU. It may be held up by this one; the counters cannot prove it."
         )
-    of = f"its {MEASURES[sort][1]}" if sort else "the time gained"
-    within = story.project and story.project.is_main
+    of = f"its {SORTS[sort].noun}" if sort else "the time gained"
+    within = culprit.project and culprit.project.is_main
     for kind, caller, whole in (
-        ("Project", story.project, of),
-        ("Client", story.client, "that" if within else of),
+        ("Project", culprit.project, of),
+        ("Client", culprit.client, "that" if within else of),
     ):
         if caller and sort == "slowest":
             yield Text(f"{kind} {caller.name} made that call.")
         elif caller:
             yield Text(_caller(kind, caller, whole))
-    yield from follow(story.lead)
+    yield from follow(culprit.hint)
 
 
 def _measured(entry: Entry, sort: str) -> str:
     def figure(usage: Usage, scale: float = 1) -> str:
-        value = estimate(usage, count)
+        value = usage.estimate(count)
         if value is None:
             return "not known"
         return "about " * (usage.total_of(count) is None) + amount(count, value * scale)
 
-    count, change = SORTS[sort], entry.change
-    said = f"Its {MEASURES[sort][1]}: {figure(entry.usage)}"
+    count, change = SORTS[sort].count, entry.change
+    said = f"Its {SORTS[sort].noun}: {figure(entry.usage)}"
     if change is None or not change.calls_known:
         return f"{said}."
     return (
@@ -153,18 +140,18 @@ def _caller(kind: str, caller: Caller, of: str) -> str:
     return f"The largest {kind.lower()}, {caller.name}, {share}.{rest}"
 
 
-def follow(lead: Lead) -> Iterator[Block]:
-    if lead.settings:
+def follow(hint: TraceHint) -> Iterator[Block]:
+    if hint.settings:
         yield Text(
             "The counters name no trace that shows it. To get one, set this in [neutron_perf]:"
         )
-        yield from (Text(f"{name} = {value}", "place") for name, value in lead.settings.items())
-        if lead.command:
+        yield from (Text(f"{name} = {value}", "place") for name, value in hint.settings.items())
+        if hint.command:
             yield Text("Then run:")
-    elif lead.trace_id:
-        took = f"One traced call took {long_duration(lead.time_us)}."
+    elif hint.trace_id:
+        took = f"One traced call took {long_duration(hint.time_us)}."
         yield Text(
-            f"{took} To explain it:" if lead.command else f"{took} Its trace is {lead.trace_id}."
+            f"{took} To explain it:" if hint.command else f"{took} Its trace is {hint.trace_id}."
         )
-    if lead.command:
-        yield Text(lead.command, "place")
+    if hint.command:
+        yield Text(hint.command, "place")
