@@ -88,9 +88,7 @@ def test_a_failure_that_ends_the_run_leaves_nothing(project, capsys):
     assert project.resources() == project.own
 
 
-@pytest.mark.parametrize(
-    "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_that_is_stopped_leaves_nothing(project, tmp_path, stop):
     command = [sys.executable, "-m", "neutron_perf", "run", "create-list-network", "--out", "run"]
     command += ["--cloud", "test", "--times", "5000", "--concurrency", "2"]

@@ -68,7 +68,6 @@ def end(pids, how):
     assert not psutil.wait_procs(workers, 120)[1]
 
 
-@pytest.mark.slow
 @pytest.mark.releases
 def test_totals_are_exact_over_workers_a_restart_and_a_kill(real_lab):
     tenant = Tenant(real_lab, "counted")

@@ -136,7 +136,6 @@ def test_answers_do_not_change_while_export_fails_and_it_resumes(exporting, coll
     wait_for(lambda: spans_on_disk(exporting, api.trace_id))
 
 
-@pytest.mark.slow
 def test_answers_do_not_change_on_a_disk_that_is_really_full(lab_settings, tmp_path):
     # A small disk that only this child process has mounted. It needs user namespaces.
     script = 'mount -t tmpfs -o size=2m none "$0" && echo mounted && read -r _'

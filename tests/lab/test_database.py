@@ -37,7 +37,6 @@ def test_only_an_empty_database_is_taken_unasked(url, capsys):
     assert database.snapshot(url) == {"theirs": [(7,)]}
 
 
-@pytest.mark.slow
 def test_with_permission_it_is_used_and_never_emptied(url, lab_settings):
     add_data(url)
     settings = dataclasses.replace(

@@ -35,7 +35,6 @@ def list_networks(lab, sent):
         return session.get(f"{lab.url}/v2.0/networks", headers=ASK | sent, timeout=300)
 
 
-@pytest.mark.slow
 def test_an_admin_gets_the_trace_id_and_server_timing(keystone_lab):
     sent = keystone_lab.headers("admin")
     answer = list_networks(keystone_lab, sent)
@@ -61,7 +60,6 @@ def test_an_admin_gets_the_trace_id_and_server_timing(keystone_lab):
         (None, {"X-Auth-Token": "admin"}, 401),
     ],
 )
-@pytest.mark.slow
 def test_nobody_else_gets_either_or_is_traced(keystone_lab, user, extra, status):
     new = NewTraces(keystone_lab)
     answer = list_networks(keystone_lab, (keystone_lab.headers(user) if user else {}) | extra)

@@ -96,7 +96,6 @@ def slow_collector():
         server.shutdown()
 
 
-@pytest.mark.slow
 def test_after_sighup_a_clean_stop_flushes_and_leaves_nothing(
     lab_settings, database_url, transport_url, slow_collector
 ):
@@ -132,7 +131,6 @@ def test_after_sighup_a_clean_stop_flushes_and_leaves_nothing(
     assert own not in sqlalchemy.inspect(server).get_schema_names()
 
 
-@pytest.mark.slow
 def test_the_rpc_server_comes_back_after_sighup(lab_settings, database_url, transport_url):
     def answers():
         with contextlib.suppress(AgentError):

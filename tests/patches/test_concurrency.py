@@ -41,7 +41,6 @@ def vlans(sub_ports):
     return {subport["port_id"]: subport["segmentation_id"] for subport in sub_ports}
 
 
-@pytest.mark.slow
 def test_concurrent_adds_and_removes_lose_nothing(deployment):
     trunk, ports = booted_trunk(deployment, CLIENTS * 2)
 
@@ -74,7 +73,6 @@ def test_concurrent_adds_and_removes_lose_nothing(deployment):
     assert hosts == {deployment.agent.host}
 
 
-@pytest.mark.slow
 def test_one_of_the_clients_that_race_for_a_vlan_gets_it(deployment):
     trunk, ports = booted_trunk(deployment, CLIENTS)
     with ThreadPoolExecutor(CLIENTS) as pool:
@@ -85,7 +83,6 @@ def test_one_of_the_clients_that_race_for_a_vlan_gets_it(deployment):
     assert vlans(Api(deployment).show("trunk", trunk["id"])["sub_ports"]) == {winner: 7}
 
 
-@pytest.mark.slow
 def test_chunks_that_race_each_other_and_the_api_lose_nothing(deployment):
     """A real agent reports the parent up while it still waits for the subports' binding."""
     agent, client = deployment.agent, Client(deployment.url, deployment.headers())

@@ -96,7 +96,6 @@ def patched(tmp_path_factory):
     return shipped.apply(shipped.copy_packages(tmp_path_factory.mktemp("all"), PATCHES), PATCHES)
 
 
-@pytest.mark.slow
 def test_the_tests_that_the_patches_add_pass(patched):
     added = added_tests(PATCHES)
     found = outcomes(patched, targets(added))

@@ -140,7 +140,6 @@ def test_more_random_lists_on_mariadb(labs_on_mariadb, policy):
     assert bool(segments) == bool(policy)  # so the policy was in force
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "path"), [("forgets-everyone", "networks"), ("forgets-own-networks", "ports")]
 )

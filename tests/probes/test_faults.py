@@ -83,7 +83,6 @@ def answer(api, *request):
     return response.status_code, CHANGING.sub("", response.text)
 
 
-@pytest.mark.slow
 def test_each_of_our_functions_raises_in_turn(sabotaged_lab):
     def tell(command):
         with requests.Session() as session:

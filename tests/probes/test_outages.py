@@ -111,7 +111,6 @@ def test_a_probe_that_does_not_fit_is_off(wait, monkeypatch):
     assert captured.trace().probes_off == {"no_such_probe"}
 
 
-@pytest.mark.slow
 def test_neutron_gives_no_figure_of_a_disabled_probe(lab_settings):
     config = {"neutron_perf": {"disabled_probes": "sql"}}
     with Lab(dataclasses.replace(lab_settings, config=config)) as lab:

@@ -144,7 +144,6 @@ def test_a_lab_serves_a_copy_and_leaves_the_original(original, text, lab_setting
     assert contents(url) == before
 
 
-@pytest.mark.slow
 def test_check_runs_on_a_dump_and_keeps_its_folder_private(original, text, tmp_path):
     (tmp_path / "dump.sql").write_bytes(text)
     command = [sys.executable, "-m", "neutron_perf", "check", "--from-dump", "dump.sql"]
