@@ -41,6 +41,19 @@ def documents(run):
     return [json.loads(line) for text in texts for line in text.splitlines()]
 
 
+def counters():
+    """Each ranking that `top` makes of the server's counters."""
+    rankings = {}
+    for by in ("operation", "project", "client", "statement"):
+        status, text = surface.printed(
+            "top", "counters", "--by", by, "--since", "2020-01-01", "--json"
+        )
+        assert status == 0
+        document = json.loads(text)
+        rankings[by] = {key: document[key] for key in ("rows", "total")}
+    return rankings
+
+
 def time_by_function():
     with tempfile.TemporaryDirectory() as out:
         words = "flame", "--from", "flame", "--traces", "server", "--out", out
@@ -59,16 +72,12 @@ def leaf_times(speedscope):
 
 
 def run_user_module(folder, environment, *flags):
-    """Runs a user's tests with pytest, and returns their description of the fixtures."""
+    """Runs a user's tests with pytest."""
     shutil.copy(Path(__file__).with_name("user_module.py"), folder / "test_user.py")
-    shutil.copy(surface.__file__, folder)
-    into = folder / "described.json"
-    done = subprocess.run(
+    return subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "test_user.py", *flags],
         cwd=folder,
-        env={**environment, "DESCRIBE_INTO": str(into), "NEUTRON_PERF_FAILURES": str(folder)},
+        env={**environment, "NEUTRON_PERF_FAILURES": str(folder)},
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(into.read_text())

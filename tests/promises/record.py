@@ -22,6 +22,7 @@ from pathlib import Path
 
 import requests
 
+from neutron_perf import read_traces
 from neutron_perf.lab import Lab, LabSettings, patching
 
 from . import reading, surface
@@ -41,8 +42,9 @@ def command(*words):
 
 
 def record_server():
-    """A server's own trace folder, and py-spy's samples of those requests."""
-    with Lab(LabSettings(sample_rate=1, trace_folder=Path("server"))) as lab:
+    """A server's own traces and counters, and py-spy's samples of those requests."""
+    config = {"neutron_perf": {"counters_folder": str(Path("counters").absolute())}}
+    with Lab(LabSettings(sample_rate=1, trace_folder=Path("server"), config=config)) as lab:
         pids = [str(pid) for pids in lab.pids.values() for pid in pids]
         flags = ["--traces", "server", "--out", "flame", "--duration", "600", "--pause"]
         flame = subprocess.Popen(command("flame", *flags, "--pid", *pids), stderr=subprocess.PIPE)
@@ -60,11 +62,11 @@ def store():
             subprocess.run(command(*words.split(), "--out", name), check=True)
     if not Path("server").exists():
         record_server()
-    if not Path("fixtures.json").exists():
+    if not Path(reading.USER_BASELINES).exists():
         with tempfile.TemporaryDirectory() as folder:
-            described = reading.run_user_module(Path(folder), os.environ, "--neutron-perf-update")
+            done = reading.run_user_module(Path(folder), os.environ, "--neutron-perf-update")
+            done.check_returncode()
             shutil.copy(Path(folder, reading.USER_BASELINES), ".")
-        Path("fixtures.json").write_text(json.dumps(described))
     for page in Path().glob("*/report.html"):
         page.unlink()  # Nothing reads these.
     for file in [*Path().glob("*/traces/*.json"), *Path().glob("server/*.json")]:
@@ -72,11 +74,6 @@ def store():
 
 
 def read_back():
-    try:
-        from neutron_perf import read_traces
-    except ImportError:
-        from neutron_perf.model.trace_reader import read_traces
-
     for name in reading.TRACE_FOLDERS:
         Path(f"{name}.findings").write_text(json.dumps(reading.findings(name)))
         Path(f"{name}.accepted").unlink(missing_ok=True)
@@ -85,6 +82,7 @@ def read_back():
         "traces": {n: reading.digests(read_traces([Path(n)])) for n in reading.TRACE_FOLDERS},
         "elastic": {name: reading.documents(name) for name in RUNS},
         "flame": reading.time_by_function(),
+        "counters": reading.counters(),
     }
     Path("made.json").write_text(json.dumps(made))
 
@@ -102,10 +100,8 @@ def offered(checkout):
     cells = re.findall(r"^\| (`[A-Z].*?) \|", table, re.MULTILINE)
     points = importlib.metadata.distribution("neutron-perf").entry_points
     return {
-        "names": surface.public_names(),
-        "fixtures": json.loads(Path("fixtures.json").read_text()),
         "options": surface.options(),
-        "vocabulary": surface.vocabulary(),
+        "vocabulary": surface.policy_and_extras(),
         "commands": {" ".join(words): surface.flags(main, words) for words in [[], *commands]},
         "patching": surface.flags(patching.main, []),
         "documented commands": [

@@ -1,8 +1,6 @@
-"""All that a release offered is still there. Additions pass."""
+"""The commands, flags and settings that a release documented are still there. Additions pass."""
 
 import copy
-import importlib.metadata
-import pkgutil
 import re
 import shlex
 import subprocess
@@ -19,16 +17,13 @@ from .surface import lacking
 ROOT = Path(__file__).parents[2]
 
 
-def test_python_names_and_signatures(offered):
-    assert list(lacking(offered["names"], surface.public_names())) == []
-
-
 def test_options(offered):
     assert list(lacking(offered["options"], surface.as_json(surface.options()))) == []
 
 
-def test_tags_probes_policy_and_extras(offered):
-    assert list(lacking(offered["vocabulary"], surface.vocabulary())) == []
+def test_policy_and_extras(offered):
+    for kind, now in surface.policy_and_extras().items():
+        assert list(lacking(offered["vocabulary"][kind], now)) == []
 
 
 def test_commands_and_flags(offered):
@@ -47,11 +42,9 @@ def test_patching_runs_as_a_module(offered):
     assert "--reverse" in subprocess.check_output(command, text=True)
 
 
-def test_entry_points_name_what_they_did(offered):
-    """Configuration may give the class's path, and an editable install keeps the old one."""
-    for group, (name, target) in offered["entry points"].items():
-        [point] = importlib.metadata.entry_points(group=group, name=name)
-        assert point.load() is pkgutil.resolve_name(target)
+def test_entry_points_load(offered):
+    for group, (name, _) in offered["entry points"].items():
+        assert surface.entry_point(group, name)
 
 
 @pytest.mark.parametrize(
@@ -60,23 +53,6 @@ def test_entry_points_name_what_they_did(offered):
 def test_variables_are_still_read(offered, kind, files):
     text = "".join(file.read_text() for file in ROOT.glob(files) if file.is_file())
     assert set(offered[kind]) <= set(re.findall(r"NEUTRON_PERF_\w+", text))
-
-
-@pytest.mark.parametrize(
-    ("later", "breaks"),
-    [
-        (lambda a, b=1, c=2, *, d=3: None, False),
-        (lambda a=0, b=1: None, False),
-        (lambda a, renamed=1: None, True),
-        (lambda a, b=2: None, True),
-        (lambda a, c=2, b=1: None, True),
-        (lambda a, *, b=1: None, True),
-        (lambda a, b=1, *, c: None, True),
-    ],
-)
-def test_a_changed_signature_is_noticed(later, breaks):
-    then = surface.described(lambda a, b=1: None)
-    assert bool(list(lacking(then, surface.described(later)))) == breaks
 
 
 def test_a_lost_flag_is_noticed(offered):

@@ -13,9 +13,12 @@ from neutron_perf.results.result_file import read_result
 from neutron_perf.testing.baseline_file import BaselineFile
 
 from . import reading
+from .conftest import ARCHIVES
 from .surface import lacking, printed
 
 WORDING = ("summary", "suggestion")
+BEFORE_COUNTERS = ("0.1.0.tar.xz", "0.1.0-20a057b.tar.xz")
+WITH_COUNTERS = [file for file in ARCHIVES if file.name not in BEFORE_COUNTERS]
 
 
 def cause(finding):
@@ -72,6 +75,12 @@ def test_stack_samples(made):
     assert reading.time_by_function() == made["flame"]
     stored = json.loads(Path("trunk/flames/speedscope.json").read_text())
     assert list(lacking(stored, json.loads(speedscope(read_steps(Path("trunk")))))) == []
+
+
+@pytest.mark.parametrize("release", WITH_COUNTERS, indirect=True, ids=lambda file: file.name[:-7])
+def test_counters(made):
+    assert made["counters"]["operation"]["total"]["calls"] >= 4
+    assert list(lacking(made["counters"], reading.counters())) == []
 
 
 def test_baselines(made):
