@@ -17,6 +17,8 @@ from .conftest import ARCHIVES
 from .surface import lacking, printed
 
 WORDING = ("summary", "suggestion")
+# 7cd7115 gave a garbage collection more time than its request had CPU.
+CORRECTED_US = {678_009: 523_459}
 BEFORE_COUNTERS = ("0.1.0.tar.xz", "0.1.0-20a057b.tar.xz")
 WITH_COUNTERS = [file for file in ARCHIVES if file.name not in BEFORE_COUNTERS]
 
@@ -62,6 +64,10 @@ def test_findings_and_their_acceptance(made, name):
             kept = {old: its for old, its in kept.items() if old not in (key, *heirs)}
             continue
         assert all(line in found[key]["also"] for line in finding.pop("also"))
+        if finding["time_us"] in CORRECTED_US:
+            right_us = CORRECTED_US[finding["time_us"]]
+            share = pytest.approx(finding["share"] * right_us / finding["time_us"], abs=0.001)
+            finding |= {"time_us": right_us, "total_us": right_us, "share": share}
         if found[key]["counted_in"]:
             del finding["share"]
     assert list(lacking(kept, found)) == []
@@ -80,6 +86,9 @@ def test_stack_samples(made):
 @pytest.mark.parametrize("release", WITH_COUNTERS, indirect=True, ids=lambda file: file.name[:-7])
 def test_counters(made):
     assert made["counters"]["operation"]["total"]["calls"] >= 4
+    statements = made["counters"]["statement"]
+    for row in (*statements["rows"], statements["total"]):  # What is not known is null, not 0.
+        row |= {"slowest_us": None, "largest_growth_bytes": None}
     assert list(lacking(made["counters"], reading.counters())) == []
 
 
