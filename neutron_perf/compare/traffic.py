@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.compare.known import unknown_figures
-from neutron_perf.explaining.missing_data import Gaps
+from neutron_perf.explaining.missing_data import MissingData
 from neutron_perf.explaining.requests import Request, split_requests
 from neutron_perf.results.model import ALL_COUNTS, Sample
 from neutron_perf.traces import neutron_code
@@ -44,7 +44,7 @@ class Traffic:
         self.left_out: Counter[str] = Counter()  # by reason
         self.versions: set[str] = set()
         self.sources: set[str] = set()  # the other tracers that recorded them
-        self.gaps = Gaps()
+        self.gaps = MissingData()
         self._traces = traces
         for index, trace in enumerate(traces):
             broken = self.gaps.broken

@@ -10,9 +10,9 @@ from neutron_perf.explaining.blame import Helpers, frames_of
 from neutron_perf.explaining.detectors import DETECTORS, Detector
 from neutron_perf.explaining.facts.case import Case
 from neutron_perf.explaining.facts.holders import Holders
-from neutron_perf.explaining.facts.time_parts import Account, Accounts
+from neutron_perf.explaining.facts.time_parts import SlowestRequests, SlowRequest
 from neutron_perf.explaining.finding import Finding
-from neutron_perf.explaining.missing_data import Gaps
+from neutron_perf.explaining.missing_data import MissingData
 from neutron_perf.explaining.outliers import Outliers
 from neutron_perf.explaining.ranking import Verdicts
 from neutron_perf.explaining.requests import split_requests
@@ -34,13 +34,13 @@ class Explanation:
     # What is missing or may mislead. Every rendering says each of these.
     warnings: list[str] = field(default_factory=list)
     broken: int = 0  # traces that have lost spans
-    accounts: list[Account] = field(default_factory=list)  # of slow requests, slowest first
+    slow_requests: list[SlowRequest] = field(default_factory=list)  # slowest first
     unseen: list[str] = field(default_factory=list)  # in short, why findings may be missing
     probes_off: dict[str, int] = field(default_factory=dict)  # in how many requests
     uncounted: int = 0  # requests with a count that is not known, because a probe was off
 
     @property
-    def has_gaps(self) -> bool:
+    def is_incomplete(self) -> bool:
         """Whether a check that finds nothing proves nothing."""
         return bool(self.broken or self.uncounted)
 
@@ -63,7 +63,7 @@ class Explanation:
             "format": JSON_FORMAT,
             "findings": [each.to_json() for each in self.findings],
             "breakdown": self.breakdown,
-            "slow_requests": [account.to_json() for account in self.accounts],
+            "slow_requests": [each.to_json() for each in self.slow_requests],
             "operations": [row.to_json() for row in self.operations],
             "statements": [row.to_json() for row in self.statements],
             "sampling": [row._asdict() for row in self.sampling],
@@ -92,16 +92,21 @@ def explain(
     helpers = helpers_of(traces)
 
     tables, sizes, verdicts = Tables(), Sizes(steps), Verdicts(detectors)
-    gaps, holders, accounts, outliers = Gaps(), Holders(traces), Accounts(), Outliers(steps)
+    missing, holders, slowest, outliers = (
+        MissingData(),
+        Holders(traces),
+        SlowestRequests(),
+        Outliers(steps),
+    )
     for index, trace in enumerate(traces):
-        gaps.add(trace)
+        missing.add(trace)
         requests = list(split_requests([trace]))
         sizes.add(index, requests)
         for request in requests:
-            gaps.add_request(request)
+            missing.add_request(request)
             tables.add(request)
             case = Case(request, helpers, holders=holders)
-            accounts.add(case)
+            slowest.add(case)
             verdicts.examine(case)
             outliers.add(case)
     for case in sizes.cases(traces, helpers, holders):
@@ -111,7 +116,7 @@ def explain(
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name
-    warnings, unseen = gaps.warnings(), gaps.unseen()
+    warnings, unseen = missing.warnings(), missing.unseen()
     if unfinished := tables.unfinished:
         warnings.append(f"{counted(unfinished, 'request')} had not finished; figures are so far")
         unseen.append(f"{counted(unfinished, 'request')} had not finished")
@@ -122,9 +127,9 @@ def explain(
         *rows,
         unfinished=unfinished,
         warnings=warnings,
-        broken=gaps.broken,
-        accounts=accounts.slowest_first(),
+        broken=missing.broken,
+        slow_requests=slowest.slowest_first(),
         unseen=unseen,
-        probes_off=dict(gaps.probes_off.most_common()),
-        uncounted=gaps.uncounted,
+        probes_off=dict(missing.probes_off.most_common()),
+        uncounted=missing.uncounted,
     )

@@ -24,7 +24,7 @@ _COUNT_NAMES = {
 }
 
 
-class Gaps:
+class MissingData:
     def __init__(self) -> None:
         self.broken = 0  # how many traces have lost spans
         self._losses: list[str] = []

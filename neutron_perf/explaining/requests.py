@@ -48,7 +48,7 @@ class Request:
     items: int  # how many resources it returned or was given
     unknown: frozenset[str]  # the fields of its costs that were not counted, or not all the time
     sender: Span | None = None  # the span of another request that set it off
-    sets_off: "list[Request]" = field(default_factory=list)  # directly
+    receivers: "list[Request]" = field(default_factory=list)  # directly
     _loose_gc_share: float | None = None
 
     @property
@@ -220,8 +220,8 @@ def _link(requests: list[Request], ours: set[str]) -> None:
         for span in request.spans:
             for receiver in receivers.pop(span.span_id, ()):
                 receiver.sender = span
-                request.sets_off.append(receiver)
-        senders += request.sets_off
+                request.receivers.append(receiver)
+        senders += request.receivers
 
 
 def depth_first(roots: list[Span], children: dict[str | None, list[Span]]) -> list[Span]:

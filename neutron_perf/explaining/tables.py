@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from neutron_perf.explaining.blame import blame, frames_of
 from neutron_perf.explaining.facts.breakdown import add_breakdown
-from neutron_perf.explaining.facts.remote_work import SetOff, known_costs, with_all_set_off
+from neutron_perf.explaining.facts.remote_work import RemoteWork, known_costs, with_all_receivers
 from neutron_perf.explaining.facts.stalls import database_us, statement_us
 from neutron_perf.explaining.requests import Request
 from neutron_perf.traces import tags as tag
@@ -34,7 +34,7 @@ class OperationRow(NamedTuple):
     costs: Costs  # medians, of the requests that have each count
     breakdown: dict[str, int]  # total microseconds by label, largest first
     slowest_trace_id: str
-    set_off: SetOff  # in all, by those of its requests that no other set off
+    remote_work: RemoteWork  # in all, by those of its requests that no other set off
     unknown: frozenset[str] = frozenset()  # the costs that none of them has
 
     @property
@@ -49,7 +49,7 @@ class OperationRow(NamedTuple):
             **self.counts,
             "breakdown": self.breakdown,
             "slowest_trace_id": self.slowest_trace_id,
-            "set_off": self.set_off.to_json(),
+            "set_off": self.remote_work.to_json(),
         }
 
 
@@ -132,7 +132,7 @@ class _Operation:
         self.costs: dict[str, Counter[int]] = {name: Counter() for name in Costs._fields}
         self.breakdown: dict[str, int] = defaultdict(int)
         self.slowest = (-1, "")
-        self.set_off = SetOff()
+        self.remote_work = RemoteWork()
 
     def add(self, request: Request) -> None:
         time_us = request.root.duration_us
@@ -141,8 +141,8 @@ class _Operation:
             if name not in request.unknown:
                 values[cost] += 1
         add_breakdown(self.breakdown, request)
-        if request.sets_off and not request.sender:
-            self.set_off.add(with_all_set_off(request.sets_off))
+        if request.receivers and not request.sender:
+            self.remote_work.add(with_all_receivers(request.receivers))
         if time_us > self.slowest[0]:
             self.slowest = time_us, request.trace_id
 
@@ -152,7 +152,7 @@ class _Operation:
         unknown = frozenset(name for name, values in self.costs.items() if not values)
         breakdown = dict((+Counter(self.breakdown)).most_common())
         return OperationRow(
-            name, timing, medians, breakdown, self.slowest[1], self.set_off, unknown
+            name, timing, medians, breakdown, self.slowest[1], self.remote_work, unknown
         )
 
 

@@ -85,8 +85,8 @@ def test_shares_and_parts_add_up(cases):
                 f.to_json()["share"] for f in explanation.findings if f.trace_id == each.trace_id
             ]
             assert min(shares, default=0) >= 0 and sum(shares) <= 1 + 1e-9, seed
-            assert not each.is_slow or (explanation.findings and explanation.accounts), seed
-        for account in explanation.accounts:
+            assert not each.is_slow or (explanation.findings and explanation.slow_requests), seed
+        for account in explanation.slow_requests:
             each = requests[account.trace_id]
             assert account.time_us == each.time_us + each.queue_us, seed
             assert min(row.time_us for row in account.rows) > 0, seed
@@ -101,7 +101,7 @@ def test_no_more_cpu_is_claimed_than_was_used(cases):
         parts = explanation.breakdown.items()
         collecting_us = sum(us for part, us in parts if part.startswith("garbage collection"))
         assert collecting_us <= sum(used.values()), seed
-        for account in explanation.accounts:
+        for account in explanation.slow_requests:
             for row in (row for row in account.rows if row.part.startswith("garbage collection")):
                 seen["gc"] += 1
                 assert row.time_us <= used[account.trace_id], seed

@@ -5,7 +5,7 @@ import pytest
 
 import neutron_perf
 from neutron_perf.cli.main import main
-from neutron_perf.explaining.missing_data import NAMED_TRACES, Gaps
+from neutron_perf.explaining.missing_data import NAMED_TRACES, MissingData
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.formats import jaeger_writer
 from neutron_perf.traces.model import Process, Trace
@@ -25,7 +25,7 @@ def without(trace, is_lost):
 
 
 def said(*traces):
-    gaps = Gaps()
+    gaps = MissingData()
     for trace in traces:
         gaps.add(trace)
     return "\n".join(gaps.warnings())

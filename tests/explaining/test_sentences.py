@@ -217,7 +217,7 @@ def test_one_executemany_is_no_loop():
 
 def test_short_collections_are_not_billed_to_a_wait():
     waits = call("COMMIT", layer="commit", stack=ONCE, us=10 * SECOND, cpu=0)
-    [account] = explain([request(waits, us=100_000, gc_us=30_000)]).accounts
+    [account] = explain([request(waits, us=100_000, gc_us=30_000)]).slow_requests
     assert (account.rows[0].part, account.rows[0].time_us) == ("COMMIT", 10 * SECOND)
 
 

@@ -8,7 +8,7 @@ from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.blame import code_of
 from neutron_perf.explaining.facts.case import Case, Claim, Kind, Level
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.remote_work import SetOff, with_all_set_off
+from neutron_perf.explaining.facts.remote_work import RemoteWork, with_all_receivers
 from neutron_perf.explaining.requests import Request
 
 KIND = Kind("fan-out", "Sets off many handlers", Level.OPERATIONS)
@@ -19,23 +19,23 @@ MIN_STATEMENTS = 10
 
 def find(case: Case) -> Iterator[Claim]:
     request = case.request
-    if len(request.sets_off) < MIN_RECEIVERS:
+    if len(request.receivers) < MIN_RECEIVERS:
         return
     # A call's answer is part of the caller's own time.
     nodes = {s.span_id: n for n in case.nodes for s in n.spans if not request.is_answered(s)}
-    receivers = [(nodes.get(r.sender.span_id), r) for r in request.sets_off if r.sender]
+    receivers = [(nodes.get(r.sender.span_id), r) for r in request.receivers if r.sender]
     sent = ((node, each) for node, each in receivers if node)
     for group in group_by(sent, lambda pair: (pair[0].name, pair[1].operation)).values():
-        chains = [with_all_set_off([receiver]) for _, receiver in group]
+        chains = [with_all_receivers([receiver]) for _, receiver in group]
         busy = [chain for chain in chains if any(each.costs.statements for each in chain)]
-        total = SetOff()
+        total = RemoteWork()
         total.add(each for chain in chains for each in chain)
         if len(busy) >= MIN_RECEIVERS and total.costs.statements >= MIN_STATEMENTS:
             [(node, _)] = Counter(node for node, _ in group).most_common(1)
             yield _claim(case, node, busy, total)
 
 
-def _claim(case: Case, node: Node, chains: list[list[Request]], total: SetOff) -> Claim:
+def _claim(case: Case, node: Node, chains: list[list[Request]], total: RemoteWork) -> Claim:
     handlers = group_by((each for chain in chains for each in chain), lambda each: each.operation)
     dearest = max(handlers.values(), key=lambda same: sum(r.costs.statements for r in same))
     where = case.helpers.sender(node.stack) or case.place(node)

@@ -43,7 +43,7 @@ def find(case: Case) -> Iterator[Claim]:
     explained.update((node, Use.PYTHON) for node in case.nodes if request.is_answered(node.span))
     parts = parts_of(case, explained)
     large = [part for part in parts if case.reaches(part.time_us, [(0, MIN_SHARE)])]
-    calls = (each.sender for each in request.sets_off if each.sender and each.is_slow)
+    calls = (each.sender for each in request.receivers if each.sender and each.is_slow)
     if not (large or case.claims or any(map(request.is_answered, calls))):
         large = parts_of(case)[:1]
     for part in large:

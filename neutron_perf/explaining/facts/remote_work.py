@@ -10,7 +10,7 @@ from neutron_perf.traces.model import Costs
 
 
 @dataclass(slots=True)
-class SetOff:
+class RemoteWork:
     time_us: int = 0  # without their waits for one another
     costs: Costs = field(default_factory=Costs)
     handlers: Counter[str] = field(default_factory=Counter)  # how many, by operation
@@ -38,8 +38,8 @@ def known_costs(costs: Costs, unknown: frozenset[str]) -> dict[str, int | None]:
     return {key: None if key in unknown else count for key, count in costs._asdict().items()}
 
 
-def with_all_set_off(requests: Iterable[Request]) -> list[Request]:
+def with_all_receivers(requests: Iterable[Request]) -> list[Request]:
     found = list(requests)
     for request in found:
-        found += request.sets_off
+        found += request.receivers
     return found

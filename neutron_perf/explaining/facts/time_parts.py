@@ -1,4 +1,4 @@
-"""The account of a slow request: its time in parts, each with a line."""
+"""A slow request's time in parts, each with a line."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable
@@ -31,7 +31,7 @@ class Row(NamedTuple):
     where: Frame = NOWHERE
 
 
-class Account(NamedTuple):
+class SlowRequest(NamedTuple):
     operation: str
     trace_id: str
     span_id: str
@@ -47,19 +47,19 @@ class Account(NamedTuple):
         return {"operation": self.operation, **ids, "time_us": self.time_us, "parts": parts}
 
 
-class Accounts:
+class SlowestRequests:
     """Keeps that of each operation's slowest request."""
 
     def __init__(self) -> None:
-        self._slowest: dict[str, tuple[int, Account]] = {}
+        self._slowest: dict[str, tuple[int, SlowRequest]] = {}
 
     def add(self, case: Case) -> None:
         request = case.request
         if request.is_slow and request.waited_us > self._slowest.get(request.operation, (0,))[0]:
-            self._slowest[request.operation] = request.waited_us, _account(case)
+            self._slowest[request.operation] = request.waited_us, _slow_request(case)
 
-    def slowest_first(self) -> list[Account]:
-        return [account for _, account in sorted(self._slowest.values(), reverse=True)]
+    def slowest_first(self) -> list[SlowRequest]:
+        return [each for _, each in sorted(self._slowest.values(), reverse=True)]
 
 
 def parts_of(case: Case, without: Container[Slice] = ()) -> list[Part]:
@@ -114,7 +114,7 @@ def _words(case: Case, use: Use, nodes: list[Node]) -> str:
     return name + (f", {calls:,} calls" if calls > 1 else "")
 
 
-def _account(case: Case) -> Account:
+def _slow_request(case: Case) -> SlowRequest:
     request, parts = case.request, parts_of(case)
     least_us = LEAST_SHARE * (request.time_us + request.queue_us)
     large = [part for part in parts if part.time_us >= least_us or part is parts[0]]
@@ -127,4 +127,4 @@ def _account(case: Case) -> Account:
     rows.sort(key=lambda row: -row.time_us)
     if small:
         rows.append(Row(counted(len(small), "smaller part"), sum(small)))
-    return Account(request.operation, request.trace_id, request.root.span_id, rows)
+    return SlowRequest(request.operation, request.trace_id, request.root.span_id, rows)

@@ -97,7 +97,7 @@ def report(
         warn(warning)
     if hidden:  # for the page
         explanation.warnings.append(f"{counted(hidden, 'finding')} left out as accepted in {file}")
-    return 1 if args.check and (explanation.findings or explanation.has_gaps) else 0
+    return 1 if args.check and (explanation.findings or explanation.is_incomplete) else 0
 
 
 def _leave_out(explanation: Explanation, found: list[Finding], accepted: list[Acceptance]) -> int:

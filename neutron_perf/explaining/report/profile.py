@@ -78,7 +78,7 @@ def profile_section(
 def account_sections(explanation: Explanation, limit: int | None) -> list[Section]:
     """For each operation that has a slow request, the slowest one's time in parts."""
     blocks: list[Block] = []
-    for account in explanation.accounts[:limit]:
+    for account in explanation.slow_requests[:limit]:
         total = max(account.time_us, 1)
         rows = [
             [part, duration(time_us), f"{time_us / total * 100:.0f} %", _line(where)]
@@ -90,7 +90,7 @@ def account_sections(explanation: Explanation, limit: int | None) -> list[Sectio
             Table(("Part", "time", "share", "line"), rows, words=(0, 3)),
             Text(""),
         ]
-    if more := len(explanation.accounts) - len(explanation.accounts[:limit]):
+    if more := len(explanation.slow_requests) - len(explanation.slow_requests[:limit]):
         blocks += [Text(f"and {counted(more, 'more operation')}", "muted"), Text("")]
     return [Section("slow-requests", "Slow requests", blocks[:-1])] if blocks else []
 
@@ -101,17 +101,19 @@ def _line(where: Frame) -> str:
 
 def set_off_blocks(operations: Sequence[OperationRow], limit: int | None) -> list[Block]:
     """What requests cost beyond their own process."""
-    senders = [row for row in operations if row.set_off.counts["statements"] != 0]
+    senders = [row for row in operations if row.remote_work.counts["statements"] != 0]
     rows = [
         [
             row.name,
             duration(row.timing.total_us),
-            duration(row.set_off.time_us),
-            "-" if "statements" in row.set_off.unknown else f"{row.set_off.costs.statements:,}",
-            ", ".join(f"{n:,} {name}" for name, n in row.set_off.handlers.most_common(3))
-            + (", ..." if len(row.set_off.handlers) > 3 else ""),
+            duration(row.remote_work.time_us),
+            "-"
+            if "statements" in row.remote_work.unknown
+            else f"{row.remote_work.costs.statements:,}",
+            ", ".join(f"{n:,} {name}" for name, n in row.remote_work.handlers.most_common(3))
+            + (", ..." if len(row.remote_work.handlers) > 3 else ""),
         ]
-        for row in sorted(senders, key=lambda row: -row.set_off.time_us)[:limit]
+        for row in sorted(senders, key=lambda row: -row.remote_work.time_us)[:limit]
     ]
     headings = ("Set off in other processes by", "own time", "their time", "stmts", "handlers")
     return [Text(""), Table(headings, rows, words=(0, 4))] if rows else []
