@@ -14,18 +14,16 @@ from typing import NamedTuple
 
 from neutron_perf.basics.flags import whole_number
 from neutron_perf.lab import LabSettings, patching
-from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.services import database
 from neutron_perf.patching import patch_files
 from neutron_perf.testing import measure
 from neutron_perf.testing.counted_lab import CountedLab
-from neutron_perf.workloads.audit.cloud import Actors, Cloud
+from neutron_perf.workloads.audit.cloud import Cloud
 from neutron_perf.workloads.driver.client import Resource
 from tests.patches.trunks import add_one, boot, new_trunk
 
 LARGE, BOUND, LISTED = 512, 4, 8
 LISTS = ("ports", "security-group-rules", "qos/policies", "address-scopes", "address-groups")
-NEIGHBOUR = "e" * 32
 
 
 class Data(NamedTuple):
@@ -36,9 +34,7 @@ class Data(NamedTuple):
 
 def fill(lab: CountedLab, large: int) -> Data:
     lab.agent.pause()
-    neighbour = lab.admin.acting_as(lab.headers(f"member:{NEIGHBOUR}"))
-    actors = Actors(lab.admin, lab.member, neighbour, lab.project_id("member"), NEIGHBOUR)
-    Cloud(actors, lab.agent, PHYSICAL_NETWORK, lab.database_url).grow_to(LISTED)
+    Cloud(lab, lab.admin, copy_rows=True).grow_to(LISTED)
     trunks = [boot(lab, lab.admin, new_trunk(lab.admin, size)) for size in (large, BOUND)]
     lab.settle()
     return Data(database.snapshot(lab.database_url), *trunks)

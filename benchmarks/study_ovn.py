@@ -18,8 +18,8 @@ from benchmarks.patches import usage
 from neutron_perf.basics.flags import whole
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.settings import OVN
-from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client, Resource
+from neutron_perf.workloads.driver.compute import boot_fields
 from tests.patches.many_subports import northbound_commits, trunk_life
 
 VLANS = 4094
@@ -83,7 +83,7 @@ class Server:
         self.settle()
         statements, cpu = self._statements(), self.cpu()
         self.lab.agent.plug_seconds = PATIENCE
-        self.client.update("ports", parent, **boot_fields(self.lab.agent))
+        self.client.update("ports", parent, **boot_fields(self.lab.agent.host))
         self.lab.agent.wait_until_idle(PATIENCE)
         if self.lab.agent.failures():
             raise SystemExit(f"{self.name}: the trunk did not become ACTIVE")

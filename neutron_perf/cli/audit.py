@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
             explanation.findings = [each for each in explanation.findings if each.kind == kind]
         status = output.report(new_console(), explanation, accepted, args)
 
-    def print_scope(outcome: runner.Outcome) -> None:
+    def print_scope(outcome: runner.FinishedRun) -> None:
         if grows_the_cloud:
             print_sections(new_console(stderr=args.json), outcome.report.sections)
         path = Text(f"Report: {outcome.page}", "place")

@@ -98,7 +98,7 @@ def _write_page(
     # These are slow to import.
     from neutron_perf.explaining.report.html import write_report
     from neutron_perf.results.report.tables import header_of, trace_labels
-    from neutron_perf.workloads import report_of
+    from neutron_perf.workloads.runner.catalog import report_of
 
     own = report_of(run, traces, explanation.findings) if run else None
     write_report(

@@ -5,12 +5,11 @@ import itertools
 from collections.abc import Sequence
 from functools import partial
 
-from neutron_perf import workloads
 from neutron_perf.explaining.report.findings import print_findings
 from neutron_perf.render.sections import Card, Text
 from neutron_perf.render.terminal import new_console, print_blocks, print_sections
 from neutron_perf.results.report.tables import setting_lines, trace_labels, warnings
-from neutron_perf.workloads.runner import runner
+from neutron_perf.workloads.runner import catalog, runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "workload",
         type=_workloads,
         metavar="WORKLOAD",
-        help=f"one of {', '.join(workloads.folders())}. `load` is all the load workloads, and "
+        help=f"one of {', '.join(catalog.folders())}. `load` is all the load workloads, and "
         "commas join some of them. `run WORKLOAD --help` shows its flags",
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="print all the tables")
@@ -26,11 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_arguments_for(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
     """Only the named workload's flags, so that two workloads may use the same one."""
-    folders = workloads.folders()
+    folders = catalog.folders()
     # A word that follows a flag may be its value, as in `--out trunk`, so it comes last.
     pairs = sorted(itertools.pairwise(["", *words]), key=lambda pair: pair[0].startswith("-"))
     names = (word.partition(",")[0] for _, word in pairs)
-    study = next((workloads.study_of(folders[name]) for name in names if name in folders), None)
+    study = next((catalog.study_of(folders[name]) for name in names if name in folders), None)
     runner.add_arguments(parser, study)
 
 
@@ -38,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     return runner.run(args, partial(_print, verbose=args.verbose))
 
 
-def _print(outcome: runner.Outcome, verbose: bool) -> None:
+def _print(outcome: runner.FinishedRun, verbose: bool) -> None:
     console, result, report = new_console(), outcome.result, outcome.report
     if outcome.jaeger and report.lists_traces:
         links = [
@@ -62,7 +61,7 @@ def _print(outcome: runner.Outcome, verbose: bool) -> None:
 
 
 def _workloads(text: str) -> str:
-    folders = workloads.folders()
+    folders = catalog.folders()
     names = list(dict.fromkeys(text.split(",")))
     for name in names:
         if name not in folders:

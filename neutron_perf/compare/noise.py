@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean, median, stdev, variance
 
-from neutron_perf.basics.t_distribution import critical_t
+from neutron_perf.results.fitting import critical_t
 from neutron_perf.results.model import Sample
 
 # The chance of one false alarm in a whole comparison.

@@ -12,10 +12,9 @@ from statistics import median, median_low
 from typing import NamedTuple
 
 from neutron_perf.basics.growth import Fit, Shape
-from neutron_perf.basics.t_distribution import critical_t
 from neutron_perf.results.model import COUNTS, METRICS, Curve, Sample
 
-Point = tuple[int, float]
+Measurement = tuple[int, float]  # a size, and the value at it
 
 # A time that changes by less than this share is constant.
 TIME_CHANGE = 0.3
@@ -38,7 +37,7 @@ class _Polynomial(NamedTuple):
     margin: float  # of the highest coefficient; infinite if no point is left to check it
 
 
-def fit_growth(points: Iterable[tuple[int, float]], *, exact: bool = False) -> Fit:
+def fit_growth(points: Iterable[Measurement], *, exact: bool = False) -> Fit:
     """Fits (size, value) pairs, in which a size may repeat. Counts are `exact`; times are not."""
     measured = sorted(points)
     if not measured:
@@ -89,7 +88,7 @@ def fit_growth(points: Iterable[tuple[int, float]], *, exact: bool = False) -> F
 
 def fit_curves(samples: Iterable[Sample]) -> list[Curve]:
     """One fit for each operation and metric, from the samples that succeeded."""
-    points: dict[tuple[str, str], list[Point]] = defaultdict(list)
+    points: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
     for sample in samples:
         for metric in METRICS:
             value = getattr(sample, metric)
@@ -116,7 +115,14 @@ def summed(step: Fit, every: int = 1, *, exact: bool = False) -> Fit:
     return total
 
 
-def _without_spikes(points: Sequence[Point]) -> list[Point]:
+def critical_t(freedom: int, tail: float) -> float:
+    """The value that Student's t exceeds with this probability."""
+    from scipy.special import stdtrit  # slow to import, and many commands never need it
+
+    return -float(stdtrit(freedom, tail))
+
+
+def _without_spikes(points: Sequence[Measurement]) -> list[Measurement]:
     """Drops lone slow points, such as a request that met a full garbage collection."""
     repeats: dict[int, list[float]] = defaultdict(list)
     for size, value in points:
@@ -154,7 +160,7 @@ def _is_straight(medians: dict[int, float], line: _Polynomial) -> bool:
     return median(misses) <= 0.08 * b * (max(medians) - min(medians)) or len(medians) >= 10
 
 
-def _least_squares(points: Sequence[Point], degree: int) -> _Polynomial:
+def _least_squares(points: Sequence[Measurement], degree: int) -> _Polynomial:
     import numpy  # slow to import, and `explain` often has only one size
 
     sizes, values = numpy.array(points, dtype=float).T

@@ -21,8 +21,8 @@ from neutron_perf.testing import outbound, waiting
 from neutron_perf.testing.measurement import CannotCount
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.trace_reader import parse_traces
-from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client, Resource
+from neutron_perf.workloads.driver.compute import boot_fields
 
 # By name, because importing it imports Neutron's server side.
 STEADY_PLUGIN = "neutron_perf.testing.steady_server.SteadyPlugin"
@@ -73,7 +73,7 @@ class CountedLab(Lab):
 
     def boot(self, port_id: str) -> Resource:
         """Bind a port as Nova would, and wait until the agent has plugged it."""
-        port = self.admin.update("ports", port_id, **boot_fields(self.agent))
+        port = self.admin.update("ports", port_id, **boot_fields(self.agent.host))
         self.settle()
         return port
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from neutron_perf.basics.t_distribution import critical_t
 from neutron_perf.compare.noise import time_change
+from neutron_perf.results.fitting import critical_t
 from neutron_perf.results.model import Sample
 
 

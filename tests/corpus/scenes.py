@@ -6,8 +6,8 @@ A scene fills a lab, and gives a trigger. The trigger makes one traced call, and
 from typing import NamedTuple
 
 from neutron_perf.lab.services import database
-from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client
+from neutron_perf.workloads.driver.compute import boot_fields
 
 
 class Request(NamedTuple):
@@ -85,7 +85,7 @@ class Scene:
         return router
 
     def _bound_ports(self, count, **fields):
-        return self._ports(count, **boot_fields(self.lab.agent), **fields)
+        return self._ports(count, **boot_fields(self.lab.agent.host), **fields)
 
     def ports(self):
         self._ports(20)

@@ -11,8 +11,8 @@ from rich.console import Console
 from neutron_perf.explaining.explanation import Explanation, explain
 from neutron_perf.explaining.report.findings import print_findings
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client
+from neutron_perf.workloads.driver.compute import boot_fields
 from tests.lab.traces import whole_trace
 
 # These rest on time, which a busy or slow machine stretches. CPU time is no exception: the
@@ -89,7 +89,7 @@ def test_the_three_trunk_effects(clean_lab):
         for vlan, port in enumerate(ports, 1)
     )
     trunk = client.create("trunks", port_id=parent["id"], sub_ports=subports)
-    device = client.update("ports", parent["id"], **boot_fields(clean_lab.agent))["device_id"]
+    device = client.update("ports", parent["id"], **boot_fields(clean_lab.agent.host))["device_id"]
 
     bind = clean_lab.agent.call("update_subport_bindings", parent_port_id=parent["id"])
     findings = examiner.findings(bind.trace_id, once_it_has=["rpc update_subport_bindings"])

@@ -13,7 +13,7 @@ from neutron_perf.cli.serve import instructions
 from neutron_perf.lab import AgentError, Lab, LabSettings
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
-from neutron_perf.workloads.driver.agent import boot_fields
+from neutron_perf.workloads.driver.compute import boot_fields
 from tests.lab import backends
 from tests.lab.backends import nova_events, plugged_ports, timeline_of, tool
 from tests.lab.client import Api
@@ -122,7 +122,7 @@ def test_explain_shows_the_stages(ovn, booted, capsys):
 
 def test_boots_at_once_all_finish_and_are_unplugged_again(ovn, network):
     def boot(_):
-        return Api(ovn).create("port", network_id=network, **boot_fields(ovn.agent))["id"]
+        return Api(ovn).create("port", network_id=network, **boot_fields(ovn.agent.host))["id"]
 
     with ThreadPoolExecutor(3) as pool:
         deleted, unbound, kept = ports = list(pool.map(boot, range(3)))
@@ -155,7 +155,7 @@ def test_a_port_that_never_comes_up_is_a_failure(ovn, network, monkeypatch):
     controller = psutil.Process(ovn.pids["ovn-controller"][0])
     controller.suspend()
     try:
-        port = api.create("port", network_id=network, **boot_fields(ovn.agent))
+        port = api.create("port", network_id=network, **boot_fields(ovn.agent.host))
         with pytest.raises(TimeoutError, match=port["id"]):
             ovn.agent.wait_until_idle(0.1)
         monkeypatch.setattr(ovn.agent, "plug_seconds", 0.1)
@@ -189,7 +189,7 @@ def test_several_workers_share_the_events(ovn_settings, database_url, transport_
         api = Api(lab, traced=True)
         network = api.port_on_new_network()["network_id"]
         ports = [
-            api.create("port", network_id=network, **boot_fields(lab.agent))["id"]
+            api.create("port", network_id=network, **boot_fields(lab.agent.host))["id"]
             for _ in range(12)
         ]
         lab.agent.wait_until_idle()

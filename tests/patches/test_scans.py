@@ -3,10 +3,9 @@
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.workloads.audit import requests
-from neutron_perf.workloads.audit.cloud import Actors, Cloud
+from neutron_perf.workloads.audit import fill_operations
+from neutron_perf.workloads.audit.cloud import NEIGHBOUR_PROJECT, Cloud
 from neutron_perf.workloads.audit.operations import RESOURCES, Call
-from neutron_perf.workloads.audit.study import NEIGHBOUR_PROJECT, PHYSICAL_NETWORK
 from neutron_perf.workloads.driver.client import Client
 
 pytestmark = pytest.mark.slow
@@ -46,21 +45,17 @@ def filled(database_url):
 def the_audits_lists(lab):
     """All of a member's, and an admin's of ports."""
     admin = Client(lab.url, lab.headers())
-    member, neighbour = (
-        admin.acting_as(lab.headers(token)) for token in ("member", f"member:{NEIGHBOUR_PROJECT}")
-    )
-    actors = Actors(admin, member, neighbour, lab.project_id("member"), NEIGHBOUR_PROJECT)
-    cloud = Cloud(actors, lab.agent, PHYSICAL_NETWORK, None)
+    cloud = Cloud(lab, admin, copy_rows=False)
     cloud.grow_to(1)
-    requests.name_what_is_sought(cloud)
+    fill_operations.name_what_is_sought(cloud)
     ingress = {"direction": "ingress"}
     calls = [("member", Call("list", "list ingress", "GET", "security-group-rules", query=ingress))]
     for resource, collection in RESOURCES.items():
         own = admin.show(collection, cloud.hubs[collection])
         for role in ("member", "admin") if resource == "ports" else ("member",):
-            calls += [(role, call) for call in requests.lists(resource, own, role)]
+            calls += [(role, call) for call in fill_operations.lists(resource, own, role)]
     return {
-        f"{call.label} as {role}": (getattr(actors, role), call)
+        f"{call.label} as {role}": (getattr(cloud, role), call)
         for role, call in calls
         if call.label != REFUSED
     }

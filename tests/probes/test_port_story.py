@@ -1,7 +1,7 @@
 """A port's timeline on real Neutron, with the simulated agent."""
 
 from neutron_perf.traces import tags as tag
-from neutron_perf.workloads.driver.agent import boot_fields
+from neutron_perf.workloads.driver.compute import boot_fields
 from tests.lab.backends import timeline_of
 from tests.lab.client import Api
 from tests.lab.traces import whole_trace
@@ -35,7 +35,7 @@ def test_a_folded_report_keeps_the_events_of_every_port(witnessed_lab, configure
     lab.agent.pause()
     try:
         network = api.port_on_new_network()["network_id"]
-        fields = {"network_id": network, **boot_fields(lab.agent)}
+        fields = {"network_id": network, **boot_fields(lab.agent.host)}
         ports = [api.create("port", **fields)["id"] for _ in range(3)]
         lab.agent.tell("dhcp_ready_on_ports", port_ids=ports)
         call = lab.agent.call("update_device_list", devices_up=ports, devices_down=[])

@@ -16,8 +16,15 @@ from neutron_perf.render.sections import (
     TraceLink,
 )
 from neutron_perf.results.model import METRICS, Result, Sample
-from neutron_perf.results.report import tables as result_tables
-from neutron_perf.results.report.tables import HEADINGS, figure, formula, points, typical
+from neutron_perf.results.report.tables import (
+    HEADINGS,
+    failure_of,
+    figure,
+    formula,
+    points,
+    shape,
+    typical,
+)
 
 MAX_UNCHOSEN_SIZES = 8
 # These keep the page quick to open, however large the run.
@@ -46,11 +53,7 @@ def growth_section(result: Result) -> Section:
     for operation, samples in everything.items():
         by_size = succeeded.get(operation, {})
         fits = {m: fit for m in METRICS if (fit := result.fit(operation, m))}
-        failures = [
-            Text(result_tables.failure_of(sample), "bad")
-            for sample in samples
-            if sample.outcome != "ok"
-        ]
+        failures = [Text(failure_of(sample), "bad") for sample in samples if sample.outcome != "ok"]
         badges = [Text(f"{len(failures)} failed", "bad")] if failures else []
         badges += [
             shape_text(fits[m], f"{HEADINGS[m]}: ")
@@ -78,7 +81,7 @@ def growth_section(result: Result) -> Section:
 
 
 def shape_text(fit: Fit | None, prefix: str = "") -> Text:
-    return Text(prefix + result_tables.shape(fit), _TONES.get(fit.shape, "")) if fit else Text("")
+    return Text(prefix + shape(fit), _TONES.get(fit.shape, "")) if fit else Text("")
 
 
 def _table(

@@ -12,8 +12,8 @@ from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measuring import measure
 from neutron_perf.testing.suite import building
 from neutron_perf.testing.suite.runner import GrowthCase, SuitePerf
-from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Resource
+from neutron_perf.workloads.driver.compute import boot_fields
 
 CONSTANT = {"statements": 0, "rows": 0, "objects": 0}
 INDEXED = ("id", "device_id", "network_id", "project_id")
@@ -29,7 +29,7 @@ def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
     [network] = building.networks(lab.member, 1)
     # Only the unbound port keeps the lowest name, so that a sorted page always holds that one.
     port, _ = building.ports(lab.member, [network, network], name="0", device_id="wanted")
-    port = lab.admin.update("ports", port["id"], name="1", **boot_fields(lab.agent))
+    port = lab.admin.update("ports", port["id"], name="1", **boot_fields(lab.agent.host))
     router = lab.member.create("routers")
     others: list[Resource] = []
 
@@ -100,7 +100,7 @@ def _lists(lab: CountedLab, port: Resource) -> Operations:
 def _boot(lab: CountedLab, port: Resource) -> Operations:
     def boot_and_delete() -> None:
         made = lab.member.create("ports", network_id=port["network_id"])
-        device = lab.admin.update("ports", made["id"], **boot_fields(lab.agent))["device_id"]
+        device = lab.admin.update("ports", made["id"], **boot_fields(lab.agent.host))["device_id"]
         lab.admin.list("ports", tenant_id=made["project_id"], device_id=device)
         lab.admin.list("floatingips", port_id=made["id"])
         lab.admin.delete("ports", made["id"])

@@ -7,49 +7,42 @@ a router with N interfaces, a group with N rules, and so on.
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Final
 
-from neutron_perf.lab.backends.agent import Agent
+from neutron_perf.lab import Lab
+from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.data.repeats import Repeater
-from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client, Resource
+from neutron_perf.workloads.driver.compute import boot_fields
 
 MAX_SIZE: Final = 250
 # Numbers that no unit of the fill uses, for what the measurements create and delete.
 SPARE: Final = MAX_SIZE + 1
 # The first unit's number. The values that come from it appear in no row by chance.
 SAMPLE: Final = MAX_SIZE
-
-
-@dataclass(frozen=True)
-class Actors:
-    """The member owns nearly everything. The neighbour shares with it, and it with them."""
-
-    admin: Client
-    member: Client
-    neighbour: Client
-    member_project: str
-    neighbour_project: str
+NEIGHBOUR_PROJECT: Final = "e" * 32
 
 
 class Cloud:
-    """With a database's URL, it makes one unit through the API, and copies the rest in SQL."""
+    """The member owns nearly everything. The neighbour shares with it, and it with them.
 
-    def __init__(
-        self, actors: Actors, agent: Agent, physical_network: str, database_url: str | None
-    ) -> None:
-        self.actors = actors
+    With `copy_rows`, it makes one unit through the API, and copies the rest in SQL.
+    """
+
+    def __init__(self, lab: Lab, admin: Client, *, copy_rows: bool) -> None:
+        self.admin = admin
+        self.member = admin.acting_as(lab.headers("member"))
+        self.neighbour = admin.acting_as(lab.headers(f"member:{NEIGHBOUR_PROJECT}"))
+        self.member_project = lab.project_id("member")
         self.size = 0
         self.hubs: dict[str, str] = {}  # ids by collection
         self.servers: list[str] = []  # the ids of the N bound ports
         self.external = ""
         self.routed = ""
-        self.agent = agent
+        self.agent = lab.agent
         self._changes = itertools.count()
-        self._physical_network = physical_network
-        self._database_url = database_url
+        self._database_url = lab.database_url if copy_rows else None
         self._repeater: Repeater | None = None
 
     def grow_to(self, size: int) -> None:
@@ -75,13 +68,13 @@ class Cloud:
     def vlan(self, number: int) -> Resource:
         return {
             "network_type": "vlan",
-            "physical_network": self._physical_network,
+            "physical_network": PHYSICAL_NETWORK,
             "segmentation_id": 2000 + number,
         }
 
     def _add_hubs(self) -> None:
-        admin, member, hubs = self.actors.admin, self.actors.member, self.hubs
-        self.actors.neighbour.list("security-groups")  # makes its default group
+        admin, member, hubs = self.admin, self.member, self.hubs
+        self.neighbour.list("security-groups")  # makes its default group
         self.external = admin.create("networks", **{"router:external": True})["id"]
         _subnet(admin, self.external, "100.64.0.0/20", enable_dhcp=False)
         self.routed = admin.create("networks", shared=True, **_provider(self.vlan(0)))["id"]
@@ -105,12 +98,12 @@ class Cloud:
         hubs["routers"] = self._router(hubs["subnets"], 0)
         hubs["ports"] = self._hub_port(0)
         hubs["trunks"] = member.create("trunks", port_id=hubs["ports"])["id"]
-        admin.update("ports", hubs["ports"], **boot_fields(self.agent))
+        admin.update("ports", hubs["ports"], **boot_fields(self.agent.host))
         hubs["floatingips"] = self._floating_ip(hubs["ports"], 0)
 
     def _add_unit(self, number: int) -> None:
         """One more of everything."""
-        actors, member = self.actors, self.actors.member
+        member = self.member
         scope = member.create("address-scopes", name="unit", ip_version=4)["id"]
         pool = member.create(
             "subnetpools",
@@ -124,9 +117,9 @@ class Cloud:
         group = member.create("security-groups", name="unit")["id"]
         self._rule(group, 22, remote_group_id=self.hubs["security-groups"])
         self._rule(group, 443, remote_address_group_id=addresses["id"])
-        network = actors.admin.create(
+        network = self.admin.create(
             "networks",
-            project_id=actors.member_project,
+            project_id=self.member_project,
             qos_policy_id=policy,
             **_provider(self.vlan(1000 + number)),
         )["id"]
@@ -145,7 +138,7 @@ class Cloud:
         )
         subport = self._hub_port(number)
         member.create("trunks", port_id=server, sub_ports=[subport_fields(subport, 1)])
-        actors.admin.update("ports", server, **boot_fields(self.agent))
+        self.admin.update("ports", server, **boot_fields(self.agent.host))
         self.servers.append(server)
         self._floating_ip(server, number)
         for collection, id in (("networks", network), ("ports", server), ("routers", router)):
@@ -154,21 +147,21 @@ class Cloud:
         # Policy has to look further when an object, or its parent, is another project's.
         shared = {"address_scope": scope, "subnetpool": pool, "address_group": addresses["id"]}
         for kind, id in {**shared, "security_group": group, "network": network}.items():
-            _share(member, kind, id, actors.neighbour_project)
-        _share(actors.admin, "qos_policy", policy, actors.neighbour_project)
-        actors.neighbour.create("ports", network_id=network)
-        theirs = actors.admin.create(
+            _share(member, kind, id, NEIGHBOUR_PROJECT)
+        _share(self.admin, "qos_policy", policy, NEIGHBOUR_PROJECT)
+        self.neighbour.create("ports", network_id=network)
+        theirs = self.admin.create(
             "networks",
-            project_id=actors.neighbour_project,
+            project_id=NEIGHBOUR_PROJECT,
             **_provider({"network_type": "vxlan", "segmentation_id": _marks(number)["vni"]}),
         )["id"]
-        _subnet(actors.neighbour, theirs, f"172.16.{number}.0/24")
-        _share(actors.neighbour, "network", theirs, actors.member_project)
+        _subnet(self.neighbour, theirs, f"172.16.{number}.0/24")
+        _share(self.neighbour, "network", theirs, self.member_project)
         self._add_subport(self.port(theirs), number)
         self._add_to_hubs(number)
 
     def _add_to_hubs(self, number: int) -> None:
-        member, hubs = self.actors.member, self.hubs
+        member, hubs = self.member, self.hubs
         cidr = f"10.0.{number}.0/24"
         subnet = self._pooled_subnet(hubs["networks"], hubs["subnetpools"], cidr=cidr)
         member.request(
@@ -190,17 +183,17 @@ class Cloud:
 
     def _add_segment(self, number: int) -> None:
         """Not copied, because Neutron gives each of a network's segments the next index."""
-        admin = self.actors.admin
+        admin = self.admin
         segment = admin.create("segments", network_id=self.routed, **self.vlan(number))["id"]
         _subnet(admin, self.routed, f"172.17.{number}.0/24", segment_id=segment)
 
     def _add_subport(self, port: str, vlan: int) -> None:
         path = f"trunks/{self.hubs['trunks']}/add_subports"
-        self.actors.member.request("PUT", path, {"sub_ports": [subport_fields(port, vlan)]})
+        self.member.request("PUT", path, {"sub_ports": [subport_fields(port, vlan)]})
 
     def _policy(self) -> str:
-        admin = self.actors.admin
-        policy: str = admin.create("qos/policies", project_id=self.actors.member_project)["id"]
+        admin = self.admin
+        policy: str = admin.create("qos/policies", project_id=self.member_project)["id"]
         admin.create(f"qos/policies/{policy}/bandwidth_limit_rules", max_kbps=100_000)
         admin.create(f"qos/policies/{policy}/dscp_marking_rules", dscp_mark=26)
         admin.create(f"qos/policies/{policy}/minimum_bandwidth_rules", min_kbps=1000)
@@ -208,14 +201,14 @@ class Cloud:
 
     def _rule(self, group: str, port: int, **more: str) -> str:
         fields = rule_fields(group, port) | more
-        return str(self.actors.member.create("security-group-rules", **fields)["id"])
+        return str(self.member.create("security-group-rules", **fields)["id"])
 
     def _pooled_subnet(self, network: str, pool: str, **more: str) -> str:
         fields = {"network_id": network, "subnetpool_id": pool, "dns_nameservers": ["192.0.2.53"]}
-        return str(self.actors.member.create("subnets", ip_version=4, **fields | more)["id"])
+        return str(self.member.create("subnets", ip_version=4, **fields | more)["id"])
 
     def _router(self, subnet: str, number: int) -> str:
-        admin, member, project = self.actors.admin, self.actors.member, self.actors.member_project
+        admin, member, project = self.admin, self.member, self.member_project
         address = {"ip_address": f"100.64.1.{number}"}
         gateway = {"network_id": self.external, "external_fixed_ips": [address]}
         router = admin.create("routers", project_id=project, external_gateway_info=gateway)
@@ -226,16 +219,16 @@ class Cloud:
         fields.setdefault("security_groups", [self.hubs["security-groups"]])
         if subnet:
             fields["fixed_ips"] = [{"subnet_id": subnet}]
-        return str(self.actors.member.create("ports", network_id=network, **fields)["id"])
+        return str(self.member.create("ports", network_id=network, **fields)["id"])
 
     def _hub_port(self, number: int) -> str:
         address = {"ip_address": _marks(number)["hub_address"]}
         return self.port(self.hubs["networks"], fixed_ips=[address])
 
     def _floating_ip(self, port: str, number: int) -> str:
-        made = self.actors.admin.create(
+        made = self.admin.create(
             "floatingips",
-            project_id=self.actors.member_project,
+            project_id=self.member_project,
             floating_network_id=self.external,
             floating_ip_address=f"100.64.2.{number}",
             port_id=port,

@@ -1,78 +1,54 @@
 """The audit's second axis: the caller's resources stay as they are, and everyone else's grow."""
 
-import argparse
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.traces.model import Trace
-from neutron_perf.workloads.audit import indexes, requests
-from neutron_perf.workloads.audit.cloud import Cloud
-from neutron_perf.workloads.audit.followers import WITH_INDEX, followers
-from neutron_perf.workloads.audit.operations import RESOURCES, agent_calls, exercise
-from neutron_perf.workloads.audit.study import Plan, Study
+from neutron_perf.workloads.audit import fill_operations, indexes
+from neutron_perf.workloads.audit.conclusions import WITH_INDEX, growing_operations
+from neutron_perf.workloads.audit.operations import RESOURCES, Call, agent_calls, exercise
+from neutron_perf.workloads.audit.study import FILL_WORK, Study
 
-RPC_TIMEOUT = 3600  # a call that loops over the whole cloud is a finding, not a failure
 TRACE_WAIT_SECONDS = 30
 TRIALS_PER_INDEX = 2
-_FILL_WORK = 10  # its share of the progress bar
-
-
-@dataclass
-class FillPlan(Plan):
-    def lab_defaults(self, args: argparse.Namespace) -> dict[str, Any]:
-        defaults = super().lab_defaults(args)
-        defaults["config"]["DEFAULT"]["rpc_response_timeout"] = RPC_TIMEOUT
-        return defaults
-
-    @property
-    def work(self) -> int:
-        one_round = len(self.resources) * len(self.roles) * self.resource_work + 2 * _FILL_WORK
-        return len(self.fills) * one_round + 2 * _FILL_WORK
 
 
 class FillStudy(Study):
-    plan_type = FillPlan
     _only: tuple[str, str] | None = None  # during a trial: the operation, and its name there
 
     def drive(self) -> None:
         lab = self.server.lab
         assert lab
-        cloud = self._empty_cloud()
+        cloud = self._cloud = self._empty_cloud()
         self._repeats: dict[str, Callable[[], object]] = {}  # by operation
         self.progress.begin("making the caller's own resources")
         cloud.grow_to(1)
         # Neutron's first network delete adds callbacks, which would look like growth.
-        cloud.actors.admin.delete("networks", cloud.actors.admin.create("networks")["id"])
-        requests.name_what_is_sought(cloud)
+        cloud.admin.delete("networks", cloud.admin.create("networks")["id"])
+        fill_operations.name_what_is_sought(cloud)
         # Made once, so that every size is asked the same.
-        self._lists = {
-            (resource, role): list(requests.lists(resource, own, role))
-            for resource in self.plan.resources
-            for own in [
-                cloud.actors.admin.show(RESOURCES[resource], cloud.hubs[RESOURCES[resource]])
-            ]
-            for role in self.plan.roles
-            if "list" in self.plan.verbs
-        }
-        self.progress.advance(_FILL_WORK)
+        self._lists: dict[tuple[str, str], list[Call]] = {}
+        for resource in self.plan.resources if "list" in self.plan.verbs else ():
+            own = cloud.admin.show(RESOURCES[resource], cloud.hubs[RESOURCES[resource]])
+            for role in self.plan.roles:
+                self._lists[resource, role] = list(fill_operations.lists(resource, own, role))
+        self.progress.advance(FILL_WORK)
         for ports in self.plan.fills:
             self.progress.begin(f"filling to {ports:,} ports")
             lab.fill(ports)
-            self.progress.advance(_FILL_WORK)
+            self.progress.advance(FILL_WORK)
             self._size = ports
-            self._measure_all(cloud, lab.agent)
+            self._measure_all()
             self.store.collect()
         self._try_indexes(lab.database_url)
-        self.progress.advance(_FILL_WORK)
+        self.progress.advance(FILL_WORK)
 
-    def _measure_all(self, cloud: Cloud, agent: Agent) -> None:
-        plan = self.plan
-        send = {role: partial(self._send, cloud, agent, role, True) for role in ("admin", "member")}
+    def _measure_all(self) -> None:
+        plan, cloud = self.plan, self._cloud
+        send = {role: partial(self._send, role, True) for role in ("admin", "member")}
         for (resource, role), calls in self._lists.items():
             self.progress.begin(f"{self._size:,} ports: lists of {resource} as {role}")
             for call in calls:
@@ -84,23 +60,23 @@ class FillStudy(Study):
                 self._measure(partial(exercise, cloud, resource, verbs, send[role]))
                 self.progress.advance(plan.resource_work)
         if "update" in plan.verbs:  # which changed what the filters look for
-            requests.name_what_is_sought(cloud)
+            fill_operations.name_what_is_sought(cloud)
         if "boot" in plan.verbs:
             self.progress.begin(f"{self._size:,} ports: a boot")
             self._measure(
-                partial(requests.boot_server, cloud, agent, send["member"], send["admin"])
+                partial(fill_operations.boot_server, cloud, send["member"], send["admin"])
             )
-        for label, method, arguments in self._agent_calls(cloud, agent):
+        for label, method, arguments in self._agent_calls():
             self.progress.begin(f"{self._size:,} ports: {label}")
-            agent.tell(method, **arguments)  # also schedules, binds, or changes a status
-            self._measure(partial(self._call, agent, label, method, arguments))
-        self.progress.advance(_FILL_WORK)
+            cloud.agent.tell(method, **arguments)  # also schedules, binds, or changes a status
+            self._measure(partial(self._call, label, method, arguments))
+        self.progress.advance(FILL_WORK)
 
-    def _agent_calls(self, cloud: Cloud, agent: Agent) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    def _agent_calls(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
         if "rpc" in self.plan.verbs:
             # Unfiltered, bulk_pull answers with the whole cloud.
-            yield from (call for call in agent_calls(cloud) if call[1] != "bulk_pull")
-            yield from requests.agent_calls(cloud, agent)
+            yield from (call for call in agent_calls(self._cloud) if call[1] != "bulk_pull")
+            yield from fill_operations.agent_calls(self._cloud)
 
     def _measure(self, work: Callable[[], object]) -> None:
         known = len(self.result.samples)
@@ -111,14 +87,14 @@ class FillStudy(Study):
         """Each alone, on the operations for which it is most likely the cure."""
         existing, possible = indexes.existing_and_possible(database_url)
         hopes = defaultdict(list)
-        for follower in followers(self.result, self._traces_so_far()):
-            scans = [f for f in follower.findings if f.growth and f.growth.measure == "examined"]
+        for growing in growing_operations(self.result, self._traces_so_far()):
+            scans = [f for f in growing.findings if f.growth and f.growth.measure == "examined"]
             statements = "\n".join(finding.statement or "" for finding in scans)
             filtered = indexes.filtered_in(statements)
             candidates = (filtered | indexes.sorted_in(statements)) & possible - existing
             for index in candidates:
                 doubt = index not in filtered, len(candidates)
-                hopes[index].append((doubt, follower.operation))
+                hopes[index].append((doubt, growing.operation))
         for index, operations in sorted(hopes.items()):
             self.progress.begin(f"trying an index on {index}")
             operations.sort(key=lambda pair: pair[0])

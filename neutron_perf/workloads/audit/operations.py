@@ -63,13 +63,13 @@ def exercise(cloud: Cloud, resource: str, verbs: set[str], send: Send) -> None:
             send(Call("update", f"update {one}", "PUT", f"{collection}/{hub}", {key: change}))
         _actions(cloud, collection, send)
     if verbs & {"create", "delete"}:
-        member = cloud.actors.member
+        member = cloud.member
         spare = _spare_port(cloud) if collection in ("trunks", "floatingips") else ""
-        fields = _new(cloud, collection, spare) | {"project_id": cloud.actors.member_project}
+        fields = _new(cloud, collection, spare) | {"project_id": cloud.member_project}
         if made := send(Call("create", f"create {one}", "POST", collection, {key: fields})):
             path = f"{collection}/{made[key]['id']}"
             if send(Call("delete", f"delete {one}", "DELETE", path)) is None:
-                cloud.actors.admin.request("DELETE", path)
+                cloud.admin.request("DELETE", path)
         if spare:
             member.delete("ports", spare)
 
@@ -140,7 +140,7 @@ def _new(cloud: Cloud, collection: str, spare_port: str) -> Resource:
 def _actions(cloud: Cloud, collection: str, send: Send) -> None:
     """The updates that have a URL of their own: one more dependent for a hub, and back."""
     hub = f"{collection}/{cloud.hubs[collection]}"
-    member = cloud.actors.member
+    member = cloud.member
 
     def there_and_back(thing: str, action: str, body: Resource) -> None:
         if send(Call("update", f"add {thing}", "PUT", f"{hub}/add_{action}", body)):

@@ -8,7 +8,7 @@ from neutron_perf.render.sections import Block, Cell, Section, Table, Text, Trac
 from neutron_perf.results.model import Result
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Trace
-from neutron_perf.workloads.audit.followers import WITH_INDEX, followers, trials
+from neutron_perf.workloads.audit.conclusions import WITH_INDEX, growing_operations, trials
 from neutron_perf.workloads.driver import report as usual
 from neutron_perf.workloads.driver.report import Report
 
@@ -16,7 +16,7 @@ from neutron_perf.workloads.driver.report import Report
 def report(result: Result, traces: Sequence[Trace], findings: Sequence[Finding]) -> Report:
     if not result.grows_the_cloud:
         return usual.report(result, traces, findings)
-    sections = [_followers_section(result, traces)]
+    sections = [_growing_section(result, traces)]
     if tried := _trials_section(result):
         sections.append(tried)
     return Report(title="What grows with the cloud", sections=sections)
@@ -26,8 +26,8 @@ def _examined(result: Result) -> str:
     return "SQLite steps" if result.settings.database.startswith("sqlite") else "rows examined"
 
 
-def _followers_section(result: Result, traces: Sequence[Trace]) -> Section:
-    found = followers(result, traces)
+def _growing_section(result: Result, traces: Sequence[Trace]) -> Section:
+    found = growing_operations(result, traces)
     measured = {sample.operation for sample in result.samples if WITH_INDEX not in sample.operation}
     sizes = sorted({sample.size for sample in result.samples})
     by_line: dict[Frame, list[list[Cell]]] = defaultdict(list)

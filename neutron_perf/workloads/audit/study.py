@@ -9,15 +9,13 @@ from typing import Any
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
 from neutron_perf.compare.known import figures_of
-from neutron_perf.lab.backends.agent import Agent
-from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.settings import MAX_FILL
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.tags import Layer
-from neutron_perf.workloads.audit.cloud import MAX_SIZE, Actors, Cloud
-from neutron_perf.workloads.audit.followers import WITH_INDEX
+from neutron_perf.workloads.audit.cloud import MAX_SIZE, Cloud
+from neutron_perf.workloads.audit.conclusions import WITH_INDEX
 from neutron_perf.workloads.audit.operations import (
     RESOURCES,
     ROLES,
@@ -30,13 +28,14 @@ from neutron_perf.workloads.driver.client import ApiError, Resource
 from neutron_perf.workloads.driver.workload import BasePlan, BaseStudy
 
 DEFAULT_SIZES = "2,4,8"
-NEIGHBOUR_PROJECT = "e" * 32
 # Neutron answers 404 where a 403 would tell that the resource exists.
 _REFUSALS = (403, 404)
 # A boot and the agents' calls belong to no one resource or role.
 _WHOLE = {"boot", "rpc"}
 # Shares of the progress bar.
 _UNIT_WORK, _READ_WORK, _WRITE_WORK, _RPC_WORK = 30, 1, 3, 100
+FILL_WORK = 10
+_FILL_RPC_TIMEOUT = 3600  # a call that loops over the whole cloud is a finding, not a failure
 
 
 @dataclass
@@ -55,7 +54,7 @@ class Plan(BasePlan):
 
     def __post_init__(self) -> None:
         self.fills = self.fills or []
-        if self.fills[1:]:
+        if self.grows_the_cloud:
             if self.sizes:
                 raise UserError("give several sizes to --sizes or to --fill, not to both")
             self.sizes = []
@@ -66,14 +65,20 @@ class Plan(BasePlan):
             if "boot" in (self.verbs or ()):
                 raise UserError("--only boot needs two sizes of --fill, such as 2000,20000")
         narrowed = self.resources or self.roles
-        left_out = _WHOLE if narrowed else set() if self.fills[1:] else {"boot"}
+        left_out = _WHOLE if narrowed else set() if self.grows_the_cloud else {"boot"}
         self.verbs = self.verbs or [verb for verb in VERBS if verb not in left_out]
         self.resources = [] if set(self.verbs) <= _WHOLE else self.resources or list(RESOURCES)
         self.roles = self.roles or list(ROLES)
 
+    @property
+    def grows_the_cloud(self) -> bool:
+        return len(self.fills) > 1
+
     def lab_defaults(self, args: argparse.Namespace) -> dict[str, Any]:
         # One call is made at a time. Hundreds of idle RPC threads would only contend for the GIL.
         config = {"DEFAULT": {"executor_thread_pool_size": 2}}
+        if self.grows_the_cloud:
+            config["DEFAULT"]["rpc_response_timeout"] = _FILL_RPC_TIMEOUT
         return {"config": config, "fill": min(self.fills, default=0)}
 
     @property
@@ -84,6 +89,8 @@ class Plan(BasePlan):
     @property
     def work(self) -> int:
         rest = len(self.resources) * len(self.roles) * self.resource_work
+        if self.grows_the_cloud:
+            return len(self.fills) * (rest + 2 * FILL_WORK) + 2 * FILL_WORK
         rounds = len(self.sizes) + 1
         return self.sizes[-1] * _UNIT_WORK + rounds * (rest + _RPC_WORK * ("rpc" in self.verbs))
 
@@ -101,8 +108,7 @@ class Study(BaseStudy[Plan]):
         self._size = 0
 
     def drive(self) -> None:
-        cloud = self._empty_cloud()
-        agent = cloud.agent
+        cloud = self._cloud = self._empty_cloud()
         for size in self.plan.sizes:
             while cloud.size < size:
                 self.progress.begin(f"filling to size {size}")
@@ -110,22 +116,16 @@ class Study(BaseStudy[Plan]):
                 self.progress.advance(_UNIT_WORK)
             self._size = size
             if size == self.plan.sizes[0]:
-                self._round(cloud, agent, measured=False)  # fills the server's caches
-            self._round(cloud, agent, measured=True)
+                self._round(measured=False)  # fills the server's caches
+            self._round(measured=True)
 
     def _empty_cloud(self) -> Cloud:
-        admin, lab = self.server.client, self.server.lab
+        lab = self.server.lab
         assert lab
-        member = admin.acting_as(lab.headers("member"))
-        neighbour = admin.acting_as(lab.headers(f"member:{NEIGHBOUR_PROJECT}"))
-        actors = Actors(admin, member, neighbour, lab.project_id("member"), NEIGHBOUR_PROJECT)
-        agent = lab.agent
-        agent.pause()  # only the server's work is measured
-        for agent_type in ("L3 agent", "DHCP agent"):
-            agent.register(agent_type)
+        lab.agent.pause()  # only the server's work is measured
+        lab.agent.register("L3 agent")
         # Learning what to copy reads every row, which is quick only in an empty lab.
-        copy_in = None if self.plan.fills else lab.database_url
-        return Cloud(actors, agent, PHYSICAL_NETWORK, copy_in)
+        return Cloud(lab, self.server.client, copy_rows=not self.plan.fills)
 
     def conclude(self, traces: Sequence[Trace]) -> Result:
         """The server's figures come from the traces."""
@@ -149,42 +149,40 @@ class Study(BaseStudy[Plan]):
             self.notes.append(f"{untraced} measurements left no trace, and were not examined.")
         return super().conclude(traces)
 
-    def _round(self, cloud: Cloud, agent: Agent, *, measured: bool) -> None:
-        plan = self.plan
+    def _round(self, *, measured: bool) -> None:
+        plan, cloud = self.plan, self._cloud
         doing = f"size {cloud.size}" if measured else "warming up"
         for resource in plan.resources:
             for role in plan.roles:
                 self.progress.begin(f"{doing}: {resource} as {role}")
-                send = partial(self._send, cloud, agent, role, measured)
+                send = partial(self._send, role, measured)
                 exercise(cloud, resource, set(plan.verbs), send)
                 self.progress.advance(plan.resource_work)
         if "rpc" in plan.verbs:
             for label, method, arguments in agent_calls(cloud) if measured else ():
                 self.progress.begin(f"{doing}: {label}")
                 # The first call also schedules and binds what was added since the last.
-                agent.call(method, **arguments)
-                self._call(agent, label, method, arguments)
+                cloud.agent.call(method, **arguments)
+                self._call(label, method, arguments)
             self.progress.advance(_RPC_WORK)
 
-    def _call(self, agent: Agent, label: str, method: str, arguments: Resource) -> None:
-        agent.wait_until_idle()
-        trace_id, seconds, _ = agent.call(method, **arguments)
+    def _call(self, label: str, method: str, arguments: Resource) -> None:
+        self._cloud.agent.wait_until_idle()
+        trace_id, seconds, _ = self._cloud.agent.call(method, **arguments)
         self._record(label, seconds, trace_id)
 
-    def _send(
-        self, cloud: Cloud, agent: Agent, role: str, measured: bool, call: Call
-    ) -> Resource | None:
-        client = cloud.actors.admin if role == "admin" else cloud.actors.member
+    def _send(self, role: str, measured: bool, call: Call) -> Resource | None:
+        client = self._cloud.admin if role == "admin" else self._cloud.member
         measured = measured and call.verb in self.plan.verbs
         label = f"{call.label} as {role}"
         if measured:
-            agent.wait_until_idle()
+            self._cloud.agent.wait_until_idle()
         try:
             response = client.request(
                 call.method, call.path, call.body, query=call.query, trace=measured
             )
         except ApiError as error:
-            if self.plan.fills[1:] and call.query and error.status not in _REFUSALS:
+            if self.plan.grows_the_cloud and call.query and error.status not in _REFUSALS:
                 self._failed[label] = str(error)
                 return None
             if role == "admin" or error.status not in _REFUSALS:

@@ -1,1 +1,1 @@
-"""What all workloads share: clients, threads, and turning answers into samples."""
+"""What every workload is built from: its base classes, the client, and the store of traces."""

@@ -24,10 +24,11 @@ class Binder:
         self._host = host
 
     def boot(self, port_id: str, *, trace: bool) -> Booted:
-        fields = binding_fields(self._host)
+        fields = boot_fields(self._host)
         response = self._admin.request("PUT", f"ports/{port_id}", {"port": fields}, trace=trace)
         return Booted(response, fields["device_id"])
 
 
-def binding_fields(host: str) -> dict[str, str]:
+def boot_fields(host: str) -> dict[str, str]:
+    """The port update with which Nova boots a new server on that host."""
     return {"binding:host_id": host, "device_owner": "compute:nova", "device_id": str(uuid.uuid4())}

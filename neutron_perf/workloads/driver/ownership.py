@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.client import ApiError, Client, Resource
-from neutron_perf.workloads.driver.crew import for_each
+from neutron_perf.workloads.driver.threads import for_each
 
 THREADS = 8
 # Each must be gone before the next can go. A network takes its subnets with it.

@@ -1,17 +1,19 @@
 """What a workload gives the runner, and what the runner gives it."""
 
 import argparse
+import contextlib
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import psutil
 
 from neutron_perf.lab import Lab
 from neutron_perf.results.fitting import fit_curves
 from neutron_perf.results.model import Result
 from neutron_perf.traces.model import Trace
-from neutron_perf.workloads.driver.agent import Agent
 from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.driver.compute import Compute
 from neutron_perf.workloads.driver.ownership import Owner
@@ -21,7 +23,7 @@ from neutron_perf.workloads.driver.trace_store import TraceStore
 
 @dataclass
 class BasePlan:
-    """What to measure. A subclass has a field from flags.py for each flag; result.json keeps them.
+    """What to measure. A subclass has a field of basics.flags for each flag, which is stored.
 
     Its __post_init__ can fill in or refuse values, before anything is made or started.
     """
@@ -54,15 +56,22 @@ class Server:
     client: Client  # the lab's admin, or the cloud's user
     owner: Owner  # deletes what its own client made
     compute: Compute
-    agent: Agent
-    lab: Lab | None = None  # None in a cloud
-    memory_mb: Callable[[], float | None] = lambda: None
-    cpu_seconds: Callable[[], float | None] = lambda: None
+    lab: Lab | None = None  # None in a cloud, where only the API can be seen
+    processes: Sequence[psutil.Process] = ()  # the lab's API and RPC servers
+
+    def memory_mb(self) -> float | None:
+        """Their resident sets, added up. One that has ended counts as nothing."""
+        total = 0
+        for process in self.processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_info().rss
+        return round(total / 2**20, 1) if self.lab else None
 
 
 PlanT = TypeVar("PlanT", bound=BasePlan)
 
 
+@dataclass
 class BaseStudy(ABC, Generic[PlanT]):
     """One run of a workload. It adds to `result` as it goes, so that a stopped run has that."""
 
@@ -70,16 +79,13 @@ class BaseStudy(ABC, Generic[PlanT]):
     # "lab" is the lab with its simulated agent. With "none", there is no `server`.
     target: ClassVar[Literal["any", "lab", "none"]] = "any"
     service_plugins: ClassVar[Sequence[str]] = ()  # for the lab to load after its own
-    server: Server  # set before drive()
 
-    def __init__(
-        self, plan: PlanT, result: Result, progress: RunProgress, store: TraceStore
-    ) -> None:
-        self.plan = plan
-        self.result = result
-        self.progress = progress
-        self.store = store
-        self.notes: list[str] = []  # for the terminal and the page
+    plan: PlanT
+    result: Result
+    progress: RunProgress
+    store: TraceStore
+    server: Server = field(init=False, repr=False)  # set before drive()
+    notes: list[str] = field(default_factory=list)  # for the terminal and the page
 
     @abstractmethod
     def drive(self) -> None:

@@ -8,9 +8,9 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.results.calls import UNTIL_ACTIVE
 from neutron_perf.results.model import Outcome
 from neutron_perf.workloads.driver.client import ApiError, Response, TimedOut, member_key
-from neutron_perf.workloads.driver.port_watch import PortWatch
 from neutron_perf.workloads.driver.workload import Server
 from neutron_perf.workloads.load.plan import Plan
+from neutron_perf.workloads.load.port_watch import PortWatch
 from neutron_perf.workloads.load.scenarios import Calls
 
 

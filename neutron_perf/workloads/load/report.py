@@ -8,7 +8,7 @@ from neutron_perf.render.sections import Block, Card, Chart, Section, Series, Ta
 from neutron_perf.results import calls
 from neutron_perf.results.calls import CallStatistics, breaches, call_statistics
 from neutron_perf.results.model import COUNTS, Result
-from neutron_perf.results.report import tables as result_tables
+from neutron_perf.results.report import tables
 from neutron_perf.results.report.provisioning import provisioning_sections
 from neutron_perf.results.report.tables import figure, seconds
 from neutron_perf.traces.model import Trace
@@ -25,7 +25,7 @@ NOTE = (
 def report(
     result: Result, traces: Sequence[Trace] = (), findings: Sequence[Finding] = ()
 ) -> Report:
-    met, lines = result_tables.sla_lines(result)
+    met, lines = tables.sla_lines(result)
     stages = provisioning_sections(result.provisioning, result.settings.agent)
     return Report(
         title="Neutron under load",
@@ -65,9 +65,9 @@ def _table(group: list[CallStatistics]) -> Table:
         if each.split:
             counts = (figure(count, each.counts.get(count)) for count in COUNTS)
             server = [*map(seconds, each.split), figure("cpu_seconds", each.cpu_seconds), *counts]
-        cells = [calls.parts(each.operation)[1], *result_tables.client_cells(each), *server]
+        cells = [calls.parts(each.operation)[1], *tables.client_cells(each), *server]
         rows.append([Text(cell, "bad" if each.failures else "") for cell in cells])
-    client = ("call", *result_tables.CLIENT_HEADINGS)
+    client = ("call", *tables.CLIENT_HEADINGS)
     if not any(each.split for each in group):
         return Table(client, [row[: len(client)] for row in rows])
     return Table(client + SERVER_HEADINGS, rows, split_at=len(client))

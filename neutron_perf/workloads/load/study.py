@@ -12,12 +12,12 @@ from neutron_perf.results.calls import ITERATION, operation
 from neutron_perf.results.model import Outcome, Result, Round, Sla
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.driver.client import Response, ServerGone
-from neutron_perf.workloads.driver.crew import for_each
-from neutron_perf.workloads.driver.measuring import sample_of
-from neutron_perf.workloads.driver.port_watch import PortWatch
+from neutron_perf.workloads.driver.measuring import cpu_seconds_of, sample_of
+from neutron_perf.workloads.driver.threads import for_each
 from neutron_perf.workloads.driver.workload import BaseStudy
 from neutron_perf.workloads.load.iteration import Iteration, elapsed, outcome_of
 from neutron_perf.workloads.load.plan import Plan
+from neutron_perf.workloads.load.port_watch import PortWatch
 from neutron_perf.workloads.load.scenarios import SCENARIOS
 
 # Beyond one for each client, this many iterations in a row without an answer end the run.
@@ -112,26 +112,24 @@ class Study(BaseStudy[Plan]):
             self._booted.update(dict.fromkeys(iteration.booted, concurrency))
             record(ITERATION, elapsed(started), outcome_of(failure))
             self.progress.advance(1)
-            self._note(workload, concurrency, failure)
+            self._note_failure(workload, concurrency, failure)
 
-        server_before = self.server.cpu_seconds()
+        server_before = cpu_seconds_of(self.server.processes)
         started, cpu_before = time.perf_counter(), time.process_time()
         for_each(range(plan.times), iterate, concurrency, self._owner.stopping)
         seconds, cpu = time.perf_counter() - started, time.process_time() - cpu_before
-        server_after = self.server.cpu_seconds()
+        server_cpu = max(cpu_seconds_of(self.server.processes) - server_before, 0)
         ended = Round(
             workload=workload,
             concurrency=concurrency,
             rerun=rerun,
             seconds=round(seconds, 6),
             client_cpu_seconds=round(cpu, 6),
-            server_cpu_seconds=None
-            if server_before is None or server_after is None
-            else round(max(server_after - server_before, 0), 2),
+            server_cpu_seconds=round(server_cpu, 2) if self.server.lab else None,
         )
         self.result.rounds.append(ended)
 
-    def _note(self, workload: str, concurrency: int, failure: UserError | None) -> None:
+    def _note_failure(self, workload: str, concurrency: int, failure: UserError | None) -> None:
         self._unanswered = self._unanswered + 1 if isinstance(failure, ServerGone) else 0
         if failure and self._unanswered >= concurrency + UNANSWERED_IN_A_ROW:
             raise failure
@@ -141,9 +139,9 @@ class Study(BaseStudy[Plan]):
             self.progress.warn(f"{workload}: {failure}")
 
     def _settle(self) -> None:
-        if self.server.lab:
-            self.server.lab.check()
-        self.server.agent.wait_until_idle()
+        if lab := self.server.lab:
+            lab.check()
+            lab.agent.wait_until_idle()
 
     def _choose_traces(self) -> None:
         """Of each call in the first rerun, the slowest, and the last, whose lists are longest."""

@@ -1,1 +1,1 @@
-"""Starts a lab or reaches a cloud, runs a workload, and writes its folder."""
+"""Finds a workload, starts a lab or reaches a cloud for it, and writes its folder."""

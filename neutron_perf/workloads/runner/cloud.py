@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import logging
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.flags import whole
@@ -12,7 +12,7 @@ from neutron_perf.basics.messages import warn
 from neutron_perf.lab import flags
 from neutron_perf.workloads.driver.compute import Binder, Compute
 from neutron_perf.workloads.driver.ownership import Owner
-from neutron_perf.workloads.driver.quotas import Quota, neutron_quotas, require_room
+from neutron_perf.workloads.runner.quotas import Quota, neutron_quotas, require_room
 
 BOOT_FLAGS = ("image", "flavor", "host")
 MAX_VOLUME_GB = 10_000
@@ -59,18 +59,6 @@ def check(args: argparse.Namespace, *, boots: bool) -> None:
         raise UserError("to boot servers in a cloud, give either --image and --flavor, or --host")
 
 
-class UnseenAgent:
-    """A cloud's agents cannot be asked how they do. Only the API tells."""
-
-    host = ""
-
-    def wait_until_idle(self, timeout: float = 0) -> None:
-        return
-
-    def failures(self) -> Sequence[Mapping[str, str]]:
-        return ()
-
-
 class CloudRun:
     """Signs in at once, so that a mistake shows before anything is made."""
 
@@ -78,7 +66,7 @@ class CloudRun:
         self, cloud_name: str, timeout: float, *, servers: bool, run_id: str | None = None
     ) -> None:
         # Importing openstacksdk takes a second, which a run in the lab need not wait.
-        from neutron_perf.workloads.driver.cloud import Cloud, Nova
+        from neutron_perf.workloads.runner.openstack_sdk import Cloud, Nova
 
         # Their warnings would repeat what our one line says.
         for library in ("openstack", "keystoneauth"):

@@ -22,22 +22,21 @@ from neutron_perf.results.model import Result
 from neutron_perf.results.report.tables import header_of, trace_labels
 from neutron_perf.results.result_file import write_result
 from neutron_perf.results.stopping import measure_then_publish
-from neutron_perf.workloads import report_of
 from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.driver.compute import Binder
-from neutron_perf.workloads.driver.measuring import cpu_seconds_of
 from neutron_perf.workloads.driver.ownership import Owner
 from neutron_perf.workloads.driver.progress import RunProgress
 from neutron_perf.workloads.driver.report import Report
 from neutron_perf.workloads.driver.trace_store import TraceStore
 from neutron_perf.workloads.driver.workload import BasePlan, BaseStudy, Server
 from neutron_perf.workloads.runner import cloud, settings
+from neutron_perf.workloads.runner.catalog import report_of
 from neutron_perf.workloads.runner.flame_steps import StepFlames
 from neutron_perf.workloads.runner.folder import claim
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedRun:
     result: Result
     explanation: Explanation
     report: Report
@@ -76,7 +75,7 @@ def plan_of(args: argparse.Namespace) -> BasePlan:
 
 def run(
     args: argparse.Namespace,
-    show: Callable[[Outcome], None],
+    show: Callable[[FinishedRun], None],
     sift: Callable[[Explanation], None] = lambda explanation: None,
 ) -> int:
     """Gives the exit status. A run that is stopped still writes and shows what it measured.
@@ -132,7 +131,9 @@ class _Runner:
             except TimeoutError as error:
                 raise UserError(str(error)) from error
 
-    def publish(self, sift: Callable[[Explanation], None], show: Callable[[Outcome], None]) -> None:
+    def publish(
+        self, sift: Callable[[Explanation], None], show: Callable[[FinishedRun], None]
+    ) -> None:
         """Writes the files, the cheapest to keep first."""
         traces = self.study.store.finish()
         result = self.study.conclude(traces)
@@ -156,13 +157,13 @@ class _Runner:
             flames=self._flames.publish(),
             jaeger_url=self._jaeger.url if self._jaeger else None,
         )
-        show(Outcome(result, explanation, report, self.study.notes, page, self._jaeger))
+        show(FinishedRun(result, explanation, report, self.study.notes, page, self._jaeger))
 
     def _sign_in(self) -> cloud.CloudRun:
         args, study = self._args, self.study
         there = cloud.CloudRun(args.cloud, study.plan.request_timeout, servers=bool(args.image))
         owner = there.owner
-        study.server = Server(owner.client, owner, there.compute(args), cloud.UnseenAgent())
+        study.server = Server(owner.client, owner, there.compute(args))
         study.result.settings = settings.cloud_settings(args)
         if not args.ignore_quotas:
             there.require(study.plan.needs)
@@ -186,15 +187,7 @@ class _Runner:
                 self._flames.watching(process.pid for process in processes if args.flame),
                 lab.naming_deaths(),
             ):
-                yield Server(
-                    client,
-                    owner,
-                    Binder(owner.client, lab.agent.host),
-                    lab.agent,
-                    lab,
-                    lambda: settings.server_memory_mb(processes),
-                    lambda: cpu_seconds_of(processes),
-                )
+                yield Server(client, owner, Binder(owner.client, lab.agent.host), lab, processes)
             study.progress.begin("stopping Neutron")
 
     def _begin_step(self, step: str) -> None:

@@ -1,7 +1,6 @@
 """What a result records about the lab and the machine."""
 
 import argparse
-import contextlib
 import dataclasses
 import importlib.metadata
 import os
@@ -65,15 +64,6 @@ def machine_settings() -> Settings:
         memory_gb=round(psutil.virtual_memory().total / 2**30, 1),
         neutron_perf=importlib.metadata.version("neutron-perf"),
     )
-
-
-def server_memory_mb(processes: list[psutil.Process]) -> float:
-    """Their resident sets, added up. One that has ended counts as nothing."""
-    total = 0
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return round(total / 2**20, 1)
 
 
 def server_processes(lab: Lab) -> list[psutil.Process]:

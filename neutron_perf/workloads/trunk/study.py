@@ -12,11 +12,11 @@ from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import trunk as op
 from neutron_perf.workloads.driver.client import Resource, Response
-from neutron_perf.workloads.driver.crew import for_each
 from neutron_perf.workloads.driver.measuring import sample_of
+from neutron_perf.workloads.driver.threads import for_each
 from neutron_perf.workloads.driver.workload import BaseStudy
 from neutron_perf.workloads.trunk.conclusions import conclude
-from neutron_perf.workloads.trunk.journal import Entry
+from neutron_perf.workloads.trunk.measured_request import MeasuredRequest
 from neutron_perf.workloads.trunk.plan import (
     BIND_WORK,
     PORT_WORK,
@@ -37,12 +37,12 @@ class Study(BaseStudy[Plan]):
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
-        self._journal: list[Entry] = []
+        self._requests: list[MeasuredRequest] = []
 
     def drive(self) -> None:
         self._client, self._compute = self.server.client, self.server.compute
         self._patience = STUCK_SECONDS if self.server.lab else CLOUD_STUCK_SECONDS
-        self._failures = len(self.server.agent.failures())  # those already accounted for
+        self._known_errors = len(self._agent_errors())
         self._ports = TrunkPorts(self._client, self._made_ports)
         workflows = {
             "one-by-one": self._one_by_one,
@@ -57,7 +57,9 @@ class Study(BaseStudy[Plan]):
             for_each(steps, lambda step: step(), 1, self.server.owner.stopping)
 
     def conclude(self, traces: Sequence[Trace]) -> Result:
-        self.result.samples = [s for entry in self._journal for s in entry.samples(self.store)]
+        self.result.samples = [
+            s for measured in self._requests for s in measured.samples(self.store)
+        ]
         return conclude(self.result, traces)
 
     def _warm_up(self) -> None:
@@ -119,8 +121,8 @@ class Study(BaseStudy[Plan]):
         size = subport["segmentation_id"]
         self.progress.begin(f"one by one: adding subport {size:,}")
         response = self._put_subports(trunk, "add", [subport], trace=True)
-        entry = self._record(response, op.ADD_ONE, size, keep=keep)
-        return self._settle(entry, trunk, 1, op.ADD_ONE_SETTLED)
+        measured = self._record(response, op.ADD_ONE, size, keep=keep)
+        return self._settle(measured, trunk, 1, op.ADD_ONE_SETTLED)
 
     def _at_boot(self) -> None:
         for size in self.plan.sizes:
@@ -131,8 +133,8 @@ class Study(BaseStudy[Plan]):
             self._record(created, op.CREATE, size, keep=True)
             self._wait_for_agent()
             booted, _ = self._compute.boot(parent, trace=True)
-            entry = self._record(booted, op.BOOT, size, keep=True)
-            self._settle(entry, created.body["trunk"]["id"], size, op.BOOT_SETTLED, op.BOOT_BIND)
+            measured = self._record(booted, op.BOOT, size, keep=True)
+            self._settle(measured, created.body["trunk"]["id"], size, op.BOOT_SETTLED, op.BOOT_BIND)
             self.progress.checkpoint()
 
     def _batches(self) -> None:
@@ -144,8 +146,8 @@ class Study(BaseStudy[Plan]):
             self.progress.begin(f"in batches: adding up to subport {size:,}")
             response = self._put_subports(trunk, "add", subports, trace=True)
             keep = size in (ends[0], ends[-1])
-            entry = self._record(response, op.ADD_BATCH, size, keep=keep)
-            outcome = self._settle(entry, trunk, batch, op.BATCH_SETTLED, op.BATCH_BIND)
+            measured = self._record(response, op.ADD_BATCH, size, keep=keep)
+            outcome = self._settle(measured, trunk, batch, op.BATCH_SETTLED, op.BATCH_BIND)
             self.progress.checkpoint()
             if outcome != "ok":
                 return  # Later batches would meet a trunk that is only partly wired.
@@ -185,24 +187,24 @@ class Study(BaseStudy[Plan]):
 
     def _record(
         self, answer: Response, operation: str, size: int, keep: bool, **more: int
-    ) -> Entry:
+    ) -> MeasuredRequest:
         if keep and answer.trace_id:
             self.store.keep(answer.trace_id)
         sample = sample_of(answer, operation, size, memory_mb=self.server.memory_mb(), **more)
-        self._journal.append(Entry(sample))
-        return self._journal[-1]
+        self._requests.append(MeasuredRequest(sample))
+        return self._requests[-1]
 
     def _settle(
-        self, entry: Entry, trunk: str, subports: int, whole: str, binding: str = ""
+        self, measured: MeasuredRequest, trunk: str, subports: int, whole: str, binding: str = ""
     ) -> Outcome:
         """Waits for all that a measured request set off, and records how it ended."""
         answered = time.perf_counter()
-        outcome = entry.outcome = self._outcome(trunk)
-        entry.waited = entry.request.seconds + time.perf_counter() - answered
-        entry.request = replace(entry.request, memory_mb=self.server.memory_mb())
-        entry.whole, entry.binding = whole, binding
+        outcome = measured.outcome = self._outcome(trunk)
+        measured.waited = measured.request.seconds + time.perf_counter() - answered
+        measured.request = replace(measured.request, memory_mb=self.server.memory_mb())
+        measured.whole, measured.binding = whole, binding
         if outcome == "timeout":
-            self._wait_for_handler(entry.request.trace_id or "")
+            self._wait_for_handler(measured.request.trace_id or "")
         self.store.collect()
         self.progress.advance(subports * BIND_WORK + REQUEST_WORK)
         return outcome
@@ -217,10 +219,8 @@ class Study(BaseStudy[Plan]):
         deadline = None
         while True:
             self._wait_for_agent()
-            errors = [
-                failure["error"] for failure in self.server.agent.failures()[self._failures :]
-            ]
-            self._failures += len(errors)
+            errors = self._agent_errors()[self._known_errors :]
+            self._known_errors += len(errors)
             if errors:
                 return "timeout" if "MessagingTimeout" in errors else "error"
             shown = self._client.request("GET", f"trunks/{trunk}", query={"fields": "status"})
@@ -247,4 +247,10 @@ class Study(BaseStudy[Plan]):
             time.sleep(1)
 
     def _wait_for_agent(self) -> None:
-        self.server.agent.wait_until_idle(AGENT_SECONDS)
+        if lab := self.server.lab:
+            lab.agent.wait_until_idle(AGENT_SECONDS)
+
+    def _agent_errors(self) -> list[str]:
+        """Of its failed RPC calls so far. A cloud's agents cannot be asked."""
+        lab = self.server.lab
+        return [failure["error"] for failure in lab.agent.failures()] if lab else []

@@ -3,20 +3,15 @@ import contextlib
 import pytest
 
 from neutron_perf.lab import Lab
-from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.data import tables
 from neutron_perf.lab.data.parts import RECOUNTED
-from neutron_perf.workloads.audit.cloud import Actors, Cloud
-from neutron_perf.workloads.audit.study import NEIGHBOUR_PROJECT
+from neutron_perf.workloads.audit.cloud import Cloud
 from neutron_perf.workloads.driver.client import Client
 
 
-def contents(lab, admin, copy_in):
-    member = admin.acting_as(lab.headers("member"))
-    neighbour = admin.acting_as(lab.headers(f"member:{NEIGHBOUR_PROJECT}"))
-    actors = Actors(admin, member, neighbour, lab.project_id("member"), NEIGHBOUR_PROJECT)
+def contents(lab, admin, copy_rows):
     lab.agent.pause()
-    cloud = Cloud(actors, lab.agent, PHYSICAL_NETWORK, copy_in)
+    cloud = Cloud(lab, admin, copy_rows=copy_rows)
     cloud.grow_to(3)
     with tables.opened(lab.database_url) as database:
         names = set(database.names()) - set(RECOUNTED)
@@ -38,7 +33,7 @@ def contents(lab, admin, copy_in):
 @pytest.mark.slow
 def test_copies_give_the_cloud_that_the_api_gives():
     with Lab() as lab, contextlib.closing(Client(lab.url, lab.headers())) as admin:
-        made = contents(lab, admin, None)
+        made = contents(lab, admin, copy_rows=False)
         lab.reset()
-        assert contents(lab, admin, lab.database_url) == made
+        assert contents(lab, admin, copy_rows=True) == made
     assert made["subports"] == [1, 2, 250]

@@ -8,14 +8,14 @@ import pytest
 from neutron_perf.cli.main import main
 from neutron_perf.results.result_file import read_result
 from neutron_perf.traces.trace_reader import read_traces
-from neutron_perf.workloads.audit import indexes, requests
-from neutron_perf.workloads.audit.followers import followers, trials
+from neutron_perf.workloads.audit import fill_operations, indexes
+from neutron_perf.workloads.audit.conclusions import growing_operations, trials
 
 
 def audit(folder, *flags):
     status = main(["audit", *flags, "--json", "--check", "--out", str(folder)])
     result = read_result(folder)
-    found = followers(result, read_traces([folder / "traces"]))
+    found = growing_operations(result, read_traces([folder / "traces"]))
     return status, result, {each.operation: each.findings[0] for each in found}
 
 
@@ -64,7 +64,7 @@ def test_every_port_filter_of_neutron_lib_is_tried():
             documented |= {name for name, rules in attributes.items() if rules.get("is_filter")}
     port = dict.fromkeys([*documented, "project_id"], "x")
     port["fixed_ips"] = [{"ip_address": "10.0.0.2", "subnet_id": "x"}]
-    tried = {name for call in requests.lists("ports", port, "admin") for name in call.query}
+    tried = {name for call in fill_operations.lists("ports", port, "admin") for name in call.query}
     assert "mac_address" in documented and documented <= tried
 
 

@@ -1,5 +1,5 @@
-from neutron_perf.workloads.driver.agent import boot_fields
 from neutron_perf.workloads.driver.client import Client
+from neutron_perf.workloads.driver.compute import boot_fields
 from neutron_perf.workloads.trunk.ports import CopiedPorts, TrunkPorts
 from tests.lab.traces import whole_trace
 
@@ -13,7 +13,7 @@ def test_copied_ports_cost_a_binding_what_ports_from_the_api_do(clean_lab):
     for ports in (made, made, copied):
         parent, subports = ports.parent(), ports.subports(range(1, 4))
         client.create("trunks", port_id=parent, sub_ports=subports)
-        client.update("ports", parent, **boot_fields(clean_lab.agent))
+        client.update("ports", parent, **boot_fields(clean_lab.agent.host))
         call = clean_lab.agent.call("update_subport_bindings", parent_port_id=parent)
         clean_lab.agent.wait_until_idle()
         name = "rpc update_subport_bindings"

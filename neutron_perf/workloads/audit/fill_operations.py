@@ -6,8 +6,8 @@ from typing import Final
 
 from neutron_perf.workloads.audit.cloud import Cloud
 from neutron_perf.workloads.audit.operations import RESOURCES, Call, Send
-from neutron_perf.workloads.driver.agent import Agent, boot_fields
 from neutron_perf.workloads.driver.client import Resource
+from neutron_perf.workloads.driver.compute import boot_fields
 
 NAME: Final = "audited"  # the name, description and tag of what the filters look for
 PAGE: Final = {"limit": "2"}
@@ -44,7 +44,7 @@ Query = Mapping[str, object]
 
 
 def name_what_is_sought(cloud: Cloud) -> None:
-    admin = cloud.actors.admin
+    admin = cloud.admin
     for resource, attributes in NARROW.items():
         collection = RESOURCES[resource]
         if fields := {name: NAME for name in ("name", "description") if name in attributes}:
@@ -107,10 +107,10 @@ def _broad_queries(resource: str, own: Resource) -> Iterator[tuple[str, Query]]:
             yield f" sorted by {name}", {"sort_key": name, "sort_dir": "asc"}
 
 
-def boot_server(cloud: Cloud, agent: Agent, as_member: Send, as_admin: Send) -> None:
+def boot_server(cloud: Cloud, as_member: Send, as_admin: Send) -> None:
     """What Nova asks to boot a server on one network, to show it, and to delete it."""
     network, subnet = cloud.hubs["networks"], cloud.hubs["subnets"]
-    project = cloud.actors.member_project
+    project = cloud.member_project
 
     def get(send: Send, label: str, path: str, **query: object) -> None:
         send(Call("boot", f"boot: {label}", "GET", path, query=query))
@@ -124,7 +124,7 @@ def boot_server(cloud: Cloud, agent: Agent, as_member: Send, as_admin: Send) -> 
     get(as_admin, "show the network's segments", f"networks/{network}", fields="segments")
     get(as_admin, "list the network's subnets", "subnets", network_id=network, fields="segment_id")
 
-    binding = boot_fields(agent)
+    binding = boot_fields(cloud.agent.host)
     device = binding["device_id"]
     fields = {"network_id": network, "device_id": device, "tenant_id": project}
     if not (
@@ -142,10 +142,10 @@ def boot_server(cloud: Cloud, agent: Agent, as_member: Send, as_admin: Send) -> 
     as_admin(Call("boot", "boot: delete port", "DELETE", f"ports/{port}"))
 
 
-def agent_calls(cloud: Cloud, agent: Agent) -> Iterator[tuple[str, str, Resource]]:
+def agent_calls(cloud: Cloud) -> Iterator[tuple[str, str, Resource]]:
     """The calls that only make sense here: one resource by its key, and the state reports."""
     hubs = cloud.hubs
-    mac = cloud.actors.admin.show("ports", hubs["ports"])["mac_address"]
+    mac = cloud.admin.show("ports", hubs["ports"])["mac_address"]
     yield "rpc get_device_details by MAC address", "get_device_details", {"device": mac}
     yield "rpc sync_routers for one router", "sync_routers", {"router_ids": [hubs["routers"]]}
     for kind, name, id in (
@@ -157,7 +157,7 @@ def agent_calls(cloud: Cloud, agent: Agent) -> Iterator[tuple[str, str, Resource
     ):
         arguments = {"resource_type": kind, "filter_kwargs": {name: [id]}}
         yield f"rpc bulk_pull of {kind} by {name}", "bulk_pull", arguments
-    for found in cloud.actors.admin.list("agents", host=agent.host):
+    for found in cloud.admin.list("agents", host=cloud.agent.host):
         names = ("agent_type", "binary", "host", "topic", "availability_zone", "configurations")
         state = {name: found[name] for name in names}
         for label, more in (("", {}), (" at its start", {"start_flag": True})):

@@ -18,7 +18,7 @@ WITH_INDEX: Final = ", with an index on "
 CURED: Final = 0.25
 
 
-class Follower(NamedTuple):
+class GrowingOperation(NamedTuple):
     operation: str
     findings: list[Finding]  # the line that grew most first
 
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
         return self.after <= self.before * CURED
 
 
-def followers(result: Result, traces: Sequence[Trace]) -> list[Follower]:
+def growing_operations(result: Result, traces: Sequence[Trace]) -> list[GrowingOperation]:
     """In the order measured. `explain` would merge those that share a URL and a line."""
     steps = steps_of(result)
     sizes = Sizes(steps)
@@ -46,7 +46,9 @@ def followers(result: Result, traces: Sequence[Trace]) -> list[Follower]:
             Verdicts(DETECTORS).examine(case)
             own = (claim.finding for claim in case.claims if claim.kind == cloud_growth.KIND)
             found[steps[case.request.trace_id].name] += own
-    return [Follower(operation, findings) for operation, findings in found.items() if findings]
+    return [
+        GrowingOperation(operation, findings) for operation, findings in found.items() if findings
+    ]
 
 
 def trials(result: Result) -> Iterator[Trial]:

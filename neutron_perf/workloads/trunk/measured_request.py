@@ -1,4 +1,4 @@
-"""The requests that the study has measured. Traces arrive later, so samples are made last."""
+"""A request that the study has measured. Its trace arrives later, so its samples are made last."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from neutron_perf.workloads.trunk import BIND_HANDLER
 
 
 @dataclass(slots=True)
-class Entry:
+class MeasuredRequest:
     """A request and, once that has settled, what it set off in the agent and the RPC server."""
 
     request: Sample

@@ -21,7 +21,7 @@ def for_each(
     """On an error or a signal, sets `stopping`, waits for the work in hand, and raises."""
     waiting = deque(items)
 
-    def member() -> None:
+    def take_turns() -> None:
         while not stopping.is_set():
             try:
                 item = waiting.popleft()
@@ -32,8 +32,8 @@ def for_each(
 
     with ThreadPoolExecutor(threads) as pool:
         try:
-            members = [pool.submit(member) for _ in range(threads)]
-            for ended in wait(members, return_when=FIRST_EXCEPTION).done:
+            futures = [pool.submit(take_turns) for _ in range(threads)]
+            for ended in wait(futures, return_when=FIRST_EXCEPTION).done:
                 ended.result()
         except BaseException:
             stopping.set()

@@ -16,7 +16,7 @@ from openstack.config import loader
 from neutron_perf.basics.errors import UserError
 from neutron_perf.workloads.driver.client import ApiError, Client, Response, ServerGone, one_line
 from neutron_perf.workloads.driver.compute import Booted
-from neutron_perf.workloads.driver.quotas import Quota
+from neutron_perf.workloads.runner.quotas import Quota
 
 SERVER_DELETE_SECONDS = 600
 
