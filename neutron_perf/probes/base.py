@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from neutron_perf.recording import faults
 from neutron_perf.recording.callers import stack_of
 from neutron_perf.recording.meter import METER
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.outages import Switch
 from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.run import RUN, Run
@@ -74,14 +74,14 @@ class Probe(Switch):
     def spanned(
         self,
         original: Function,
-        point: Point | Callable[..., Point | None],
+        label: SpanLabel | Callable[..., SpanLabel | None],
         *,
         stack: bool = False,
         after: After | None = None,
     ) -> Function:
-        """`original` with a span round it. `point` may be a function of its arguments."""
-        fixed = point if isinstance(point, Point) else None
-        choose: Any = point
+        """`original` with a span round it. `label` may be a function of its arguments."""
+        fixed = label if isinstance(label, SpanLabel) else None
+        choose: Any = label
 
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -22,7 +22,7 @@ Kind = tuple[str, str, str]  # operation, filters and project
 
 
 @dataclass(slots=True)
-class _Account:
+class _History:
     untraced_us: int = 0  # since the kind's last trace
     wanted: int = 0
     seen: float = 0.0
@@ -44,45 +44,45 @@ def _is_costly(request: Counted, rules: Rules) -> bool:
 
 class AutoTracing:
     def __init__(self) -> None:
-        self._accounts: dict[Kind, _Account] = {}
+        self._histories: dict[Kind, _History] = {}
         self._budget = MinuteBudget()
         self._choosing = threading.Lock()
 
     def note(self, kind: Kind, request: Counted, rules: Rules, *, traced: bool) -> None:
-        account = self._accounts.get(kind) or self._open(kind)
-        account.seen = now = time.monotonic()
-        account.untraced_us = 0 if traced else account.untraced_us + request.time_us
-        if traced or account.wanted or now < account.rests_until:
+        history = self._histories.get(kind) or self._open(kind)
+        history.seen = now = time.monotonic()
+        history.untraced_us = 0 if traced else history.untraced_us + request.time_us
+        if traced or history.wanted or now < history.rests_until:
             return
-        if account.untraced_us >= TOGETHER_US or _is_costly(request, rules):
-            account.wanted = TRACES
+        if history.untraced_us >= TOGETHER_US or _is_costly(request, rules):
+            history.wanted = TRACES
 
     def takes(self, kind: Kind, per_minute: float) -> bool:
-        account = self._accounts.get(kind)
+        history = self._histories.get(kind)
         # A request never waits here. If another is choosing, a later one is traced.
-        if account is None or not account.wanted or not self._choosing.acquire(blocking=False):
+        if history is None or not history.wanted or not self._choosing.acquire(blocking=False):
             return False
         try:
             room = self._budget.room(per_minute)
-            if room < 1 or self._costlier_than(account) >= room:
+            if room < 1 or self._costlier_than(history) >= room:
                 return False
-            account.wanted -= 1
-            account.rests_until = time.monotonic() + REST_SECONDS
+            history.wanted -= 1
+            history.rests_until = time.monotonic() + REST_SECONDS
             return self._budget.take(per_minute)
         finally:
             self._choosing.release()
 
-    def _costlier_than(self, account: _Account) -> int:
+    def _costlier_than(self, history: _History) -> int:
         recent = time.monotonic() - RECENT_SECONDS
         return sum(
-            other.untraced_us > account.untraced_us
-            for other in list(self._accounts.values())
+            other.untraced_us > history.untraced_us
+            for other in list(self._histories.values())
             if other.wanted and other.seen > recent
         )
 
-    def _open(self, kind: Kind) -> _Account:
-        if len(self._accounts) >= MAX_KINDS:
-            accounts = list(self._accounts.copy().items())
-            accounts.sort(key=lambda entry: (entry[1].wanted > 0, entry[1].untraced_us))
-            self._accounts = dict(accounts[MAX_KINDS // 2 :])
-        return self._accounts.setdefault(kind, _Account())
+    def _open(self, kind: Kind) -> _History:
+        if len(self._histories) >= MAX_KINDS:
+            histories = list(self._histories.copy().items())
+            histories.sort(key=lambda entry: (entry[1].wanted > 0, entry[1].untraced_us))
+            self._histories = dict(histories[MAX_KINDS // 2 :])
+        return self._histories.setdefault(kind, _History())

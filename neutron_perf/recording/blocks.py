@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from neutron_perf.recording import spans, traceparent
 from neutron_perf.recording.group import Group
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
@@ -45,7 +45,9 @@ def traced(name: str, parent: str | None = None) -> Iterator[str]:
     group.examines = True
     if ids := traceparent.parse(parent):
         group.trace_id, parent_id = ids
-    with running(TRACER.start(group, Point(name, Layer.BLOCK, {REASON: Reason.ASKED}), parent_id)):
+    with running(
+        TRACER.start(group, SpanLabel(name, Layer.BLOCK, {REASON: Reason.ASKED}), parent_id)
+    ):
         yield group.trace_id
 
 
@@ -63,7 +65,7 @@ class Capture:
             self.group.unfinished = outer.group.unfinished
             parent_id = outer.span_id(outer.current)
         self._earlier = set(self.group.unfinished)
-        self.run = TRACER.start(self.group, Point(name, Layer.BLOCK), parent_id)
+        self.run = TRACER.start(self.group, SpanLabel(name, Layer.BLOCK), parent_id)
         self.recording = self.run.recording
 
     def _collect(self, recording: Recording) -> None:
@@ -82,13 +84,15 @@ class Capture:
         return len(self._recordings)
 
     def running_threads(self) -> list[str]:
-        jobs = (errand for errand in self.unfinished if not isinstance(errand, str))
-        return [getattr(job, "_point", self.run.meter.root.point).name for job in jobs]
+        jobs = (
+            pending_entry for pending_entry in self.unfinished if not isinstance(pending_entry, str)
+        )
+        return [getattr(job, "_label", self.run.meter.root.label).name for job in jobs]
 
     def handlers_by_sender(self) -> Counter[str | None]:
         """How many RPC handlers have finished, by the id of the span that sent their message."""
         finished = list(self._recordings)
-        return Counter(r.parent_id for r in finished if r.root.point.layer == Layer.RPC_HANDLER)
+        return Counter(r.parent_id for r in finished if r.root.label.layer == Layer.RPC_HANDLER)
 
     def wait(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout

@@ -7,7 +7,7 @@ from time import clock_gettime_ns, perf_counter_ns, pthread_getcpuclockid, threa
 
 from neutron_perf.counters.model import OTHER, Counted, bounded
 from neutron_perf.recording import green, memory, outages
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.probes_off import unknown_counts
 from neutron_perf.traces.statement_names import fingerprint
@@ -15,35 +15,35 @@ from neutron_perf.traces.tags import Layer
 
 MAX_STATEMENTS = 500
 UNAUTHORIZED = 401
-OTHER_STATEMENTS = Point(OTHER, Layer.SQL)
+OTHER_STATEMENTS = SpanLabel(OTHER, Layer.SQL)
 
 # Each thread and each greenlet has a context of its own, and starts with an empty one.
 METER: ContextVar["Meter | None"] = ContextVar("neutron_perf.meter", default=None)
 metered = METER.get
 
 
-class Use:
+class StatementTotals:
     """One request's runs of one statement."""
 
     __slots__ = ("calls", "ns", "objects", "point", "rows", "started")
 
-    def __init__(self, point: Point) -> None:
-        self.point = point
+    def __init__(self, label: SpanLabel) -> None:
+        self.label = label
         self.calls = self.ns = self.rows = self.objects = self.started = 0
 
 
 class Meter:
     """One thread of control's clocks and totals. A recording of it shares its root span."""
 
-    def __init__(self, point: Point) -> None:
-        self.root = root = Node(0, point, None, None)
+    def __init__(self, label: SpanLabel) -> None:
+        self.root = root = Node(0, label, None, None)
         self.thread_id = threading.get_ident()
         self.real_thread = green.real_threads().get_ident()
         self._cpu_clock = pthread_getcpuclockid(self.real_thread)
         self.epoch_ns = time_ns() - perf_counter_ns()
         self.project = self.client = ""
-        self.sql: dict[Point, Use] = {}
-        self.executing: Use | None = None
+        self.sql: dict[SpanLabel, StatementTotals] = {}
+        self.executing: StatementTotals | None = None
         # The CPU time and page faults of other greenlets on this thread, and when they took over.
         self.cpu_elsewhere = self.faults_elsewhere = 0
         self._paused: tuple[int, int] | None = None
@@ -74,8 +74,8 @@ class Meter:
 
     @property
     def executing_ns(self) -> int:
-        use = self.executing
-        return perf_counter_ns() - use.started if use else 0
+        totals = self.executing
+        return perf_counter_ns() - totals.started if totals else 0
 
     @property
     def faults(self) -> int:
@@ -96,24 +96,24 @@ class Meter:
         if root.entered:
             root.cpu, root.duration, root.entered = self.cpu_ns, self.elapsed_ns, 0
 
-    def use_of(self, point: Point) -> Use:
-        if point not in self.sql:
-            point = point if len(self.sql) < MAX_STATEMENTS else OTHER_STATEMENTS
-            self.sql.setdefault(point, Use(point))
-        return self.sql[point]
+    def totals_of(self, label: SpanLabel) -> StatementTotals:
+        if label not in self.sql:
+            label = label if len(self.sql) < MAX_STATEMENTS else OTHER_STATEMENTS
+            self.sql.setdefault(label, StatementTotals(label))
+        return self.sql[label]
 
     def totals(self, *, with_ids: bool = True, grew: int = 0, trace_id: str = "") -> Counted:
-        root, uses = self.root, list(self.sql.values())
+        root, all_totals = self.root, list(self.sql.values())
         statements = db_ns = rows = objects = 0
-        for use in uses:
-            statements += use.calls
-            db_ns += use.ns
-            rows += use.rows
-            objects += use.objects
+        for totals in all_totals:
+            statements += totals.calls
+            db_ns += totals.ns
+            rows += totals.rows
+            objects += totals.objects
         failed = bool(root.get(tag.ERROR, False))
         off = outages.off_since(root.start)
         return Counted(
-            operation=root.point.name,
+            operation=root.label.name,
             filters=self.filters,
             project=self.project if with_ids else "",
             client=self.client if with_ids else "",
@@ -128,13 +128,13 @@ class Meter:
             items=int(root.get(tag.ITEMS, 0)),
             memory_bytes=grew,
             trace_id=trace_id,
-            sql=_by_fingerprint(uses),
+            sql=_by_fingerprint(all_totals),
             probes_off=off,
             unknown=unknown_counts(off, eventlet=green.under_eventlet()) if off else (),
         )
 
 
-def _by_fingerprint(uses: list[Use]) -> Iterator[tuple[str, int, int, int, int]]:
-    for use in uses:
-        name = fingerprint(use.point.name, use.point.tags.get(tag.DB_STATEMENT, ""))
-        yield name, use.calls, use.ns // 1000, use.rows, use.objects
+def _by_fingerprint(all_totals: list[StatementTotals]) -> Iterator[tuple[str, int, int, int, int]]:
+    for totals in all_totals:
+        name = fingerprint(totals.label.name, totals.label.tags.get(tag.DB_STATEMENT, ""))
+        yield name, totals.calls, totals.ns // 1000, totals.rows, totals.objects

@@ -11,7 +11,7 @@ from neutron_perf.traces.model import Tags, TagValue
 Deferred = tuple[tuple[str, Callable[[Any], str | None], Hashable], ...]
 
 
-class Point:
+class SpanLabel:
     """What all spans of one function or statement share. Made once, compared by identity."""
 
     __slots__ = ("layer", "name", "summed", "tags")
@@ -73,10 +73,10 @@ class Node:
     )
 
     def __init__(
-        self, index: int, point: Point, parent: "Node | None", stack: Stack | None
+        self, index: int, label: SpanLabel, parent: "Node | None", stack: Stack | None
     ) -> None:
         self.index = index
-        self.point = point
+        self.label = label
         self.parent = parent
         self.stack = stack
         self.calls = self.start = self.duration = self.shift = self.cpu = 0

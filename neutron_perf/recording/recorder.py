@@ -9,7 +9,7 @@ from neutron_perf.recording.callers import NO_ANCHOR, Anchor, Stack
 from neutron_perf.recording.gil import GilWaits
 from neutron_perf.recording.group import Group, new_id
 from neutron_perf.recording.meter import Meter
-from neutron_perf.recording.nodes import Node, Point, Work
+from neutron_perf.recording.nodes import Node, SpanLabel, Work
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
 from neutron_perf.traces.tags import Layer
@@ -26,7 +26,7 @@ READING_NS = 500_000
 # Page faults are read less often still. A jump in memory takes longer.
 FAULTS_NS = 4_000_000
 
-FOLDED = Point("SQL (folded)", Layer.SQL, {tag.FOLDED: True})
+FOLDED = SpanLabel("SQL (folded)", Layer.SQL, {tag.FOLDED: True})
 
 # Each thread and each greenlet has a context of its own, and starts with an empty one.
 CURRENT: ContextVar["Recording | None"] = ContextVar("neutron_perf", default=None)
@@ -39,9 +39,14 @@ class Statement:
     __slots__ = ("ledgers", "named_node", "node", "ns", "point", "rows", "started")
 
     def __init__(
-        self, point: Point, node: Node, first: Node | None, ledgers: tuple[Work, ...], started: int
+        self,
+        label: SpanLabel,
+        node: Node,
+        first: Node | None,
+        ledgers: tuple[Work, ...],
+        started: int,
     ) -> None:
-        self.point = point
+        self.label = label
         self.node = node
         self.named_node = first or node  # a folded node has no text
         self.ns = self.rows = 0
@@ -68,7 +73,7 @@ class Recording:
         # The database's own count of its work, and the tag that names it.
         self.examined, self.examined_unit = 0, ""
         self.unsettled: dict[Statement, Callable[[], None]] = {}
-        self.plans: dict[Point, str] = {}
+        self.plans: dict[SpanLabel, str] = {}
         # By relationship, the strategy and stack of the last loader option that named it.
         self.loader_options: dict[object, tuple[str, Stack]] = {}
         # By operation and table: the key and stack of each change that is being flushed.
@@ -79,16 +84,16 @@ class Recording:
         self.queue_wait_us: int | None = None
         self.handed_off = self.finished = False
         # This recording's entry in group.unfinished.
-        self.errand: object = None
+        self.pending_entry: object = None
         # Who started this thread, and the threads that ended before it and leave with it.
         self.leader: Recording | None = None
         self.followers: list[Recording] = []
         # Nodes that a partial export has sent in their final form, once there was one.
         self.sent: set[int] | None = None
-        self.merged: dict[tuple[int, Point, Stack | None], Node] = {}
-        self.first_statements: dict[tuple[Point, Stack | None], Node] = {}
+        self.merged: dict[tuple[int, SpanLabel, Stack | None], Node] = {}
+        self.first_statements: dict[tuple[SpanLabel, Stack | None], Node] = {}
         self._indexed = self._marks = 0
-        self._heavy: set[Point] = set()
+        self._heavy: set[SpanLabel] = set()
         self._outline: Node | None = None
         self._detailed = int(group.max_spans * DETAILED)
         group.spans += 1
@@ -116,20 +121,20 @@ class Recording:
         if now >= self._next_reading:
             self._read_clock(now, self.busy_node)
 
-    def open(self, point: Point, stack: Stack | None = None) -> Node | None:
+    def open(self, label: SpanLabel, stack: Stack | None = None) -> Node | None:
         """Enter a span. None means that the call is folded into its parent."""
         if self._outline is not None:
             return None
         parent = self.current
         node: Node | None
-        if point.summed:
-            node = self.merged.get((parent.index, point, stack)) or self._merge(point, stack)
+        if label.summed:
+            node = self.merged.get((parent.index, label, stack)) or self._merge(label, stack)
         elif self.group.spans < self._detailed:
-            node = self._append(point, stack)
-        elif self._deserves_outline(point):
-            node = self._outline = self._append(point, stack)
+            node = self._append(label, stack)
+        elif self._deserves_outline(label):
+            node = self._outline = self._append(label, stack)
         else:
-            node = self._merge(point, stack)
+            node = self._merge(label, stack)
         if node is not None:
             node.entered = now = perf_counter_ns()
             self._place(node, now)
@@ -153,35 +158,35 @@ class Recording:
         if is_current:
             self.current = node.parent or node
         if self.statements - node.statements_entered >= HEAVY_STATEMENTS:
-            self._heavy.add(node.point)
+            self._heavy.add(node.label)
         if node is self._outline:
             self._outline = None
 
-    def add_past(self, point: Point, stack: Stack | None, started: int) -> Node | None:
+    def add_past(self, label: SpanLabel, stack: Stack | None, started: int) -> Node | None:
         """Record a wait that has just ended. Even a folded call shows these."""
         detailed = self.group.spans < self._detailed
-        node = self._append(point, stack) if detailed else self._merge(point, stack)
+        node = self._append(label, stack) if detailed else self._merge(label, stack)
         if node is not None:
             self._place(node, started)
             node.duration += perf_counter_ns() - started
         return node
 
-    def mark(self, point: Point, tags: Tags) -> None:
+    def mark(self, label: SpanLabel, tags: Tags) -> None:
         """Record an instant. Its own time and tags are its point, so it is never folded."""
         if self._marks < MAX_MARKS:
             self._marks += 1
             node = Node(
-                len(self.nodes), point, self.root if self.current.shift else self.current, None
+                len(self.nodes), label, self.root if self.current.shift else self.current, None
             )
             node.start, node.calls, node.tags = perf_counter_ns(), 1, tags
             self.nodes.append(node)
 
-    def begin_statement(self, point: Point, stack: Stack, read_key: int | None) -> Statement:
+    def begin_statement(self, label: SpanLabel, stack: Stack, read_key: int | None) -> Statement:
         """`read_key` is a hash of a read and its parameters, or None if it is no read."""
         if self._outline is None and self.group.spans < self._detailed:
-            node, first = self._append(point, stack), None
+            node, first = self._append(label, stack), None
         else:
-            node, first = self._shared_node(point, stack)
+            node, first = self._shared_node(label, stack)
         if node.work is None:
             node.work = Work()
         ledgers: tuple[Work, ...] = (node.work,)
@@ -199,7 +204,7 @@ class Recording:
         self._place(node, now)
         if now >= self._next_reading:
             self._read_clock(now, self.busy_node)
-        self.last_statement = statement = Statement(point, node, first, ledgers, now)
+        self.last_statement = statement = Statement(label, node, first, ledgers, now)
         return statement
 
     def repeat_statement(self, statement: Statement, more: int) -> None:
@@ -272,17 +277,17 @@ class Recording:
             self.close(inner)
         return True
 
-    def _append(self, point: Point, stack: Stack | None) -> Node:
-        node = Node(len(self.nodes), point, self.current, stack)
+    def _append(self, label: SpanLabel, stack: Stack | None) -> Node:
+        node = Node(len(self.nodes), label, self.current, stack)
         self.nodes.append(node)
         self.group.spans += 1
         return node
 
-    def _merge(self, point: Point, stack: Stack | None) -> Node | None:
-        key = (self.current.index, point, stack)
+    def _merge(self, label: SpanLabel, stack: Stack | None) -> Node | None:
+        key = (self.current.index, label, stack)
         node = self.merged.get(key)
         if node is None and self.group.spans < self.group.max_spans * FULL:
-            node = self.merged[key] = self._append(point, stack)
+            node = self.merged[key] = self._append(label, stack)
         return node
 
     def _place(self, node: Node, now: int) -> None:
@@ -293,28 +298,28 @@ class Recording:
             node.start = now - node.shift
         node.calls += 1
 
-    def _deserves_outline(self, point: Point) -> bool:
+    def _deserves_outline(self, label: SpanLabel) -> bool:
         return (
-            point.layer == Layer.PLUGIN
-            and point in self._heavy
+            label.layer == Layer.PLUGIN
+            and label in self._heavy
             and not self.current.shift
             and self.group.spans < self.group.max_spans * OUTLINED
         )
 
-    def _shared_node(self, point: Point, stack: Stack) -> tuple[Node, Node | None]:
+    def _shared_node(self, label: SpanLabel, stack: Stack) -> tuple[Node, Node | None]:
         """The node that counts a statement and, if that is FOLDED, the first of its kind."""
-        first = self._first_statement(point, stack) if self._outline is not None else None
-        node = self._merge(point, stack) if first is None else None
+        first = self._first_statement(label, stack) if self._outline is not None else None
+        node = self._merge(label, stack) if first is None else None
         if node is not None:
             return node, None
         key = (self.current.index, FOLDED, None)
         if key not in self.merged:
             self.merged[key] = self._append(FOLDED, None)
-        return self.merged[key], first or self._first_statement(point, stack)
+        return self.merged[key], first or self._first_statement(label, stack)
 
-    def _first_statement(self, point: Point, stack: Stack) -> Node | None:
+    def _first_statement(self, label: SpanLabel, stack: Stack) -> Node | None:
         for node in self.nodes[self._indexed :]:
-            if node.point.layer == Layer.SQL and node.index not in (self.sent or ()):
-                self.first_statements.setdefault((node.point, node.stack), node)
+            if node.label.layer == Layer.SQL and node.index not in (self.sent or ()):
+                self.first_statements.setdefault((node.label, node.stack), node)
         self._indexed = len(self.nodes)
-        return self.first_statements.get((point, stack))
+        return self.first_statements.get((label, stack))

@@ -89,8 +89,10 @@ class Run:
             texts[self._sample_text(sample, MAX_FRAMES)] += count
         self.meter.root.set(tag.STACK_SAMPLES, format_samples(texts))
         # A probe that is off never sees the statement end.
-        if (use := self.meter.executing) and "sql" not in outages.off_since(self.meter.root.start):
-            self.meter.root.set(tag.RUNNING_STATEMENT, use.point.tags.get(tag.DB_STATEMENT, ""))
+        if (totals := self.meter.executing) and "sql" not in outages.off_since(
+            self.meter.root.start
+        ):
+            self.meter.root.set(tag.RUNNING_STATEMENT, totals.label.tags.get(tag.DB_STATEMENT, ""))
 
     @property
     def is_in_a_call(self) -> bool:
@@ -142,7 +144,7 @@ class Run:
         )
         totals = meter.totals()
         tags: Tags = {
-            **root.point.tags,
+            **root.label.tags,
             **(root.tags or {}).copy(),
             tag.ENTRY: True,
             tag.COUNTS_ONLY: True,
@@ -186,7 +188,7 @@ def _add(totals: dict[Any, int], key: object, amount: int, most_keys: int) -> No
 
 def _stack_of_span(node: Node) -> str:
     """The span's function, if it has one, and its callers."""
-    tags, lines = node.point.tags, [_text(node.stack)]
+    tags, lines = node.label.tags, [_text(node.stack)]
     if tag.CODE_FILE in tags:
         place = str(tags[tag.CODE_FILE]), int(tags[tag.CODE_LINE]), str(tags[tag.CODE_FUNCTION])
         lines.insert(0, str(Frame(*place)))

@@ -4,7 +4,7 @@ from functools import lru_cache
 from time import perf_counter_ns
 
 from neutron_perf.recording.callers import Stack, stack_tags
-from neutron_perf.recording.nodes import Deferred, Node, Point, Work
+from neutron_perf.recording.nodes import Deferred, Node, SpanLabel, Work
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.compact import NOTHING, Common, CompactSpan, expanded
@@ -66,7 +66,7 @@ def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Sp
     spans: list[Span] = []
     # Children come after their parents, so one pass backwards completes every total.
     for node in reversed(nodes):
-        index, point, work = node.index, node.point, node.work
+        index, label, work = node.index, node.label, node.work
         start, duration = node.start or now, node.duration
         if entered := node.entered:
             duration += max(0, now - entered)
@@ -93,8 +93,8 @@ def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Sp
             tags[tag.CALLS] = node.calls
         if node.tags:
             tags.update(node.tags)
-        # A root's point is made anew for each request.
-        common = _common(point, node.stack, node.deferred) if index else Common(point.tags)
+        # A root's label is made anew for each request.
+        common = _common(label, node.stack, node.deferred) if index else Common(label.tags)
         if not index or (node.tags and not common.tags.keys().isdisjoint(node.tags)):
             common, tags = NOTHING, common.tags | tags
         if node.parent is None:
@@ -114,7 +114,7 @@ def _spans(recording: Recording, nodes: list[Node], process: Process) -> list[Sp
         duration_us = (epoch + start + duration) // 1000 - start_us
         spans.append(
             CompactSpan(
-                ids[index], parent_id, point.name, start_us, duration_us, tags, process, common
+                ids[index], parent_id, label.name, start_us, duration_us, tags, process, common
             )
         )
     spans.reverse()
@@ -134,8 +134,8 @@ def drop_unknown_zeros(spans: list[Span]) -> None:
 
 
 @lru_cache(maxsize=MAX_PLACES)
-def _common(point: Point, stack: Stack | None, deferred: Deferred) -> Common:
-    tags = point.tags if stack is None else point.tags | stack_tags(stack)
+def _common(label: SpanLabel, stack: Stack | None, deferred: Deferred) -> Common:
+    tags = label.tags if stack is None else label.tags | stack_tags(stack)
     texts = {key: text for key, describe, subject in deferred if (text := describe(subject))}
     return Common({**tags, **texts} if texts else tags)
 

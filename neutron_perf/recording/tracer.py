@@ -12,7 +12,7 @@ from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.memory import JUMP_BYTES
 from neutron_perf.recording.meter import Meter
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import DETAILED, Recording
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.sampling import Rules
@@ -73,24 +73,24 @@ class Tracer:
     def new_group(self, *, kept: bool = False) -> Group:
         return Group(self.rules().max_spans, kept=kept)
 
-    def begin(self, point: Point) -> Run:
+    def begin(self, label: SpanLabel) -> Run:
         """A request, RPC handler or task. It is counted, and may yet be recorded."""
-        return self._run(point, counted=True)
+        return self._run(label, counted=True)
 
-    def start(self, group: Group, point: Point, parent_id: str | None = None) -> Run:
+    def start(self, group: Group, label: SpanLabel, parent_id: str | None = None) -> Run:
         """A thread or block that is recorded, and not counted."""
-        run = self._run(point, counted=False)
+        run = self._run(label, counted=False)
         run.record(group, parent_id)
         return run
 
-    def _run(self, point: Point, *, counted: bool) -> Run:
+    def _run(self, label: SpanLabel, *, counted: bool) -> Run:
         # By process id, since uWSGI forks without running Python's fork hooks.
         if self._pid != os.getpid():
             self._reset()
         if outages.resting:
             outages.wake_those_due()
         self._rules = rules = self.rules()
-        run = Run(Meter(point), counted=counted)
+        run = Run(Meter(label), counted=counted)
         if counted:
             run.meter.root.set(tag.SAMPLE_RATE, rules.sample_rate)
         return run
@@ -109,7 +109,7 @@ class Tracer:
 
     def sample(self, run: Run) -> None:
         rules, meter = self._rules, run.meter
-        if sampling.drawn(rules.sample_rate) and rules.allows(meter.root.point.name, meter.project):
+        if sampling.drawn(rules.sample_rate) and rules.allows(meter.root.label.name, meter.project):
             # With thresholds, most recordings are thrown away: those must not use up the cap.
             admit = self._cap.has_room if rules.has_thresholds else self._cap.take
             if admit(rules.max_traces_per_second):
@@ -124,7 +124,7 @@ class Tracer:
             self._group_for(run, Reason.AUTO).kept = True
 
     def _auto_kind(self, meter: Meter) -> Kind | None:
-        rules, operation = self._rules, meter.root.point.name
+        rules, operation = self._rules, meter.root.label.name
         if rules.auto_traces_per_minute and rules.allows(operation, meter.project):
             return operation, meter.filters, meter.project
         return None
@@ -186,11 +186,11 @@ class Tracer:
                 self._auto.note(kind, counted, self._rules, traced=traced)
 
     def _export(self, recording: Recording) -> bool:
-        group, leader, errand = recording.group, recording.leader, recording.errand
-        recording.leader = recording.errand = None
+        group, leader, pending_entry = recording.group, recording.leader, recording.pending_entry
+        recording.leader = recording.pending_entry = None
         if group.collect is not None:
             group.collect(recording)
-            group.unfinished.discard(errand)
+            group.unfinished.discard(pending_entry)
             return False
         if _says_nothing(recording):
             group.spans -= 1
@@ -226,7 +226,7 @@ class Tracer:
         if (
             (recording is not None and self.keeps(recording))
             or not run.counted
-            or self._rules.excludes(run.meter.root.point.name)
+            or self._rules.excludes(run.meter.root.label.name)
             or not self._reports[reason].take(REPORTS_PER_MINUTE[reason])
         ):
             return None
@@ -261,10 +261,10 @@ def _says_nothing(recording: Recording) -> bool:
         return False
     if root.tags and tag.ERROR in root.tags:
         return False
-    if root.point.layer == Layer.THREAD:
+    if root.label.layer == Layer.THREAD:
         return root.cpu < IDLE_THREAD_CPU_NS
     # A cascade notifies agents once per item; a large trace can do without their receipts.
-    return root.point.layer == Layer.RPC_HANDLER and group.spans > group.max_spans * DETAILED
+    return root.label.layer == Layer.RPC_HANDLER and group.spans > group.max_spans * DETAILED
 
 
 TRACER = Tracer()

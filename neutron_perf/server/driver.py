@@ -64,7 +64,7 @@ def _mark(context: Any, event: str | None = None) -> None:
         return
     span, port = recording.current, context.current
     events = [event] if event else _changes(context.original or {}, port)
-    if span.point.layer == Layer.DRIVER and span.calls == 1 and not span.shift:
+    if span.label.layer == Layer.DRIVER and span.calls == 1 and not span.shift:
         span.set(tag.PORT_EVENT, ",".join(events))
         if TRACER.rules().resource_ids:
             span.set(tag.PORT_ID, str(port.get("id")))

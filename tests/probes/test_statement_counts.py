@@ -9,7 +9,7 @@ from sqlalchemy import orm
 from neutron_perf.compare.fingerprints import tally
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.group import Group
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.spans import to_trace
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
@@ -98,7 +98,7 @@ def test_traces_and_counters_agree_with_the_database(engine, case, max_spans):  
     Base.metadata.create_all(engine)
     with engine.begin() as connection:
         connection.execute(sa.insert(Note), [{"id": n} for n in (1, 2, 3)])
-        run = TRACER.begin(Point("work", Layer.TASK))
+        run = TRACER.begin(SpanLabel("work", Layer.TASK))
         run.record(Group(max_spans, kept=True, collect=lambda recording: None))
         with received(connection) as count:
             Probe("test").run(run, lambda: work(connection))
@@ -108,6 +108,6 @@ def test_traces_and_counters_agree_with_the_database(engine, case, max_spans):  
     assert trace.costs.statements == run.meter.totals().statements == count[0]
     assert sum(span.calls for span in trace.spans if span.layer == Layer.SQL) == count[0]
     if max_spans > 1:
-        assert sum(use.counts.statements for use in tally(trace.spans).values()) == count[0]
+        assert sum(totals.counts.statements for totals in tally(trace.spans).values()) == count[0]
     if case == "update":
         assert sum(span.count(tag.EXTRA_STATEMENTS) for span in trace.spans) == 6

@@ -13,7 +13,7 @@ import msgspec
 
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.callers import watch_package
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.compact import expanded
@@ -109,7 +109,7 @@ def main(seconds, *names):
     for name in names:
         reports.clear()
         TRACER.submit = lambda build, *details: reports.append(build())
-        run = TRACER.begin(Point(name, Layer.API))
+        run = TRACER.begin(SpanLabel(name, Layer.API))
         run.record(TRACER.new_group(kept=True))
         Probe("example").run(run, globals()[name])
         traces[name] = [Trace(t.trace_id, list(map(expanded, t.spans))) for t in reports]

@@ -10,7 +10,7 @@ import time
 
 from neutron_perf.recording.looks import Look
 from neutron_perf.recording.meter import Meter
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
 
@@ -32,7 +32,7 @@ def descend(depth):
 
 
 def serve():
-    runs.append(Run(Meter(Point("task", "task")), counted=False))
+    runs.append(Run(Meter(SpanLabel("task", "task")), counted=False))
     while True:
         for depth in range(0, 300, 7):
             descend(depth)

@@ -10,7 +10,7 @@ import sqlalchemy
 from neutron_perf.probes import catalog
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.callers import watch_package
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import RUN
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
@@ -58,7 +58,7 @@ def spins():
 
 def trace(name, work):
     TRACER.submit = lambda build, *details: spans.update({name: build().spans[-1]})
-    run = TRACER.start(TRACER.new_group(kept=True), Point(name, Layer.API))
+    run = TRACER.start(TRACER.new_group(kept=True), SpanLabel(name, Layer.API))
     Probe("example").run(run, work)
 
 

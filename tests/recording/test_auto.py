@@ -59,5 +59,5 @@ def test_any_number_of_kinds_takes_bounded_memory_and_spares_the_costly(serve):
     serve("costly", time_us=10**6)
     for number in range(3 * auto.MAX_KINDS):
         serve(number, gap=0, time_us=1)
-    assert len(serve.tracing._accounts) <= auto.MAX_KINDS
+    assert len(serve.tracing._histories) <= auto.MAX_KINDS
     assert serve("costly")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from neutron_perf.recording.callers import EMPTY
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.meter import Meter
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.spans import to_partial_trace, to_trace
 from neutron_perf.traces import tags as tag
@@ -18,9 +18,9 @@ from neutron_perf.traces.trace_reader import join
 from tests.probes.traces import assert_well_formed, named
 
 PROCESS = Process("test")
-STATEMENTS = [Point(f"SELECT t{n}", Layer.SQL) for n in range(40)]
-CALLS = [Point(f"Plugin.call{n}", Layer.PLUGIN) for n in range(3)]
-CALLS.append(Point("summed", Layer.EXTENDER, summed=True))
+STATEMENTS = [SpanLabel(f"SELECT t{n}", Layer.SQL) for n in range(40)]
+CALLS = [SpanLabel(f"Plugin.call{n}", Layer.PLUGIN) for n in range(3)]
+CALLS.append(SpanLabel("summed", Layer.EXTENDER, summed=True))
 
 # A step is a statement, or a call with how often it repeats and its own steps.
 steps = st.recursive(
@@ -31,14 +31,14 @@ steps = st.recursive(
 
 
 def perform(recording, step, ran):
-    if isinstance(step, Point):
+    if isinstance(step, SpanLabel):
         statement = recording.begin_statement(step, EMPTY, None)
         recording.charge_database_time(statement, statement.started)
         ran[step.name] += 1
         return
-    point, times, inner = step
+    label, times, inner = step
     for _ in range(times):
-        node = recording.open(point)
+        node = recording.open(label)
         for each in inner:
             perform(recording, each, ran)
         if node is not None:
@@ -46,7 +46,7 @@ def perform(recording, step, ran):
 
 
 def record(work, max_spans):
-    recording, ran = Recording(Group(max_spans), Meter(Point("root", Layer.API))), Counter()
+    recording, ran = Recording(Group(max_spans), Meter(SpanLabel("root", Layer.API))), Counter()
     for step in work:
         perform(recording, step, ran)
     recording.finish()
@@ -78,7 +78,7 @@ def test_a_cascade_of_1024_keeps_each_call_and_each_statements_total():
 
 
 def test_a_partial_export_and_the_rest_join_to_the_whole():
-    recording, ran = Recording(Group(200), Meter(Point("root", Layer.API))), Counter()
+    recording, ran = Recording(Group(200), Meter(SpanLabel("root", Layer.API))), Counter()
     perform(recording, (CALLS[0], 5, STATEMENTS), ran)
     early = to_partial_trace(recording, PROCESS)
     perform(recording, (CALLS[0], 5, STATEMENTS), ran)
@@ -92,7 +92,7 @@ def test_a_partial_export_and_the_rest_join_to_the_whole():
 
 
 def test_a_span_that_ends_out_of_order_closes_its_children():
-    recording = Recording(Group(200), Meter(Point("root", Layer.API)))
+    recording = Recording(Group(200), Meter(SpanLabel("root", Layer.API)))
     outer, inner = recording.open(CALLS[0]), recording.open(CALLS[1])
     recording.close(outer)
     recording.close(inner)
@@ -104,7 +104,7 @@ def test_a_span_that_ends_out_of_order_closes_its_children():
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 9)), max_size=30))
 def test_closing_ends_whatever_threads_that_share_a_context_have_done(moves):
-    recording = Recording(Group(200), Meter(Point("root", Layer.API)))
+    recording = Recording(Group(200), Meter(SpanLabel("root", Layer.API)))
     for opens, number in moves:
         if opens:
             recording.open(CALLS[number % len(CALLS)])

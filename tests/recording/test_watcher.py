@@ -10,7 +10,7 @@ import pytest
 from neutron_perf.recording.callers import EMPTY, Stack
 from neutron_perf.recording.looks import Look, Sighting
 from neutron_perf.recording.meter import Meter
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
 from neutron_perf.traces import tags as tag
@@ -43,7 +43,7 @@ def test_the_watcher_goes_on_after_a_fault_and_tells_of_it_once(caplog):
 
     watcher = Watcher(report)
     watcher.overdue_ns = 1
-    runs = [Run(Meter(Point("task", "task")), counted=True) for _ in range(3)]
+    runs = [Run(Meter(SpanLabel("task", "task")), counted=True) for _ in range(3)]
     for run in runs:
         watcher.add(run)
         eventually(lambda run=run: reports.count(run) > 1)
@@ -67,7 +67,7 @@ def test_a_jump_is_not_blamed_on_where_the_run_went_next(looks, blamed):
     }
     for stack in stacks.values():
         stack.code = sys._getframe().f_code
-    run = Run(Meter(Point("task", "task")), counted=True)
+    run = Run(Meter(SpanLabel("task", "task")), counted=True)
     for number, letter in enumerate(looks):
         sighting = Sighting((Seen.RUNNING, stacks[letter]))
         size = 2**20 * (100 if letter == "m" else 10)

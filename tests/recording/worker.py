@@ -20,7 +20,7 @@ import weakref
 from neutron_perf.probes import catalog
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.callers import watch_package
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.tags import Layer
@@ -56,7 +56,7 @@ def hoards():
 
 def serve(*requests):
     def handle(request):
-        Probe("example").run(TRACER.begin(Point(request.__name__, Layer.API)), request)
+        Probe("example").run(TRACER.begin(SpanLabel(request.__name__, Layer.API)), request)
 
     threads = [threading.Thread(target=handle, args=(request,)) for request in requests]
     for thread in threads:
@@ -71,7 +71,7 @@ def main():
     TRACER.rules = lambda: Rules(partial_after_seconds=0.4)
     TRACER.submit = lambda build, *details: spans.extend(build().spans)
     TRACER.count = lambda counted: counts.update({counted.operation: counted._replace(sql=())})
-    TRACER.finish(TRACER.begin(Point("before the fork", Layer.API)))
+    TRACER.finish(TRACER.begin(SpanLabel("before the fork", Layer.API)))
     if os.fork():
         os.wait()
         return

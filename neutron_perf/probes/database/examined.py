@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from neutron_perf.probes.database import filters, questions
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording, Statement
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
@@ -37,7 +37,7 @@ _MAY_HAVE_EFFECTS = re.compile(
 # For other probes: these see each statement that gets a plan, with its execution context.
 ON_PLAN: list[Callable[[Recording, Statement, Any], None]] = []
 # Statements whose last run was slow. Their next run is measured, so that none is run again.
-_slow: set[Point] = set()
+_slow: set[SpanLabel] = set()
 
 
 class Interrupted(Exception):
@@ -49,7 +49,7 @@ class Open:
 
     def __init__(self, recording: Recording, running: Statement, context: Any, before: int) -> None:
         self.recording, self.running, self.context = recording, running, context
-        self.point = running.point
+        self.label = running.label
         self.before = before  # the counter; -1 if it was not read
         self.connection = context.root_connection
         setattr(self.connection, OPEN, self)
@@ -70,9 +70,9 @@ class Open:
             if self.before >= 0:
                 questions.ask(self.connection, self.context.statement, self.context.parameters[0])
         if slow and len(_slow) < MAX_SLOW_STATEMENTS:
-            _slow.add(self.point)
+            _slow.add(self.label)
         else:
-            _slow.discard(self.point)
+            _slow.discard(self.label)
         unit = questions.UNITS[self.connection.dialect.name]
         if self.before >= 0:
             after = questions.counter(self.connection, self.context.statement)
@@ -91,7 +91,7 @@ class Open:
 
     @property
     def _changed(self) -> int:
-        writes = self.point.tags[tag.DB_OPERATION] not in ("SELECT", "WITH")
+        writes = self.label.tags[tag.DB_OPERATION] not in ("SELECT", "WITH")
         return max(self.context.rowcount or 0, 0) if writes else 0
 
     @property
@@ -99,7 +99,7 @@ class Open:
         return sum(map(len, self.context.parameters))
 
     def _may_run_again(self) -> bool:
-        tags = self.point.tags
+        tags = self.label.tags
         return (
             tags[tag.DB_OPERATION] == "SELECT"
             and self.running.ns <= LONGEST_RERUN_NS
@@ -111,31 +111,33 @@ class Open:
         context, node, plans = self.context, self.running.named_node, self.recording.plans
         if wasteful and (built := filters.describe(context.invoked_statement)):
             node.set(tag.FILTERS, built)
-        if self.point.tags[tag.DB_OPERATION] not in _EXPLAINED or context.executemany:
+        if self.label.tags[tag.DB_OPERATION] not in _EXPLAINED or context.executemany:
             return False
         for watcher in ON_PLAN:
             watcher(self.recording, self.running, context)
         if self._changed:
             node.add(tag.CHANGED, self._changed)
         node.set(tag.VALUES, self._values)
-        asks = self.point not in plans
+        asks = self.label not in plans
         if asks:
-            plans[self.point] = ""
-            plans[self.point] = questions.plan(
+            plans[self.label] = ""
+            plans[self.label] = questions.plan(
                 self.connection, context.statement, context.parameters[0]
             )
-        node.set(tag.DB_PLAN, plans[self.point])
+        node.set(tag.DB_PLAN, plans[self.label])
         return asks
 
 
-def before_statement(recording: Recording, connection: Any, point: Point, statement: str) -> int:
+def before_statement(
+    recording: Recording, connection: Any, label: SpanLabel, statement: str
+) -> int:
     """Settles the last statement. Returns the counter if this one is to be measured, or -1."""
     last = getattr(connection, OPEN, None)
-    wanted = recording.group.examines or point in _slow
+    wanted = recording.group.examines or label in _slow
     if not (last or wanted) or connection.dialect.name not in questions.UNITS:
         return -1
-    operation, text = point.tags[tag.DB_OPERATION], str(point.tags[tag.DB_STATEMENT])
-    if operation in _WITHOUT_READS and tag.DB_TABLE not in point.tags:
+    operation, text = label.tags[tag.DB_OPERATION], str(label.tags[tag.DB_STATEMENT])
+    if operation in _WITHOUT_READS and tag.DB_TABLE not in label.tags:
         return -1
     if last and _ABOUT_THE_LAST.search(text):
         last.drop()
@@ -146,7 +148,7 @@ def before_statement(recording: Recording, connection: Any, point: Point, statem
     setattr(connection, HAS_READ, True)
     try:
         reading = last.settle() if last else None
-        if not wanted or tag.DB_TABLE not in point.tags:
+        if not wanted or tag.DB_TABLE not in label.tags:
             return -1
         return _first_reading(connection, statement) if reading is None else reading
     except connection.dialect.loaded_dbapi.Error as error:
@@ -159,7 +161,7 @@ def open_if_slow(recording: Recording, running: Statement, context: Any) -> None
     connection = context.root_connection
     if (
         _is_slow(running)
-        and tag.DB_TABLE in running.point.tags
+        and tag.DB_TABLE in running.label.tags
         and getattr(connection, OPEN, None) is None
         and connection.dialect.name in questions.UNITS
     ):

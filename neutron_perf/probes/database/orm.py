@@ -7,7 +7,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.probes.database.statements import USE, linked_statement
+from neutron_perf.probes.database.statements import TOTALS, linked_statement
 from neutron_perf.recording.meter import OTHER_STATEMENTS, metered
 from neutron_perf.recording.nodes import Work
 from neutron_perf.recording.recorder import Recording, Statement, current
@@ -70,8 +70,8 @@ def _watch(probe: Probe, statement: Statement, context: Any, result: Any) -> Non
 def _link(cursor: Any, context: Any) -> Statement | None:
     """Lets the objects that a query will load find its statement."""
     recording, execution = current(), getattr(cursor, "context", None)
-    if use := getattr(execution, USE, None):
-        context.attributes[USE] = use
+    if totals := getattr(execution, TOTALS, None):
+        context.attributes[TOTALS] = totals
     return linked_statement(recording, execution) if recording else None
 
 
@@ -79,8 +79,8 @@ def _loaded(state: Any, context: Any) -> None:
     meter, recording = metered(), current()
     if meter is not None:
         # A merge loads an object with no query.
-        use = context.attributes.get(USE) if hasattr(context, "attributes") else None
-        (use or meter.use_of(OTHER_STATEMENTS)).objects += 1
+        totals = context.attributes.get(TOTALS) if hasattr(context, "attributes") else None
+        (totals or meter.totals_of(OTHER_STATEMENTS)).objects += 1
     if recording is None:
         return
     recording.objects += 1

@@ -10,7 +10,7 @@ from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.database import examined, executemany, filters
 from neutron_perf.recording.callers import Stack, stack_of, stack_tags
 from neutron_perf.recording.meter import metered
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording, Statement, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
@@ -21,7 +21,7 @@ MAX_KNOWN_STATEMENTS = 2000
 # Each length of an IN list spells a statement anew.
 MAX_KNOWN_SPELLINGS = 20_000
 # The attributes of SQLAlchemy's execution context that lead back to our statement and its counts.
-LINK, USE = "_neutron_perf", "_neutron_perf_use"
+LINK, TOTALS = "_neutron_perf", "_neutron_perf_use"
 WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "REPLACE"})
 FETCH_STRATEGIES = (
     "CursorFetchStrategy",
@@ -36,8 +36,8 @@ _fetch_watchers: list[tuple[Probe, FetchWatcher]] = []
 ON_FLUSHED_WRITE: list[Callable[[Recording, str, Any], Stack | None]] = []
 
 # By the hash of the raw statement, which may hold values and be very long.
-_points: dict[int, Point] = {}
-_points_by_text: dict[str, Point] = {}
+_labels: dict[int, SpanLabel] = {}
+_labels_by_text: dict[str, SpanLabel] = {}
 
 
 def linked_statement(recording: Recording, context: object) -> Statement | None:
@@ -57,10 +57,10 @@ def _loops_text(stack: Stack) -> str:
     return str(stack_tags(stack).get(tag.LOOPS, ""))
 
 
-def _new_point(statement: str, dialect: str) -> Point:
-    if len(_points) >= MAX_KNOWN_SPELLINGS or len(_points_by_text) >= MAX_KNOWN_STATEMENTS:
-        _points.clear()
-        _points_by_text.clear()
+def _new_label(statement: str, dialect: str) -> SpanLabel:
+    if len(_labels) >= MAX_KNOWN_SPELLINGS or len(_labels_by_text) >= MAX_KNOWN_STATEMENTS:
+        _labels.clear()
+        _labels_by_text.clear()
     text, operation, table = shape_of(statement, dialect)
     tags: Tags = {
         tag.SPAN_KIND: "client",
@@ -71,9 +71,9 @@ def _new_point(statement: str, dialect: str) -> Point:
     }
     if table:
         tags[tag.DB_TABLE] = table
-    point = Point(f"{operation} {table}".strip(), Layer.SQL, tags)
-    point = _points[hash(statement)] = _points_by_text.setdefault(dialect + text, point)
-    return point
+    label = SpanLabel(f"{operation} {table}".strip(), Layer.SQL, tags)
+    label = _labels[hash(statement)] = _labels_by_text.setdefault(dialect + text, label)
+    return label
 
 
 def _begin(connection: Any, statement: str, parameters: Any, context: Any) -> None:
@@ -81,28 +81,28 @@ def _begin(connection: Any, statement: str, parameters: Any, context: Any) -> No
     if meter is None and recording is None:
         return
     key = hash(statement)
-    point = _points.get(key) or _new_point(statement, connection.dialect.name)
+    label = _labels.get(key) or _new_label(statement, connection.dialect.name)
     if recording is not None:
-        counter = examined.before_statement(recording, connection, point, statement)
-        running = _record(recording, point, key, parameters, context)
+        counter = examined.before_statement(recording, connection, label, statement)
+        running = _record(recording, label, key, parameters, context)
         if counter >= 0 and context is not None:
             examined.Open(recording, running, context, counter)
     if meter is not None:
-        use = meter.sql.get(point) or meter.use_of(point)
-        use.calls += 1
+        totals = meter.sql.get(label) or meter.totals_of(label)
+        totals.calls += 1
         if context is not None:
-            setattr(context, USE, use)
-        use.started = perf_counter_ns()
-        meter.executing = use
+            setattr(context, TOTALS, totals)
+        totals.started = perf_counter_ns()
+        meter.executing = totals
 
 
 def _record(
-    recording: Recording, point: Point, key: int, parameters: Any, context: Any
+    recording: Recording, label: SpanLabel, key: int, parameters: Any, context: Any
 ) -> Statement:
-    operation, read_key = point.tags[tag.DB_OPERATION], None
+    operation, read_key = label.tags[tag.DB_OPERATION], None
     if operation in WRITES:
         recording.reads.clear()
-    elif operation == "SELECT" and tag.DB_TABLE in point.tags:
+    elif operation == "SELECT" and tag.DB_TABLE in label.tags:
         values = parameters.values() if isinstance(parameters, dict) else parameters or ()
         try:
             read_key = hash((key, *values))
@@ -114,7 +114,7 @@ def _record(
     if recording.flushing and operation in WRITES and context is not None:
         for origin_of in ON_FLUSHED_WRITE:
             origin = origin_of(recording, str(operation), context) or origin
-    recording.executing = running = recording.begin_statement(point, origin, read_key)
+    recording.executing = running = recording.begin_statement(label, origin, read_key)
     if origin.code is not stack.code or origin.caller is not stack.caller:
         running.named_node.defer(tag.FLUSH_STACK, _stack_text, stack)
         running.named_node.defer(tag.FLUSH_LOOPS, _loops_text, stack)
@@ -125,8 +125,8 @@ def _record(
 
 def _end(context: Any, failure: Any = None) -> None:
     meter, recording = metered(), current()
-    if meter is not None and (use := meter.executing):
-        use.ns += perf_counter_ns() - use.started
+    if meter is not None and (totals := meter.executing):
+        totals.ns += perf_counter_ns() - totals.started
         meter.executing = None
     if recording is not None and (running := recording.executing):
         recording.charge_database_time(running, running.started)
@@ -141,9 +141,9 @@ def _end(context: Any, failure: Any = None) -> None:
 def _fetched(result: Any, fetched: Any, single: bool, started: int) -> None:
     rows = int(fetched is not None) if single else len(fetched or ())
     context, recording = result.context, current()
-    if use := getattr(context, USE, None):
-        use.ns += perf_counter_ns() - started
-        use.rows += rows
+    if totals := getattr(context, TOTALS, None):
+        totals.ns += perf_counter_ns() - started
+        totals.rows += rows
     if recording and (statement := linked_statement(recording, context)):
         recording.charge_database_time(statement, started)
         recording.rows += rows

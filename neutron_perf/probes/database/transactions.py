@@ -8,16 +8,16 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording.callers import stack_of
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
-READ = Point("transaction read", Layer.TRANSACTION)
-WRITE = Point("transaction write", Layer.TRANSACTION)
-COMMIT = Point("COMMIT", Layer.COMMIT)
-ROLLBACK = Point("ROLLBACK", Layer.COMMIT)
-RETRY = Point("db retry", Layer.RETRY)
+READ = SpanLabel("transaction read", Layer.TRANSACTION)
+WRITE = SpanLabel("transaction write", Layer.TRANSACTION)
+COMMIT = SpanLabel("COMMIT", Layer.COMMIT)
+ROLLBACK = SpanLabel("ROLLBACK", Layer.COMMIT)
+RETRY = SpanLabel("db retry", Layer.RETRY)
 
 
 class Transaction:
@@ -112,7 +112,7 @@ def install(probe: Probe) -> None:
 
         return next_interval
 
-    def after_error(connection: Any) -> Point | None:
+    def after_error(connection: Any) -> SpanLabel | None:
         # Every read transaction ends in a rollback too; those are only noise.
         return ROLLBACK if sys.exc_info()[0] is not None else None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
@@ -14,22 +14,24 @@ MAX_KNOWN = 4096
 
 
 def install(probe: Probe) -> None:
-    points: dict[tuple[object, str, str], Point] = {}
+    labels: dict[tuple[object, str, str], SpanLabel] = {}
 
-    def point_of(subscriber: Any, resource: str, event: str, /, *args: Any, **kwargs: Any) -> Point:
+    def label_of(
+        subscriber: Any, resource: str, event: str, /, *args: Any, **kwargs: Any
+    ) -> SpanLabel:
         function = getattr(subscriber, "__func__", subscriber)
         key = (function, resource, event)
-        if key not in points:
-            if len(points) >= MAX_KNOWN:
-                points.clear()
+        if key not in labels:
+            if len(labels) >= MAX_KNOWN:
+                labels.clear()
             tags = {tag.EVENT: f"{resource}.{event}", **code_tags(subscriber)}
-            points[key] = Point(f"callback {short_name(subscriber)}", Layer.CALLBACK, tags)
-        return points[key]
+            labels[key] = SpanLabel(f"callback {short_name(subscriber)}", Layer.CALLBACK, tags)
+        return labels[key]
 
     def call(subscriber: Function, /, *args: Any, **kwargs: Any) -> Any:
         return subscriber(*args, **kwargs)
 
-    notify = probe.spanned(call, point_of)
+    notify = probe.spanned(call, label_of)
 
     # The registry makes one such tuple per subscriber and event. Its own tables stay as they are.
     def wrapping(callback_tuple: Function) -> Function:

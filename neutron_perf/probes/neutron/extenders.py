@@ -6,7 +6,7 @@ from typing import Any
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
 from neutron_perf.probes.neutron import plugins
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
@@ -14,16 +14,16 @@ from neutron_perf.traces.tags import Layer
 MAX_NODES = 2000
 
 # The keys that each extender has been seen to add to a resource.
-_added: dict[Point, set[str]] = {}
+_added: dict[SpanLabel, set[str]] = {}
 
 
 def _keys_of(items: list[Any]) -> set[str]:
     return set().union(*(item for item in items if isinstance(item, dict)))
 
 
-def _learning(probe: Probe, reference: Function, point: Point) -> Function:
+def _learning(probe: Probe, reference: Function, label: SpanLabel) -> Function:
     """Calls an extender, and looks at the keys only when it adds a number not seen before."""
-    keys, counts = _added.setdefault(point, set()), {0}
+    keys, counts = _added.setdefault(label, set()), {0}
 
     def learn_bulk(items: list[Any], before: set[str]) -> None:
         keys.update(_keys_of(items) - before)
@@ -55,12 +55,12 @@ def _note_fields(recording: Recording, call: Node, fields: Any, result: Any) -> 
     given = wanted & _keys_of(result if isinstance(result, list) else [result])
     own = {call}
     for node in recording.nodes[call.index + 1 : call.index + MAX_NODES]:
-        if node.parent not in own or node.point.layer == Layer.PLUGIN:
+        if node.parent not in own or node.label.layer == Layer.PLUGIN:
             continue
-        if node.point.layer == Layer.EXTENDER:
-            if (keys := _added.get(node.point)) and keys.isdisjoint(wanted):
+        if node.label.layer == Layer.EXTENDER:
+            if (keys := _added.get(node.label)) and keys.isdisjoint(wanted):
                 node.set(tag.LEFT_OUT, ",".join(sorted(map(str, keys))))
-        elif node.point.layer != Layer.SQL:
+        elif node.label.layer != Layer.SQL:
             own.add(node)
         elif given and (path := node.subject_of(tag.LOADED_BY)) and not node.get(tag.LAZY_LOAD, 0):
             # Where each field is an attribute of the model, no other attribute was needed.
@@ -80,9 +80,9 @@ def install(probe: Probe) -> None:
         if not callable(extender):
             return reference
         name = f"extend {short_name(extender)}"
-        point = Point(name, Layer.EXTENDER, code_tags(extender), summed=True)
-        extend = _learning(probe, functools.partial(resolve_ref, reference), point)
-        return probe.spanned(extend, point)
+        label = SpanLabel(name, Layer.EXTENDER, code_tags(extender), summed=True)
+        extend = _learning(probe, functools.partial(resolve_ref, reference), label)
+        return probe.spanned(extend, label)
 
     def wrappers(resource: str, references: list[Any]) -> list[Any]:
         if resource not in known or known[resource][0] != references:

@@ -9,7 +9,7 @@ from neutron_perf.probes.neutron import routes
 from neutron_perf.recording import outages, traceparent
 from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import metered
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.sampling import MinuteBudget
 from neutron_perf.recording.tracer import TRACER
@@ -42,7 +42,9 @@ class Request:
         self._granted: Recording | None = None  # to a client that asked, and may
         self._is_anonymous = True
         route = _route(environ)
-        self.run = run = TRACER.begin(Point(route.operation, Layer.API, {tag.SPAN_KIND: "server"}))
+        self.run = run = TRACER.begin(
+            SpanLabel(route.operation, Layer.API, {tag.SPAN_KIND: "server"})
+        )
         run.meter.client = client_name(environ.get("HTTP_USER_AGENT"))
         root, rules = run.meter.root, TRACER.rules()
         root.set(tag.HTTP_METHOD, route.method)
@@ -148,7 +150,7 @@ def _authenticated(call: Any) -> None:
 def install(probe: Probe) -> None:
     def outermost(original: Function) -> Function:
         within_block = probe.spanned(
-            original, lambda _, environ, __: Point(_route(environ).operation, Layer.API)
+            original, lambda _, environ, __: SpanLabel(_route(environ).operation, Layer.API)
         )
 
         @functools.wraps(original)

@@ -6,7 +6,7 @@ from neutron_perf.probes.base import Probe
 from neutron_perf.probes.naming import code_tags
 from neutron_perf.probes.neutron.plugins import for_each_plugin, public_methods, wrap_method
 from neutron_perf.recording.callers import watch_package
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.traces.tags import Layer
 
 
@@ -24,8 +24,8 @@ def install(probe: Probe) -> None:
             inherited = function.__module__.startswith("neutron_lib.")
             wanted = _is_hook(name) if mechanism else name.startswith("process_")
             if wanted and (shows_all or not inherited):
-                point = Point(f"{driver.name}.{name}", Layer.DRIVER, code_tags(function))
-                wrap_method(probe, driver.obj, name, point)
+                label = SpanLabel(f"{driver.name}.{name}", Layer.DRIVER, code_tags(function))
+                wrap_method(probe, driver.obj, name, label)
 
     def wrap_drivers(plugin: Any) -> None:
         if "mechanism_manager" in vars(plugin):

@@ -9,7 +9,7 @@ from typing import Any
 from neutron_perf.probes.base import After, Function, Probe
 from neutron_perf.probes.naming import code_tags, longest_list
 from neutron_perf.recording.callers import watch_package
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
@@ -34,11 +34,11 @@ def public_methods(instance: object) -> Iterator[tuple[str, FunctionType]]:
 
 
 def wrap_method(
-    probe: Probe, instance: object, name: str, point: Point, after: After | None = None
+    probe: Probe, instance: object, name: str, label: SpanLabel, after: After | None = None
 ) -> None:
     """On the instance: Neutron finds its decorated methods by their identity in the class."""
     function = getattr(type(instance), name)
-    wrapper = probe.spanned(function, point, stack=point.layer == Layer.PLUGIN, after=after)
+    wrapper = probe.spanned(function, label, stack=label.layer == Layer.PLUGIN, after=after)
     setattr(instance, name, MethodType(wrapper, instance))
 
 
@@ -85,13 +85,13 @@ def _returned(
         node.set(tag.LONGEST_LIST, longest)
     root = recording.root
     method = root.tags.get(tag.HTTP_METHOD) if root.tags else None
-    if method in ("POST", "PUT") and ".get_" not in node.point.name and _is_outermost(node):
+    if method in ("POST", "PUT") and ".get_" not in node.label.name and _is_outermost(node):
         root.set(tag.ITEMS_IN, longest_list((*args, *kwargs.values())) or 1)
 
 
 def _is_outermost(node: Node) -> bool:
     ancestor = node.parent
-    while ancestor is not None and ancestor.point.layer != Layer.PLUGIN:
+    while ancestor is not None and ancestor.label.layer != Layer.PLUGIN:
         ancestor = ancestor.parent
     return ancestor is None
 
@@ -105,7 +105,7 @@ def install(probe: Probe) -> None:
         for name, function in public_methods(plugin):
             if _takes_context(parameters := list(inspect.signature(function).parameters)):
                 fields_at = parameters.index("fields") if "fields" in parameters else 0
-                point = Point(f"{cls.__name__}.{name}", Layer.PLUGIN, code_tags(function))
-                wrap_method(probe, plugin, name, point, functools.partial(_returned, fields_at))
+                label = SpanLabel(f"{cls.__name__}.{name}", Layer.PLUGIN, code_tags(function))
+                wrap_method(probe, plugin, name, label, functools.partial(_returned, fields_at))
 
     for_each_plugin(probe, wrap_plugin)

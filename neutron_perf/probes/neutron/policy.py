@@ -11,7 +11,7 @@ from neutron_perf.probes.base import Probe
 from neutron_perf.probes.database import source_lines
 from neutron_perf.probes.naming import code_tags
 from neutron_perf.probes.neutron import plugins
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.traces import declared
 from neutron_perf.traces import tags as tag
@@ -19,7 +19,7 @@ from neutron_perf.traces.declared import Declared, format_declared
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.tags import Layer
 
-CHECKS = Point("policy checks", Layer.POLICY, summed=True)
+CHECKS = SpanLabel("policy checks", Layer.POLICY, summed=True)
 
 
 def _running_checks() -> tuple[tuple[str, str], ...]:
@@ -96,7 +96,7 @@ def install(probe: Probe) -> None:
         return probe.spanned(original, CHECKS)
 
     def note_rule(recording: Recording, node: Node, fields: object, result: object) -> None:
-        if node.parent and node.parent.point is CHECKS and not node.subject_of(tag.LOADED_BY):
+        if node.parent and node.parent.label is CHECKS and not node.subject_of(tag.LOADED_BY):
             node.defer(tag.LOADED_BY, describe, _running_checks())
 
     probe.patch("neutron.policy:check", span_check)

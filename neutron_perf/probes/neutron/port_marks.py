@@ -2,7 +2,7 @@
 
 import functools
 
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import current
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
@@ -10,11 +10,11 @@ from neutron_perf.traces.tags import Layer, is_uuid
 
 
 @functools.lru_cache(maxsize=64)
-def _point(event: str) -> Point:
-    return Point(f"port {event}", Layer.PORT, {tag.PORT_EVENT: event})
+def _label(event: str) -> SpanLabel:
+    return SpanLabel(f"port {event}", Layer.PORT, {tag.PORT_EVENT: event})
 
 
 def mark_port(event: str, port_id: object) -> None:
     recording = current()
     if recording is not None and is_uuid(port_id) and TRACER.rules().resource_ids:
-        recording.mark(_point(event), {tag.PORT_ID: str(port_id)})
+        recording.mark(_label(event), {tag.PORT_ID: str(port_id)})

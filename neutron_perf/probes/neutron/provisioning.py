@@ -8,7 +8,7 @@ from typing import Any
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags
 from neutron_perf.probes.neutron.port_marks import mark_port
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import current
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.tags import Layer, PortEvent
@@ -34,11 +34,11 @@ def as_task(
     probe: Probe, name: str, original: Function, wanted: Function | None = None
 ) -> Function:
     """Outside any trace, a call is counted as a task, and may be a trace of its own."""
-    point = Point(f"task {name}", Layer.TASK, code_tags(original))
+    label = SpanLabel(f"task {name}", Layer.TASK, code_tags(original))
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if wanted is None or wanted(*args, **kwargs):
-            return TRACER.choose(TRACER.begin(point))
+            return TRACER.choose(TRACER.begin(label))
         return None
 
     @functools.wraps(original)

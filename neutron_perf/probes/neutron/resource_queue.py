@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import CURRENT, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
@@ -38,8 +38,8 @@ def _begin(item: tuple[Any, Any], consumer: FrameType) -> Run | None:
         return None
     group, parent_id, queued = cause
     waited = {tag.QUEUE_WAIT_US: (perf_counter_ns() - queued) // 1000}
-    point = Point(f"queued {_name_of(consumer)}", Layer.THREAD, {**waited})
-    return TRACER.start(group, point, parent_id)
+    label = SpanLabel(f"queued {_name_of(consumer)}", Layer.THREAD, {**waited})
+    return TRACER.start(group, label, parent_id)
 
 
 def install(probe: Probe) -> None:

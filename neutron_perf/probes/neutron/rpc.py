@@ -13,7 +13,7 @@ from neutron_perf.probes.naming import client_name, code_tags, longest_list, tag
 from neutron_perf.probes.process import osprofiler
 from neutron_perf.recording import traceparent
 from neutron_perf.recording.group import Group, new_id
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
@@ -28,18 +28,20 @@ STALE_SIGNATURE_SECONDS = 600
 
 
 @functools.lru_cache(maxsize=1024)
-def _client_point(verb: str, method: str, topic: str) -> Point:
+def _client_label(verb: str, method: str, topic: str) -> SpanLabel:
     kind = "client" if verb == "call" else "producer"
     tags: Tags = {tag.SPAN_KIND: kind, tag.RPC_SYSTEM: SYSTEM, tag.RPC_METHOD: method}
-    return Point(f"{verb} {method}", Layer.RPC_CLIENT, tags | {tag.RPC_TOPIC: topic})
+    return SpanLabel(f"{verb} {method}", Layer.RPC_CLIENT, tags | {tag.RPC_TOPIC: topic})
 
 
-def _sending(verb: str, client: Any, /, ctxt: Any, method: str, **arguments: Any) -> Point:
-    return _client_point("fanout" if client.target.fanout else verb, method, client.target.topic)
+def _sending(verb: str, client: Any, /, ctxt: Any, method: str, **arguments: Any) -> SpanLabel:
+    return _client_label("fanout" if client.target.fanout else verb, method, client.target.topic)
 
 
-def _notifying(transport: Any, target: Any, ctxt: Any, message: Any, *a: Any, **k: Any) -> Point:
-    return _client_point("notify", message["event_type"], target.topic)
+def _notifying(
+    transport: Any, target: Any, ctxt: Any, message: Any, *a: Any, **k: Any
+) -> SpanLabel:
+    return _client_label("notify", message["event_type"], target.topic)
 
 
 def _with_trace(recording: Recording, ctxt: Any, timeout: float | None) -> Any:
@@ -59,7 +61,7 @@ def _with_trace(recording: Recording, ctxt: Any, timeout: float | None) -> Any:
     if group.collect is not None:
         carried["message"] = f"message {new_id(64):x}"
         group.unfinished.add(carried["message"])
-    if timeout and node.point.layer == Layer.RPC_CLIENT:
+    if timeout and node.label.layer == Layer.RPC_CLIENT:
         node.set(tag.RPC_TIMEOUT_S, timeout)
     return {**ctxt, CONTEXT_KEY: carried}
 
@@ -105,7 +107,7 @@ def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
     tags[tag.ITEMS_IN] = longest_list(arguments)
     if timeout:
         tags[tag.RPC_TIMEOUT_S] = timeout
-    run = TRACER.begin(Point(f"rpc {method}", Layer.RPC_HANDLER, tags))
+    run = TRACER.begin(SpanLabel(f"rpc {method}", Layer.RPC_HANDLER, tags))
     tag_caller(run.meter, *map(ctxt.get, ("project_id", "request_id", "global_request_id")))
     run.meter.client = _calling_host(arguments)
     group, parent_id = _join(ctxt)
@@ -113,7 +115,7 @@ def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
         return TRACER.choose(run)
     recording = run.record(group, parent_id)
     recording.root.set(tag.REASON, Reason.CALLER)
-    recording.errand = _carried(ctxt, "message", str)
+    recording.pending_entry = _carried(ctxt, "message", str)
     if sent_us:
         started_us = (recording.epoch_ns + recording.root.start) // 1000
         recording.queue_wait_us = max(0, started_us - sent_us)
@@ -156,8 +158,8 @@ def install(probe: Probe) -> None:
         return dispatch
 
     for verb in ("call", "cast"):
-        point = functools.partial(_sending, verb)
-        wrap = functools.partial(probe.spanned, point=point, stack=True)
+        label = functools.partial(_sending, verb)
+        wrap = functools.partial(probe.spanned, label=label, stack=True)
         probe.patch(f"oslo_messaging.rpc.client:_BaseCallContext.{verb}", wrap)
     probe.patch("oslo_messaging.transport:Transport._send", carrying)
     probe.patch(

@@ -5,15 +5,15 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.tags import Layer
 
 
 def _begin(task: Function) -> Run:
-    point = Point(f"task {short_name(task)}", Layer.TASK, code_tags(task))
-    return TRACER.choose(TRACER.begin(point))
+    label = SpanLabel(f"task {short_name(task)}", Layer.TASK, code_tags(task))
+    return TRACER.choose(TRACER.begin(label))
 
 
 def install(probe: Probe) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
@@ -20,9 +20,11 @@ PORT_COLUMNS = {"Logical_Switch_Port": "name", "Port_Binding": "logical_port"}
 
 
 @functools.lru_cache(maxsize=512)
-def _point(schema: str, commands: str) -> Point:
+def _label(schema: str, commands: str) -> SpanLabel:
     tags: Tags = {tag.SPAN_KIND: "client", tag.DB_SYSTEM: "ovsdb", tag.DB_NAMESPACE: schema}
-    return Point(f"ovsdb transaction {schema}", Layer.OVSDB, tags | {tag.OVSDB_COMMANDS: commands})
+    return SpanLabel(
+        f"ovsdb transaction {schema}", Layer.OVSDB, tags | {tag.OVSDB_COMMANDS: commands}
+    )
 
 
 def _command_name(command: Any, tables: Any) -> str:
@@ -30,10 +32,10 @@ def _command_name(command: Any, tables: Any) -> str:
     return f"{name}({table})" if isinstance(table, str) and table in tables else name
 
 
-def _point_of(transaction: Any) -> Point:
+def _label_of(transaction: Any) -> SpanLabel:
     idl = transaction.ovsdb_connection.idl
     counts = Counter(_command_name(command, idl.tables) for command in transaction.commands)
-    return _point(idl._db.name, ",".join(f"{name}={count}" for name, count in counts.items()))
+    return _label(idl._db.name, ",".join(f"{name}={count}" for name, count in counts.items()))
 
 
 def _committed(
@@ -69,8 +71,8 @@ class _QueuedEvent:
         if is_uuid(port_id) and TRACER.rules().resource_ids:
             tags[tag.PORT_ID] = str(port_id)
         name = f"ovsdb event {type(self._match).__name__}"
-        point = Point(name, Layer.OVSDB_EVENT, tags | code_tags(self._match.run))
-        return TRACER.choose(TRACER.begin(point))
+        label = SpanLabel(name, Layer.OVSDB_EVENT, tags | code_tags(self._match.run))
+        return TRACER.choose(TRACER.begin(label))
 
 
 def _measured(probe: Probe, item: Any) -> Any:
@@ -99,6 +101,6 @@ def install(probe: Probe) -> None:
 
     probe.patch(
         "ovsdbapp.backend.ovs_idl.transaction:Transaction.commit",
-        lambda commit: probe.spanned(commit, _point_of, stack=True, after=_committed),
+        lambda commit: probe.spanned(commit, _label_of, stack=True, after=_committed),
     )
     probe.patch("ovsdbapp.event:RowEventHandler.start", starting)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from neutron_perf.probes.base import Probe
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
-UNNAMED = Point("exec", Layer.COMMAND)
+UNNAMED = SpanLabel("exec", Layer.COMMAND)
 # A generated script can have an id in its name.
 PROGRAM = re.compile(r"(?!.*[0-9a-f]{8})[A-Za-z][\w.+-]{0,39}", re.ASCII)
 # Neutron's execute() is imported under other names, but always ends in one of these.
@@ -35,22 +35,24 @@ def program_of(command: Sequence[object]) -> str | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _point(program: str | None) -> Point:
-    return Point(f"exec {program}", Layer.COMMAND, {tag.PROGRAM: program}) if program else UNNAMED
+def _label(program: str | None) -> SpanLabel:
+    return (
+        SpanLabel(f"exec {program}", Layer.COMMAND, {tag.PROGRAM: program}) if program else UNNAMED
+    )
 
 
-def _neutron_point(cmd: Sequence[object], *args: Any, **kwargs: Any) -> Point:
-    return _point(program_of(cmd))
+def _neutron_label(cmd: Sequence[object], *args: Any, **kwargs: Any) -> SpanLabel:
+    return _label(program_of(cmd))
 
 
-def _oslo_point(*command: object, shell: bool = False, **kwargs: Any) -> Point:
-    return _point("sh" if shell else program_of(command))
+def _oslo_label(*command: object, shell: bool = False, **kwargs: Any) -> SpanLabel:
+    return _label("sh" if shell else program_of(command))
 
 
 def install(probe: Probe) -> None:
     for runner in RUNNERS:
-        probe.patch(runner, lambda run: probe.spanned(run, _neutron_point, stack=True))
+        probe.patch(runner, lambda run: probe.spanned(run, _neutron_label, stack=True))
     probe.patch(
         "oslo_concurrency.processutils:execute",
-        lambda execute: probe.spanned(execute, _oslo_point, stack=True),
+        lambda execute: probe.spanned(execute, _oslo_label, stack=True),
     )

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.recording.nodes import Node, Point
+from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
@@ -15,17 +15,17 @@ _service_type: ContextVar[str | None] = ContextVar("neutron_perf.service_type", 
 
 
 @functools.lru_cache(maxsize=256)
-def _point(method: str, service: str, host: str) -> Point:
+def _label(method: str, service: str, host: str) -> SpanLabel:
     tags = {tag.SPAN_KIND: "client", tag.HTTP_METHOD: method, tag.SERVER_ADDRESS: host}
-    return Point(f"HTTP {method} {service}", Layer.HTTP_CLIENT, {**tags})
+    return SpanLabel(f"HTTP {method} {service}", Layer.HTTP_CLIENT, {**tags})
 
 
-def _point_of(session: Any, request: Any, /, **kwargs: Any) -> Point:
+def _label_of(session: Any, request: Any, /, **kwargs: Any) -> SpanLabel:
     url = urlsplit(request.url)
     host = url.hostname or ""
     # keystoneauth fetches tokens by URL, from inside the call to another service.
     service = "identity" if url.path.endswith("/auth/tokens") else _service_type.get()
-    return _point(request.method, service or host, host)
+    return _label(request.method, service or host, host)
 
 
 def _answered(
@@ -58,5 +58,5 @@ def install(probe: Probe) -> None:
     probe.patch("keystoneauth1.session:Session.request", functools.partial(_naming_service, probe))
     probe.patch(
         "requests.sessions:Session.send",
-        lambda send: probe.spanned(send, _point_of, stack=True, after=_answered),
+        lambda send: probe.spanned(send, _label_of, stack=True, after=_answered),
     )

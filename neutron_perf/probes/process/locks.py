@@ -9,27 +9,27 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording.callers import stack_of
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces.tags import Layer
 
 SHORTEST_WAIT_NS = 1_000_000
-CONNECTION = Point("wait db connection", Layer.WAIT)
-LOCK = Point("wait lock", Layer.WAIT)
+CONNECTION = SpanLabel("wait db connection", Layer.WAIT)
+LOCK = SpanLabel("wait lock", Layer.WAIT)
 
 
-def _add_wait(recording: Recording, point: Point, started: int) -> None:
+def _add_wait(recording: Recording, label: SpanLabel, started: int) -> None:
     if perf_counter_ns() - started >= SHORTEST_WAIT_NS:
-        recording.add_past(point, stack_of(sys._getframe(), recording.anchor), started)
+        recording.add_past(label, stack_of(sys._getframe(), recording.anchor), started)
 
 
 def install(probe: Probe) -> None:
-    def timed(point: Point, recording: Recording, wait: Function, *args: Any) -> Any:
+    def timed(label: SpanLabel, recording: Recording, wait: Function, *args: Any) -> Any:
         started = perf_counter_ns()
         try:
             return wait(*args)
         finally:
-            probe.safely(_add_wait, recording, point, started)
+            probe.safely(_add_wait, recording, label, started)
 
     def checking_out(original: Function) -> Function:
         @functools.wraps(original)

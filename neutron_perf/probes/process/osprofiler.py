@@ -12,7 +12,7 @@ from typing import Any
 from osprofiler import profiler
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
@@ -54,7 +54,7 @@ def _joined(stock: Any) -> Recording | None:
 def _adopt(stock: Any) -> None:
     """OSProfiler's middleware has accepted the signature of the request being recorded."""
     recording = current()
-    if recording is None or recording.root.point.layer != Layer.API or recording.handed_off:
+    if recording is None or recording.root.label.layer != Layer.API or recording.handed_off:
         return
     trace_info = {"base_id": stock.get_base_id(), "parent_id": stock._trace_stack[-1]}
     if ids := ids_of(trace_info):
@@ -65,9 +65,9 @@ def _adopt(stock: Any) -> None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _point(name: str, function: str | None) -> Point:
+def _label(name: str, function: str | None) -> SpanLabel:
     tags: Tags = {tag.CODE_FUNCTION: function} if function else {}
-    return Point(name, Layer.OSPROFILER, tags)
+    return SpanLabel(name, Layer.OSPROFILER, tags)
 
 
 def _start(stock: Any, name: str, info: Any = None) -> bool:
@@ -75,8 +75,8 @@ def _start(stock: Any, name: str, info: Any = None) -> bool:
     if recording is None:
         return False
     function = (info or {}).get("function")
-    point = _point(str(name), function.get("name") if isinstance(function, dict) else None)
-    vars(stock).setdefault(OPEN, []).append((recording, recording.open(point)))
+    label = _label(str(name), function.get("name") if isinstance(function, dict) else None)
+    vars(stock).setdefault(OPEN, []).append((recording, recording.open(label)))
     return True
 
 

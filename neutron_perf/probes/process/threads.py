@@ -10,7 +10,7 @@ from neutron_perf.probes.naming import code_tags, short_name
 from neutron_perf.probes.process import handed_on, osprofiler
 from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import Meter, metered
-from neutron_perf.recording.nodes import Point
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
@@ -48,15 +48,15 @@ class Job:
     def __init__(self, probe: Probe, leader: Recording, work: Function, named: Any) -> None:
         self._probe, self._leader, self._work = probe, leader, work
         self._parent_id = leader.span_id(leader.current)
-        self._point = Point(f"thread {short_name(named)}", Layer.THREAD, code_tags(named))
+        self._label = SpanLabel(f"thread {short_name(named)}", Layer.THREAD, code_tags(named))
         leader.handed_off = True
         if leader.group.collect is not None:
             leader.group.unfinished.add(self)
 
     def _start(self) -> Run:
-        run = TRACER.start(self._leader.group, self._point, self._parent_id)
+        run = TRACER.start(self._leader.group, self._label, self._parent_id)
         if run.recording is not None:
-            run.recording.leader, run.recording.errand = self._leader, self
+            run.recording.leader, run.recording.pending_entry = self._leader, self
         return run
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -68,12 +68,12 @@ class Job:
 
 
 def _counting(probe: Probe, caller: Meter, work: Function, named: Any) -> Function:
-    operation = caller.root.point.name.rpartition(HANDED_BY)[2]
-    point = Point(f"thread {short_name(named)}{HANDED_BY}{operation}", Layer.THREAD)
+    operation = caller.root.label.name.rpartition(HANDED_BY)[2]
+    label = SpanLabel(f"thread {short_name(named)}{HANDED_BY}{operation}", Layer.THREAD)
 
     @functools.wraps(named, updated=())
     def job(*args: Any, **kwargs: Any) -> Any:
-        return handed_on.counted(probe, point, caller, lambda: work(*args, **kwargs))
+        return handed_on.counted(probe, label, caller, lambda: work(*args, **kwargs))
 
     return job
 
