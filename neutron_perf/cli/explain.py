@@ -20,12 +20,12 @@ from neutron_perf.render.terminal import new_console, print_sections
 from neutron_perf.results.model import Result
 from neutron_perf.results.report.provisioning import provisioning_sections
 from neutron_perf.results.result_file import read_runs
-from neutron_perf.traces.stores import sources as trace_sources
+from neutron_perf.traces.stores.sources import Sources, add_source_arguments
 from neutron_perf.traces.trace_set import Traces
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    trace_sources.add_arguments(parser)
+    add_source_arguments(parser)
     add = parser.add_argument
     add("--html", **FILE, help="also write an offline report")
     add(
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    sources = trace_sources.Sources(args)
+    sources = Sources(args)
     outputs = Outputs(sources.paths)
     accepted = output.read_acceptances(args, outputs)
     page = outputs.page(args.html)

@@ -18,3 +18,12 @@ def parse_statement(text: str, dialect: str) -> "exp.Expr | None":
         return sqlglot.parse_one(text.replace("IN (...)", "IN (?)"), dialect=dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return None
+
+
+def where_clause(text: str) -> str:
+    """The outermost, or "" if none can be read."""
+    from sqlglot import exp
+
+    tree = parse_statement(text, "sqlite")  # which also takes MariaDB's quotes
+    where = tree and tree.find(exp.Where)
+    return where.sql("sqlite").replace("IN (?)", "IN (...)") if where else ""

@@ -7,40 +7,31 @@ import json
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from importlib import import_module
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.traces import tags as tag
+from neutron_perf.traces.formats import jaeger, osprofiler, otlp, tempo
 from neutron_perf.traces.formats.foreign_spans import translated
 from neutron_perf.traces.formats.json_documents import Documents
 from neutron_perf.traces.model import Span, Trace
 from neutron_perf.traces.trace_set import Traces
 
-_MODULES = (
-    "jaeger",
-    "otlp",
-    "tempo",
-    "osprofiler",
+# Each has a NAME, and in LIST the key of the list by whose entries a large document can be cut.
+# Its decode() gives None for a document of another format, and raises ValueError for a damaged one.
+FORMATS = (
+    jaeger,
+    otlp,
+    tempo,
+    osprofiler,
 )
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".json.gz", ".jsonl.gz")
 # What `run`, `audit` and `flame` write beside traces.
 _NOT_TRACES = ("result.json", "findings.json", "speedscope.json")
-
-
-class Format(Protocol):
-    NAME: str
-    LIST: str  # the key of the list by whose entries a large document can be cut
-
-    def decode(self, content: bytes | memoryview) -> list[Trace] | None:
-        """None if the JSON document is of another format. ValueError if it is damaged."""
-
-
-FORMATS: list[Format] = [import_module(f"neutron_perf.traces.formats.{name}") for name in _MODULES]
 
 
 def read_traces(paths: Iterable[Path], on_problem: Callable[[str], None] | None = None) -> Traces:

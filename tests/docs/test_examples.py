@@ -16,7 +16,9 @@ from tests.docs.pages import ROOT, blocks
 
 DEVELOPING = "docs/how-to/developing.md"
 STOCK = ROOT / "traces/stock"
-REGISTRATION = re.compile(r"^Add `(.*)` to `(\w+)` in `(.*)`\.$", re.MULTILINE)
+REGISTRATION = re.compile(
+    r"^Add `(.*)` to `(\w+)` in `(.*)`\.$(?:\nImport it there: `(.*)`)?", re.M
+)
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +31,9 @@ def extended(tmp_path_factory):
             file = copy / text.partition("\n")[0].removeprefix("# ")
             file.parent.mkdir(exist_ok=True)
             file.write_text(text)
-    for line, name, path in REGISTRATION.findall((ROOT / DEVELOPING).read_text()):
+    for line, name, path, imports in REGISTRATION.findall((ROOT / DEVELOPING).read_text()):
         head, start, rest = re.split(rf"(?m)^({name} = .\n)", (copy / path).read_text())
-        (copy / path).write_text(f"{head}{start}{line}\n{rest}")
+        (copy / path).write_text(f"{head}{imports}\n{start}{line}\n{rest}")
 
     def run(*words):
         command = [sys.executable, "-m", "neutron_perf", *map(str, words)]

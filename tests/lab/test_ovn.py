@@ -9,8 +9,8 @@ import pytest
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
-from neutron_perf.cli.serve import instructions
 from neutron_perf.lab import AgentError, Lab, LabSettings
+from neutron_perf.lab.serving import instructions
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 from neutron_perf.workloads.driver.compute import boot_fields
@@ -169,7 +169,7 @@ def test_it_says_what_it_runs_and_what_it_cannot_do(ovn):
     assert ovn.description["backend"] == "ovn"
     version = ovn.description["backend_version"].removeprefix("OVN ")
     assert f"ovn-northd {version}" in tool(ovn, "ovn-northd", "--version")
-    assert f"OVN_RUNDIR={ovn.switch_folder}" in instructions(ovn, None)
+    assert f"OVN_RUNDIR={ovn.switch_folder}" in instructions(ovn, ovn.neutron_version, None)
     with pytest.raises(UserError, match="only a lab with the simulated agent"):
         ovn.reset()
     with pytest.raises(AgentError, match="only the simulated agent"):

@@ -17,7 +17,7 @@ from neutron_perf.export.settings import ExportSettings
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Process, Span, Trace
 from neutron_perf.traces.selection import Selection
-from neutron_perf.traces.stores.jaeger import fetch, search
+from neutron_perf.traces.stores.jaeger import Jaeger
 from tests.explaining.synthetic import request, sql
 from tests.export.samples import submit
 from tests.lab.traces import eventually
@@ -42,7 +42,7 @@ def store(jaeger, *traces):
 
     def is_whole(trace):
         with contextlib.suppress(UserError):
-            return len(fetch(jaeger.url, trace.trace_id)[0].spans) == len(trace.spans)
+            return len(Jaeger(jaeger.url).fetch(trace.trace_id)[0].spans) == len(trace.spans)
 
     eventually(lambda: all(map(is_whole, traces)))
 
@@ -81,7 +81,7 @@ def test_a_search_finds_another_tracers_neutron(jaeger):
     neutron, nova = other("Neutron-Otel"), other("nova-api")
     store(jaeger, neutron, nova)
     selection = Selection(operation="GET /v2.0/others/{id}")
-    found = filter(selection.keeps, search(jaeger.url, selection, 5, pytest.fail))
+    found = filter(selection.keeps, Jaeger(jaeger.url).search(selection, 5, pytest.fail))
     assert [trace.trace_id for trace in found] == [neutron.trace_id]
 
 
@@ -89,11 +89,11 @@ def test_a_real_jaeger_by_trace_id_and_by_request_id(jaeger):
     trace = new_trace(request_id=REQUEST_ID)
     store(jaeger, trace)
     for wanted in (trace.trace_id, REQUEST_ID):
-        [fetched] = fetch(f"{jaeger.url}/search", wanted)
+        [fetched] = Jaeger(f"{jaeger.url}/search").fetch(wanted)
         assert (fetched.trace_id, fetched.costs) == (trace.trace_id, trace.costs)
     for unknown in ("f" * 32, REQUEST_ID.replace("abcd", "dcba")):
         with pytest.raises(UserError, match="has no trace"):
-            fetch(jaeger.url, unknown)
+            Jaeger(jaeger.url).fetch(unknown)
 
 
 def test_a_simulated_jaeger_with_only_api_v3():
@@ -124,11 +124,13 @@ def test_a_simulated_jaeger_with_only_api_v3():
         url = f"http://user:secret@127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            assert fetch(url, trace.trace_id) == fetch(url, REQUEST_ID) == [trace]
+            assert Jaeger(url).fetch(trace.trace_id) == Jaeger(url).fetch(REQUEST_ID) == [trace]
             with pytest.raises(UserError, match=r"^Jaeger at http://127\S+ has no trace"):
-                fetch(url, "f" * 32)
-            assert list(search(url, Selection(project="none"), 5, pytest.fail)) == []
-            assert list(search(url, Selection(60, 120, "web", "GET *"), 5, pytest.fail)) == [trace]
+                Jaeger(url).fetch("f" * 32)
+            assert list(Jaeger(url).search(Selection(project="none"), 5, pytest.fail)) == []
+            assert list(Jaeger(url).search(Selection(60, 120, "web", "GET *"), 5, pytest.fail)) == [
+                trace
+            ]
             assert searches[-1] == {
                 "query.serviceName": "neutron-api",
                 "query.operationName": "GET /v2.0/things",

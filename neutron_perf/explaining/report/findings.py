@@ -1,7 +1,7 @@
 """Findings, for the terminal."""
 
-import re
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
 from rich.console import Console
 
@@ -9,20 +9,18 @@ from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.blame import Function, function_of
 from neutron_perf.explaining.explanation import Explanation
+from neutron_perf.explaining.facts import query_plan
 from neutron_perf.explaining.finding import NOWHERE, Finding
 from neutron_perf.explaining.ranking import variant_of
 from neutron_perf.render.sections import Block, Text
 from neutron_perf.render.terminal import plain, print_blocks
 from neutron_perf.traces.frames import Frame
+from neutron_perf.traces.statement_tree import where_clause
 
 _OTHER_OPERATIONS = 3
 _OTHER_LINES = 3
-_COLUMNS = re.compile(r"^SELECT .{60,}? FROM ", re.DOTALL)
-
-
-def short_statement(statement: str) -> str:
-    """Without the long list of columns that an ORM selects."""
-    return _COLUMNS.sub("SELECT ... FROM ", " ".join(statement.split()))
+_SQL_LENGTH = 200
+_OPENING_LENGTH = 60
 
 
 def by_cause(findings: Sequence[Finding]) -> list[list[Finding]]:
@@ -63,7 +61,7 @@ def share_of(finding: Finding) -> str:
 def print_findings(
     console: Console, explanation: Explanation, limit: int | None = 10, *, details: bool = False
 ) -> None:
-    """`details` adds each finding's statement and whole stack."""
+    """`details` adds each finding's whole statement, plan and stack."""
     causes = by_cause(explanation.findings)
     requests = sum(row.timing.count for row in explanation.operations)
     verdict = counted(len(causes), "finding") if causes else "No findings"
@@ -103,14 +101,7 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
         names = operations[: None if details else _OTHER_OPERATIONS]
         more = f" and {len(operations) - len(names)} more" if operations != names else ""
         yield Text(f"Also in {', '.join(names)}{more}.", "muted")
-    # A relationship says more than its long statement, unless the plan is at fault.
-    is_clear = declared and declared.suits and "examined" not in finding.evidence
-    plan = finding.plan if details or not is_clear else None
-    # A finding about the request as a whole has not yet named its statement.
-    if finding.statement and (details or plan or finding.subject == finding.operation):
-        yield Text(short_statement(finding.statement), "muted")
-    for row in (plan or "").splitlines():
-        yield Text(f"Plan: {row}", "muted")
+    yield from (Text(line, "muted") for line in (_whole_sql if details else _guilty_sql)(finding))
     if details:
         yield Text("Stack, innermost first:", "muted")
         for frame in finding.stack:
@@ -122,6 +113,40 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
     yield Text(
         f"{seen} {finding.trace_id}" + (f" ({finding.step})" if finding.step else ""), "aside"
     )
+
+
+def _whole_sql(finding: Finding) -> Iterator[str]:
+    if finding.statement:
+        yield finding.statement
+    yield from (f"Plan: {step}" for step in (finding.plan or "").splitlines())
+
+
+def _guilty_sql(finding: Finding) -> Iterator[str]:
+    """The condition at fault, and the plan's step that reads most."""
+    # A relationship says more than its long statement, unless the plan is at fault.
+    declared = finding.declaration
+    is_clear = declared and declared.suits and "examined" not in finding.evidence
+    steps = [] if is_clear else query_plan.steps_of(finding.plan or "")
+    if condition := finding.evidence.get("condition"):
+        yield f"Condition: {_shortened(str(condition), _SQL_LENGTH)}"
+    # A finding about the request as a whole has not yet named its statement.
+    elif finding.statement and (steps or finding.subject == finding.operation):
+        yield _outline(finding.statement)
+    if steps:
+        guilty = query_plan.guiltiest(steps) or steps[0]
+        rest = f" (one of {len(steps)} steps; -v shows all)" if len(steps) > 1 else ""
+        yield f"Plan: {_shortened(guilty.text, _SQL_LENGTH)}{rest}"
+
+
+def _outline(statement: str) -> str:
+    """Of a long statement, its opening and its condition."""
+    if len(statement) > _SQL_LENGTH and (where := where_clause(statement)):
+        statement = f"{_shortened(statement.partition(' WHERE ')[0], _OPENING_LENGTH)} {where}"
+    return _shortened(statement, _SQL_LENGTH)
+
+
+def _shortened(text: str, length: int) -> str:
+    return shorten(text, length, placeholder=" ...")
 
 
 def _callers(finding: Finding) -> list[Frame]:

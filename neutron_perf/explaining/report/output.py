@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="print the findings and tables as JSON, and nothing else",
     )
     add("--all", action="store_true", help="show every finding and row, not the worst ten")
-    add("-v", "--verbose", action="store_true", help="show statements and whole stacks")
+    add("-v", "--verbose", action="store_true", help="show whole statements, plans and stacks")
     add(
         "--check",
         action="store_true",

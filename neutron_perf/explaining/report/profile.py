@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.finding import NOWHERE
-from neutron_perf.explaining.report.findings import short_statement
 from neutron_perf.explaining.tables import OperationRow, SamplingRow, Timing
 from neutron_perf.render.sections import Block, Cell, Section, Table, Text, TraceLink
 from neutron_perf.traces.frames import Frame
@@ -69,7 +68,7 @@ def profile_section(
         blocks += _table(headings, rows, limit, width, 8)
     for each in statements[:limit] if details else ():
         blocks.append(Text(f"{each.name}, from {each.where}", "place"))
-        blocks.append(Text(f"  {short_statement(each.text)}", "aside"))
+        blocks.append(Text(f"  {each.text}", "aside"))
     if note := sampling_note(explanation.sampling):
         blocks += [Text(""), note]
     return Section("operations", "Where the time went", blocks)

@@ -1,15 +1,18 @@
 """What the clients of Jaeger and Tempo share: the address, the requests and their errors."""
 
+import abc
 import contextlib
 import io
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Final
 from urllib.parse import urlsplit
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.traces.model import Trace
+from neutron_perf.traces.selection import Selection
 
 MOST_TRACES: Final = 100
 MAX_ANSWER_BYTES: Final = 8 * 2**30
@@ -17,9 +20,10 @@ CLOCK_SLACK_S: Final = 3600
 _TIMEOUT_S = 60
 
 
-class HttpStore:
+class HttpStore(abc.ABC):
     name: str
     port: int
+    search_days: int  # how far back a search goes, unless it is told
 
     def __init__(self, url: str) -> None:
         try:
@@ -35,6 +39,29 @@ class HttpStore:
         import requests  # slow to import, and most runs read only files
 
         self.session = requests.Session()
+
+    def fetch(self, wanted: str) -> list[Trace]:
+        """The trace with this id, or the traces of this request id. UserError if there is none."""
+        wanted = wanted.lower()
+        is_request = wanted.startswith("req-")
+        with self.session:
+            traces = self._request(wanted) if is_request else self._trace(wanted.replace("-", ""))
+        if not traces:
+            within = f" in the last {self.search_days} days" if is_request else ""
+            raise UserError(f"{self.label} has no trace for {wanted}{within}")
+        return traces
+
+    @abc.abstractmethod
+    def search(
+        self, selection: Selection, limit: int, on_problem: Callable[[str], None]
+    ) -> Iterator[Trace]:
+        """It may give more than was asked for, and a trace twice. So check what comes."""
+
+    @abc.abstractmethod
+    def _trace(self, trace_id: str) -> list[Trace]: ...
+
+    @abc.abstractmethod
+    def _request(self, request_id: str) -> list[Trace]: ...
 
     def warning_of_limit(self, limit: int) -> str:
         return (

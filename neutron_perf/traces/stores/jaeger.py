@@ -5,7 +5,6 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import Final
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.traces import tags as tag
@@ -13,66 +12,45 @@ from neutron_perf.traces.formats.foreign_spans import names_in_store
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.selection import Selection
 from neutron_perf.traces.stores.http_store import CLOCK_SLACK_S, MOST_TRACES, HttpStore
-from neutron_perf.traces.trace_ids import REQUEST_TAGS, has_id, is_id
+from neutron_perf.traces.trace_ids import REQUEST_TAGS, has_id
 from neutron_perf.traces.trace_reader import decode_file, in_our_form, is_ours, join
 
-SEARCH_DAYS: Final = 30
 _MOST_OPERATIONS = 20  # A pattern that matches more is applied here, not in Jaeger.
-
-
-def fetch(jaeger_url: str, wanted: str) -> list[Trace]:
-    """The trace with this id, or the traces of this request id. UserError if there is none."""
-    if not is_id(wanted):
-        raise UserError(f"{wanted!r} is neither a trace id nor a request id (req-UUID)")
-    wanted = wanted.lower()
-    jaeger = _Jaeger(jaeger_url)
-    by_request = wanted.startswith("req-")
-    with jaeger.session:
-        traces = jaeger.request(wanted) if by_request else jaeger.trace(wanted.replace("-", ""))
-    if not traces:
-        within = f" in the last {SEARCH_DAYS} days" if by_request else ""
-        raise UserError(f"{jaeger.label} has no trace for {wanted}{within}")
-    return traces
-
-
-def search(
-    jaeger_url: str, selection: Selection, limit: int, on_problem: Callable[[str], None]
-) -> Iterator[Trace]:
-    """At most `limit` for each service and operation. The same trace may come again.
-
-    A Jaeger ignores a search parameter that it does not know, so check what comes.
-    """
-    jaeger = _Jaeger(jaeger_url)
-    projects = [{tag.PROJECT_ID: id} for id in selection.projects] if selection.project else [{}]
-    is_cut = False
-    with jaeger.session:
-        for service in jaeger.names("services"):
-            operations = [""]
-            if selection.operation is not None:
-                names = jaeger.names("operations", service=service)
-                matching = list(filter(selection.is_operation, names))
-                if not matching and _is_neutron(service):
-                    stored = names_in_store(selection.operation)
-                    matching = [name for name in names if re.match(stored, name)]
-                operations = matching if len(matching) <= _MOST_OPERATIONS else operations
-            for operation, tags in itertools.product(operations, projects):
-                found = set()
-                for trace in jaeger.search(service, tags, selection, operation, limit):
-                    found.add(trace.trace_id)
-                    yield trace
-                is_cut |= len(found) >= limit
-    if is_cut:
-        on_problem(jaeger.warning_of_limit(limit))
 
 
 def _is_neutron(service: str) -> bool:
     return "neutron" in service.lower()
 
 
-class _Jaeger(HttpStore):
-    name, port = "Jaeger", 16686
+class Jaeger(HttpStore):
+    name, port, search_days = "Jaeger", 16686, 30
 
-    def trace(self, trace_id: str) -> list[Trace]:
+    def search(
+        self, selection: Selection, limit: int, on_problem: Callable[[str], None]
+    ) -> Iterator[Trace]:
+        """At most `limit` for each service and operation. Jaeger ignores unknown parameters."""
+        projects = [{tag.PROJECT_ID: id} for id in selection.projects if selection.project] or [{}]
+        is_cut = False
+        with self.session:
+            for service in self._names("services"):
+                operations = [""]
+                if selection.operation is not None:
+                    names = self._names("operations", service=service)
+                    matching = list(filter(selection.is_operation, names))
+                    if not matching and _is_neutron(service):
+                        stored = names_in_store(selection.operation)
+                        matching = [name for name in names if re.match(stored, name)]
+                    operations = matching if len(matching) <= _MOST_OPERATIONS else operations
+                for operation, tags in itertools.product(operations, projects):
+                    found = set()
+                    for trace in self._find(service, tags, selection, operation, limit):
+                        found.add(trace.trace_id)
+                        yield trace
+                    is_cut |= len(found) >= limit
+        if is_cut:
+            on_problem(self.warning_of_limit(limit))
+
+    def _trace(self, trace_id: str) -> list[Trace]:
         answer = self.get(f"/api/traces/{trace_id}")
         # An old Jaeger's /api/v3 can be there and not work, so it is asked only if it is all.
         if answer is None and self.json("/api/services") is None:
@@ -80,17 +58,17 @@ class _Jaeger(HttpStore):
         with self.reading(answer):
             return join(in_our_form(decode_file(answer))) if answer else []
 
-    def request(self, request_id: str) -> list[Trace]:
-        services = self.names("services")
+    def _request(self, request_id: str) -> list[Trace]:
+        services = self._names("services")
         for key in REQUEST_TAGS:
             parts = (
-                t for name in services for t in self.search(name, {key: request_id}, Selection())
+                t for name in services for t in self._find(name, {key: request_id}, Selection())
             )
             if found := [trace for trace in join(parts) if has_id(trace, request_id)]:
                 return found
         return []
 
-    def names(self, of: str, **query: str) -> list[str]:
+    def _names(self, of: str, **query: str) -> list[str]:
         """Of its "services", or of a service's "operations"."""
         for path, key in ((f"/api/{of}", "data"), (f"/api/v3/{of}", of)):
             if (document := self.json(path, query)) is not None:
@@ -101,7 +79,7 @@ class _Jaeger(HttpStore):
                     raise UserError(f"{self.label} did not answer with its {of}") from error
         raise UserError(f"{self.label} has no query API; give the address of its UI (port 16686)")
 
-    def search(
+    def _find(
         self,
         service: str,
         tags: dict[str, str],
@@ -112,7 +90,7 @@ class _Jaeger(HttpStore):
         end = time.time() + CLOCK_SLACK_S if window.until is None else window.until
         start = window.since
         if start is None:
-            start = max(end - SEARCH_DAYS * 86_400 - CLOCK_SLACK_S, 0)
+            start = max(end - self.search_days * 86_400 - CLOCK_SLACK_S, 0)
         attributes = json.dumps(tags) if tags else None
         # Jaeger up to 2.20 has the first. Only from 2.19 does the second search by tag.
         answer = self.get(

@@ -15,8 +15,9 @@ from neutron_perf.basics.files import user_path
 from neutron_perf.basics.outputs import RESULT_FILE
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.selection import Selection
-from neutron_perf.traces.stores import jaeger, osprofiler
-from neutron_perf.traces.stores.http_store import MOST_TRACES
+from neutron_perf.traces.stores import osprofiler
+from neutron_perf.traces.stores.http_store import MOST_TRACES, HttpStore
+from neutron_perf.traces.stores.jaeger import Jaeger
 from neutron_perf.traces.stores.tempo import Tempo
 from neutron_perf.traces.trace_ids import has_id, is_id
 from neutron_perf.traces.trace_reader import read_traces
@@ -31,7 +32,7 @@ _STORES = "--jaeger URL, --tempo URL or --osprofiler URL"
 _LINK = re.compile(r"(.+?)/(trace|api/traces|api/v2/traces)/([^/?#]+)/?([?#].*)?")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_source_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sources",
         nargs="*",
@@ -93,11 +94,8 @@ class Sources:
         return traces
 
     def _search(self) -> Iterator[Trace]:
-        search = self._selection, self._args.limit, self.problems.append
-        if self.jaeger:
-            yield from jaeger.search(self.jaeger, *search)
-        if self._tempo:
-            yield from Tempo(self._tempo, self._args.tenant).search(*search)
+        for store in self._http_stores():
+            yield from store.search(self._selection, self._args.limit, self.problems.append)
 
     def _read(self) -> Traces:
         ids, parts = [], []
@@ -124,13 +122,13 @@ class Sources:
         if match[2] != "trace":
             return Tempo(match[1], self._args.tenant).fetch(match[3])
         self.jaeger = self.jaeger or match[1]
-        return jaeger.fetch(match[1], match[3])
+        return Jaeger(match[1]).fetch(match[3])
 
     def _look_up(self, wanted: str, on_disk: Traces) -> list[Trace]:
         if found := [trace for trace in on_disk if has_id(trace, wanted)]:
             return found
         misses = []
-        for fetch in self._stores():
+        for fetch in self._fetchers():
             try:
                 return fetch(wanted)
             except UserError as error:
@@ -141,11 +139,14 @@ class Sources:
         self.problems.append("; ".join(misses) or advice)
         return []
 
-    def _stores(self) -> Iterator[Callable[[str], list[Trace]]]:
+    def _http_stores(self) -> Iterator[HttpStore]:
         if self.jaeger:
-            yield partial(jaeger.fetch, self.jaeger)
+            yield Jaeger(self.jaeger)
         if self._tempo:
-            yield Tempo(self._tempo, self._args.tenant).fetch
+            yield Tempo(self._tempo, self._args.tenant)
+
+    def _fetchers(self) -> Iterator[Callable[[str], list[Trace]]]:
+        yield from (store.fetch for store in self._http_stores())
         if self._osprofiler:
             yield partial(osprofiler.fetch, self._osprofiler)
 

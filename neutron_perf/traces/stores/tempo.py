@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from typing import Final
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.traces import tags as tag
@@ -14,12 +13,12 @@ from neutron_perf.traces.stores.http_store import CLOCK_SLACK_S, MOST_TRACES, Ht
 from neutron_perf.traces.trace_ids import REQUEST_TAGS, is_id
 from neutron_perf.traces.trace_reader import decode_file, in_our_form, join
 
-SEARCH_DAYS: Final = 7  # By default, Tempo refuses a longer search.
 _NEUTRON = f'resource.{tag.FORMAT} > 0 || resource.service.name =~ "(?i).*neutron.*"'
 
 
 class Tempo(HttpStore):
     name, port = "Tempo", 3200
+    search_days = 7  # By default, Tempo refuses a longer search.
 
     def __init__(self, url: str, tenant: str | None = None) -> None:
         super().__init__(url)
@@ -28,23 +27,9 @@ class Tempo(HttpStore):
                 raise UserError(f"{tenant!r} is not the name of a tenant")
             self.session.headers["X-Scope-OrgID"] = tenant.strip()
 
-    def fetch(self, wanted: str) -> list[Trace]:
-        """The trace with this id, or the traces of this request id. UserError if there is none."""
-        wanted, within = wanted.lower(), ""
-        ids = [wanted.replace("-", "")]
-        with self.session:
-            if wanted.startswith("req-"):
-                within = f" in the last {SEARCH_DAYS} days"
-                is_request = " || ".join(f'span.{key} = "{wanted}"' for key in REQUEST_TAGS)
-                ids = self._ids([is_request], Selection(), MOST_TRACES)
-            if traces := [trace for trace_id in ids for trace in self._trace(trace_id)]:
-                return traces
-        raise UserError(f"{self.label} has no trace for {wanted}{within}")
-
     def search(
         self, selection: Selection, limit: int, on_problem: Callable[[str], None]
     ) -> Iterator[Trace]:
-        """It may give more operations than were asked for, so check what comes."""
         conditions = [_NEUTRON]
         if selection.project:
             projects = (f"span.{tag.PROJECT_ID} = {json.dumps(id)}" for id in selection.projects)
@@ -60,6 +45,11 @@ class Tempo(HttpStore):
         if len(ids) >= limit:
             on_problem(self.warning_of_limit(limit))
 
+    def _request(self, request_id: str) -> list[Trace]:
+        is_request = " || ".join(f'span.{key} = "{request_id}"' for key in REQUEST_TAGS)
+        ids = self._ids([is_request], Selection(), MOST_TRACES)
+        return [trace for trace_id in ids for trace in self._trace(trace_id)]
+
     def _trace(self, trace_id: str) -> list[Trace]:
         # Only the newer API sends a part of a trace that is too large, and says so.
         answer = self.get(f"/api/v2/traces/{trace_id}") or self.get(f"/api/traces/{trace_id}")
@@ -70,9 +60,9 @@ class Tempo(HttpStore):
     def _ids(self, conditions: list[str], window: Selection, limit: int) -> list[str]:
         """Of the traces that meet each condition, in whichever span."""
         end = int(time.time() + CLOCK_SLACK_S if window.until is None else window.until + 1)
-        start = max(end - SEARCH_DAYS * 86_400 if window.since is None else int(window.since), 0)
+        start = end - self.search_days * 86_400 if window.since is None else int(window.since)
         query = " && ".join(f"{{ {condition} }}" for condition in conditions)
-        asked = {"q": query, "start": str(start), "end": str(end), "limit": str(limit)}
+        asked = {"q": query, "start": str(max(start, 0)), "end": str(end), "limit": str(limit)}
         answer = self.json("/api/search", asked)
         if answer is None:
             raise UserError(f"{self.label} has no search API; give its HTTP address (port 3200)")
