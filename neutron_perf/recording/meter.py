@@ -25,7 +25,7 @@ metered = METER.get
 class StatementTotals:
     """One request's runs of one statement."""
 
-    __slots__ = ("calls", "ns", "objects", "point", "rows", "started")
+    __slots__ = ("calls", "label", "ns", "objects", "rows", "started")
 
     def __init__(self, label: SpanLabel) -> None:
         self.label = label

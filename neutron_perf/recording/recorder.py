@@ -36,7 +36,7 @@ current = CURRENT.get
 class Statement:
     """A statement in flight, and the ledgers that its rows and objects go to."""
 
-    __slots__ = ("ledgers", "named_node", "node", "ns", "point", "rows", "started")
+    __slots__ = ("label", "ledgers", "named_node", "node", "ns", "rows", "started")
 
     def __init__(
         self,
