@@ -12,8 +12,8 @@ import time
 from multiprocessing.connection import Connection
 
 from neutron_perf.export import destinations
+from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.pipeline import Pipeline
-from neutron_perf.export.settings import ExportSettings
 from tests.export.samples import compacted, sample_trace, submit
 from tests.export.scripted import ScriptedCollector, hang
 
@@ -64,7 +64,7 @@ def main() -> None:
                 if number % 10 == 0:
                     pipeline.flush(60)
             used = time.process_time() - start
-            assert [counters.exported for counters in pipeline.counters().values()] == [TRACES]
+            assert [totals.exported for totals in pipeline.totals().values()] == [TRACES]
             print(
                 f"{url.partition(':')[0]:12} {used / SPANS / TRACES * 1e6:5.1f} µs of CPU a span, "
                 f"{used / plain:.2f} times json.dumps of its tags"

@@ -1,10 +1,23 @@
-"""What the pipeline asks of a destination."""
+"""What the pipeline asks of a destination, and the settings that both follow."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from neutron_perf.traces.model import Trace
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    """What the export_* options say, without oslo.config."""
+
+    timeout: float = 10.0
+    ca_file: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    queue_spans: int = 20_000
+    delay: float = 2.0
+    folder_max_mb: int = 1024
 
 
 class ExportError(Exception):

@@ -1,15 +1,15 @@
 """One destination's bounded queue, and the thread that empties it."""
 
-import contextlib
 import random
 import time
-from _queue import Empty, SimpleQueue  # eventlet leaves these alone
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from neutron_perf.export import drop_log, native
+from neutron_perf.export import drop_log
 from neutron_perf.export.base import Delivery, Destination, ExportError, describe
 from neutron_perf.export.delivered import Delivered, is_partial
+from neutron_perf.runtime import threads
 from neutron_perf.traces.model import Trace
 
 BATCH_SPANS = 1000
@@ -20,7 +20,7 @@ MAX_BACKOFF_SECONDS = 8.0
 GIVE_UP_SECONDS = 300.0
 
 
-class Counters(NamedTuple):
+class Totals(NamedTuple):
     """One destination's totals in this process. The first three count traces."""
 
     exported: int
@@ -30,8 +30,8 @@ class Counters(NamedTuple):
     rejected_spans: int
 
 
-class Job:
-    """A trace that is built once, by the first lane to need it."""
+class LazyTrace:
+    """A trace that is built once, by the first queue to need it."""
 
     __slots__ = ("_build", "_lock", "_trace", "spans")
 
@@ -39,7 +39,7 @@ class Job:
         self.spans = spans
         self._build: Callable[[], Trace] | None = build
         self._trace: Trace | None = None
-        self._lock = native.lock()
+        self._lock = threads.lock()
 
     def trace(self) -> Trace:
         with self._lock:
@@ -51,121 +51,103 @@ class Job:
         return self._trace
 
 
-class Lane:
+class DestinationQueue:
     def __init__(self, destination: Destination, max_spans: int, delay: float) -> None:
         self.destination = destination
-        self.accepted = 0
-        self.settled = 0
+        self.settled = 0  # traces that were accepted, and then exported or dropped
         self._max_spans = max_spans
         self._batch_spans = min(BATCH_SPANS, max_spans // 4)
         self._delay = delay
-        self._held_spans = self._awaited = 0
+        self._accepted = self._awaited = self._held_spans = 0
         self._exported = self._refused = self._retries = self._rejected_spans = 0
         self._backoff = 0.0
-        self._started = self._closing = False
-        self._lock = native.lock()
-        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
-        self._alarm: SimpleQueue[None] = SimpleQueue()
-        self._nudges: SimpleQueue[None] = SimpleQueue()
+        self._closing = False
+        self._lock = threads.lock()
+        self._waiting: deque[LazyTrace] = deque()
+        self._thread = threads.Thread(self._work)
         self._log = drop_log.DropLog(destination.name)
         self._delivered = Delivered()
         self._random = random.Random()
 
-    def offer(self, job: Job, may_wait: bool) -> None:
+    def offer(self, lazy: LazyTrace, may_wait: bool) -> None:
         with self._lock:
-            full = self._held_spans and self._held_spans + job.spans > self._max_spans
-            if full or self._closing or not self._start():
+            if self._held_spans and self._held_spans + lazy.spans > self._max_spans:
                 self._refused += 1
-                if full:
-                    self._log.overflow()
+                self._log.overflow()
+            elif self._closing:
+                self._refused += 1
+            elif not self._thread.start():
+                self._refused += 1
+                self._log.failure("no thread could be started")
             else:
-                self._held_spans += job.spans
-                self.accepted += 1
-                self._jobs.put(job)
+                self._held_spans += lazy.spans
+                self._accepted += 1
+                self._waiting.append(lazy)
                 if not may_wait or self._held_spans >= self._batch_spans:
                     self.hurry()
-        self.write_log()
+                elif len(self._waiting) == 1:
+                    self._thread.wake()
+        self._write_log()
 
     def hurry(self) -> int:
         """Ends the wait of the traces accepted so far, and returns their number."""
         with self._lock:
-            self._awaited = self.accepted
-            if self._nudges.empty():
-                self._nudges.put(None)
+            self._awaited = self._accepted
+            self._thread.wake()
             return self._awaited
 
     def close(self) -> None:
         """What is queued gets one more attempt, with no back-off."""
         with self._lock:
             self._closing = True
-            self._jobs.put(None)
-        self._alarm.put(None)
-        self.hurry()
+            self.hurry()
 
-    def counters(self) -> Counters:
+    def totals(self) -> Totals:
         with self._lock:
             dropped = self._refused + self.settled - self._exported
-            queued = self.accepted - self.settled
-            return Counters(self._exported, dropped, queued, self._retries, self._rejected_spans)
-
-    def write_log(self) -> None:
-        # Otherwise the next request that ends a trace writes the line.
-        if native.may_log():
-            self._log.write(self._refused + self.settled - self._exported)
+            queued = self._accepted - self.settled
+            return Totals(self._exported, dropped, queued, self._retries, self._rejected_spans)
 
     def write_last_log(self) -> None:
-        counters = self.counters()
-        if counters.queued:
+        totals = self.totals()
+        if totals.queued:
             self._log.failure("stopped before the queue was empty")
-        self._log.write(counters.dropped + counters.queued, last=True)
+        self._log.write(totals.dropped + totals.queued, last=True)
 
-    def _start(self) -> bool:
-        if not self._started:
-            try:
-                native.start_thread(self._work)
-                self._started = True
-            except RuntimeError:
-                self._log.failure("no thread could be started")
-        return self._started
+    def _write_log(self) -> None:
+        self._log.write(self._refused + self.settled - self._exported)
 
     def _work(self) -> None:
         self.destination.disconnect()
-        while not (self._closing and self._jobs.empty()):
+        while not self._closing or self._waiting:
             wait = self._export(self._next_batch())
-            self.write_log()
+            self._write_log()
             if wait and self._closing:
-                while not self._jobs.empty():
+                while self._waiting:
                     self._settle(self._next_batch(), exported=0)
             # Meanwhile the queue fills and refuses traces, which costs no encoding.
             self._back_off(wait)
         self.destination.disconnect()
 
-    def _next_batch(self) -> list[Job]:
-        batch: list[Job] = []
-        spans = 0
-        with contextlib.suppress(Empty):
-            idle = self._jobs.empty()
-            job = self._jobs.get(timeout=drop_log.INTERVAL_SECONDS)
-            if idle and self._held_spans < self._batch_spans:
+    def _next_batch(self) -> list[LazyTrace]:
+        if not self._waiting:
+            self._thread.wait(drop_log.INTERVAL_SECONDS, lambda: self._waiting or self._closing)
+            if not self._waiting:
+                return []
+            if self._held_spans < self._batch_spans:
                 self._back_off(LINGER_SECONDS)
-            if job:
-                self._wait_for_company()
-            while job:
-                batch.append(job)
-                spans += job.spans
-                job = self._jobs.get_nowait() if spans < BATCH_SPANS else None
+        self._thread.wait(self._delay, lambda: self._awaited > self.settled)
+        batch: list[LazyTrace] = []
+        spans = 0
+        while self._waiting and spans < BATCH_SPANS:
+            batch.append(self._waiting.popleft())
+            spans += batch[-1].spans
         return batch
 
-    def _wait_for_company(self) -> None:
-        deadline = time.monotonic() + self._delay
-        with contextlib.suppress(Empty):
-            while self.settled >= self._awaited:
-                self._nudges.get(timeout=max(deadline - time.monotonic(), 0))
-
-    def _export(self, batch: list[Job]) -> float:
+    def _export(self, batch: list[LazyTrace]) -> float:
         """Returns how long to wait before the next batch: 0 unless this one failed."""
         exported, wait = 0, 0.0
-        for traces in self._runs(batch):
+        for traces in self._split_after_partials(batch):
             rejected = self._rejected_spans
             try:
                 for delivery in self.destination.deliveries(traces):
@@ -180,17 +162,17 @@ class Lane:
         self._settle(batch, exported)
         return wait
 
-    def _runs(self, batch: list[Job]) -> Iterator[list[Trace]]:
-        """A run ends with a partial trace, whose fate decides what is sent of the next."""
-        run: list[Trace] = []
-        for job in batch:
+    def _split_after_partials(self, batch: list[LazyTrace]) -> Iterator[list[Trace]]:
+        """A partial trace's fate decides what is sent of the traces after it."""
+        traces: list[Trace] = []
+        for lazy in batch:
             try:
-                run.append(self._delivered.news_in(job.trace()))
+                traces.append(self._delivered.news_in(lazy.trace()))
             except Exception as error:
                 self._log.problem(f"a trace could not be built ({describe(error)})")
-            if run and (is_partial(run[-1]) or job is batch[-1]):
-                yield run
-                run = []
+            if traces and (is_partial(traces[-1]) or lazy is batch[-1]):
+                yield traces
+                traces = []
 
     def _send(self, delivery: Delivery) -> None:
         deadline = time.monotonic() + GIVE_UP_SECONDS
@@ -202,7 +184,7 @@ class Lane:
                 if not error.retry or self._closing or time.monotonic() + error.wait > deadline:
                     raise
                 wait = self._note_failure(error)
-            self.write_log()
+            self._write_log()
             self._back_off(wait)
             self._retries += 1
         self._backoff = 0.0
@@ -210,22 +192,19 @@ class Lane:
         if rejected:
             self._rejected_spans += rejected
             self._log.problem(f"the collector has rejected {self._rejected_spans} spans")
-        if delivery.rest:
-            time.sleep(delivery.rest)
+        self._thread.wait(delivery.rest)
 
     def _note_failure(self, error: ExportError) -> float:
         self._log.failure(str(error))
         self._backoff = min(self._backoff * 2 or FIRST_BACKOFF_SECONDS, MAX_BACKOFF_SECONDS)
         return min(error.wait, GIVE_UP_SECONDS) + self._backoff * self._random.uniform(0.5, 1.0)
 
-    def _settle(self, batch: list[Job], exported: int) -> None:
-        spans = sum(job.spans for job in batch)
+    def _settle(self, batch: list[LazyTrace], exported: int) -> None:
+        spans = sum(lazy.spans for lazy in batch)
         with self._lock:
             self._held_spans -= spans
             self._exported += exported
             self.settled += len(batch)
 
     def _back_off(self, seconds: float) -> None:
-        if seconds and not self._closing:
-            with contextlib.suppress(Empty):
-                self._alarm.get(timeout=seconds)
+        self._thread.wait(seconds, until=lambda: self._closing)

@@ -6,12 +6,11 @@ from pathlib import Path
 from urllib.parse import SplitResult, quote, unquote, unquote_to_bytes, urlsplit
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.export.base import Destination
+from neutron_perf.export.base import Destination, ExportSettings
 from neutron_perf.export.collector import Collector
 from neutron_perf.export.endpoint import Address, Endpoint
 from neutron_perf.export.folder import FolderDestination
 from neutron_perf.export.otlp import OtlpDestination
-from neutron_perf.export.settings import ExportSettings
 
 _FORMS = "file:///DIR, otlp+http[s]://HOST:4318 or jaeger+http[s]://HOST:14268"
 _DEFAULT_PATHS = {"otlp": "/v1/traces", "jaeger": "/api/traces"}

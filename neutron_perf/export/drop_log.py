@@ -3,9 +3,8 @@
 import logging
 import time
 
-from neutron_perf.export import native
+from neutron_perf.runtime import log, threads
 
-LOG = logging.getLogger(__name__)
 INTERVAL_SECONDS = 60.0
 
 
@@ -14,7 +13,7 @@ class DropLog:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._lock = native.lock()
+        self._lock = threads.lock()
         self._reason = ""
         self._failing = False
         self._warned = False
@@ -45,7 +44,8 @@ class DropLog:
                 self._warned = self._warned or self._failing
             elif self._warned and not self._failing:
                 self._warned, resumed = False, True
+        subject, count = f"Trace export to {self._name}", f"{dropped} dropped so far"
         if reason:
-            LOG.warning("Trace export to %s: %s; %d dropped so far", self._name, reason, dropped)
+            log.write(logging.WARNING, f"{subject}: {reason}; {count}")
         elif resumed:
-            LOG.info("Trace export to %s works again; %d dropped so far", self._name, dropped)
+            log.write(logging.INFO, f"{subject} works again; {count}")

@@ -42,17 +42,17 @@ def admit(path: Path, folder: Path, files: Sequence[TraceFile], max_bytes: int) 
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        ledger = _Ledger(descriptor, folder)
-        ledger.shrink_to(max_bytes - sum(file.disk_size for file in files))
-        ledger.append(files)
-        ledger.save()
+        index = _Index(descriptor, folder)
+        index.shrink_to(max_bytes - sum(file.disk_size for file in files))
+        index.append(files)
+        index.save()
     finally:
         # Closing is not enough if the process has forked meanwhile.
         fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
 
 
-class _Ledger:
+class _Index:
     def __init__(self, descriptor: int, folder: Path) -> None:
         self._descriptor = descriptor
         self._folder = folder

@@ -12,8 +12,8 @@ from neutron_perf.basics.files import FILE, FOLDER, PATH
 from neutron_perf.basics.flags import whole
 from neutron_perf.basics.outputs import Outputs
 from neutron_perf.export import destinations
+from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.folder import FolderDestination
-from neutron_perf.export.settings import ExportSettings
 from neutron_perf.lab import Jaeger, LabSettings, identity
 from neutron_perf.lab.settings import BACKENDS, MAX_FILL
 

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from neutron_perf.recording import faults
 from neutron_perf.recording.callers import stack_of
 from neutron_perf.recording.meter import METER
 from neutron_perf.recording.nodes import Node, SpanLabel
@@ -16,6 +15,7 @@ from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.run import RUN, Run
 from neutron_perf.recording.stack_room import with_room
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.runtime import log
 
 Function = Callable[..., Any]
 Result = TypeVar("Result")
@@ -50,9 +50,7 @@ class Probe(Switch):
         error = sys.exc_info()[1]
         if self.on and error is not None:
             seconds = self.rest()
-            faults.warn(
-                f"turned its {self.name} probe off for {seconds} s: {faults.describe(error)}"
-            )
+            log.warn(f"turned its {self.name} probe off for {seconds} s: {log.describe(error)}")
 
     def attach(self, function: Function, *args: Any) -> None:
         """Hook into something that is made only once: a rest would miss it for ever."""
@@ -61,7 +59,7 @@ class Probe(Switch):
                 function(*args)
             except Exception as error:
                 self.leave_off()
-                faults.warn(f"turned its {self.name} probe off for good: {faults.describe(error)}")
+                log.warn(f"turned its {self.name} probe off for good: {log.describe(error)}")
 
     def safely(self, function: Callable[..., Result], *args: Any) -> Result | None:
         if self.on or self.wake_if_due():

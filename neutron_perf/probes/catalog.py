@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Container, Iterable
 
 from neutron_perf.probes.base import Probe
-from neutron_perf.recording import faults
+from neutron_perf.runtime import log
 
 # Each probe's module, by the name that users know it by. An agent has no API, plugins or database.
 AGENT_PROBES = {
@@ -60,7 +60,7 @@ def install(names: Iterable[str] = SERVER_PROBES, disabled: Container[str] = ())
                 _planned(probe).apply()
             except Exception as error:
                 probe.leave_off()
-                faults.warn(f"left its {name} probe out: {error!r}")
+                log.warn(f"left its {name} probe out: {error!r}")
 
 
 def check() -> dict[str, str | None]:

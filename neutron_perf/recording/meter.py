@@ -6,8 +6,9 @@ from contextvars import ContextVar
 from time import clock_gettime_ns, perf_counter_ns, pthread_getcpuclockid, thread_time_ns, time_ns
 
 from neutron_perf.counters.model import OTHER, Counted, bounded
-from neutron_perf.recording import green, memory, outages
+from neutron_perf.recording import memory, outages
 from neutron_perf.recording.nodes import Node, SpanLabel
+from neutron_perf.runtime import green
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.probes_off import unknown_counts
 from neutron_perf.traces.statement_names import fingerprint

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
-from neutron_perf.recording import green, outages
+from neutron_perf.recording import outages
 from neutron_perf.recording.callers import (
     EMPTY,
     MAX_FRAMES,
@@ -21,6 +21,7 @@ from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Node
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.spans import drop_unknown_zeros
+from neutron_perf.runtime import green
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame, Seen, format_samples
 from neutron_perf.traces.model import Process, Span, Tags, Trace

@@ -8,7 +8,6 @@ from functools import partial
 from neutron_perf.counters.model import Counted
 from neutron_perf.recording import outages, sampling, spans
 from neutron_perf.recording.auto import AutoTracing, Kind
-from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.memory import JUMP_BYTES
 from neutron_perf.recording.meter import Meter
@@ -17,6 +16,7 @@ from neutron_perf.recording.recorder import DETAILED, Recording
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.watcher import Watcher
+from neutron_perf.runtime.green import under_eventlet
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Process, Tags, Trace
 from neutron_perf.traces.tags import Layer, Reason

@@ -1,6 +1,5 @@
 """Turns tracing and counting on. Whichever plugin, driver or extension loads first does it."""
 
-import atexit
 import functools
 import importlib.metadata
 import traceback
@@ -20,17 +19,15 @@ from neutron_perf.export.base import Destination
 from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.probes import catalog
-from neutron_perf.probes.process import workers
 from neutron_perf.recording import outages
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.runtime import process
 from neutron_perf.server import first_settings, neutron_code, policies
 from neutron_perf.server.export_plan import ExportPlan
 from neutron_perf.server.live_rules import LiveRules
 from neutron_perf.server.values import Settings
 
 LOG = log.getLogger(__name__)
-
-FLUSH_SECONDS = 5.0
 
 
 def activate(probes: Iterable[str] = catalog.SERVER_PROBES, *, counting: bool = True) -> None:
@@ -56,14 +53,14 @@ def _start_tracer() -> tuple[Settings, ExportPlan]:
     plan = ExportPlan(settings)
     for problem in dict.fromkeys(plan.problems):
         LOG.error("Ignoring a setting of neutron-perf: %s", problem)
-    pipeline = Pipeline([*plan.destinations, *_osprofiler(conf, plan)], plan.settings)
+    destinations = [*plan.destinations, *_osprofiler(conf, plan)]
+    pipeline = process.sink(lambda: Pipeline(destinations, plan.settings))
     TRACER.rules = rules
-    TRACER.submit = pipeline.submit
+    TRACER.submit = lambda *trace: pipeline().submit(*trace)
     TRACER.may_force = policies.may_trace
     TRACER.service = str(plan.service_name or _program_name(conf))
     package, release = Path(neutron.__file__).parent, importlib.metadata.distribution("neutron")
     TRACER.process_tags = plan.process_tags | neutron_code.tags_of(package, release)
-    _flush_when_stopping(pipeline)
     return settings, plan
 
 
@@ -73,17 +70,10 @@ def _start_counting() -> None:
     if settings["counters"]:
         folder = Path(settings["counters_folder"]).absolute()
         stores = [destination.name for destination in plan.destinations]
-        writer = CounterWriter(
-            folder, settings["counters_max_mb"] * 2**20, stores, outages.off_since
-        )
-        TRACER.count = writer.submit
-        outages.listeners.append(writer.start)
-        _flush_when_stopping(writer)
-
-
-def _flush_when_stopping(sink: Pipeline | CounterWriter) -> None:
-    atexit.register(sink.close, FLUSH_SECONDS)
-    workers.when_stopped(lambda: sink.flush(FLUSH_SECONDS))
+        max_bytes = settings["counters_max_mb"] * 2**20
+        writer = process.sink(lambda: CounterWriter(folder, max_bytes, stores, outages.off_since))
+        TRACER.count = lambda counted: writer().submit(counted)
+        outages.listeners.append(lambda: writer().start())
 
 
 def _program_name(conf: cfg.ConfigOpts) -> str:

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.export import destinations
-from neutron_perf.export.base import Destination
-from neutron_perf.export.settings import ExportSettings
+from neutron_perf.export.base import Destination, ExportSettings
 from neutron_perf.server import options
 from neutron_perf.server.otel_variables import OtelVariables
 from neutron_perf.server.values import Settings

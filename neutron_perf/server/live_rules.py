@@ -13,15 +13,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from neutron_perf.export import native
 from neutron_perf.recording.sampling import Rules
+from neutron_perf.runtime import log
 from neutron_perf.server import options
 from neutron_perf.server.config import Config
 from neutron_perf.server.config_file import Entries
 from neutron_perf.server.values import Settings
 from neutron_perf.server.watched_file import Line, WatchedFile
-
-LOG = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1.0
 NAMES = [field.name for field in dataclasses.fields(Rules)]
@@ -36,7 +34,6 @@ class LiveRules:
         self._folders: dict[Path, dict[Path, WatchedFile]] = {
             Path(folder).expanduser().absolute(): {} for folder in folders
         }
-        self._unlogged: list[tuple[int, str]] = []
         self._failed = False
         self._next_check = 0.0
         self._rules = Rules()
@@ -62,10 +59,7 @@ class LiveRules:
                 if not self._failed:
                     self._keep_options(type(error).__name__)
                 self._failed = True
-        if self._unlogged and native.may_log():
-            lines, self._unlogged = self._unlogged, []
-            for level, message in lines:
-                LOG.log(level, "%s", message)
+        log.write_pending()  # every request comes by here
         return self._rules
 
     def _check(self) -> None:
@@ -74,7 +68,7 @@ class LiveRules:
             return
         before, fresh = self.from_files, Config(entries).ours
         for name, fault in fresh.faults.items():
-            self._note(logging.ERROR, f"Ignoring [{options.GROUP}] {name}: it {fault.message}")
+            log.write(logging.ERROR, f"Ignoring [{options.GROUP}] {name}: it {fault.message}")
         # The others may have a value from a source that only Neutron reads.
         touched = [
             name
@@ -91,11 +85,11 @@ class LiveRules:
             self._rules = dataclasses.replace(self._rules, **changed)
             # A list's items are left out: an indented line may have become one of them.
             shown = (n if isinstance(v, list) else f"{n} = {v}" for n, v in changed.items())
-            self._note(logging.INFO, f"[{options.GROUP}] options changed: {', '.join(shown)}")
+            log.write(logging.INFO, f"[{options.GROUP}] options changed: {', '.join(shown)}")
         others = options.BY_NAME.keys() - NAMES - fresh.faults.keys()
         if later := sorted(name for name in others if fresh[name] != before[name]):
             message = f"[{options.GROUP}] needs a restart to change {', '.join(later)}"
-            self._note(logging.WARNING, message)
+            log.write(logging.WARNING, message)
 
     def _accepts(self, name: str, value: Any) -> bool:
         line, source = self._lines.get(name), self._sources.get(name)
@@ -112,7 +106,7 @@ class LiveRules:
         cause = "the line that set it is gone. Write the new value in its place, or restart."
         if line and not line.finished:
             cause = "the file ends in its value. Add a blank line."
-        self._note(logging.WARNING, f"Keeping [{options.GROUP}] {name}: {cause}")
+        log.write(logging.WARNING, f"Keeping [{options.GROUP}] {name}: {cause}")
         return False
 
     def _refreshed(self) -> tuple[list[Entries], dict[str, Line]]:
@@ -129,11 +123,7 @@ class LiveRules:
         return [file.entries for file in files], lines
 
     def _keep_options(self, reason: str) -> None:
-        self._note(logging.WARNING, f"Keeping the last good [{options.GROUP}] options: {reason}")
-
-    def _note(self, level: int, message: str) -> None:
-        """Logged later: oslo.log appends the text of an exception that is being handled."""
-        self._unlogged = [*self._unlogged[-50:], (level, message)]
+        log.write(logging.WARNING, f"Keeping the last good [{options.GROUP}] options: {reason}")
 
 
 def _records_no_more(name: str, value: Any, current: Any) -> bool:

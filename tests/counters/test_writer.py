@@ -55,13 +55,15 @@ def test_counts_from_many_threads_reach_the_folder_unasked_and_are_merged(writer
 def test_a_fork_without_pythons_hooks_repeats_none_of_its_parents_counts(tmp_path):
     script = """import ctypes
 ---
-writer.submit(Counted("parent"))
+from neutron_perf.runtime.process import per_process
+writer = per_process(lambda: CounterWriter(pathlib.Path(sys.argv[1]), 2**28))
+writer().submit(Counted("parent"))
 time.sleep(0.2)  # the parent's thread is waiting, and wants no interpreter lock
 if child := ctypes.PyDLL(None).fork():
     assert os.waitpid(child, 0)[1] == 0
 else:
-    writer.submit(Counted("child"))
-assert writer.close(60)
+    writer().submit(Counted("child"))
+assert writer().close(60)
 os._exit(0)
 """
     run(script, tmp_path)

@@ -13,8 +13,8 @@ from oslo_config import cfg
 from osprofiler.drivers import base
 
 from neutron_perf.export import destinations
+from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.osprofiler import notifications
-from neutron_perf.export.settings import ExportSettings
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.config import PROVISIONING_OPERATIONS
 from neutron_perf.recording.sampling import Rules

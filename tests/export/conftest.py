@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from neutron_perf.export import destination_queue, destinations
+from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.pipeline import Pipeline
-from neutron_perf.export.settings import ExportSettings
 
 
 @pytest.fixture

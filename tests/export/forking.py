@@ -11,24 +11,26 @@ def main(concurrency, ca_file, *urls):
     import os
     import threading
 
-    from neutron_perf.export import destinations, native
+    from neutron_perf.export import destinations
+    from neutron_perf.export.base import ExportSettings
     from neutron_perf.export.pipeline import Pipeline
-    from neutron_perf.export.settings import ExportSettings
+    from neutron_perf.runtime import green, process, threads
     from tests.export.samples import sample_trace, submit, wait_for
 
     settings = ExportSettings(ca_file=ca_file, timeout=600)
-    pipeline = Pipeline([destinations.parse(url, settings) for url in urls], settings)
+    parsed = [destinations.parse(url, settings) for url in urls]
+    pipeline = process.per_process(lambda: Pipeline(parsed, settings))
 
     def export():
-        submit(pipeline, sample_trace())
+        submit(pipeline(), sample_trace())
 
     def work():
         export()
         threading.Thread(target=export).start()
-        native.start_thread(export)
-        wait_for(lambda: [c.exported for c in pipeline.counters().values()] == [3, 3, 0])
+        threads.Thread(export).start()
+        wait_for(lambda: [c.exported for c in pipeline().totals().values()] == [3, 3, 0])
 
-    assert native.is_green() == (concurrency == "eventlet")
+    assert green.under_eventlet() == (concurrency == "eventlet")
     work()
     for _ in range(2):
         if not (child := os.fork()):

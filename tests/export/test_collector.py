@@ -31,16 +31,16 @@ DROPPED = {
 def export_one(pipeline):
     submit(pipeline, sample_trace())
     assert pipeline.flush(30)
-    (counters,) = pipeline.counters().values()
-    return counters
+    (totals,) = pipeline.totals().values()
+    return totals
 
 
 @pytest.mark.parametrize("fault", RETRIED)
 def test_a_passing_fault_is_retried(pipeline_to, fault):
     with ScriptedCollector(RETRIED[fault]) as collector:
-        counters = export_one(pipeline_to(collector.url, timeout=0.5))
-    assert (counters.exported, counters.dropped) == (1, 0)
-    assert counters.retries >= 1
+        totals = export_one(pipeline_to(collector.url, timeout=0.5))
+    assert (totals.exported, totals.dropped) == (1, 0)
+    assert totals.retries >= 1
     assert collector.requests[0].body == collector.requests[1].body
 
 
@@ -66,7 +66,7 @@ def test_back_off_doubles_with_jitter_up_to_a_limit(pipeline_to, monkeypatch):
     waits = []
     monkeypatch.setattr(destination_queue, "LINGER_SECONDS", 0)
     monkeypatch.setattr(
-        destination_queue.Lane, "_back_off", lambda _, seconds: waits.append(seconds)
+        destination_queue.DestinationQueue, "_back_off", lambda _, seconds: waits.append(seconds)
     )
     with ScriptedCollector(*[answer(503)] * 6) as collector:
         export_one(pipeline_to(collector.url))
@@ -107,8 +107,8 @@ def test_a_connection_closed_while_idle_is_no_failure(pipeline_to):
         answer_then_hang_up, answer(200, b"{}", Connection="close")
     ) as collector:
         pipeline = pipeline_to(collector.url)
-        counters = [export_one(pipeline) for _ in range(3)][-1]
-    assert (counters.exported, counters.retries) == (3, 0)
+        totals = [export_one(pipeline) for _ in range(3)][-1]
+    assert (totals.exported, totals.retries) == (3, 0)
 
 
 @pytest.mark.parametrize(

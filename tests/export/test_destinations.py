@@ -1,8 +1,8 @@
 import pytest
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.destinations import parse
-from neutron_perf.export.settings import ExportSettings
 
 
 @pytest.mark.parametrize(

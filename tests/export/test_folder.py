@@ -107,4 +107,4 @@ def test_a_write_that_fails_midway_leaves_nothing_and_export_resumes(pipeline_to
     submit(pipeline, sample_trace())
     pipeline.flush(30)
     assert [len(json.loads(p.read_text())["data"]) for p in tmp_path.glob("*.json")] == [1]
-    assert pipeline.counters()[f"file://{tmp_path}"][:2] == (1, 1)
+    assert pipeline.totals()[f"file://{tmp_path}"][:2] == (1, 1)

@@ -33,7 +33,7 @@ def test_a_trace_that_cannot_be_built_is_dropped_alone(pipeline_to, tmp_path, ca
     pipeline.submit(lambda: int("hunter2"), 3)
     submit(pipeline, sample_trace())
     pipeline.close(30)
-    assert pipeline.counters()[f"file://{tmp_path}"][:2] == (1, 1)
+    assert pipeline.totals()[f"file://{tmp_path}"][:2] == (1, 1)
     wait_for(lambda: "could not be built (ValueError)" in caplog.text)
     assert "hunter2" not in caplog.text
 
@@ -43,9 +43,9 @@ def test_a_hanging_collector_does_not_starve_the_folder(pipeline_to, tmp_path):
         pipeline = pipeline_to(collector.url, f"file://{tmp_path}", queue_spans=200, timeout=60)
         for _ in range(12):
             trace = submit(pipeline, sample_trace(30))
-            wait_for(lambda: not pipeline.counters()[f"file://{tmp_path}"].queued)
+            wait_for(lambda: not pipeline.totals()[f"file://{tmp_path}"].queued)
             assert list(tmp_path.glob(f"{trace.trace_id}*.json"))
-        assert pipeline.counters()[collector.url][:3] == (0, 9, 3)
+        assert pipeline.totals()[collector.url][:3] == (0, 9, 3)
         assert not pipeline.flush(0.05)
 
 
@@ -56,10 +56,10 @@ def test_an_outage_drops_unbuilt_traces_logs_once_and_ends_by_itself(pipeline_to
     built = []
     for _ in range(500):
         pipeline.submit(lambda: built.append(1) or sample_trace(10), 10)
-    wait_for(lambda: pipeline.counters()[gone.url].retries >= 3)
+    wait_for(lambda: pipeline.totals()[gone.url].retries >= 3)
     with ScriptedCollector(port=gone.server_port) as collector:
         assert pipeline.flush(30)
-    assert pipeline.counters()[gone.url][:3] == (10, 490, 0)
+    assert pipeline.totals()[gone.url][:3] == (10, 490, 0)
     assert (len(built), len(collector.spans())) == (10, 100)
     assert [record.levelname for record in caplog.records].count("WARNING") == 1
 
@@ -103,7 +103,7 @@ def test_sampled_traces_wait_for_each_other_but_not_for_ever(pipeline_to):
             sampled(patient)
             assert len(collector.requests) == number
             release()
-            wait_for(lambda: not patient.counters()[collector.url].queued)
+            wait_for(lambda: not patient.totals()[collector.url].queued)
             assert len(collector.requests) == number + 1
         sampled(pipeline_to(collector.url, delay=0.1))
         wait_for(lambda: len(collector.requests) == 4)
@@ -132,7 +132,7 @@ def test_close_does_not_sit_out_a_back_off(pipeline_to):
         wait_for(lambda: collector.requests)
         assert pipeline.close(30)
         submit(pipeline, sample_trace())
-    assert pipeline.counters()[collector.url][:3] == (0, 6, 0)
+    assert pipeline.totals()[collector.url][:3] == (0, 6, 0)
 
 
 @pytest.mark.parametrize("concurrency", ["threads", "eventlet"])

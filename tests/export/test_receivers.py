@@ -80,7 +80,7 @@ def test_osprofiler_shows_signed_traces_from_redis(pipeline_to, redis_url):
     root.tags |= {tag.ERROR: True, tag.ERROR_TYPE: "PortNotFound"}
     submit(pipeline, trace, signed=True)
     assert pipeline.flush(30)
-    assert pipeline.counters()["OSProfiler"][:3] == (1, 0, 0)
+    assert pipeline.totals()["OSProfiler"][:3] == (1, 0, 0)
     base_id = str(uuid.UUID(trace.trace_id))
     try:
         points = receivers.osprofiler_points(redis_url, base_id)

@@ -19,7 +19,7 @@ import neutron_perf
 from neutron_perf.probes.base import Probe
 
 PACKAGE = Path(neutron_perf.__file__).parent
-OURS = tuple(str(PACKAGE / name) for name in ("probes", "recording", "server/driver.py"))
+OURS = tuple(str(PACKAGE / name) for name in ("probes", "recording", "runtime", "server/driver.py"))
 
 
 def name_of(code):

@@ -13,8 +13,8 @@ from tests.probes.test_choosing import signed
 
 # These call Neutron's own function, or are the guard. All else that they do is in the others.
 CARRIERS = {
-    *("base.wrapper", "base.run", "base.safely", "base.fail", "base.finish", "faults.warn"),
-    *("faults.describe", "stack_room.with_room", "callbacks.call", "callbacks.make"),
+    *("base.wrapper", "base.run", "base.safely", "base.fail", "base.finish", "log.warn"),
+    *("log.describe", "stack_room.with_room", "callbacks.call", "callbacks.make"),
     *("driver.create_port_postcommit", "driver.update_port_postcommit"),
     *("driver.delete_port_postcommit", "driver.filter_hosts_with_segment_access"),
     *("driver.check_vlan_transparency", "driver.check_vlan_qinq", "driver._no_opinion"),
@@ -32,6 +32,8 @@ CARRIERS = {
     *("relationships.options", "relationships.generate"),
     *("executemany.do_executemany", "executemany.execute", "base.attach", "outages.rest"),
     *("outages.wake_if_due", "handed_on.counted", "threads.job", "threads.<lambda>"),
+    *("log.write", "log.write_pending", "log._may_log"),
+    *("green.current_greenlet", "green.under_eventlet"),
     *("batches.send", "batches.notify"),
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')

@@ -23,7 +23,7 @@ runs = []
 def give_way(phase, info):
     """As a finalizer does that closes a socket."""
     caller = sys._getframe().f_back
-    if caller and caller.f_code.co_name in ("_other_threads", "stack_of"):
+    if caller and caller.f_code.co_name in ("frames_of_others", "stack_of"):
         time.sleep(0.0001)
 
 

@@ -95,9 +95,9 @@ def test_jaeger_client_is_imported_only_for_a_jaeger_exporter():
     program = """
 import sys
 import neutron_perf.cli.doctor, neutron_perf.server.plugin
-from neutron_perf.export import destinations, settings
+from neutron_perf.export import base, destinations
 for url in ("file:///x", "otlp+http://x.invalid", "jaeger+http://x.invalid"):
-    destinations.parse(url, settings.ExportSettings())
+    destinations.parse(url, base.ExportSettings())
     print(bool({"jaeger_client", "thrift", "tornado"} & sys.modules.keys()))
 """
     output = subprocess.check_output([sys.executable, "-c", program], text=True)

@@ -12,8 +12,8 @@ import pytest
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.export import destinations
+from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.pipeline import Pipeline
-from neutron_perf.export.settings import ExportSettings
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Process, Span, Trace
 from neutron_perf.traces.selection import Selection

@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 import time
-from _queue import Empty, SimpleQueue  # eventlet leaves these alone
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
@@ -18,17 +17,15 @@ from neutron_perf.counters.store.file import Header, encode
 from neutron_perf.counters.store.layout import SLOTS
 from neutron_perf.counters.store.merge import Merger
 from neutron_perf.counters.tally import Tally
-from neutron_perf.export import native
+from neutron_perf.export.base import describe
 from neutron_perf.export.ownership import as_owner
+from neutron_perf.runtime import log, threads
 from neutron_perf.traces.probes_off import unseen_work
-
-LOG = logging.getLogger(__name__)
 
 # If the thread is stuck on the disk, a request that finds this many waiting sums them itself.
 MAX_WAITING = 1000
 MAX_UNWRITTEN_SLOTS = 6
 WARN_SECONDS = 600
-POLL_SECONDS = 0.01
 UNCALLED = ("task ", "thread ")  # operations that nobody waits for
 CLOCK_JUMP_SECONDS = 30
 
@@ -37,7 +34,7 @@ OffSince = Callable[[int], Sequence[str]]
 
 
 class CounterWriter:
-    """It starts a thread, and touches the disk, only in a process that has something to say."""
+    """One process's. It starts a thread, and touches the disk, only if it has something to say."""
 
     def __init__(
         self,
@@ -47,108 +44,67 @@ class CounterWriter:
         off_since: OffSince = lambda _: (),
     ) -> None:
         self._off_since = off_since
-        self._folder = folder
-        self._max_bytes = max_bytes
-        self._trace_stores = list(trace_stores)
-        self._by_pid: dict[int, _Process] = {}
-
-    def submit(self, counted: Counted) -> None:
-        (self._by_pid.get(os.getpid()) or self._process()).submit(counted)
-
-    def start(self) -> None:
-        """For a worker whose probe has failed, and which may so never count anything."""
-        self._process().start()
-
-    def _process(self) -> "_Process":
-        # By process id, since uWSGI forks without running Python's fork hooks.
-        pid = os.getpid()
-        process = self._by_pid.get(pid)
-        if process is None:
-            fresh = _Process(self._folder, self._max_bytes, self._trace_stores, self._off_since)
-            process = self._by_pid.setdefault(pid, fresh)
-            self._by_pid = {pid: process}
-        return process
-
-    def flush(self, timeout: float) -> bool:
-        """Whether everything counted so far reached the folder in time."""
-        process = self._by_pid.get(os.getpid())
-        return process is None or process.flush(timeout)
-
-    def close(self, timeout: float) -> bool:
-        """Flushes, and ends the thread."""
-        flushed = self.flush(timeout)
-        if process := self._by_pid.pop(os.getpid(), None):
-            process.stop()
-            if not flushed:
-                LOG.warning("Counters in %s: the last counts could not be written", self._folder)
-        return flushed
-
-
-class _Process:
-    def __init__(
-        self, folder: Path, max_bytes: int, trace_stores: list[str], off_since: OffSince
-    ) -> None:
-        self._off_since = off_since
         self._looked_ns = time.perf_counter_ns()
         self._booted = _boot_time()
         self._clock_jumps: deque[list[int]] = deque(maxlen=2)
         self._folder = folder
         self._inbox = folder / layout.ROOT / layout.INBOX
-        self._trace_stores = trace_stores
+        self._trace_stores = list(trace_stores)
         self._merger = Merger(folder / layout.ROOT, max_bytes, self._warn)
         self._name = os.urandom(6).hex()
         self._batches = 0
         self._waiting: deque[tuple[int, Counted]] = deque()
         self._unwritten: dict[int, Tally] = {}
-        self._lock = native.lock()  # for the two above; never held over the disk
-        self._flushes: SimpleQueue[list[bool] | None] = SimpleQueue()
-        self._started = self._has_callers = False
-        self._merging = False
+        self._lock = threads.lock()  # for the two above; never held over the disk
+        self._flushes: deque[list[bool]] = deque()  # each gets whether it succeeded
+        self._writing = threads.Thread(self._work)
+        self._merging = threads.Thread(self._merge)  # so that a long merge holds up no batch
+        self._closed = self._has_callers = False
         self._failing_since: int | None = None
-        self._messages: deque[tuple[int, str]] = deque(maxlen=10)
         self._warned: dict[str, float] = {}
 
     def submit(self, counted: Counted) -> None:
         self._waiting.append((SLOTS.start_of(time.time()), counted))
-        if not self._started:
+        if not self._writing.running:
             self.start()
         if len(self._waiting) > MAX_WAITING:
             self._sum_waiting()
-        if self._messages:
-            self._write_log()
-
-    def flush(self, timeout: float) -> bool:
-        outcome: list[bool] = []
-        self._flushes.put(outcome)
-        deadline = time.monotonic() + timeout
-        while not outcome and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)  # unlike a real lock, this lets green threads run
-        self._write_log()
-        return any(outcome)
-
-    def stop(self) -> None:
-        self._flushes.put(None)
 
     def start(self) -> None:
-        with self._lock, contextlib.suppress(RuntimeError):  # the next request tries again
-            if not self._started:
-                native.start_thread(self._work)
-                self._started = True
+        """Also for a worker whose probe has failed, and which may so never count anything."""
+        if not self._closed:
+            self._writing.start()
+
+    def flush(self, timeout: float) -> bool:
+        """Whether everything counted so far reached the folder in time."""
+        if not self._writing.running:
+            return not (self._waiting or self._unwritten)
+        outcome: list[bool] = []
+        self._flushes.append(outcome)
+        self._writing.wake()
+        return threads.poll(timeout, lambda: outcome) and outcome[0]
+
+    def close(self, timeout: float) -> bool:
+        """Flushes, and ends the thread."""
+        flushed = self.flush(timeout)
+        self._closed = True
+        self._writing.wake()
+        if not flushed:
+            self._log(logging.WARNING, "the last counts could not be written")
+        return flushed
 
     def _work(self) -> None:
-        while True:
-            try:
-                outcome = self._flushes.get(timeout=SLOTS.seconds - time.time() % SLOTS.seconds)
-            except Empty:
-                self._write(but=SLOTS.start_of(time.time()))
-                self._start_merge()
-            else:
-                if outcome is None:
-                    return
+        while not self._closed:
+            rest_of_slot = SLOTS.seconds - time.time() % SLOTS.seconds
+            self._writing.wait(rest_of_slot, until=lambda: self._flushes or self._closed)
+            if self._flushes:
                 self._write()
-                outcome.append(self._failing_since is None)
-            if native.may_log():  # or else the next request does
-                self._write_log()
+                self._flushes.popleft().append(self._failing_since is None)
+            elif not self._closed:
+                self._write(but=SLOTS.start_of(time.time()))
+                with contextlib.suppress(OSError):
+                    if self._inbox.exists() and self._merger.is_due(has_callers=self._has_callers):
+                        self._merging.start()
 
     def _note_uncounted_work(self, slot: int) -> None:
         """No call reports the probe that would have counted it."""
@@ -196,7 +152,7 @@ class _Process:
             if slots and self._failing_since is not None:
                 self._failing_since = None
                 self._warned.clear()
-                self._messages.append((logging.INFO, "writing works again"))
+                self._log(logging.INFO, "writing works again")
 
     def _write_slot(self, slot: int) -> None:
         if self._merger.is_inbox_full():
@@ -221,34 +177,21 @@ class _Process:
         if abs(time.time() - slot) <= CLOCK_JUMP_SECONDS:
             self._clock_jumps.clear()
 
-    def _start_merge(self) -> None:
-        """On a thread of its own, so that a long merge holds up no batch."""
-        with contextlib.suppress(OSError, RuntimeError):
-            idle = not self._merging
-            if idle and self._inbox.exists() and self._merger.is_due(has_callers=self._has_callers):
-                native.start_thread(self._merge)
-
     def _merge(self) -> None:
-        self._merging = True
         try:
             self._merger.run()
         except Exception as error:
             self._warn(f"batches could not be merged: {_describe(error)}")
-        finally:
-            self._merging = False
 
     def _warn(self, problem: str) -> None:
         now = time.monotonic()
         self._warned = {text: until for text, until in list(self._warned.items()) if until > now}
         if problem not in self._warned:
             self._warned[problem] = now + WARN_SECONDS
-            self._messages.append((logging.WARNING, problem))
+            self._log(logging.WARNING, problem)
 
-    def _write_log(self) -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                level, message = self._messages.popleft()
-                LOG.log(level, "Counters in %s: %s", self._folder, message)
+    def _log(self, level: int, message: str) -> None:
+        log.write(level, f"Counters in {self._folder}: {message}")
 
 
 def _boot_time() -> float:
@@ -257,6 +200,4 @@ def _boot_time() -> float:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror
-    return str(error) if isinstance(error, UserError) else type(error).__name__
+    return str(error) if isinstance(error, UserError) else describe(error)

@@ -7,12 +7,12 @@ from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import client_name, tag_caller
 from neutron_perf.probes.neutron import routes
 from neutron_perf.recording import outages, traceparent
-from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import metered
 from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.sampling import MinuteBudget
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.runtime.green import under_eventlet
 from neutron_perf.traces import headers
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.probes_off import unknown_counts

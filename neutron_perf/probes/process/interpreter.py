@@ -6,9 +6,9 @@ from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
 from neutron_perf.probes.base import Probe
-from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import METER, Meter, metered
 from neutron_perf.recording.recorder import CURRENT, Recording, current
+from neutron_perf.runtime.green import under_eventlet
 from neutron_perf.traces import tags as tag
 
 # Shorter collections are many, and fall evenly. Only their sum is kept.

@@ -8,12 +8,12 @@ from neutron_perf.counters.model import HANDED_BY
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
 from neutron_perf.probes.process import handed_on, osprofiler
-from neutron_perf.recording.green import under_eventlet
 from neutron_perf.recording.meter import Meter, metered
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.runtime.green import under_eventlet
 from neutron_perf.traces.tags import Layer
 
 # A thread that one of these starts outlives the request that happened to need it first.

@@ -1,16 +1,10 @@
 """The end of a forked worker. Those leave through os._exit, which skips atexit."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-
-_callbacks: list[Callable[[], object]] = []
-
-
-def when_stopped(callback: Callable[[], object]) -> None:
-    _callbacks.append(callback)
+from neutron_perf.runtime import process
 
 
 def install(probe: Probe) -> None:
@@ -22,8 +16,7 @@ def install(probe: Probe) -> None:
             try:
                 return original(*args, **kwargs)
             finally:
-                for callback in _callbacks:
-                    probe.safely(callback)
+                probe.safely(process.flush_sinks)
 
         return method
 

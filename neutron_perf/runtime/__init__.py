@@ -1,0 +1,1 @@
+"""Our threads, forks, logging and shutdown in a server. No other code there handles these."""

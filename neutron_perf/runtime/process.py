@@ -1,0 +1,52 @@
+"""What each worker process has for itself, and what happens to it when the worker stops."""
+
+import atexit
+import os
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+STOP_SECONDS = 5.0
+
+
+class Sink(Protocol):
+    """Holds data that a thread writes out later. Both methods say whether it did so in time."""
+
+    def flush(self, timeout: float) -> bool: ...
+
+    def close(self, timeout: float) -> bool: ...
+
+
+Made = TypeVar("Made")
+SomeSink = TypeVar("SomeSink", bound=Sink)
+
+_sinks: list[Callable[[], Sink]] = []
+
+
+def per_process(make: Callable[[], Made]) -> Callable[[], Made]:
+    """A function that gives this process's own object, made at its first call after any fork."""
+    by_pid: dict[int, Made] = {}
+
+    def own() -> Made:
+        nonlocal by_pid
+        # By process id, since uWSGI forks without running Python's fork hooks.
+        pid = os.getpid()
+        if pid not in by_pid:
+            # If two threads get here at once, both take the first one's object.
+            by_pid = {pid: by_pid.setdefault(pid, make())}
+        return by_pid[pid]
+
+    return own
+
+
+def sink(make: Callable[[], SomeSink]) -> Callable[[], SomeSink]:
+    """Like per_process. It is flushed when a worker stops, and closed when Python exits."""
+    own = per_process(make)
+    _sinks.append(own)
+    atexit.register(lambda: own().close(STOP_SECONDS))
+    return own
+
+
+def flush_sinks() -> None:
+    """For a forked worker, which leaves through os._exit and so skips atexit."""
+    for own in reversed(_sinks):  # as atexit does
+        own().flush(STOP_SECONDS)

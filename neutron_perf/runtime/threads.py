@@ -1,0 +1,111 @@
+"""Real threads and locks, even under eventlet.
+
+A green thread would stall requests while it writes, and never get a turn beside a busy loop.
+"""
+
+import contextlib
+import gc
+import math
+import os
+import sys
+import time
+from _queue import Empty, SimpleQueue  # eventlet leaves these alone
+from collections.abc import Callable, Iterator
+from types import FrameType
+
+from neutron_perf.runtime import green, log
+
+POLL_SECONDS = 0.01
+
+_thresholds: list[tuple[int, ...]] = []  # the collector's, while it is held off
+
+
+class Thread:
+    """Runs `work` from when it is first needed, and does not keep the process alive.
+
+    No thread survives a fork, so its owner must be made by process.per_process.
+    """
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.running = False
+        self._work = work
+        self._lock = lock()
+        self._alarm: SimpleQueue[None] = SimpleQueue()
+
+    def start(self) -> bool:
+        """Whether it runs now. If no thread is to be had, the next call tries again."""
+        if self.running:
+            return True
+        with self._lock:
+            if not self.running:
+                self.running = True
+                try:
+                    green.real_threads().start_new_thread(self._run, ())
+                except RuntimeError:
+                    self.running = False
+                    return False
+        return True
+
+    def wake(self) -> None:
+        """Makes it look again at what it waits for."""
+        if self._alarm.empty():
+            self._alarm.put(None)
+
+    def wait(self, seconds: float = math.inf, until: Callable[[], object] = lambda: False) -> None:
+        """For the thread itself. It does not poll: whoever makes `until` true must wake it."""
+        deadline = time.monotonic() + seconds
+        while not until() and (left := deadline - time.monotonic()) > 0:
+            with contextlib.suppress(Empty):
+                self._alarm.get(timeout=None if left == math.inf else left)
+
+    def _run(self) -> None:
+        try:
+            self._work()
+        finally:
+            self.running = False
+
+
+def lock() -> contextlib.AbstractContextManager[bool]:
+    """Re-entrant, as a signal handler may ask for it. Never yield while holding it."""
+    real: contextlib.AbstractContextManager[bool] = green.real_threads().RLock()
+    return real
+
+
+def poll(seconds: float, until: Callable[[], object]) -> bool:
+    """How Neutron's threads wait for ours: unlike a real lock, this lets green threads run."""
+    deadline = time.monotonic() + seconds
+    while not (done := until()) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    log.write_pending()
+    return bool(done)
+
+
+@contextlib.contextmanager
+def frames_of_others() -> Iterator[dict[int, FrameType]]:
+    """The other threads' frames, which are safe to walk only within the block.
+
+    Before Python 3.12, making the object for another thread's frame can start a collection.
+    If a finalizer then lets that thread run on, the object points at a frame that has ended, and
+    the process crashes. This is not gc.disable(), whose state other threads save and restore.
+    """
+    if sys.version_info < (3, 12):
+        _thresholds.append(gc.get_threshold())
+        gc.set_threshold(0)
+    threads: dict[int, FrameType] = {}
+    try:
+        threads = sys._current_frames()
+        del threads[green.real_threads().get_ident()]
+        yield threads
+    finally:
+        threads.clear()  # Requests go on, and a frame that is held keeps all its locals.
+        _resume_collections()
+
+
+def _resume_collections() -> None:
+    if _thresholds:
+        if not gc.get_threshold()[0]:
+            gc.set_threshold(*_thresholds[0])
+        _thresholds.clear()
+
+
+os.register_at_fork(after_in_child=_resume_collections)
