@@ -13,20 +13,18 @@ from neutron_perf.basics.outputs import Outputs
 from neutron_perf.flame.discovery import choose_targets
 from neutron_perf.flame.flamegraph import flamegraph
 from neutron_perf.flame.join import join
-from neutron_perf.flame.live import recorded
+from neutron_perf.flame.recording import record
 from neutron_perf.flame.sample_files import (
     SPEEDSCOPE_FILE,
     TIMELINE_FILE,
     read_timeline,
     speedscope,
-    write_timeline,
 )
 from neutron_perf.flame.samples import Profile, Timeline
 from neutron_perf.traces.trace_reader import read_traces
 
 SVG_FILE = "flame.svg"
 MAX_SECONDS = 3600
-EXPORT_SECONDS = 2  # until a request's trace is in its folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -110,14 +108,12 @@ def _check(args: argparse.Namespace, folder: Path) -> None:
 
 
 def _record(args: argparse.Namespace, folder: Path, say: Callable[[str], None]) -> Profile:
-    with recorded(args, folder, say) as sampler:
-        if not args.traces:
-            return sampler.profile()
-        timeline = sampler.timeline()
-        write_timeline(timeline, folder)
-        time.sleep(EXPORT_SECONDS)
+    options = {"seconds": args.duration, "rate": args.rate, "pause": args.pause}
+    samples = record(choose_targets(args.pid), folder, say, timed=bool(args.traces), **options)
+    if isinstance(samples, Profile):
+        return samples
     try:
-        return _join(args, timeline, say)
+        return _join(args, samples, say)
     except UserError as error:
         raise UserError(f"{error} (the samples are kept: --from {folder})") from error
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.flame import spy_output
 from neutron_perf.flame.discovery import Target
 from neutron_perf.flame.samples import Profile, Timeline, heading
 from neutron_perf.flame.spy import Spy
+from neutron_perf.flame.spy_output import chrome_slices, raw_counts
 
 MAX_SECONDS = 24 * 3600
 
@@ -18,8 +18,7 @@ class Sampler:
     """Samples from entry until `profile` or `timeline` is asked for.
 
     py-spy gives either the thread that holds the GIL, without times, or, if `timed`, every thread
-    with them.
-    A process that fails is told to `warn`; if all do, that is a UserError.
+    with them. A process that fails is told to `warn`; if all do, that is a UserError.
     """
 
     def __init__(
@@ -64,9 +63,7 @@ class Sampler:
         self._stop()
         profile = Profile(self._rate)
         for spy in self._spies:
-            for stack, count in spy_output.raw_counts(
-                spy.output.read_text(errors="replace")
-            ).items():
+            for stack, count in raw_counts(spy.output).items():
                 profile.time_us[(heading(spy.target.role), *stack)] += count * 10**6 // self._rate
         return profile
 
@@ -76,9 +73,7 @@ class Sampler:
         for spy in self._spies:
             earliest, latest = spy.clock_origin_us()
             timeline.clock_error_us = max(timeline.clock_error_us, latest - earliest)
-            for thread, slices in spy_output.chrome_slices(
-                spy.output.read_bytes(), earliest
-            ).items():
+            for thread, slices in chrome_slices(spy.output, earliest).items():
                 timeline.threads[spy.own_pid, thread] = slices
         return timeline
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from pathlib import Path
 
 import msgspec
 
@@ -42,18 +43,19 @@ def short_path(file: str) -> str:
     return file
 
 
-def raw_counts(text: str) -> Counter[Stack]:
+def raw_counts(file: Path) -> Counter[Stack]:
     counts: Counter[Stack] = Counter()
-    for row in text.split("\n"):
+    for row in file.read_text(errors="replace").split("\n"):
         stack, _, count = row.rpartition(" ")
         if stack and count.isdecimal():
             counts[tuple(map(_raw_frame, stack.split(";")))] += int(count)
     return counts
 
 
-def chrome_slices(data: bytes, origin_us: int) -> dict[int, list[Slice]]:
+def chrome_slices(file: Path, origin_us: int) -> dict[int, list[Slice]]:
     """By thread id. `origin_us` is the Unix time at which py-spy's clock read zero."""
-    threads = group_by(msgspec.json.decode(data, type=list[_Event]), lambda event: event.tid)
+    everything = msgspec.json.decode(file.read_bytes(), type=list[_Event])
+    threads = group_by(everything, lambda event: event.tid)
     return {thread: list(_slices(events, origin_us)) for thread, events in threads.items()}
 
 

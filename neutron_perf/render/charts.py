@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import three_digits
-from neutron_perf.render.sections import Chart, Series
+from neutron_perf.render.sections import Chart, Series, Table
 from neutron_perf.render.ticks import ticks
 
 MAX_DOTS = 64
@@ -29,17 +29,11 @@ _SAMPLE = Markup(
     '<span class="{}" style="{}"><svg viewBox="-20 -8 40 16" aria-hidden="true">'
     '<path class="line" d="M-20 0h40"/><path class="dot" d="{}"/></svg>{}</span> '
 )
-_VALUES = Markup(
-    '<details class="values"><summary>Values</summary>'
-    '<div class="scroll"><table>{}</table></div></details>'
-)
 
 
-def line_chart(chart: Chart) -> Markup:
-    """Both axes start at zero, so that a slope looks as large as it is."""
+def line_chart(chart: Chart) -> tuple[Markup, Table]:
+    """The drawing and its values. Both axes start at zero, so a slope looks as large as it is."""
     points = [point for series in chart.series for point in series.points]
-    if not points:
-        return Markup()
     tallest = max(y for _, y in points)
     scale, unit = (1000, "ms") if chart.unit == "s" and tallest < 2 else (1, chart.unit)
     x_ticks = ticks(max(x for x, _ in points), whole=True)
@@ -91,7 +85,7 @@ def line_chart(chart: Chart) -> Markup:
     svg.set("aria-label", chart.title)
     values = _values(chart.x_title, names, drawn, lambda y: with_unit(y * scale))
     legend = len(names) > 1 or names[0].lower() not in chart.title.lower()
-    return Markup(_without_script_data(svg)) + (_legend(names) if legend else "") + values
+    return Markup(_without_script_data(svg)) + (_legend(names) if legend else ""), values
 
 
 def _look(number: int) -> tuple[str, str, str]:
@@ -126,20 +120,14 @@ def _legend(names: Sequence[str]) -> Markup:
 
 def _values(
     x_title: str, names: Sequence[str], drawn: Sequence[Series], text: Callable[[float], str]
-) -> Markup:
+) -> Table:
     """The dots as a table, for a reader who has no pointer."""
     columns = [dict(_thinned(series.points)) for series in drawn]
     rows = [
         [three_digits(x), *(text(column[x]) if x in column else "" for column in columns)]
         for x in sorted(set().union(*columns))
     ]
-    body = Markup().join([_row("th", [x_title, *names]), *(_row("td", row) for row in rows)])
-    return _VALUES.format(body)
-
-
-def _row(tag: str, cells: Sequence[str]) -> Markup:
-    inner = Markup().join(Markup("<{0}>{1}</{0}>").format(tag, cell) for cell in cells)
-    return Markup("<tr>{}</tr>").format(inner)
+    return Table([x_title, *names], rows, words=())
 
 
 def _without_script_data(svg: ElementTree.Element) -> str:

@@ -70,7 +70,7 @@ def _environment(package: str) -> jinja2.Environment:
     return environment
 
 
-def _svg(chart: Chart) -> Markup:
+def _svg(chart: Chart) -> tuple[Markup, Block]:
     from neutron_perf.render.charts import line_chart  # pygal is slow to import
 
     return line_chart(chart)

@@ -37,7 +37,7 @@ class Ready:
     """Drawn by its maker, as a waterfall is. A medium that it has nothing for leaves it out."""
 
     html: str = ""  # escaped, unless it is Markup
-    terminal: object = None  # anything that rich can print
+    terminal: str = ""
 
 
 Cell = str | Text | TraceLink | Ready

@@ -57,8 +57,8 @@ def print_blocks(console: Console, blocks: Iterable[Block], indent: int = 0) -> 
                 print_blocks(console, block.blocks, indent + _GAP)
             case Table():
                 _print_table(console, block, indent)
-            case Ready(terminal=drawing) if drawing is not None:
-                console.print(drawing)
+            case Ready(terminal=text) if text:
+                console.print(plain(text))
 
 
 def _print_table(console: Console, table: Table, indent: int) -> None:
@@ -99,8 +99,6 @@ def _cell(cell: Cell) -> rich.text.Text:
             return plain(cell)
         case Text(text, tone):
             return plain(text, STYLES[tone])
-        case Ready(terminal=str() as text):
+        case Ready(terminal=text):
             return plain(text)
-        case Ready(terminal=rich.text.Text() as drawing):
-            return drawing
     return plain("")

@@ -1,10 +1,12 @@
 """Offers one host's counters to Prometheus. Neutron never imports this."""
 
 from collections.abc import Callable, Iterator
+from ipaddress import IPv4Address, IPv6Address
 from itertools import accumulate
 from pathlib import Path
+from threading import Thread
 
-from prometheus_client import Metric
+from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
@@ -52,6 +54,21 @@ class FolderCollector(Collector):
         yield probes
         for name, table in totals.tables.items():
             yield from _families(name, table)
+
+
+def serve(
+    folder: Path, address: IPv4Address | IPv6Address, port: int, warn: Callable[[str], None]
+) -> tuple[str, Thread]:
+    """Starts the server, and gives its URL and its thread."""
+    CounterFolder(folder)  # a folder that cannot be read stops it now, not at the first scrape
+    registry = CollectorRegistry()
+    registry.register(FolderCollector(folder, warn))
+    host = f"[{address}]" if address.version == 6 else address
+    try:
+        server, thread = start_http_server(port, str(address), registry)
+    except OSError as error:
+        raise UserError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    return f"http://{host}:{server.server_port}/metrics", thread
 
 
 def _is_served(table: str, usage: Usage, count: str) -> bool:

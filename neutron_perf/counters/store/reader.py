@@ -286,10 +286,6 @@ class CounterFolders:
         own = chain.from_iterable(each.warnings for each in self.folders)
         return list(dict.fromkeys([*self._warnings, *own]))
 
-    @property
-    def last(self) -> int:
-        return max(folder.last for folder in self.folders)
-
     def read(self, table: str, window: Window, where: Where) -> Reading:
         readings = [folder.read(table, window, where) for folder in self.folders]
         spans = [each.covered for each in readings if each.covered.seconds] or [readings[0].covered]
