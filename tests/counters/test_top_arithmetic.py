@@ -138,8 +138,8 @@ def test_rows_add_up_and_the_story_follows_the_order(before, now, by, sort, agai
         for caller in filter(None, (culprit.project, culprit.client)):
             assert 0 < caller.share <= caller.share + caller.unnamed_share <= 1 + 1e-9
         if sort and by == "operation":
-            values = [each.usage.estimate(SORTS[sort].count) or 0 for each in ranking.entries]
-            assert culprit.operation.usage.estimate(SORTS[sort].count) == max(values) > 0
+            values = [each.usage.estimate(SORTS[sort].usage_field) or 0 for each in ranking.entries]
+            assert culprit.operation.usage.estimate(SORTS[sort].usage_field) == max(values) > 0
 
 
 @seeded

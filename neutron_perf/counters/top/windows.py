@@ -29,7 +29,7 @@ _LACKS = {
 
 
 class Sort(NamedTuple):
-    count: str  # of Usage
+    usage_field: str
     noun: str
     title: str  # above the operation that comes first
     column: str = ""  # that it adds to the table, unless that has one for it already
@@ -71,7 +71,9 @@ class Query:
 
     def measure(self, entry: "Entry") -> float:
         """What the rows are ordered by."""
-        return (entry.usage.estimate(SORTS[self.sort].count) or 0) if self.sort else entry.weight
+        return (
+            (entry.usage.estimate(SORTS[self.sort].usage_field) or 0) if self.sort else entry.weight
+        )
 
 
 @dataclass(slots=True)

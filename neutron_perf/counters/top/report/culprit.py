@@ -76,7 +76,7 @@ def _measured(entry: Entry, sort: str) -> str:
             return "not known"
         return "about " * (usage.total_of(count) is None) + amount(count, value * scale)
 
-    count, change = SORTS[sort].count, entry.change
+    count, change = SORTS[sort].usage_field, entry.change
     said = f"Its {SORTS[sort].noun}: {figure(entry.usage)}"
     if change is None or not change.calls_known:
         return f"{said}."

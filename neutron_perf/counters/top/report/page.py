@@ -83,7 +83,7 @@ def _shifts(
     figures = {("the time of a call", "time_us"): means}
     if has_rates:
         for name in ("calls", *([] if sort in (None, "time", "slowest") else [str(sort)])):
-            count = SORTS[name].count
+            count = SORTS[name].usage_field
             rates = [(window, _a_minute(usage, count, window)) for window, usage in history]
             figures[f"{SORTS[name].noun} a minute", count] = rates
     for (what, count), values in figures.items():

@@ -96,7 +96,7 @@ def _rows(ranking: Ranking) -> Iterator[Block]:
 def _sorted_by(usage: Usage, query: Query) -> dict[str, Cell]:
     if not (query.sort and SORTS[query.sort].column):
         return {}
-    count = SORTS[query.sort].count
+    count = SORTS[query.sort].usage_field
     value = usage.estimate(count)
     about = "~" if value is not None and usage.total_of(count) is None else ""
     return {SORTS[query.sort].column: about + amount(count, value)}
