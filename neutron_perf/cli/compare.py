@@ -5,9 +5,7 @@ import argparse
 from neutron_perf.basics.files import FILE, user_path, write_whole
 from neutron_perf.basics.outputs import Outputs
 from neutron_perf.compare import stored
-from neutron_perf.compare.comparison import compare
-from neutron_perf.compare.folders import compare_folders
-from neutron_perf.compare.report import comparison as report
+from neutron_perf.compare.report.comparison import for_terminal, to_html, to_junit, to_markdown
 from neutron_perf.flame.flamegraph import step_differentials
 from neutron_perf.flame.sample_files import read_steps
 from neutron_perf.render.terminal import new_console, print_blocks
@@ -30,24 +28,13 @@ def run(args: argparse.Namespace) -> int:
     of_traces = stored.is_traces(args.before) or stored.is_traces(args.after)
     outputs = Outputs([args.before, args.after] if of_traces else [*before, *after])
     markdown, junit, html = (outputs.file(f"--{name}", getattr(args, name)) for name in OUTPUTS)
-    problems: list[str] = []
-    if of_traces:
-        comparison = compare_folders(
-            stored.read_traffic(args.before, problems.append),
-            stored.read_traffic(args.after, problems.append),
-        )
-    else:
-        comparison = compare(
-            stored.read_run(str(args.before), before, problems.append),
-            stored.read_run(str(args.after), after, problems.append),
-        )
-    comparison.warnings.extend(problems)
+    comparison = stored.compare_paths(args.before, args.after, of_traces=of_traces)
     if html:
         flames = step_differentials(read_steps(before[0].parent), read_steps(after[0].parent))
-        write_whole(html, report.html(comparison, flames))
+        write_whole(html, to_html(comparison, flames))
     if markdown:
-        write_whole(markdown, report.markdown(comparison))
+        write_whole(markdown, to_markdown(comparison))
     if junit:
-        write_whole(junit, report.junit(comparison))
-    print_blocks(new_console(), report.for_terminal(comparison, everything=args.all))
+        write_whole(junit, to_junit(comparison))
+    print_blocks(new_console(), for_terminal(comparison, everything=args.all))
     return int(comparison.failed)

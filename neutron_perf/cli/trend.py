@@ -21,8 +21,8 @@ def run(args: argparse.Namespace) -> int:
     page = Outputs(names).file("--html", args.html)
     if len(names) < 2:
         raise UserError("a trend needs two runs or more")
-    trend, followed = follow(by_start(names))
-    write_whole(page, html(trend, followed))
+    followed = list(follow(by_start(names)))
+    write_whole(page, html(followed))
     console = new_console()
     for build in followed:
         verdict = plain(f"  {build.headline.text}", STYLES[build.headline.tone])

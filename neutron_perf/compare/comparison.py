@@ -1,64 +1,42 @@
 """Sets two runs side by side by operation, and decides whether the later is a regression."""
 
 import dataclasses
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median, median_low
 from typing import Literal, NamedTuple, get_args
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.growth import Fit
 from neutron_perf.basics.words import duration
-from neutron_perf.compare import fingerprints
-from neutron_perf.compare.noise import TimeChange, time_change
-from neutron_perf.compare.statements import (
-    executemany_note,
-    extra_statements,
-    is_builders_doing,
-)
-from neutron_perf.explaining.blame import Helpers
-from neutron_perf.explaining.explanation import helpers_of
+from neutron_perf.compare.fingerprints import Change
+from neutron_perf.compare.noise import CountChange, TimeChange, slack_of, time_change, values_of
+from neutron_perf.compare.statements import counting_note, statement_changes
 from neutron_perf.explaining.requests import split_requests
 from neutron_perf.results.calls import Split, split_of
 from neutron_perf.results.model import ALL_COUNTS, COUNTS, Result, Sample
 from neutron_perf.traces import tags as tag
-from neutron_perf.traces.examined import UNITS
-from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Span, Trace
 
 Verdict = Literal["worse", "unclear", "better", "same"]
-VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
-# Unless a run made its counts exact, the garbage collector moves objects by this share,
-# and races between the agent and the server move every count of what they do together.
-JITTER = 0.1
-LEAST_JITTER = 4
 DEEPER_QUEUE = 1.5  # the wait, measured in handling times
-# Rows examined follow the planner's statistics, and the order of random ids in an index. So they
-# must change by this share, and by enough to make a scan of.
-EXAMINED_JITTER = 0.5
 # Time is judged only by reruns. But a rise of this ratio and this many seconds is not passed over.
 SLOWER, LEAST_SLOWER_SECONDS = 2, 0.1
 STEEPNESS = {"constant": 0, "linear": 1, "growing": 1, "quadratic": 2}
-_TAGS = {"rows": (tag.ROWS, tag.FOLDED_ROWS), "objects": (tag.OBJECTS, tag.FOLDED_OBJECTS)}
 
 
 class Run(NamedTuple):
     name: str
     result: Result
-    trace: Callable[[str], Trace | None]  # by id
+    trace: Callable[[str], Trace | None] = lambda trace_id: None  # by id
 
 
 class Load(NamedTuple):
     size: int
     concurrency: int
     answer_bytes: int = 0  # only where it tells requests of one size apart
-
-
-class CountChange(NamedTuple):
-    before: int
-    after: int
-    direction: int  # 1 if more and -1 if fewer, beyond what repeats and jitter explain
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +98,7 @@ class Operation:
     rows: list[Row]
     growth: dict[str, GrowthChange]  # by count
     failed: tuple[float, float]  # the share of samples, before and after
-    statements: list[fingerprints.Change]  # those that matter most first
+    statements: list[Change]  # those that matter most first
     statements_at: Load | None
     statements_note: str = ""
     doubts: Sequence[str] = ()  # what may have risen, where the evidence cannot settle it
@@ -149,13 +127,12 @@ class Comparison:
     of_traces: bool = False  # its samples are the requests in two folders of traces
     unmatched: Sequence[str] = ()  # the operations that have nothing to be set beside
 
-    @property
-    def regressions(self) -> list[Operation]:
-        return [operation for operation in self.operations if operation.verdict == "worse"]
+    def __post_init__(self) -> None:
+        self.operations.sort(key=lambda operation: get_args(Verdict).index(operation.verdict))
 
     @property
     def failed(self) -> bool:
-        return bool(self.regressions or self.lost)
+        return bool(self.lost) or any(each.verdict == "worse" for each in self.operations)
 
     @property
     def is_load(self) -> bool:
@@ -182,9 +159,8 @@ def compare(before: Run, after: Run) -> Comparison:
     operations = [each for each in operations if each.rows or each.growth or any(each.failed)]
     if not operations:
         raise UserError(f"{before.name} and {after.name} have no size or concurrency in common")
-    operations.sort(key=lambda operation: VERDICTS.index(operation.verdict))
     lost = [name for name in old if name not in new] if after.result.stopped else []
-    warnings = [*_differences(before, after), *_gaps(before, after, old, new)]
+    warnings = [*_differences(before, after), *_missing_operations(before, after, old, new)]
     judged = {operation.name for operation in operations}
     if unmatched := [name for name in shared if name not in judged]:
         warnings.append(f"No size or concurrency in common: {'; '.join(unmatched)}.")
@@ -192,11 +168,10 @@ def compare(before: Run, after: Run) -> Comparison:
 
 
 def _grouped(result: Result) -> dict[str, ByLoad]:
-    grouped: dict[str, ByLoad] = {}
-    for sample in result.samples:
-        load = Load(sample.size, sample.concurrency)
-        grouped.setdefault(sample.operation, {}).setdefault(load, []).append(sample)
-    return grouped
+    return {
+        name: group_by(samples, lambda sample: Load(sample.size, sample.concurrency))
+        for name, samples in group_by(result.samples, lambda sample: sample.operation).items()
+    }
 
 
 def _operation(
@@ -206,13 +181,13 @@ def _operation(
     # SQLite's steps and MariaDB's rows are different things.
     sqlite = {run.result.settings.database.lower().startswith("sqlite") for run in (before, after)}
     compared = ALL_COUNTS if len(sqlite) == 1 else COUNTS
-    least = UNITS[tag.SQLITE_STEPS if any(sqlite) else tag.ROWS_EXAMINED].least
+    unit = tag.SQLITE_STEPS if any(sqlite) else tag.ROWS_EXAMINED
     loads = sorted(old.keys() & new.keys())
     rows = []
     for load in loads:
         earlier, later = ([s for s in side[load] if s.outcome == "ok"] for side in (old, new))
         if earlier and later:
-            changes = {c: _count_change(c, earlier, later, exact, least) for c in compared}
+            changes = {c: _count_change(c, earlier, later, exact, unit) for c in compared}
             counts = {count: change for count, change in changes.items() if change}
             failures = len(old[load]) - len(earlier), len(new[load]) - len(later)
             time = time_change(earlier, later, among)
@@ -221,7 +196,7 @@ def _operation(
     for count in COUNTS:
         was, now = before.result.fit(name, count), after.result.fit(name, count)
         if was and now and min(was.sizes, now.sizes) > 1:
-            growth[count] = _growth_change(was, now)
+            growth[count] = _growth_change(count, was, now)
     failed = _failed_share(old, loads), _failed_share(new, loads)
     doubts = [*_counted_on_one_side(rows), *slower([r for r in rows if r.time.noise is None])]
     return Operation(name, rows, growth, failed, *_statements(rows, before, after), doubts)
@@ -252,26 +227,21 @@ def _failed_share(samples: ByLoad, loads: Sequence[Load]) -> float:
 
 
 def _count_change(
-    count: str, before: Sequence[Sample], after: Sequence[Sample], exact: bool, least_examined: int
+    count: str, before: Sequence[Sample], after: Sequence[Sample], exact: bool, unit: str
 ) -> CountChange | None:
-    old, new = (
-        [value for sample in side if (value := getattr(sample, count)) is not None]
-        for side in (before, after)
-    )
+    old, new = values_of(count, before), values_of(count, after)
     if not (old and new):
         return None
     # Only a sample of one request or handler has a status or a span's name.
     alone = all(sample.request or sample.status for sample in (before[0], after[0]))
     # Among other clients, a list's length and the retries are a matter of chance.
     steady = exact or (alone and count != "objects" and before[0].concurrency == 1)
-    slack = 0 if steady else max(JITTER * min(old + new), LEAST_JITTER)
-    if count == "examined":
-        slack = max(EXAMINED_JITTER * min(old + new), least_examined)
-    direction = (min(new) > max(old) + slack) - (max(new) < min(old) - slack)
+    slack = slack_of(count, min(old[0], new[0]), is_steady=steady, unit=unit)
+    direction = (new[0] > old[-1] + slack) - (new[-1] < old[0] - slack)
     return CountChange(median_low(old), median_low(new), direction)
 
 
-def _growth_change(before: Fit, after: Fit) -> GrowthChange:
+def _growth_change(count: str, before: Fit, after: Fit) -> GrowthChange:
     """A steeper shape counts only where it also costs more, at the largest size measured."""
     direction = 0
     shapes = {before.shape, after.shape}
@@ -280,14 +250,14 @@ def _growth_change(before: Fit, after: Fit) -> GrowthChange:
         steeper = STEEPNESS[after.shape] - STEEPNESS[before.shape]
         size = max(before.largest, after.largest)
         old, new = before.at(size), after.at(size)
-        if steeper * (new - old) > 0 and abs(new - old) > max(JITTER * old, LEAST_JITTER):
+        if steeper * (new - old) > 0 and abs(new - old) > slack_of(count, old):
             direction = 1 if steeper > 0 else -1
     return GrowthChange(before, after, direction)
 
 
 def _statements(
     rows: Sequence[Row], before: Run, after: Run
-) -> tuple[list[fingerprints.Change], Load | None, str]:
+) -> tuple[list[Change], Load | None, str]:
     """From the traces of the largest load that shows the operation's change."""
     for row in sorted(rows, key=lambda row: (1 in row.directions, row.load), reverse=True):
         sides = ((row.before, before), (row.after, after))
@@ -299,54 +269,6 @@ def _statements(
 
 def has_all(sample: Sample, counts: Iterable[str]) -> bool:
     return all(getattr(sample, count) is not None for count in counts if count in COUNTS)
-
-
-def counting_note(old: list[Span], new: list[Span]) -> str:
-    """If only one side counts each statement of an executemany, and that matters here."""
-    for side, older, newer in (("before", old, new), ("after", new, old)):
-        extra = extra_statements(newer)
-        if extra and not any(span.process.tags.get(tag.COUNTS_EXECUTEMANY) for span in older):
-            return executemany_note(extra, f"The recording from {side}")
-    return ""
-
-
-def statement_changes(
-    counts: Mapping[str, CountChange], old: list[Span], new: list[Span]
-) -> list[fingerprints.Change]:
-    """Between two requests. Those that explain the change in the counts come first."""
-    if "statements" not in counts:
-        return []
-    moved = [count for count, change in counts.items() if change.direction]
-    helpers = helpers_of([Trace("", old), Trace("", new)])
-
-    def changes(line_in: Callable[..., Frame]) -> list[fingerprints.Change]:
-        uses = (fingerprints.tally(_only(counts, spans), helpers, line_in) for spans in (old, new))
-        return fingerprints.merge_rewrites(
-            fingerprints.changes(*uses, examined="examined" in moved)
-        )
-
-    found = changes(Helpers.asker)
-    if any(map(is_builders_doing, found)):
-        both = zip(found, changes(Helpers.issuer), strict=True)
-        found = [issued if is_builders_doing(issued) else asked for asked, issued in both]
-    if raised := [count for count in moved if counts[count].direction > 0]:
-        return sorted(found, key=lambda change: -change.increase(raised))
-    if moved:
-        return sorted(found, key=lambda change: change.increase(moved))
-    return [change for change in found if change.kind not in ("grew", "shrank")]
-
-
-def _only(counts: Container[str], spans: list[Span]) -> list[Span]:
-    """Without the figures that only one side has, which would look like a gain or a loss."""
-    hidden = {key for count, keys in _TAGS.items() if count not in counts for key in keys}
-    return (
-        [
-            dataclasses.replace(span, tags={k: v for k, v in span.tags.items() if k not in hidden})
-            for span in spans
-        ]
-        if hidden
-        else spans
-    )
 
 
 def _spans(samples: Sequence[Sample], run: Run) -> list[Span]:
@@ -382,7 +304,9 @@ def _shown(value: object) -> str:
     return "unset" if value in (None, "") else str(value)
 
 
-def _gaps(before: Run, after: Run, old: dict[str, ByLoad], new: dict[str, ByLoad]) -> Iterator[str]:
+def _missing_operations(
+    before: Run, after: Run, old: dict[str, ByLoad], new: dict[str, ByLoad]
+) -> Iterator[str]:
     for run, own, other in ((before, old, new), (after, new, old)):
         if run.result.stopped:
             yield f"{run.name} ended early: {run.result.stopped}."

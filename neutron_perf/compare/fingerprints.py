@@ -1,9 +1,10 @@
 """Counts statements by fingerprint, and says which of them changed between two runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from operator import lt
 from typing import NamedTuple
 
 from neutron_perf.explaining.blame import Function, Helpers, frames_of, function_of
@@ -13,6 +14,8 @@ from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Span
 from neutron_perf.traces.statement_names import fingerprint
 from neutron_perf.traces.tags import Layer
+
+OTHER_JOINS = ", other joins"
 
 
 class Counts(NamedTuple):
@@ -25,7 +28,7 @@ class Counts(NamedTuple):
 
 
 @dataclass(slots=True)
-class Use:
+class StatementCost:
     """All runs of the statements that share a fingerprint."""
 
     counts: Counts = field(default_factory=Counts)
@@ -35,7 +38,7 @@ class Use:
     examined: int = 0
     examined_by_line: Counter[Frame] = field(default_factory=Counter)
 
-    def plus(self, other: "Use") -> "Use":
+    def plus(self, other: "StatementCost") -> "StatementCost":
         """It keeps the text of the costlier."""
         main = max(self, other, key=lambda use: use.counts)
         lines = {
@@ -44,7 +47,7 @@ class Use:
         }
         counts, examined = self.counts.plus(other.counts), self.examined + other.examined
         by_line = self.examined_by_line + other.examined_by_line
-        return Use(counts, main.table, main.text, lines, examined, by_line)
+        return StatementCost(counts, main.table, main.text, lines, examined, by_line)
 
 
 class Change(NamedTuple):
@@ -54,7 +57,7 @@ class Change(NamedTuple):
     text: str
     where: Frame | None  # the line with most of the difference
     examined: tuple[int, int] = (0, 0)  # before and after, if it was asked for
-    uses: tuple[Use, Use] = (Use(), Use())
+    uses: tuple[StatementCost, StatementCost] = (StatementCost(), StatementCost())
 
     @property
     def kind(self) -> str:
@@ -64,11 +67,24 @@ class Change(NamedTuple):
             return "vanished"
         if all(old == new for old, new in self._pairs.values()):
             return "rewritten"
+        if self.is_worse and any(map(lt, self.after, self.before)):
+            return "mixed"
         return "grew" if self.is_worse else "shrank"
 
     @property
     def is_worse(self) -> bool:
         return any(new > old for old, new in self._pairs.values())
+
+    @property
+    def only_joins_differ(self) -> bool:
+        """A caller chooses how often a statement runs and for what, but not what it joins."""
+        as_often = self.before.statements == self.after.statements
+        return as_often and self.fingerprint.endswith(OTHER_JOINS)
+
+    @property
+    def is_builders_doing(self) -> bool:
+        """A caller does choose between a query for columns and one for objects."""
+        return self.only_joins_differ and bool(self.before.objects) == bool(self.after.objects)
 
     @property
     def _pairs(self) -> dict[str, tuple[int, int]]:
@@ -85,22 +101,30 @@ class Change(NamedTuple):
         return ", ".join(moved) or "equal counts"
 
 
+def total(counts: Iterable[Counts]) -> Counts:
+    return reduce(Counts.plus, counts, Counts())
+
+
+def fingerprinted(spans: Iterable[Span]) -> Iterator[tuple[str, Span]]:
+    """The statements among them. A stand-in for folded ones would count those twice."""
+    for span in spans:
+        if span.layer == Layer.SQL and not span.tags.get(tag.FOLDED):
+            yield fingerprint(span.name, str(span.tags.get(tag.DB_STATEMENT, ""))), span
+
+
 def tally(
     spans: Iterable[Span],
     helpers: Helpers | None = None,
     line_in: Callable[[Helpers, Sequence[Frame]], Frame] = Helpers.asker,
-) -> dict[str, Use]:
+) -> dict[str, StatementCost]:
     """By fingerprint. Two sides that share their `helpers` blame one stack on one line."""
-    uses: dict[str, Use] = {}
+    uses: dict[str, StatementCost] = {}
     by_stack: dict[tuple[str, str], Counts] = defaultdict(Counts)
     examined: Counter[tuple[str, str]] = Counter()
-    for span in spans:
+    for key, span in fingerprinted(spans):
         tags = span.tags
-        if span.layer != Layer.SQL or tags.get(tag.FOLDED):
-            continue
         text = str(tags.get(tag.DB_STATEMENT, ""))
-        key = fingerprint(span.name, text)
-        uses.setdefault(key, Use(table=str(tags.get(tag.DB_TABLE, "")), text=text))
+        uses.setdefault(key, StatementCost(table=str(tags.get(tag.DB_TABLE, "")), text=text))
         place = key, str(tags.get(tag.STACK, ""))
         for calls, _, rows, objects in work_of(span):
             by_stack[place] = by_stack[place].plus(Counts(calls, rows, objects))
@@ -119,12 +143,15 @@ def tally(
 
 
 def changes(
-    before: Mapping[str, Use], after: Mapping[str, Use], *, examined: bool = False
+    before: Mapping[str, StatementCost],
+    after: Mapping[str, StatementCost],
+    *,
+    examined: bool = False,
 ) -> list[Change]:
     """The largest increase first. Rows examined count only if `examined` asks for them."""
     found = []
     for key in sorted({*before, *after}):
-        old, new = before.get(key, Use()), after.get(key, Use())
+        old, new = before.get(key, StatementCost()), after.get(key, StatementCost())
         read = (old.examined, new.examined) if examined else (0, 0)
         if old.counts != new.counts or read[0] != read[1]:
             found.append(_change(key, old, new, read))
@@ -143,13 +170,21 @@ def merge_rewrites(found: Iterable[Change]) -> list[Change]:
         if len({change.kind for change in group}) == 1:
             merged += group
             continue
-        old, new = (reduce(Use.plus, (change.uses[side] for change in group)) for side in (0, 1))
+        old, new = (
+            reduce(StatementCost.plus, (change.uses[side] for change in group)) for side in (0, 1)
+        )
         read = sum(c.examined[0] for c in group), sum(c.examined[1] for c in group)
-        merged.append(_change(f"{base}, other joins", old, new, read))
+        merged.append(_change(base + OTHER_JOINS, old, new, read))
     return merged
 
 
-def _change(name: str, old: Use, new: Use, read: tuple[int, int]) -> Change:
+def more_changes(rest: Sequence[Change]) -> str:
+    """Such as "and 18 more: 3 grew, 15 vanished"."""
+    kinds = Counter(change.kind for change in sorted(rest, key=lambda change: not change.is_worse))
+    return f"and {len(rest):,} more: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items())
+
+
+def _change(name: str, old: StatementCost, new: StatementCost, read: tuple[int, int]) -> Change:
     change = Change(name, old.counts, new.counts, new.text or old.text, None, read, (old, new))
     if not (old.lines or change.is_worse or change.kind == "rewritten"):
         return change  # A baseline keeps no lines, so the one that shrank is not known.
@@ -168,11 +203,11 @@ def _responsible(old: Mapping[Frame, int], new: Mapping[Frame, int]) -> Frame | 
     for sign, costs in ((1, new), (-1, old)):
         for line, cost in costs.items():
             surplus[function_of(line)] += sign * cost
-    total = sum(surplus.values())
+    net = sum(surplus.values())
 
     def weight(line: Frame) -> tuple[object, ...]:
         its, own = surplus[function_of(line)], new.get(line, 0) - old.get(line, 0)
         cost = max(old.get(line, 0), new.get(line, 0))
-        return its * total > 0, abs(its), own * its, abs(own), cost, line
+        return its * net > 0, abs(its), own * its, abs(own), cost, line
 
     return max({*old, *new}, key=weight, default=None)

@@ -7,26 +7,11 @@ from typing import NamedTuple
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted, duration
-from neutron_perf.compare.comparison import (
-    EXAMINED_JITTER,
-    JITTER,
-    LEAST_JITTER,
-    VERDICTS,
-    Comparison,
-    CountChange,
-    Load,
-    Operation,
-    Row,
-    Run,
-    counting_note,
-    has_all,
-    slower,
-    statement_changes,
-)
-from neutron_perf.compare.noise import rank_shift, time_change
-from neutron_perf.compare.traffic import Alike, Seen, Traffic, alike
+from neutron_perf.compare.comparison import Comparison, Load, Operation, Row, Run, has_all, slower
+from neutron_perf.compare.noise import CountChange, rank_shift, slack_of, time_change, values_of
+from neutron_perf.compare.statements import counting_note, statement_changes
+from neutron_perf.compare.traffic import Alike, TracedRequest, Traffic, alike
 from neutron_perf.results.model import ALL_COUNTS, COUNTS, Result, Settings
-from neutron_perf.traces.examined import UNITS
 
 # With fewer requests on a side, nothing shows how much an operation's counts vary by themselves.
 ENOUGH = 3
@@ -84,18 +69,16 @@ def compare_folders(before: Traffic, after: Traffic) -> Comparison:
         raise UserError(
             " ".join([f"{before.name} and {after.name} have no {what} in common.", *warnings])
         )
-    operations.sort(key=lambda operation: VERDICTS.index(operation.verdict))
     judged = {operation.name for operation in operations}
     unmatched = [name for name in old | new if name not in judged]
-    warnings += _gaps(before, after, operations, unmatched)
+    warnings += _not_compared(before, after, operations, unmatched)
     return Comparison(_run(before), _run(after), operations, [], warnings, True, unmatched)
 
 
 def _run(traffic: Traffic) -> Run:
     settings = Settings(neutron=" and ".join(sorted(traffic.versions - {""})))
     samples = [seen.sample for seen in traffic.requests]
-    result = Result(workload="traces", settings=settings, samples=samples)
-    return Run(traffic.name, result, lambda trace_id: None)
+    return Run(traffic.name, Result(workload="traces", settings=settings, samples=samples))
 
 
 def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: int) -> Operation:
@@ -161,20 +144,13 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
 
 
 def _values(count: str, group: Alike) -> _Values | None:
-    old, new = (
-        sorted(value for each in side if (value := getattr(each.sample, count)) is not None)
-        for side in group
-    )
-    if not (old and new):
+    old, new = (values_of(count, (each.sample for each in side)) for side in group)
+    units = {each.unit for side in group for each in side if each.sample.examined is not None}
+    # SQLite's steps and MariaDB's rows are different things.
+    if not (old and new) or (count == "examined" and len(units) > 1):
         return None
-    least = min(old[0], new[0])
     is_steady = count != "objects" and min(len(old), len(new)) >= ENOUGH
-    slack = 0 if is_steady else max(JITTER * least, LEAST_JITTER)
-    if count == "examined":
-        unit, *others = {e.unit for side in group for e in side if e.sample.examined is not None}
-        if others:  # SQLite's steps and MariaDB's rows are different things.
-            return None
-        slack = max(EXAMINED_JITTER * least, UNITS[unit].least)
+    slack = slack_of(count, min(old[0], new[0]), is_steady=is_steady, unit=min(units, default=""))
     was, now = ([each.sample.size for each in side] for side in group)
     return _Values(old, new, slack, (max(max(now) / min(was), 1), max(max(was) / min(now), 1)))
 
@@ -229,7 +205,7 @@ def _row(group: Alike, counts: dict[str, CountChange], *, by_answer: bool) -> Ro
     return Row(load, old, new, time_change(old, new, 1), counts, (0, 0))
 
 
-def _typical(side: Sequence[Seen], count: str, compared: Iterable[str]) -> Seen:
+def _typical(side: Sequence[TracedRequest], count: str, compared: Iterable[str]) -> TracedRequest:
     side = [each for each in side if has_all(each.sample, compared)] or side
     whole = [each for each in side if each.is_whole]
     ranked = sorted(whole or side, key=lambda each: getattr(each.sample, count) or 0)
@@ -264,7 +240,7 @@ def _flaws(traffic: Traffic) -> Iterator[str]:
         yield f"Left out of {traffic.name}: {counted(number, 'request')}, {reason}."
 
 
-def _gaps(
+def _not_compared(
     before: Traffic, after: Traffic, operations: Sequence[Operation], unmatched: Sequence[str]
 ) -> Iterator[str]:
     rows = [row for operation in operations for row in operation.rows]

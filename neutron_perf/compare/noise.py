@@ -1,18 +1,34 @@
 """Says whether two sets of figures differ by more than they do by chance."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean, median, stdev, variance
+from typing import NamedTuple
 
+from neutron_perf.basics.groups import group_by
 from neutron_perf.results.fitting import critical_t
 from neutron_perf.results.model import Sample
+from neutron_perf.traces.examined import UNITS
 
 # The chance of one false alarm in a whole comparison.
 FALSE_ALARM = 0.02
 # A smaller change is within what a machine drifts between two sets of runs.
 LEAST_CHANGE = 0.1
+# Unless a run made its counts exact, the garbage collector moves objects by this share,
+# and races between the agent and the server move every count of what they do together.
+JITTER = 0.1
+LEAST_JITTER = 4
+# Rows examined follow the planner's statistics, and the order of random ids in an index. So they
+# must change by this share, and by enough to make a scan of.
+EXAMINED_JITTER = 0.5
+
+
+class CountChange(NamedTuple):
+    before: int
+    after: int
+    direction: int  # 1 if more and -1 if fewer, beyond what repeats and jitter explain
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +55,18 @@ class TimeChange:
         return 1 if difference > 0 else -1
 
 
+def values_of(count: str, samples: Iterable[Sample]) -> list[int]:
+    """Those that were measured, least first."""
+    return sorted(value for sample in samples if (value := getattr(sample, count)) is not None)
+
+
+def slack_of(count: str, least: float, *, is_steady: bool = False, unit: str = "") -> float:
+    """How far a count of this size moves by itself. `unit` is that of rows examined."""
+    if count == "examined":
+        return max(EXAMINED_JITTER * least, UNITS[unit].least)
+    return 0 if is_steady else max(JITTER * least, LEAST_JITTER)
+
+
 def time_change(before: Sequence[Sample], after: Sequence[Sample], among: int) -> TimeChange:
     """`among` is how many times are being compared: more of them need a wider margin."""
     old, new = _time(before), _time(after)
@@ -52,10 +80,8 @@ def time_change(before: Sequence[Sample], after: Sequence[Sample], among: int) -
 
 
 def _time(samples: Sequence[Sample]) -> Time:
-    by_rerun: dict[int, list[float]] = defaultdict(list)
-    for sample in samples:
-        by_rerun[sample.rerun].append(sample.seconds)
-    reruns = tuple(map(median, by_rerun.values()))
+    by_rerun = group_by(samples, lambda sample: sample.rerun)
+    reruns = tuple(median(sample.seconds for sample in rerun) for rerun in by_rerun.values())
     scattered = reruns if len(reruns) > 1 else [sample.seconds for sample in samples]
     return Time(fmean(reruns), stdev(scattered) if len(scattered) > 1 else None, reruns)
 

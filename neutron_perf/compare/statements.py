@@ -1,73 +1,57 @@
-"""What `compare` and a baseline both say of changed statements: their lines, and their number."""
+"""The statements that explain why two requests' counts differ."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Container, Mapping
 
-from neutron_perf.compare.fingerprints import Change
-from neutron_perf.explaining.blame import Helpers, stack_of
+from neutron_perf.compare.fingerprints import Change, changes, merge_rewrites, tally
+from neutron_perf.compare.noise import CountChange
+from neutron_perf.explaining.blame import Helpers
+from neutron_perf.explaining.explanation import helpers_of
 from neutron_perf.traces import tags as tag
-from neutron_perf.traces.declared import Declared, parse_declared
 from neutron_perf.traces.frames import Frame
-from neutron_perf.traces.model import Span
-from neutron_perf.traces.statement_names import fingerprint
-from neutron_perf.traces.tags import Layer
+from neutron_perf.traces.model import Span, Trace
 
-_OTHER_JOINS = ", other joins"
+_TAGS = {"rows": (tag.ROWS, tag.FOLDED_ROWS), "objects": (tag.OBJECTS, tag.FOLDED_OBJECTS)}
 
 
-def kind_of(change: Change) -> str:
-    """It is "mixed" if one of its counts rose and another fell."""
-    fell = any(new < old for old, new in zip(change.before, change.after, strict=True))
-    return "mixed" if change.is_worse and fell else change.kind
+def statement_changes(
+    counts: Mapping[str, CountChange], old: list[Span], new: list[Span]
+) -> list[Change]:
+    """Those that explain the change in the counts come first."""
+    if "statements" not in counts:
+        return []
+    moved = [count for count, change in counts.items() if change.direction]
+    helpers = helpers_of([Trace("", old), Trace("", new)])
+    sides = _only(counts, old), _only(counts, new)
+
+    def blamed_on(line_in: Callable[..., Frame]) -> list[Change]:
+        costs = (tally(spans, helpers, line_in) for spans in sides)
+        return merge_rewrites(changes(*costs, examined="examined" in moved))
+
+    found = blamed_on(Helpers.asker)
+    if any(change.is_builders_doing for change in found):
+        both = zip(found, blamed_on(Helpers.issuer), strict=True)
+        found = [issued if issued.is_builders_doing else asked for asked, issued in both]
+    if raised := [count for count in moved if counts[count].direction > 0]:
+        return sorted(found, key=lambda change: -change.increase(raised))
+    if moved:
+        return sorted(found, key=lambda change: change.increase(moved))
+    return [change for change in found if change.kind in ("new", "vanished", "rewritten")]
 
 
-def only_joins_differ(change: Change) -> bool:
-    """A caller chooses how often a statement runs and for what, but not what it joins."""
-    as_often = change.before.statements == change.after.statements
-    return as_often and change.fingerprint.endswith(_OTHER_JOINS)
+def counting_note(old: list[Span], new: list[Span]) -> str:
+    """If only one side counts each statement of an executemany, and that matters here."""
+    for side, older, newer in (("before", old, new), ("after", new, old)):
+        extra = sum(span.count(tag.EXTRA_STATEMENTS) for span in newer)
+        if extra and not any(span.process.tags.get(tag.COUNTS_EXECUTEMANY) for span in older):
+            return (
+                f"The recording from {side} counts an executemany as one statement. "
+                f"That alone makes {extra:,} fewer."
+            )
+    return ""
 
 
-def is_builders_doing(change: Change) -> bool:
-    """A caller does choose between a query for columns and one for objects."""
-    return only_joins_differ(change) and bool(change.before.objects) == bool(change.after.objects)
-
-
-def lines_of(change: Change, spans: Sequence[Span]) -> Counter[Frame]:
-    """How often each line runs the statement."""
-    helpers = Helpers(map(stack_of, spans))
-    line_in = helpers.issuer if is_builders_doing(change) else helpers.asker
-    lines: Counter[Frame] = Counter()
-    for span in _runs(change, spans):
-        if stack := stack_of(span):
-            lines[line_in(stack)] += span.calls + span.count(tag.FOLDED_CALLS)
-    return lines
-
-
-def relationships_of(change: Change, spans: Iterable[Span]) -> list[Declared]:
-    """The relationships that the statement loads."""
-    paths = (parse_declared(str(s.tags.get(tag.LOADED_BY, ""))) for s in _runs(change, spans))
-    return list({path[-1].name: path[-1] for path in paths if path}.values())
-
-
-def more_changes(rest: Sequence[Change]) -> str:
-    """Such as "and 18 more: 3 grew, 15 vanished"."""
-    kinds = Counter(map(kind_of, sorted(rest, key=lambda change: not change.is_worse)))
-    return f"and {len(rest):,} more: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items())
-
-
-def extra_statements(spans: Iterable[Span]) -> int:
-    return sum(span.count(tag.EXTRA_STATEMENTS) for span in spans)
-
-
-def executemany_note(extra: int, older: str) -> str:
-    return f"{older} counts an executemany as one statement. That alone makes {extra:,} fewer."
-
-
-def _runs(change: Change, spans: Iterable[Span]) -> Iterator[Span]:
-    """A change that merges rewrites stands for its statement with any joins."""
-    base = change.fingerprint.removesuffix(_OTHER_JOINS)
-    for span in spans:
-        if span.layer == Layer.SQL and not span.tags.get(tag.FOLDED):
-            name = fingerprint(span.name, str(span.tags.get(tag.DB_STATEMENT, "")))
-            if base == (name.partition(", ")[0] if base != change.fingerprint else name):
-                yield span
+def _only(counts: Container[str], spans: list[Span]) -> list[Span]:
+    """Without the figures that only one side has, which would look like a gain or a loss."""
+    hidden = {key: 0 for count, keys in _TAGS.items() if count not in counts for key in keys}
+    return [dataclasses.replace(span, tags=span.tags | hidden) for span in spans]

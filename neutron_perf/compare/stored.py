@@ -8,7 +8,8 @@ from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.outputs import RESULT_FILE, TRACES
-from neutron_perf.compare.comparison import Run
+from neutron_perf.compare.comparison import Comparison, Run, compare
+from neutron_perf.compare.folders import compare_folders
 from neutron_perf.compare.traffic import Traffic
 from neutron_perf.results.model import Result
 from neutron_perf.results.result_file import read_result
@@ -40,7 +41,17 @@ def is_traces(path: Path) -> bool:
     return is_other and any(read_parts([path], lambda problem: None))
 
 
-def read_traffic(path: Path, on_problem: Callable[[str], None]) -> Traffic:
+def compare_paths(before: Path, after: Path, *, of_traces: bool) -> Comparison:
+    problems: list[str] = []
+    if of_traces:
+        found = compare_folders(*(_read_traffic(path, problems.append) for path in (before, after)))
+    else:
+        found = compare(*(_read_run(path, problems.append) for path in (before, after)))
+    found.warnings.extend(problems)
+    return found
+
+
+def _read_traffic(path: Path, on_problem: Callable[[str], None]) -> Traffic:
     problems: list[str] = []
     place = path.parent if path.name == RESULT_FILE else path
     if not (traces := read_traces([place], problems.append)):
@@ -71,8 +82,9 @@ def by_start(names: dict[Path, str]) -> Iterator[tuple[str, Result]]:
         yield names[file], read_result(file)
 
 
-def read_run(name: str, files: list[Path], on_problem: Callable[[str], None]) -> Run:
-    """The results in these files, as reruns of one run. Traces are read when they are wanted."""
+def _read_run(path: Path, on_problem: Callable[[str], None]) -> Run:
+    """The results there, as reruns of one run. Traces are read when they are wanted."""
+    name, files = str(path), result_files(path)
     if len(files) > MAX_RERUNS:
         raise UserError(f"{name} holds {len(files)} runs, and the limit is {MAX_RERUNS}")
 

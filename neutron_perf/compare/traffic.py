@@ -19,7 +19,7 @@ from neutron_perf.traces.model import Span, Trace
 NEAR = 1.25
 
 
-class Seen(NamedTuple):
+class TracedRequest(NamedTuple):
     """A request, without its spans."""
 
     sample: Sample
@@ -31,8 +31,8 @@ class Seen(NamedTuple):
 
 
 class Alike(NamedTuple):
-    before: list[Seen]
-    after: list[Seen]
+    before: list[TracedRequest]
+    after: list[TracedRequest]
 
 
 class Traffic:
@@ -40,7 +40,7 @@ class Traffic:
 
     def __init__(self, name: str, traces: Sequence[Trace]) -> None:
         self.name = name
-        self.requests: list[Seen] = []
+        self.requests: list[TracedRequest] = []
         self.left_out: Counter[str] = Counter()  # by reason
         self.versions: set[str] = set()
         self.sources: set[str] = set()  # the other tracers that recorded them
@@ -59,19 +59,19 @@ class Traffic:
                 blanks: dict[str, Any] = dict.fromkeys(unknown)
                 sample = replace(_sample(request), **blanks)
                 self.requests.append(
-                    Seen(sample, request.answer_bytes, unit, place, is_whole, unknown)
+                    TracedRequest(sample, request.answer_bytes, unit, place, is_whole, unknown)
                 )
                 process = request.root.process.tags
                 self.versions.add(neutron_code.describe(process))
                 if tag.SOURCE in process:
                     self.sources.add(str(process[tag.SOURCE]))
 
-    def spans(self, seen: Seen) -> list[Span]:
+    def spans(self, seen: TracedRequest) -> list[Span]:
         index, number = seen.place
         return list(split_requests([self._traces[index]]))[number].spans
 
 
-def alike(before: Sequence[Seen], after: Sequence[Seen]) -> Iterator[Alike]:
+def alike(before: Sequence[TracedRequest], after: Sequence[TracedRequest]) -> Iterator[Alike]:
     """Groups of one operation's requests, smallest first. What has no match is left out."""
     shared = {each.sample.size for each in before} & {each.sample.size for each in after}
     sizes = {each.sample.size for each in (*before, *after)}
@@ -98,7 +98,7 @@ def _classes(values: Sequence[int], *, chained: bool) -> dict[int, int]:
     return classes
 
 
-def _split(group: Alike, key: Callable[[Seen], int]) -> list[Alike]:
+def _split(group: Alike, key: Callable[[TracedRequest], int]) -> list[Alike]:
     old, new = (group_by(side, key) for side in group)
     return [Alike(old[each], new[each]) for each in sorted(old.keys() & new.keys())]
 

@@ -9,8 +9,8 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.flame.samples import Profile, Timeline, heading
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
+from neutron_perf.traces.selection import has_id
 from neutron_perf.traces.tags import Layer
-from neutron_perf.traces.trace_ids import has_id
 
 EVENTLET = (
     "under eventlet, requests share one thread and py-spy cannot tell them apart; "

@@ -4,25 +4,33 @@ import contextlib
 import os
 import re
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import partial
 from operator import eq, gt, lt
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
-from neutron_perf.compare.fingerprints import Change, Counts, Use, changes, merge_rewrites
-from neutron_perf.compare.statements import (
-    executemany_note,
-    extra_statements,
-    lines_of,
-    relationships_of,
+from neutron_perf.compare.fingerprints import (
+    OTHER_JOINS,
+    Change,
+    Counts,
+    StatementCost,
+    changes,
+    fingerprinted,
+    merge_rewrites,
+    total,
 )
+from neutron_perf.explaining.blame import Helpers, stack_of
 from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
 from neutron_perf.testing.failure import failure, listing
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.declared import parse_declared
+from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Span
 
 UPDATE_VARIABLE = "NEUTRON_PERF_UPDATE"
@@ -106,18 +114,18 @@ class Perf:
 
     def _compare(self, name: str, expected: Baseline, measurement: Measurement) -> None:
         __tracebackhide__ = True
-        recorded = {key: Use(counts) for key, counts in expected.items()}
+        recorded = {key: StatementCost(counts) for key, counts in expected.items()}
         found = _beyond_rewrites(changes(recorded, measurement.uses))
         if not found:
             return
-        repeated = [c for c in map(_whole, _by_table(found)) if _is_repeated(c)]
+        by_table = group_by(found, _verb_and_table).values()
+        repeated = list(filter(_is_repeated, map(_whole, by_table)))
         found = sorted(merge_rewrites(found), key=lambda c: (not c.is_worse, -c.increase()))
-        before, after = _total(recorded), _total(measurement.uses)
+        before, after = total(expected.values()), total(u.counts for u in measurement.uses.values())
         rose, fell, level = (_figures(before, after, way) for way in (gt, lt, eq))
         baseline = f"its baseline in {self._file.path.name}"
         same = [f"The same: {level}."] * bool(level)
-        spans = measurement.trace.spans
-        places = partial(_places, spans)
+        places = partial(_places, measurement.trace.spans)
         if rose or repeated or not fell:
             if rose:
                 said = f"exceeds {baseline}: {rose}."
@@ -128,10 +136,6 @@ class Perf:
                 said = f"runs other statements than {baseline}, and saves nothing by it."
             verdict = " ".join([f"{name} {said}", *[f"Lower: {fell}."] * bool(fell), *same])
             advice = [NO_LINES, f"If that is intended, {self._how_to_update}."]
-            extra = extra_statements(spans)
-            added = after.statements - before.statements
-            if 0 < (added if rose else sum(c.increase(["statements"]) for c in repeated)) <= extra:
-                advice.insert(1, executemany_note(extra, "A baseline of 0.1.0"))
             raise failure([verdict], listing(found, places=places), measurement, *advice)
         keep = f"To keep the gain, {self._how_to_update}."
         lines = [" ".join([f"{name} costs less than {baseline}: {fell}.", *same, keep])]
@@ -154,9 +158,22 @@ def _places(spans: list[Span], change: Change) -> Iterator[str]:
     """Every line that runs a dearer statement, since any of them may be the new one."""
     if not change.is_worse:
         return
-    for each in relationships_of(change, spans)[:MOST_LINES]:
+    # A change that merges rewrites stands for its statement with any joins.
+    its_spans = [
+        span
+        for name, span in fingerprinted(spans)
+        if change.fingerprint in (name, name.partition(", ")[0] + OTHER_JOINS)
+    ]
+    paths = (parse_declared(str(span.tags.get(tag.LOADED_BY, ""))) for span in its_spans)
+    relationships = {path[-1].name: path[-1] for path in paths if path}
+    for each in list(relationships.values())[:MOST_LINES]:
         yield f"loads {each.name} ({each.setting}), declared at {each.place}"
-    lines = lines_of(change, spans).most_common()
+    helpers = Helpers(map(stack_of, spans))
+    line_in = helpers.issuer if change.is_builders_doing else helpers.asker
+    by_line: Counter[Frame] = Counter()
+    for span in filter(stack_of, its_spans):
+        by_line[line_in(stack_of(span))] += span.calls + span.count(tag.FOLDED_CALLS)
+    lines = by_line.most_common()
     for line, runs in lines[:MOST_LINES]:
         yield f"run {counted(runs, 'time')} by {line}"
     if rest := lines[MOST_LINES:]:
@@ -166,7 +183,7 @@ def _places(spans: list[Span], change: Change) -> Iterator[str]:
 def _beyond_rewrites(found: list[Change]) -> list[Change]:
     """A statement may get other filters or joins, if its verb and table cost no more in all."""
     kept = []
-    for group in _by_table(found):
+    for group in group_by(found, _verb_and_table).values():
         whole = _whole(group)
         if whole.is_worse or all(change.kind != "vanished" for change in group):
             kept += group
@@ -184,22 +201,10 @@ def _verb_and_table(change: Change) -> str:
     return re.split(" by |, ", change.fingerprint)[0]
 
 
-def _by_table(found: list[Change]) -> list[list[Change]]:
-    groups: dict[str, list[Change]] = defaultdict(list)
-    for change in found:
-        groups[_verb_and_table(change)].append(change)
-    return list(groups.values())
-
-
 def _whole(group: list[Change]) -> Change:
-    before = reduce(Counts.plus, (change.before for change in group))
-    after = reduce(Counts.plus, (change.after for change in group))
+    before, after = total(c.before for c in group), total(c.after for c in group)
     return Change(_verb_and_table(group[0]), before, after, group[0].text, group[0].where)
 
 
 def _platform(release: str, database: str) -> str:
     return " ".join(filter(None, [release and f"neutron {release}", database])) or "any"
-
-
-def _total(uses: dict[str, Use]) -> Counts:
-    return reduce(Counts.plus, (use.counts for use in uses.values()), Counts())

@@ -3,10 +3,10 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator
-from functools import reduce, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
-from neutron_perf.compare.fingerprints import Counts, changes
+from neutron_perf.compare.fingerprints import changes, total
 from neutron_perf.results.model import ALL_COUNTS
 from neutron_perf.testing.failure import failure, listing, worst_first
 from neutron_perf.testing.measurement import Measurement
@@ -84,7 +84,7 @@ class budget:
         used = {name: getattr(measurement, name) for name in self._limits}
         if self._table is not None:
             uses = {key: use for key, use in uses.items() if use.table == self._table}
-            used = reduce(Counts.plus, (use.counts for use in uses.values()), Counts())._asdict()
+            used = total(use.counts for use in uses.values())._asdict()
             used["examined"] = sum(use.examined for use in uses.values())
             scope = f" on {self._table}"
             if not uses and any(self._limits.values()):

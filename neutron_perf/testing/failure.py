@@ -5,8 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from neutron_perf.compare.fingerprints import Change
-from neutron_perf.compare.statements import kind_of, more_changes
+from neutron_perf.compare.fingerprints import Change, more_changes
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.traces.formats import jaeger_writer
 
@@ -29,7 +28,7 @@ def listing(
     """Unless `compared`, the changes are from nothing, and only their totals are shown."""
     lines = []
     for change in changes[:MOST_STATEMENTS]:
-        figures = f"{kind_of(change)}: {change.figures()}" if compared else _totals(change)
+        figures = f"{change.kind}: {change.figures()}" if compared else _totals(change)
         lines += [f"  {change.fingerprint}", *(f"      {e}" for e in (figures, *places(change)))]
     if rest := changes[MOST_STATEMENTS:]:
         lines.append(f"  {more_changes(rest)}" if compared else f"  and {len(rest):,} more")

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from neutron_perf.compare.fingerprints import Counts, Use, tally
+from neutron_perf.compare.fingerprints import Counts, StatementCost, tally
 from neutron_perf.traces.examined import UNITS, unit_of
 from neutron_perf.traces.model import Trace
 
@@ -63,7 +63,7 @@ class Measurement:
         return UNITS[unit_of(self.trace.spans)].words
 
     @cached_property
-    def uses(self) -> dict[str, Use]:
+    def uses(self) -> dict[str, StatementCost]:
         return tally(self.trace.spans)
 
     def __repr__(self) -> str:

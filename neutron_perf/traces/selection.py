@@ -1,5 +1,6 @@
-"""Which traces a user asks about."""
+"""Which traces a user asks about: by their own id or their request's, or by conditions."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -7,6 +8,23 @@ from functools import cached_property
 from neutron_perf.basics.times import format_time
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span, Trace
+
+_UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_TRACE_ID = re.compile(rf"[0-9a-f]{{16,32}}|{_UUID}")  # OSProfiler prints it as a UUID
+_REQUEST_ID = re.compile(rf"req-{_UUID}")
+REQUEST_TAGS = (tag.REQUEST_ID, tag.GLOBAL_REQUEST_ID)
+
+
+def is_id(text: str) -> bool:
+    return bool(_TRACE_ID.fullmatch(text.lower()) or _REQUEST_ID.fullmatch(text.lower()))
+
+
+def has_id(trace: Trace, wanted: str) -> bool:
+    """Whether this is the trace with that trace id or request id."""
+    wanted = wanted.lower()
+    if wanted.startswith("req-"):
+        return any(span.tags.get(key) == wanted for span in trace.spans for key in REQUEST_TAGS)
+    return trace.trace_id == wanted.replace("-", "").zfill(32)
 
 
 @dataclass(frozen=True)

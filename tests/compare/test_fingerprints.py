@@ -2,8 +2,9 @@ from functools import reduce
 
 import pytest
 
-from neutron_perf.compare.comparison import CountChange, statement_changes
-from neutron_perf.compare.fingerprints import Counts, Use, changes, merge_rewrites
+from neutron_perf.compare.fingerprints import Counts, StatementCost, changes, merge_rewrites
+from neutron_perf.compare.noise import CountChange
+from neutron_perf.compare.statements import statement_changes
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame, format_stack
 from neutron_perf.traces.model import Process, Span
@@ -28,15 +29,18 @@ def test_which_columns_an_update_sets_does_not_matter():
 
 def test_the_line_is_the_one_that_grew_though_lines_moved():
     busy, moved, guilty = Frame("a.py", 1, "busy"), Frame("a.py", 7, "busy"), Frame("b.py", 2, "f")
-    before = {"s": Use(Counts(10), lines={busy: Counts(10)})}
-    after = {"s": Use(Counts(13), lines={moved: Counts(10), guilty: Counts(3)})}
+    before = {"s": StatementCost(Counts(10), lines={busy: Counts(10)})}
+    after = {"s": StatementCost(Counts(13), lines={moved: Counts(10), guilty: Counts(3)})}
     assert [(c.kind, c.where) for c in changes(before, after)] == [("grew", guilty)]
     assert [(c.kind, c.where) for c in changes(after, before)] == [("shrank", guilty)]
 
 
 def test_a_statement_that_gained_a_join_is_one_change():
-    before = {"SELECT p by id": Use(Counts(1, 1, 1))}
-    after = {"SELECT p by id, 1 join": Use(Counts(1, 5, 1)), "SELECT q": Use(Counts(1))}
+    before = {"SELECT p by id": StatementCost(Counts(1, 1, 1))}
+    after = {
+        "SELECT p by id, 1 join": StatementCost(Counts(1, 5, 1)),
+        "SELECT q": StatementCost(Counts(1)),
+    }
     assert [(c.fingerprint, c.kind) for c in merge_rewrites(changes(before, after))] == [
         ("SELECT p by id, other joins", "grew"),
         ("SELECT q", "new"),
@@ -46,7 +50,7 @@ def test_a_statement_that_gained_a_join_is_one_change():
 @pytest.mark.parametrize(("rows", "guilty_line"), [(500, 30), (0, 20)])
 def test_a_rewrite_is_blamed_on_the_line_that_differs_most_in_both_directions(rows, guilty_line):
     def use(lines):
-        return Use(reduce(Counts.plus, lines.values()), lines=lines)
+        return StatementCost(reduce(Counts.plus, lines.values()), lines=lines)
 
     busy = Counts(900, 900, 900)
     before = {

@@ -8,11 +8,9 @@ from markupsafe import Markup
 from neutron_perf.basics.growth import Fit
 from neutron_perf.basics.words import counted
 from neutron_perf.compare.comparison import Comparison, Operation, Row
-from neutron_perf.compare.fingerprints import Change
-from neutron_perf.compare.report import tables as comparison_tables
+from neutron_perf.compare.fingerprints import Change, more_changes
 from neutron_perf.compare.report.junit import Case, junit_of
-from neutron_perf.compare.report.tables import TONES, from_to, load_name, time_of
-from neutron_perf.compare.statements import kind_of, more_changes, only_joins_differ
+from neutron_perf.compare.report.tables import TONES, charts, from_to, load_name, tables, time_of
 from neutron_perf.render.markdown import markdown_of
 from neutron_perf.render.page import framed_cards, page_of
 from neutron_perf.render.sections import Block, Card, Ready, Section, Text
@@ -33,13 +31,13 @@ def for_terminal(comparison: Comparison, *, everything: bool) -> list[Block]:
     return [*_notes(comparison), *cards, Text(""), *ending]
 
 
-def markdown(comparison: Comparison) -> bytes:
+def to_markdown(comparison: Comparison) -> bytes:
     cards = [_card(each, comparison, 10, "--html has them") for each in _changed(comparison)]
     blocks: list[Block] = [*_summary(comparison), *cards, *_unchanged(comparison)]
     return markdown_of(headline(comparison).text, blocks).encode()
 
 
-def junit(comparison: Comparison) -> bytes:
+def to_junit(comparison: Comparison) -> bytes:
     """One test case per operation."""
     cases = [
         Case(
@@ -53,7 +51,7 @@ def junit(comparison: Comparison) -> bytes:
     return junit_of("neutron-perf compare", cases, _summary(comparison))
 
 
-def html(comparison: Comparison, flames: Mapping[str, str]) -> bytes:
+def to_html(comparison: Comparison, flames: Mapping[str, str]) -> bytes:
     """`flames` has a differential flamegraph's SVG by the name of its step."""
     cards = [
         dataclasses.replace(
@@ -202,7 +200,7 @@ def _unchanged(comparison: Comparison, hint: str = "") -> list[Text]:
 def _card(operation: Operation, comparison: Comparison, most: int | None, hint: str = "") -> Card:
     """`hint` says how to see the statements past the `most`. Without one, they are folded."""
     blocks: list[Block] = [Text(reason) for reason in reasons(operation)]
-    blocks += comparison_tables.tables(operation, comparison)
+    blocks += tables(operation, comparison)
     blocks += [
         Text(f"Growth of {count}: {from_to(_curve(old, count), _curve(new, count))}", TONES[way])
         for count, (old, new, way) in operation.growth.items()
@@ -219,7 +217,7 @@ def _card(operation: Operation, comparison: Comparison, most: int | None, hint: 
     elif rest:
         inside = [block for change in rest for block in _statement(change)]
         blocks.append(Card(more_changes(rest), inside, folded=True))
-    blocks += comparison_tables.charts(operation)
+    blocks += charts(operation)
     return Card(operation.name, blocks, note=operation.verdict)
 
 
@@ -234,12 +232,12 @@ def _first(changes: Sequence[Change], most: int | None) -> tuple[list[Change], l
 
 
 def _statement(change: Change) -> Iterator[Block]:
-    yield Text(f"{kind_of(change)}: {change.fingerprint}; {change.figures()}")
+    yield Text(f"{change.kind}: {change.fingerprint}; {change.figures()}")
     if change.where:
         yield Text(f"  {change.where}", "place")
         if change.where not in change.uses[1].lines:
             yield Text("  That is its place in the code before.", "muted")
-        if only_joins_differ(change):
+        if change.only_joins_differ:
             yield Text("  Its joins may come from another line, such as a model's.", "muted")
     yield Ready(_SQL.format(change.text[:MOST_SQL]))
 

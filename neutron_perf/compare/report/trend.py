@@ -1,17 +1,26 @@
 """Several runs as one offline page, build by build."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
-from neutron_perf.compare.comparison import Load
+from neutron_perf.compare.comparison import Load, Run, compare
 from neutron_perf.compare.report.comparison import headline, reasons, verdict_of
 from neutron_perf.compare.report.tables import load_name
-from neutron_perf.compare.trend import Point, Trend
 from neutron_perf.render.page import page_of
 from neutron_perf.render.sections import Block, Card, Cell, Chart, Section, Series, Table, Text
+from neutron_perf.results.calls import CallStatistics, call_statistics
 from neutron_perf.results.model import COUNTS, Result
-from neutron_perf.results.report import tables as result_tables
+from neutron_perf.results.report.tables import (
+    CLIENT_HEADINGS,
+    client_cells,
+    figure,
+    setting_lines,
+    sla_lines,
+    warnings,
+)
 
 # These keep the page quick to open. It says what it leaves out.
 MOST_OPERATIONS = 60
@@ -24,42 +33,45 @@ METHOD = (
 
 
 class Build(NamedTuple):
+    """It keeps no samples, so that hundreds of runs fit in memory."""
+
     number: int
     name: str
     started: str
     settings: str
     problems: list[str]
+    calls: list[CallStatistics]
     headline: Text  # against the build before
     changes: dict[str, tuple[Text, str]]  # each changed operation's verdict and reasons
 
 
-def follow(runs: Iterable[tuple[str, Result]]) -> tuple[Trend, list[Build]]:
-    trend, builds = Trend(), []
-    for number, (name, result) in enumerate(runs, 1):
-        verdict, changes = (
-            Text(
-                "Nothing in common with the build before."
-                if number > 1
-                else "Nothing came before.",
-                "muted",
-            ),
-            {},
-        )
-        if found := trend.add(name, result):
-            caveat = "" if found.judges_time else " Time is not judged: that needs reruns."
-            if found.before.result.settings != result.settings:
-                caveat += " The settings differ."
-            verdict = Text(headline(found).text + caveat, "bad" if found.failed else "muted")
-            changed = (each for each in found.operations if each.verdict != "same")
-            changes = {each.name: (verdict_of(each), " ".join(reasons(each))) for each in changed}
-        met, sla = result_tables.sla_lines(result)
-        problems = result_tables.warnings(result) + ([] if met else sla)
-        settings = "; ".join(result_tables.setting_lines(result))
-        builds.append(Build(number, name, result.started, settings, problems, verdict, changes))
-    return trend, builds
+def follow(results: Iterable[tuple[str, Result]]) -> Iterator[Build]:
+    previous = None
+    for number, (name, result) in enumerate(results, 1):
+        met, sla = sla_lines(result)
+        problems = warnings(result) + ([] if met else sla)
+        settings, calls = "; ".join(setting_lines(result)), list(call_statistics(result.samples))
+        run = Run(name, result)
+        yield Build(number, name, result.started, settings, problems, calls, *_judge(previous, run))
+        previous = run
 
 
-def html(trend: Trend, builds: Sequence[Build]) -> bytes:
+def _judge(before: Run | None, after: Run) -> tuple[Text, dict[str, tuple[Text, str]]]:
+    if before is None:
+        return Text("Nothing came before.", "muted"), {}
+    try:
+        found = compare(before, after)
+    except UserError:
+        return Text("Nothing in common with the build before.", "muted"), {}
+    caveat = "" if found.judges_time else " Time is not judged: that needs reruns."
+    if before.result.settings != after.result.settings:
+        caveat += " The settings differ."
+    changed = (each for each in found.operations if each.verdict != "same")
+    changes = {each.name: (verdict_of(each), " ".join(reasons(each))) for each in changed}
+    return Text(headline(found).text + caveat, "bad" if found.failed else "muted"), changes
+
+
+def html(builds: Sequence[Build]) -> bytes:
     rows: list[list[Cell]] = [
         [str(b.number), Text(b.name, "strong"), b.started, Text(b.settings, "muted"), b.headline]
         for b in builds
@@ -69,9 +81,11 @@ def html(trend: Trend, builds: Sequence[Build]) -> bytes:
     overview += [Text(f"{b.name}: {problem}", "warn") for b in builds for problem in b.problems]
 
     worse = {name for b in builds for name, (v, _) in b.changes.items() if v.text == "worse"}
-    names = sorted(trend.points, key=lambda name: name not in worse)
+    calls = ((build.number, each) for build in builds for each in build.calls)
+    by_operation = group_by(calls, lambda pair: pair[1].operation)
+    names = sorted(by_operation, key=lambda name: name not in worse)
     cards: list[Block] = [
-        _card(name, trend.points[name], builds, folded=index >= 3)
+        _card(name, by_operation[name], builds, folded=index >= 3)
         for index, name in enumerate(names[:MOST_OPERATIONS])
     ]
     if left_out := len(names[MOST_OPERATIONS:]):
@@ -83,9 +97,14 @@ def html(trend: Trend, builds: Sequence[Build]) -> bytes:
 
 
 def _card(
-    operation: str, by_load: dict[Load, list[Point]], builds: Sequence[Build], *, folded: bool
+    operation: str,
+    calls: list[tuple[int, CallStatistics]],
+    builds: Sequence[Build],
+    *,
+    folded: bool,
 ) -> Card:
-    """The loads that most builds measured, and of those the heaviest."""
+    """`calls` have their builds' numbers. It shows the heaviest of the loads measured most."""
+    by_load = group_by(calls, lambda pair: Load(pair[1].size, pair[1].concurrency))
     loads = sorted(by_load, key=lambda load: (len(by_load[load]), load))[-MOST_LOADS:]
     points = by_load[loads[-1]]
     changes = [(build, *build.changes[operation]) for build in builds if operation in build.changes]
@@ -106,13 +125,13 @@ def _card(
         [
             str(number),
             Text(builds[number - 1].name, tones.get(number, "")),
-            *result_tables.client_cells(each),
-            *(result_tables.figure(count, each.counts.get(count)) for count in COUNTS),
+            *client_cells(each),
+            *(figure(count, each.counts.get(count)) for count in COUNTS),
         ]
         for number, each in points[-MOST_ROWS:]
     ]
     latest = f"latest builds, at N = {load_name(loads[-1])}"
-    blocks.append(Table(["", latest, *result_tables.CLIENT_HEADINGS, *COUNTS], rows, words=(1,)))
+    blocks.append(Table(["", latest, *CLIENT_HEADINGS, *COUNTS], rows, words=(1,)))
     badges = [Text(f"{v.text} in build {build.number}", v.tone) for build, v, _ in changes[-5:]]
     return Card(operation, blocks, badges=badges, folded=folded)
 

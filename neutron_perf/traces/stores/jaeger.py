@@ -10,9 +10,8 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.formats.foreign_spans import names_in_store
 from neutron_perf.traces.model import Trace
-from neutron_perf.traces.selection import Selection
+from neutron_perf.traces.selection import REQUEST_TAGS, Selection, has_id
 from neutron_perf.traces.stores.http_store import CLOCK_SLACK_S, MOST_TRACES, HttpStore
-from neutron_perf.traces.trace_ids import REQUEST_TAGS, has_id
 from neutron_perf.traces.trace_reader import decode_file, in_our_form, is_ours, join
 
 _MOST_OPERATIONS = 20  # A pattern that matches more is applied here, not in Jaeger.

@@ -14,12 +14,11 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import user_path
 from neutron_perf.basics.outputs import RESULT_FILE
 from neutron_perf.traces.model import Trace
-from neutron_perf.traces.selection import Selection
+from neutron_perf.traces.selection import Selection, has_id, is_id
 from neutron_perf.traces.stores import osprofiler
 from neutron_perf.traces.stores.http_store import MOST_TRACES, HttpStore
 from neutron_perf.traces.stores.jaeger import Jaeger
 from neutron_perf.traces.stores.tempo import Tempo
-from neutron_perf.traces.trace_ids import has_id, is_id
 from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.traces.trace_set import Traces
 

@@ -8,9 +8,8 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.formats.foreign_spans import names_in_store
 from neutron_perf.traces.model import Trace
-from neutron_perf.traces.selection import Selection
+from neutron_perf.traces.selection import REQUEST_TAGS, Selection, is_id
 from neutron_perf.traces.stores.http_store import CLOCK_SLACK_S, MOST_TRACES, HttpStore
-from neutron_perf.traces.trace_ids import REQUEST_TAGS, is_id
 from neutron_perf.traces.trace_reader import decode_file, in_our_form, join
 
 _NEUTRON = f'resource.{tag.FORMAT} > 0 || resource.service.name =~ "(?i).*neutron.*"'
