@@ -1,7 +1,6 @@
 """neutron-perf check: runs the regression suite on a Neutron."""
 
 import argparse
-import contextlib
 from pathlib import Path
 
 from pytest import ExitCode
@@ -13,8 +12,7 @@ from neutron_perf.basics.outputs import Outputs
 from neutron_perf.lab import LabSettings, flags
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite import bisecting, runner
-from neutron_perf.testing.suite.check import WORKLOAD, check
-from neutron_perf.workloads.runner.folder import claim
+from neutron_perf.testing.suite.check import check
 
 MAX_REPEATS = 1000
 LIMITS_ONLY = (
@@ -73,11 +71,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(suite: runner.SuiteRun, args: argparse.Namespace) -> int:
-    claimed = claim(args.out, WORKLOAD, private=bool(args.from_dump))
-    with claimed if args.out else contextlib.nullcontext() as folder:
-        status = check(suite, _pytest_options(args), args.repeat, folder)
-    if status == ExitCode.INTERRUPTED:
-        raise KeyboardInterrupt
+    status = check(suite, _pytest_options(args), args.repeat, args.out)
     if suite.limits_only:
         print(LIMITS_ONLY)
     if status == ExitCode.NO_TESTS_COLLECTED:

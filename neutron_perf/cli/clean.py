@@ -4,7 +4,7 @@ import argparse
 import re
 
 from neutron_perf.basics.words import counted
-from neutron_perf.workloads.runner import cloud as run_cloud
+from neutron_perf.workloads.runner import cloud
 
 TIMEOUT_SECONDS = 120
 
@@ -12,15 +12,13 @@ TIMEOUT_SECONDS = 120
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run_id", type=_run_id, metavar="RUN", help="the id that the run printed at its start")
-    add("--cloud", type=run_cloud.name, required=True, metavar="NAME", help="as in clouds.yaml")
+    add("--cloud", type=cloud.name, required=True, metavar="NAME", help="as in clouds.yaml")
     add("--servers", action="store_true", help="the run booted servers through Nova")
 
 
 def run(args: argparse.Namespace) -> int:
-    cloud = run_cloud.CloudRun(
-        args.cloud, TIMEOUT_SECONDS, servers=args.servers, run_id=args.run_id
-    )
-    print(f"Deleted {counted(cloud.owner.sweep(), 'resource')}, and nothing of that run is left.")
+    killed = cloud.CloudRun(args.cloud, TIMEOUT_SECONDS, servers=args.servers, run_id=args.run_id)
+    print(f"Deleted {counted(killed.owner.sweep(), 'resource')}, and nothing of that run is left.")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""neutron-perf doctor"""
+"""neutron-perf doctor: checks a server's configuration."""
 
 import argparse
 import json

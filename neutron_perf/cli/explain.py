@@ -1,4 +1,4 @@
-"""neutron-perf explain: name the lines that make traced requests slow."""
+"""neutron-perf explain: names the lines that make traced requests slow."""
 
 import argparse
 import atexit

@@ -20,6 +20,7 @@ from neutron_perf.recording import spans
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.recording.watcher import Watcher
 from neutron_perf.server.activation import activate
 from neutron_perf.testing.outbound import TRACES_PATH, unnoticed
 from neutron_perf.traces.formats import jaeger_writer
@@ -47,7 +48,7 @@ class SteadyPlugin(ServicePluginBase):
         probe.patch("paste.urlmap:URLMap.__call__", _serving)
         probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher._do_dispatch", _handling)
         # A look at a request's stack keeps its objects alive, and they are then not loaded again.
-        probe.patch("neutron_perf.recording.watcher:Watcher.add", lambda _: lambda *_: None)
+        Watcher.add = lambda *_: None  # type: ignore[method-assign]
         probe.patch("neutron.notifiers.batch_notifier:BatchNotifier.queue_event", _outside_trace)
         probe.apply()
         policy_cache.make_steady()

@@ -60,8 +60,3 @@ def parse_weighed_samples(text: str) -> list[tuple[int, Seen, tuple[Frame, ...]]
         for count, _, rest in blocks
         if count.isdecimal() and len(count) < 10
     ]
-
-
-def parse_samples(text: str) -> list[tuple[int, tuple[Frame, ...]]]:
-    """Each stack's count and frames."""
-    return [(count, stack) for count, _, stack in parse_weighed_samples(text)]

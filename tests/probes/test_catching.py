@@ -10,7 +10,7 @@ import pytest
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.traces import tags as tag
-from neutron_perf.traces.frames import parse_samples, parse_stack
+from neutron_perf.traces.frames import parse_stack, parse_weighed_samples
 from neutron_perf.traces.tags import Reason
 from tests.lab.client import Api
 from tests.probes.test_choosing import traced_operations
@@ -165,7 +165,7 @@ def test_an_overdue_request_is_reported_with_its_line(
     assert (tag.COUNTS_ONLY in early.tags) != traced
     assert 0 < early.costs.statements <= final.costs.statements == witness["statements"]
     assert 0 < early.costs.cpu_us <= final.costs.cpu_us
-    _, frames = parse_samples(early.tags[tag.STACK_SAMPLES])[0]
+    *_, frames = parse_weighed_samples(early.tags[tag.STACK_SAMPLES])[0]
     assert line in [source_of(frame) for frame in frames[:2]]
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from neutron_perf.traces import tags as tag
-from neutron_perf.traces.frames import parse_samples
+from neutron_perf.traces.frames import parse_weighed_samples
 
 
 def test_stalls_are_told_from_a_slow_answer():
@@ -22,5 +22,5 @@ def test_stalls_are_told_from_a_slow_answer():
     assert 0 < spans["collects"][tag.OWN_GC_CPU_US] <= spans["collects"][tag.CPU_US] + 500
     waits = spans["waits_in_a_collection"]
     assert waits[tag.OWN_GC_US] - waits[tag.OWN_GC_CPU_US] >= 290_000
-    _, stack = parse_samples(spans["spins"][tag.OWN_SAMPLES])[0]
+    *_, stack = parse_weighed_samples(spans["spins"][tag.OWN_SAMPLES])[0]
     assert stack[0].function == "spins"

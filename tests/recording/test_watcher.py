@@ -14,7 +14,7 @@ from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
 from neutron_perf.traces import tags as tag
-from neutron_perf.traces.frames import Frame, Seen, parse_samples, parse_stack
+from neutron_perf.traces.frames import Frame, Seen, parse_stack, parse_weighed_samples
 from tests.probes.traces import eventually
 
 
@@ -26,7 +26,7 @@ def test_each_request_has_its_own_stack_cpu_and_memory(concurrency):
     for name in ("waits", "spins"):
         early, final = [span for span in spans if span["name"] == name]
         assert (early[tag.PARTIAL], tag.PARTIAL in final) == (True, False)
-        _, frames = parse_samples(early[tag.STACK_SAMPLES])[0]
+        *_, frames = parse_weighed_samples(early[tag.STACK_SAMPLES])[0]
         assert name in [frame.function for frame in frames[:3]]
         assert counts[name]["memory_bytes"] < 20 * 2**20
         assert counts[name]["trace_id"]

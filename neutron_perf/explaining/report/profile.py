@@ -1,4 +1,4 @@
-"""Where the time went, by operation and by statement, for the terminal."""
+"""Where the time went, by operation and by statement."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,5 +1,6 @@
 """Boots a Neutron, runs the suite on it, and keeps what was measured as a run."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,16 +14,19 @@ from neutron_perf.results.model import Result, Sample
 from neutron_perf.results.result_file import write_result
 from neutron_perf.testing.suite.runner import SuiteRun, Taken
 from neutron_perf.traces.formats import jaeger_writer
+from neutron_perf.workloads.runner.folder import claim
 from neutron_perf.workloads.runner.settings import new_result, settings_of
 
 WORKLOAD = "check"
 
 
-def check(suite: SuiteRun, options: Sequence[str], repeats: int, folder: Path | None) -> int:
+def check(suite: SuiteRun, options: Sequence[str], repeats: int, out: Path | None) -> int:
     """Gives pytest's exit status. It stops at the first repeat that does not pass."""
     for file in suite.baseline_files():
         file.read()  # Refuses a damaged one before Neutron boots.
-    with suite.running_lab as lab:
+    is_private = bool(suite.running_lab.settings.from_dump)
+    claimed = claim(out, WORKLOAD, private=is_private) if out else contextlib.nullcontext()
+    with claimed as folder, suite.running_lab as lab:
         result = new_result(WORKLOAD, {"counts": "exact"})
         result.settings = settings_of(lab)
         for rerun in range(repeats):
@@ -34,6 +38,8 @@ def check(suite: SuiteRun, options: Sequence[str], repeats: int, folder: Path | 
                 break
             suite.update = False  # The repeats then show that the new baselines hold.
         lab.check()
+    if status == ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
     return status
 
 
