@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from neutron_perf.doctor import counters, exporters, loading, probes, tuning
+from neutron_perf.doctor import exporters, folders, loading, probes, tuning
 from neutron_perf.doctor.note import Note
 from neutron_perf.server import config_file
 from neutron_perf.server.config import Config
@@ -21,7 +21,7 @@ def examine(files: Iterable[Path], *, offline: bool) -> list[Note]:
         *loading.check_projects(config),
         *loading.check_osprofiler(config),
         *exporters.check_exporters(config, offline=offline),
-        *counters.check_counters(config),
+        *folders.check_counters(config),
         *probes.check_probes(config),
         *tuning.check_workers(config),
         *tuning.check_logging(config),

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import logging
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +11,6 @@ from urllib.parse import urlsplit
 
 import neutron
 from oslo_config import cfg
-from oslo_log import log
 from osprofiler import notifier
 
 from neutron_perf.counters.store.writer import CounterWriter
@@ -21,13 +21,10 @@ from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.probes import catalog
 from neutron_perf.recording import outages
 from neutron_perf.recording.tracer import TRACER
-from neutron_perf.runtime import process
-from neutron_perf.server import first_settings, neutron_code, policies
+from neutron_perf.runtime import log, process
+from neutron_perf.server import neutron_code, policies, values
 from neutron_perf.server.export_plan import ExportPlan
 from neutron_perf.server.live_rules import LiveRules
-from neutron_perf.server.values import Settings
-
-LOG = log.getLogger(__name__)
 
 
 def activate(probes: Iterable[str] = catalog.SERVER_PROBES, *, counting: bool = True) -> None:
@@ -40,19 +37,19 @@ def activate(probes: Iterable[str] = catalog.SERVER_PROBES, *, counting: bool = 
     except Exception as error:
         # Neither its text nor its context, which may quote the configuration.
         failure = "".join([f"{type(error).__name__}\n", *traceback.format_tb(error.__traceback__)])
-    LOG.error("neutron-perf could not start; Neutron runs without it: %s", failure)
+    log.write(logging.ERROR, f"neutron-perf could not start; Neutron runs without it: {failure}")
 
 
 @functools.cache
-def _start_tracer() -> tuple[Settings, ExportPlan]:
+def _start_tracer() -> tuple[values.Settings, ExportPlan]:
     conf = cfg.CONF
     rules = LiveRules(getattr(conf, "config_file", None) or (), conf.config_dirs)
-    settings = first_settings.read(conf, rules.from_files)
+    settings = values.at_start(conf, rules.from_files)
     rules.start_with(settings)
     ownership.use_state_path(Path(settings.state_path).absolute())
     plan = ExportPlan(settings)
     for problem in dict.fromkeys(plan.problems):
-        LOG.error("Ignoring a setting of neutron-perf: %s", problem)
+        log.write(logging.ERROR, f"Ignoring a setting of neutron-perf: {problem}")
     destinations = [*plan.destinations, *_osprofiler(conf, plan)]
     pipeline = process.sink(lambda: Pipeline(destinations, plan.settings))
     TRACER.rules = rules

@@ -13,13 +13,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.runtime import log
 from neutron_perf.server import options
 from neutron_perf.server.config import Config
-from neutron_perf.server.config_file import Entries
+from neutron_perf.server.config_file import Entries, Line, WatchedFile
 from neutron_perf.server.values import Settings
-from neutron_perf.server.watched_file import Line, WatchedFile
 
 CHECK_SECONDS = 1.0
 NAMES = [field.name for field in dataclasses.fields(Rules)]
@@ -37,9 +37,7 @@ class LiveRules:
         self._failed = False
         self._next_check = 0.0
         self._rules = Rules()
-        self._checks = 0  # that ran to their end
-        self._entries, self._lines = self._refreshed()
-        self._checks += 1
+        self._entries, self._lines, _ = self._refreshed()
         self.from_files = Config(self._entries).ours
         self._sources = dict(self._lines)  # the line that last set each option
 
@@ -53,7 +51,6 @@ class LiveRules:
             self._next_check = now + CHECK_SECONDS
             try:
                 self._check()
-                self._checks += 1
                 self._failed = False
             except Exception as error:
                 if not self._failed:
@@ -63,12 +60,12 @@ class LiveRules:
         return self._rules
 
     def _check(self) -> None:
-        entries, lines = self._refreshed()
+        entries, lines, new_lines = self._refreshed()
         if (entries, lines) == (self._entries, self._lines):
             return
         before, fresh = self.from_files, Config(entries).ours
         for name, fault in fresh.faults.items():
-            log.write(logging.ERROR, f"Ignoring [{options.GROUP}] {name}: it {fault.message}")
+            fault.report(name)
         # The others may have a value from a source that only Neutron reads.
         touched = [
             name
@@ -77,10 +74,8 @@ class LiveRules:
             and (fresh[name], lines.get(name)) != (before[name], self._lines.get(name))
         ]
         self._entries, self._lines, self.from_files = entries, lines, fresh
-        changed = {}
-        for name in touched:
-            if self._accepts(name, fresh[name]) and fresh[name] != getattr(self._rules, name):
-                changed[name] = fresh[name]
+        accepted = [name for name in touched if self._accepts(name, fresh[name], new_lines)]
+        changed = {n: fresh[n] for n in accepted if fresh[n] != getattr(self._rules, n)}
         if changed:
             self._rules = dataclasses.replace(self._rules, **changed)
             # A list's items are left out: an indented line may have become one of them.
@@ -91,13 +86,13 @@ class LiveRules:
             message = f"[{options.GROUP}] needs a restart to change {', '.join(later)}"
             log.write(logging.WARNING, message)
 
-    def _accepts(self, name: str, value: Any) -> bool:
+    def _accepts(self, name: str, value: Any, new_lines: list[Line]) -> bool:
         line, source = self._lines.get(name), self._sources.get(name)
         # An old line that counts only because a later one is gone was not written out now.
         written = (
             line is not None
             and line.finished
-            and (line.read_at == self._checks or not source or line.place >= source.place)
+            and (line in new_lines or not source or line.place >= source.place)
         )
         if written or _records_no_more(name, value, getattr(self._rules, name)):
             if line and line.finished:
@@ -109,18 +104,21 @@ class LiveRules:
         log.write(logging.WARNING, f"Keeping [{options.GROUP}] {name}: {cause}")
         return False
 
-    def _refreshed(self) -> tuple[list[Entries], dict[str, Line]]:
-        """Each file's entries, in oslo.config's order, and the line that counts for each option."""
+    def _refreshed(self) -> tuple[list[Entries], dict[str, Line], list[Line]]:
+        """Each file's entries in order, the line that counts for each option, and the new lines."""
         files = list(self._files)
         for rank, (folder, known) in enumerate(self._folders.items(), len(files)):
             for path in set(folder.glob("[!.]*.conf")) - known.keys():
                 known[path] = WatchedFile(path, rank, may_vanish=True)
             files += [known[path] for path in sorted(known)]
         for file in files:
-            if reason := file.refresh(self._checks):
-                self._keep_options(reason)
-        lines = {name: line for file in files for name, line in file.lines.items()}
-        return [file.entries for file in files], lines
+            try:
+                file.refresh()
+            except UserError as error:
+                self._keep_options(str(error))
+        lines = {line.name: line for file in files for line in file.lines}
+        new_lines = [line for file in files for line in file.new_lines]
+        return [file.entries for file in files], lines, new_lines
 
     def _keep_options(self, reason: str) -> None:
         log.write(logging.WARNING, f"Keeping the last good [{options.GROUP}] options: {reason}")

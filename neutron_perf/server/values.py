@@ -1,17 +1,22 @@
 """Which values of an option can be used. oslo.config alone lets through "", nan and more."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
+from operator import getitem
 from typing import Any, NamedTuple
 
 from oslo_config import cfg, types
 
+from neutron_perf.runtime import log
 from neutron_perf.server import options
 
 # What an option that was set wrongly starts as, where its default could give data away.
 CAUTIOUS = {"resource_ids": False}
 
+_UNSET = cfg.Locations.opt_default
 _ANOTHER_LINE = re.compile(r"\n|^\w+\s*=|^\[\w+\]$")
 _COMMENT = re.compile(r"(^|\s)[#;]")
 
@@ -21,6 +26,9 @@ class Fault(NamedTuple):
 
     message: str
     fix: str
+
+    def report(self, name: str) -> None:
+        log.write(logging.ERROR, f"Ignoring [{options.GROUP}] {name}: it {self.message}")
 
 
 STRAY = Fault("is misspelt, indented or in the wrong section", "Correct its line.")
@@ -44,6 +52,32 @@ class Settings:
             return CAUTIOUS[name]
         default = options.BY_NAME[name].default
         return default.replace("$state_path", self.state_path) if type(default) is str else default
+
+
+def at_start(conf: cfg.ConfigOpts, from_files: Settings) -> Settings:
+    """The options as Neutron has read them, made safe for Neutron to keep."""
+    options.register(conf)
+    given, faults = {}, {}
+    for name, option in options.BY_NAME.items():
+        value = read(option, partial(getitem, conf[options.GROUP], name))
+        if isinstance(value, Fault):
+            faults[name] = value
+            # Agents and workers log every option as they start: that would raise, or quote it.
+            conf.set_override(name, None, options.GROUP)
+        elif value is not None and conf.get_location(name, options.GROUP).location != _UNSET:
+            given[name] = value
+        elif name in from_files.faults:
+            faults[name] = from_files.faults[name]
+    for name, fault in faults.items():
+        fault.report(name)
+    logging.getLogger(cfg.__name__).addFilter(_quotes_none_of_ours)
+    return Settings(given, faults, getattr(conf, "state_path", from_files.state_path))
+
+
+def _quotes_none_of_ours(record: logging.LogRecord) -> bool:
+    """On SIGHUP, oslo.config logs a changed option's raw text, with any line indented below it."""
+    fields = record.args if isinstance(record.args, dict) else {}
+    return not (fields.get("group") == options.GROUP and "new_val" in fields)
 
 
 def read(option: cfg.Opt, convert: Callable[[], Any], section: str = options.GROUP) -> Any:

@@ -14,7 +14,7 @@ from oslo_config import cfg
 from oslo_log import formatters, log
 
 from neutron_perf.lab.config import LIVE_DEFAULTS
-from neutron_perf.server import first_settings, live_rules, options
+from neutron_perf.server import live_rules, options, values
 from neutron_perf.server.export_plan import ExportPlan
 
 START = "[DEFAULT]\nstate_path = /x\n[database]\nconnection = mysql://me:hunter2@db\n"
@@ -35,7 +35,7 @@ class Server:
         self.conf.register_opt(cfg.StrOpt("state_path"))
         self.conf(["--config-file", str(self.file), "--config-dir", str(self.folder)])
         self.live = live_rules.LiveRules(self.conf.config_file, self.conf.config_dirs)
-        self.settings = first_settings.read(self.conf, self.live.from_files)
+        self.settings = values.at_start(self.conf, self.live.from_files)
         self.live.start_with(self.settings)
         self.first = self.live()
 
@@ -151,7 +151,7 @@ VALUES = {
     "exclude": ["", "a,b", "b,\n  a,\n  * /healthcheck*"],
     "projects": ["", "p", "p,q"],
 }
-LINES = [f"{name} = {value}\n" for name, values in VALUES.items() for value in values]
+LINES = [f"{name} = {value}\n" for name, texts in VALUES.items() for value in texts]
 TIGHT = (
     "[neutron_perf]\nresource_ids = true\nresource_ids = false\nsample_rate = 1e-3\n"
     "min_duration_ms = 500\nprojects =\n  p\nexclude =\n  a,\n  b\n"

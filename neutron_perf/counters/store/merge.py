@@ -15,12 +15,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from neutron_perf.counters import tally as sums
 from neutron_perf.counters.model import OTHER, Table
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import CounterFile, Damaged, Header, encode
 from neutron_perf.counters.store.layout import DAYS, HOURS, MINUTES, SLOTS, TIERS, Tier
-from neutron_perf.counters.tally import Tally
+from neutron_perf.counters.tally import Tally, add_to, summed, weight, with_bounded_names
 from neutron_perf.export.ownership import as_owner
 
 MERGE_SECONDS = 45
@@ -135,8 +134,8 @@ class _Merge:
             added = inbox.of(fresh, header)
             tally.probes_off += added.probes_off
             for name, table in added.tables.items():
-                totals = tally.tables[name] = sums.with_bounded_names(name, tally.tables[name])
-                recent = sums.with_bounded_names(name, table)
+                totals = tally.tables[name] = with_bounded_names(name, tally.tables[name])
+                recent = with_bounded_names(name, table)
                 _grow(totals, recent, today.tables[name], layout.TOTAL_LIMITS[name])
             _save(path, header, tally, fresh, waiting, durable=True)
         for batch in batches:
@@ -266,7 +265,7 @@ def _grow(totals: Table, recent: Table, today: Table, limit: int) -> None:
     other = (OTHER,) * len(next(iter(recent)))
 
     def heat(key: tuple[str, ...]) -> int:
-        return sums.weight(today[key]) if key in today else 0
+        return weight(today[key]) if key in today else 0
 
     newcomers = sorted((key for key in recent if key not in totals and key != other), key=heat)
     room = max(limit - 1 - len(totals.keys() - {other}), 0)
@@ -277,7 +276,7 @@ def _grow(totals: Table, recent: Table, today: Table, limit: int) -> None:
                 del totals[coldest]
                 admitted.add(newcomers.pop())
     named = admitted | totals.keys()
-    sums.add_to(totals, sums.summed((k if k in named else other, row) for k, row in recent.items()))
+    add_to(totals, summed((k if k in named else other, row) for k, row in recent.items()))
 
 
 def _disk_size(path: Path) -> int:
