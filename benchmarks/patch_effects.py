@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neutron_perf.basics.flags import whole_number
-from neutron_perf.lab import LabSettings, patching
+from neutron_perf.lab import LabSettings
 from neutron_perf.lab.services import database
-from neutron_perf.patching import patch_files
+from neutron_perf.patching import applying, patch_files
 from neutron_perf.testing import measure
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.workloads.audit.cloud import Cloud
@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="LIST", help="these, and those they need")
     parser.add_argument("--subports", type=whole_number(1, 4000), default=LARGE)
     args = parser.parse_args()
-    series = patching.series_for("29")
+    series = applying.series_for("29")
     spec = importlib.util.find_spec("neutron")
     assert spec and spec.origin
     with tempfile.TemporaryDirectory() as scratch:
@@ -79,7 +79,7 @@ def main() -> None:
             data = fill(lab, args.subports)
             before = figures(lab, data)
         for patch in patch_files.choose(patch_files.read_series(series), args.only):
-            patching.apply(source, series, only=str(patch.number))
+            list(applying.in_place(source, series, only=str(patch.number)))
             with CountedLab(settings) as lab:
                 after = figures(lab, data)
             print(patch.name, flush=True)

@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from neutron_perf.lab import LabSettings, patching
+from neutron_perf.lab import LabSettings
 from neutron_perf.lab.services import database
+from neutron_perf.patching import applying
 from neutron_perf.testing import measure
 from neutron_perf.testing.counted_lab import CountedLab
 
@@ -93,7 +94,8 @@ def main() -> None:
             print("stock")
             report(lab, data)
         for step in STEPS:
-            print(*patching.apply(Path(scratch), patching.series_for("29"), only=step), sep="\n")
+            series = applying.series_for("29")
+            print(*applying.in_place(Path(scratch), series, only=step), sep="\n")
             with CountedLab(settings) as lab:
                 report(lab, data)
 

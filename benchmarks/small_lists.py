@@ -12,8 +12,9 @@ import time
 from collections import defaultdict
 
 from neutron_perf.basics.flags import whole_number
-from neutron_perf.lab import Lab, LabSettings, indexes
+from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.data import tables
+from neutron_perf.patching import indexes
 from neutron_perf.workloads.driver.client import Client
 from tests.patches.crowd import NETWORKS, OWNERS, SMALL_LISTS, Crowd
 
@@ -38,7 +39,7 @@ def main() -> int:
             settings = LabSettings(plugin=False, database=args.database, patched=name == "patched")
             lab = stack.enter_context(Lab(settings))
             lab.agent.pause()
-            indexes.drop(lab.database_url)  # they would flatter the patches
+            indexes.change("drop", lab.database_url)  # they would flatter the patches
             crowd.write(lab.database_url)
             with tables.opened(lab.database_url) as opened:
                 opened.analyse(crowd.rows)

@@ -26,7 +26,7 @@ def test_the_cli_extra_alone_is_enough_for_a_laptop(tmp_path):
     def patches_in(folder):
         return {path.relative_to(folder) for path in folder.rglob("*.patch")}
 
-    [shipped] = venv.glob("lib/*/site-packages/neutron_perf/lab/series")
+    [shipped] = venv.glob("lib/*/site-packages/neutron_perf/patching/series")
     assert patches_in(shipped) == patches_in(CHECKOUT / "patches")
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.lab import config, identity, indexes, patching, releases
+from neutron_perf.lab import config, identity, releases
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.backends.compute import ComputeHost
@@ -37,6 +37,7 @@ from neutron_perf.lab.process.topology import Launcher
 from neutron_perf.lab.services import broker, database
 from neutron_perf.lab.services.keystone import Keystone
 from neutron_perf.lab.settings import MAX_FILL, OVN, OVS, SIMULATED, Config, LabSettings
+from neutron_perf.patching import applying, indexes
 
 if TYPE_CHECKING:
     from neutron_perf.lab.data.cloud import FilledCloud
@@ -302,7 +303,7 @@ class Lab:
         else:
             launcher.start_one_process()
         if settings.patched and not config.value_of(settings.config, "database", "connection"):
-            indexes.create(self.database_url)
+            indexes.change("create", self.database_url)
         self._backend.start_agents(launcher)
         if settings.fill:
             self._fill_first()
@@ -326,7 +327,7 @@ class Lab:
 
         launcher.start("models", self.python, "-m", "neutron_perf.lab.inside.models")
         load(dump, self.database_url)
-        indexes.adopt(self.database_url)  # a dump may have the migration of an earlier patch
+        indexes.change("adopt", self.database_url)  # a dump may have the migration of patch 52
         self._supervisor.finish("models")
         try:
             launcher.make_schema()
@@ -432,7 +433,7 @@ class Lab:
         self.neutron_folder, self.patches = folder, []
         if self.settings.patched:
             self.neutron_folder = self.folder / "patched"
-            series = patching.series_for(self.neutron_version)
-            self.patches = patching.patched_copy(folder, self.neutron_folder, series)
-            sources = [folder, *self.settings.python_path, *patching.library_folders(self.python)]
-            self.patches += patching.patched_libraries(sources, self.neutron_folder)
+            series = applying.series_for(self.neutron_version)
+            self.patches = applying.patched_copy(folder, self.neutron_folder, series)
+            sources = [folder, *self.settings.python_path, *applying.library_folders(self.python)]
+            self.patches += applying.patched_libraries(sources, self.neutron_folder)

@@ -1,1 +1,1 @@
-"""Applies series of patches to an installed Neutron, and takes them out."""
+"""Our speed-ups for Neutron: the series of patches, applying them, and the indexes."""

@@ -96,7 +96,7 @@ def choose(
     """
     wanted = _named(patches, only) if only.strip() else set(patches)
     wanted = _closure(patches, wanted, dependents=reverse)
-    unwanted = _named(patches, skip, gaps=True)
+    unwanted = _named(patches, skip, may_be_dropped=True)
     skipped = _closure(patches, unwanted, dependents=not reverse)
     if only.strip() and (lost := (_named(patches, only) & skipped) - unwanted):
         name = min(patch.name for patch in lost)
@@ -106,8 +106,8 @@ def choose(
     return [patch for patch in patches if patch in wanted - skipped]
 
 
-def _named(patches: Sequence[Patch], names: str, *, gaps: bool = False) -> set[Patch]:
-    """With `gaps`, a number may be that of a patch which the series no longer has."""
+def _named(patches: Sequence[Patch], names: str, *, may_be_dropped: bool = False) -> set[Patch]:
+    """With `may_be_dropped`, a number may be that of a patch which the series no longer has."""
     found: set[Patch] = set()
     for name in names.replace(",", " ").split():
         if numbers := _NUMBERS.fullmatch(name):
@@ -115,7 +115,8 @@ def _named(patches: Sequence[Patch], names: str, *, gaps: bool = False) -> set[P
             span = range(int(first), int(last or first) + 1)
             series = [each for each in patches if each.library == library]
             these = {each for each in series if each.number in span}
-            if gaps and span and not these and any(each.number > span[-1] for each in series):
+            within_series = span and any(each.number > span[-1] for each in series)
+            if may_be_dropped and within_series and not these:
                 continue
         else:
             these = {each for each in patches if name == (each.library or NEUTRON)}

@@ -7,18 +7,12 @@ import subprocess
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.patching.patch_files import Patch
 
 # No fuzz: a hunk whose context has changed needs a person to look at it.
 _PATCH = ("patch", "-p1", "--force", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-")
-
-
-class Changes(NamedTuple):
-    reverted: list[str]
-    applied: list[str]
 
 
 def holds(folder: Path, package: str) -> bool:
@@ -32,8 +26,8 @@ def require_package(folder: Path, package: str) -> None:
 
 def change(
     folder: Path, series: Sequence[Patch], chosen: Collection[Patch], *, reverse: bool = False
-) -> Changes:
-    """The series' other patches stay as they are."""
+) -> list[str]:
+    """Returns the names of the patches that went in or came out. Others stay as they are."""
     require_package(folder, series[0].package)
     if not shutil.which("patch"):
         raise UserError("patch is not on PATH: install it, as with `apt-get install patch`")
@@ -53,8 +47,7 @@ def change(
             _exchange(folder, stage.path, Path(scratch, "replaced"), files)
     except OSError as error:
         raise UserError(f"cannot patch {folder}: {error}") from error
-    names = [patch.name for patch in changed]
-    return Changes(names, []) if reverse else Changes([], names)
+    return [patch.name for patch in changed]
 
 
 class _Stage:

@@ -15,7 +15,7 @@ class RpcCost:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Replay:
-    """An estimate: the storm's calls, replayed in a model of the RPC workers."""
+    """An estimate for some number of RPC workers. Stored results may hold it; no run makes it."""
 
     workers: int
     cores_each: float
@@ -28,7 +28,7 @@ class Storm:
     agents: dict[str, int]  # how many simulated ones restarted, by type
     settled_after: list[float]  # seconds, rising; one for each agent that got in step
     seconds: float  # until the last one did, or the run ended
-    worst_wait: float  # as in Replay, but measured
+    worst_wait: float  # the largest share of its timeout that a call took
     workers_cpu_seconds: float
     agents_cpu_seconds: float
     errors: dict[str, int] = field(default_factory=dict)  # failed calls, by the error's class
@@ -39,7 +39,3 @@ class Storm:
     @property
     def unsettled(self) -> int:
         return sum(self.agents.values()) - len(self.settled_after)
-
-    @property
-    def workers_needed(self) -> int | None:
-        return min((each.workers for each in self.estimates if each.worst_wait <= 1), default=None)

@@ -104,7 +104,6 @@ def test_a_paused_agent_listens_and_plugs_nothing(api):
 def test_each_call_is_answered_in_a_trace_of_its_own(api):
     agent = api.lab.agent
     agent.register("L3 agent")
-    agent.register("DHCP agent")
     trunk = make_trunk(api, 1)
     port = api.boot(trunk["port_id"])
     router = api.create("router")

@@ -4,13 +4,12 @@ import importlib.util
 import shutil
 from pathlib import Path
 
-from neutron_perf.lab import patching
-from neutron_perf.patching import patch_files, patch_tree
+from neutron_perf.patching import applying, patch_files, patch_tree
 
 STOCK = Path(importlib.util.find_spec("neutron").origin).parents[1]
 SERIES = [
     patch_files.read_series(folder)
-    for folder in (patching.series_for("29"), *patching.library_series())
+    for folder in (applying.series_for("29"), *applying.library_series())
 ]
 PATCHES = [patch for series in SERIES for patch in series]
 
@@ -46,5 +45,5 @@ def copy_touched_files(folder, patches):
 def apply(folder, patches):
     for package in {patch.package for patch in patches}:
         its = [patch for patch in patches if patch.package == package]
-        assert patch_tree.change(folder, its, its).applied == [patch.name for patch in its]
+        assert patch_tree.change(folder, its, its) == [patch.name for patch in its]
     return folder

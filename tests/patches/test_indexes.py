@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import sqlalchemy
 
-from neutron_perf.lab import indexes, patching
 from neutron_perf.lab.data import dump, dump_file
+from neutron_perf.lab.indexes import main
+from neutron_perf.patching import applying, indexes
 from tests.lab.data.test_dump import mysqldump, new_database
 from tests.patches.shipped import STOCK
 
@@ -51,7 +52,7 @@ def indexes_of(url):
 
 
 def run(action, url, *options):
-    return indexes.main([action, "--database", url, *options])
+    return main([action, "--database", url, *options])
 
 
 def test_they_go_in_once_and_come_out_again(url, tmp_path, capsys):
@@ -62,7 +63,7 @@ def test_they_go_in_once_and_come_out_again(url, tmp_path, capsys):
     assert indexes_of(url) == stock and printed.count("CREATE INDEX") == len(OURS)
 
     for expected in (printed, "-- Nothing to do.\n"):
-        assert indexes.main(["create", "--config-file", str(config)]) == 0
+        assert main(["create", "--config-file", str(config)]) == 0
         assert (capsys.readouterr().out, indexes_of(url)) == (expected, stock | OURS)
     for _ in range(2):
         assert (run("drop", url), indexes_of(url)) == (0, stock)
@@ -76,7 +77,7 @@ def test_an_index_of_the_operator_or_for_a_foreign_key_stays(url, capsys):
         "CREATE INDEX neutron_perf_trunks_name ON trunks (name, status)",
     )
     theirs = indexes_of(url) - stock
-    assert len(indexes.create(url)) == len(OURS) - len(theirs)
+    assert len(indexes.change("create", url)) == len(OURS) - len(theirs)
     execute(
         url, "ALTER TABLE ipamsubnets ADD FOREIGN KEY (neutron_subnet_id) REFERENCES subnets(id)"
     )
@@ -94,7 +95,7 @@ def test_a_database_that_has_the_released_migration_finds_its_way_back(url, tmp_
         return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
     stock = indexes_of(url)
-    patching.patched_copy(STOCK, tmp_path, RELEASED)
+    applying.patched_copy(STOCK, tmp_path, RELEASED)
     assert upgrade(tmp_path).returncode == 0
     assert len(indexes_of(url) - stock) == len(OURS)
     refusal = upgrade(STOCK)
@@ -129,6 +130,6 @@ def test_bad_input_is_named(tmp_path, capsys, text, message):
     config = tmp_path / "neutron.conf"
     if text:
         config.write_text(text)
-    assert indexes.main(["create", "--config-file", str(config)]) == 2
+    assert main(["create", "--config-file", str(config)]) == 2
     error = capsys.readouterr().err
     assert message in error and "secret" not in error

@@ -7,6 +7,17 @@ import pytest
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import patching
+from neutron_perf.patching import applying
+
+
+def apply(folder, series, **choice):
+    lines = applying.in_place(folder, series, **choice)
+    return [line.removeprefix("Applied ") for line in lines if line.startswith("Applied ")]
+
+
+def revert(folder, series, **choice):
+    lines = applying.in_place(folder, series, reverse=True, **choice)
+    return [line.removeprefix("Reverted ") for line in lines if line.startswith("Reverted ")]
 
 
 def diff(file, before, after):
@@ -52,22 +63,22 @@ PATCHED = {
 
 def test_apply_and_revert_twice(folder, series):
     before = contents(folder)
-    assert [patching.apply(folder, series) for _ in range(2)] == [NAMES, []]
+    assert [apply(folder, series) for _ in range(2)] == [NAMES, []]
     assert contents(folder) == PATCHED
-    assert [patching.revert(folder, series) for _ in range(2)] == [NAMES, []]
+    assert [revert(folder, series) for _ in range(2)] == [NAMES, []]
     assert contents(folder) == before
 
 
 def test_a_copy_leaves_the_source_and_its_hard_links_alone(folder, series, tmp_path):
     before = contents(folder)
-    assert patching.patched_copy(folder, tmp_path / "copy", series) == NAMES
+    assert applying.patched_copy(folder, tmp_path / "copy", series) == NAMES
     assert (contents(tmp_path / "copy"), contents(folder)) == (PATCHED, before)
     with pytest.raises(UserError, match="exists already"):
-        patching.patched_copy(folder, tmp_path / "copy", series)
+        applying.patched_copy(folder, tmp_path / "copy", series)
 
     cached = tmp_path / "cached.py"  # as uv installs files
     cached.hardlink_to(folder / "neutron/a.py")
-    patching.apply(folder, series)
+    apply(folder, series)
     assert cached.read_text() == "one\ntwo\n"
 
 
@@ -76,24 +87,24 @@ def test_a_misfit_is_named_and_changes_nothing(folder, series, tmp_path):
     before = contents(folder)
     message = r"^0003-misfit.patch does not fit .*neutron/a.py: Hunk #1 FAILED"
     with pytest.raises(UserError, match=message):
-        patching.apply(folder, series)
+        apply(folder, series)
     with pytest.raises(UserError, match=message):
-        patching.patched_copy(folder, tmp_path / "copy", series)
+        applying.patched_copy(folder, tmp_path / "copy", series)
     assert (contents(folder), contents(tmp_path / "copy")) == (before, {})
 
 
 def test_a_missing_file_is_named(folder, series):
     (folder / "neutron/a.py").unlink()
     with pytest.raises(UserError, match=r"^0001-first.patch does not fit .*neutron/a.py"):
-        patching.apply(folder, series)
+        apply(folder, series)
 
 
 def test_an_edit_since_patching_stops_the_revert(folder, series):
-    patching.apply(folder, series)
+    apply(folder, series)
     (folder / "neutron/new.py").write_text("mine\n")
     before = contents(folder)
     with pytest.raises(UserError, match=r"0001-first\.patch"):
-        patching.revert(folder, series)
+        revert(folder, series)
     assert contents(folder) == before
 
 
@@ -107,7 +118,7 @@ def test_a_failure_while_replacing_puts_everything_back(folder, series, monkeypa
 
     monkeypatch.setattr(Path, "replace", refuse_one)
     with pytest.raises(UserError, match="Permission denied"):
-        patching.apply(folder, series)
+        apply(folder, series)
     assert contents(folder) == before
 
 
@@ -123,23 +134,23 @@ def test_a_failure_while_replacing_puts_everything_back(folder, series, monkeypa
 def test_a_bad_patch_is_refused(folder, series, text, message):
     (series / "0003-bad.patch").write_bytes(text)
     with pytest.raises(UserError, match=f"0003-bad.patch .*{message}"):
-        patching.apply(folder, series)
+        apply(folder, series)
 
 
 def test_patches_saved_on_windows_apply(folder, series):
     for patch in series.iterdir():
         patch.write_bytes(b"\xef\xbb\xbf" + patch.read_bytes().replace(b"\n", b"\r\n"))
-    patching.apply(folder, series)
+    apply(folder, series)
     assert contents(folder) == PATCHED
 
 
 def test_wrong_folders_and_releases(folder, series):
     with pytest.raises(UserError, match="does not hold the neutron/ package"):
-        patching.apply(folder / "neutron", series)
+        apply(folder / "neutron", series)
     with pytest.raises(UserError, match=r"holds no \*.patch files"):
-        patching.apply(folder, folder)
+        apply(folder, folder)
     with pytest.raises(UserError, match=r"no patches for Neutron 26\.0\.0, only for Neutron 29"):
-        patching.series_for("26.0.0")
+        applying.series_for("26.0.0")
 
 
 def add_patch(series, name, text, needs=""):
@@ -172,10 +183,10 @@ def numbers(names):
 )
 def test_no_patch_is_left_without_what_it_needs(folder, chain, choice, applied, reverted):
     before = contents(folder)
-    assert numbers(patching.apply(folder, chain, **choice)) == applied
-    assert sorted(applied + numbers(patching.apply(folder, chain))) == [1, 2, 3, 4]
-    assert numbers(patching.revert(folder, chain, **choice)) == reverted
-    assert sorted(reverted + numbers(patching.revert(folder, chain))) == [1, 2, 3, 4]
+    assert numbers(apply(folder, chain, **choice)) == applied
+    assert sorted(applied + numbers(apply(folder, chain))) == [1, 2, 3, 4]
+    assert numbers(revert(folder, chain, **choice)) == reverted
+    assert sorted(reverted + numbers(revert(folder, chain))) == [1, 2, 3, 4]
     assert contents(folder) == before
 
 
@@ -190,18 +201,18 @@ def test_no_patch_is_left_without_what_it_needs(folder, chain, choice, applied, 
 )
 def test_a_bad_choice_is_refused(folder, chain, choice, message):
     with pytest.raises(UserError, match=message):
-        patching.apply(folder, chain, **choice)
+        apply(folder, chain, **choice)
 
 
 def test_a_needed_patch_must_be_in_the_series(folder, chain):
     (chain / NAMES[0]).unlink()
     with pytest.raises(UserError, match=r"0002-second\.patch needs patch 1"):
-        patching.apply(folder, chain)
+        apply(folder, chain)
 
 
-@pytest.mark.parametrize("change", [patching.apply, patching.revert])
+@pytest.mark.parametrize("change", [apply, revert])
 def test_another_version_of_the_series_is_recognised(folder, chain, change):
-    patching.apply(folder, chain)
+    apply(folder, chain)
     add_patch(chain, "0004-alone", diff("neutron/alone.py", "", "revised\n"))
     before = contents(folder)
     with pytest.raises(UserError, match=r"has 3 of these .* another version .* --reverse"):
@@ -212,8 +223,8 @@ def test_another_version_of_the_series_is_recognised(folder, chain, change):
 def test_a_patch_that_was_dropped_may_still_be_skipped(folder, chain):
     (chain / "0003-third.patch").unlink()
     with pytest.raises(UserError, match="5 names no patch"):
-        patching.apply(folder, chain, skip="5")
-    assert numbers(patching.apply(folder, chain, skip="3")) == [1, 2, 4]
+        apply(folder, chain, skip="5")
+    assert numbers(apply(folder, chain, skip="3")) == [1, 2, 4]
 
 
 @pytest.mark.parametrize("checkout", [False, True])
@@ -223,10 +234,10 @@ def test_documents_go_only_into_a_checkout(folder, series, checkout):
     if checkout:
         (folder / note).parent.mkdir(parents=True)
     before = contents(folder)
-    patching.apply(folder, series)
+    apply(folder, series)
     assert (folder / "neutron/b.py").exists()
     assert (folder / note).exists() == (folder / "releasenotes").exists() == checkout
-    patching.revert(folder, series)
+    revert(folder, series)
     assert contents(folder) == before
 
 
@@ -238,8 +249,8 @@ def library(folder, series, monkeypatch):
     file.write_text("slow\n")
     change = diff("oslo_policy/__init__.py", "slow\n", "fast\n")
     add_patch(series.with_name("oslo.policy"), "0001-fast", change)
-    monkeypatch.setattr(patching, "_SHIPPED", series.parent)
-    monkeypatch.setattr(patching, "_installed_series", lambda: series)
+    monkeypatch.setattr(applying, "_SHIPPED", series.parent)
+    monkeypatch.setattr(applying, "_installed_series", lambda: series)
     return file
 
 
@@ -255,7 +266,7 @@ def test_a_library_beside_neutron_is_patched_too(folder, library):
 
 
 def test_a_library_is_copied_from_the_first_folder_that_holds_it(folder, library, tmp_path):
-    names = patching.patched_libraries([tmp_path, folder], tmp_path / "copy")
+    names = applying.patched_libraries([tmp_path, folder], tmp_path / "copy")
     assert names == ["oslo.policy/0001-fast.patch"]
     assert (tmp_path / "copy/oslo_policy/__init__.py").read_text() == "fast\n"
     assert library.read_text() == "slow\n"
@@ -263,7 +274,7 @@ def test_a_library_is_copied_from_the_first_folder_that_holds_it(folder, library
 
 def test_another_version_of_a_library_is_left_with_a_warning(folder, library, tmp_path, capsys):
     library.write_text("other\n")
-    assert patching.patched_libraries([folder], tmp_path / "copy") == []
+    assert applying.patched_libraries([folder], tmp_path / "copy") == []
     assert patching.main([str(folder)]) == 0
     assert capsys.readouterr().err.count("oslo.policy stays as it is") == 2
     assert (folder / "neutron/new.py").exists()

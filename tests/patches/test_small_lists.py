@@ -2,8 +2,8 @@
 
 import pytest
 
-from neutron_perf.lab import indexes
 from neutron_perf.lab.data import tables
+from neutron_perf.patching import indexes
 from neutron_perf.workloads.driver.client import Client
 from tests.patches.crowd import BY_MAC, OWNERS, SMALL_LISTS, Crowd
 from tests.patches.test_who_sees_what import holding, same_list
@@ -16,9 +16,9 @@ ALLOWANCE = {"statements": 1, "rows": 201, "objects": 0, "examined": 2 * 201}
 @pytest.fixture(scope="module")
 def without_indexes(labs_on_mariadb):
     url = labs_on_mariadb[1].database_url
-    assert indexes.drop(url)
+    assert indexes.change("drop", url)
     yield labs_on_mariadb
-    indexes.create(url)
+    indexes.change("create", url)
 
 
 @pytest.mark.parametrize("owner", OWNERS)

@@ -52,7 +52,6 @@ class Twins:
         for lab in self.labs:
             lab.agent.pause()
             lab.agent.register("L3 agent")
-            lab.agent.register("DHCP agent")
             (lab.folder / "journal").touch()
         return self
 

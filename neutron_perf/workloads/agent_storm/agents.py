@@ -37,8 +37,8 @@ acting = threading.local()  # .agent is the one for which this thread calls
 class Agent(ABC):
     """With `most`, it handles only that many of its ports, networks or routers."""
 
-    def __init__(self, number: int, described: dict[str, Any], most: int | None = None) -> None:
-        self.number, self.host, self.most = number, described["host"], most
+    def __init__(self, described: dict[str, Any], most: int | None = None) -> None:
+        self.host, self.most = described["host"], most
         self.port_ids: list[str] = described["port_ids"][:most]
         self.state = described["state"] | {"host": self.host, "start_flag": True}
         self.timeouts: dict[str, int] = defaultdict(lambda: cfg.CONF.rpc_response_timeout)

@@ -62,11 +62,8 @@ def note_calls(journal: Writer, tracer: Any) -> None:
                 raise
             finally:
                 call = Call(
-                    agent=agent.number,
-                    topic=target.topic,
                     method=method,
                     subject=arguments.get("resource_type", ""),
-                    sent=sent,
                     seconds=time.monotonic() - sent,
                     timeout=how["timeout"],
                     outcome=outcome,
@@ -108,12 +105,12 @@ def main() -> None:
     note_calls(journal, load_neutron())
     described = json.loads(Path(AGENTS_FILE).read_text())
 
-    def agent_of(number: int, most: int | None = None) -> Agent:
-        return BY_TYPE[described[number]["state"]["agent_type"]](number, described[number], most)
+    def agent_of(each: dict[str, Any], most: int | None = None) -> Agent:
+        return BY_TYPE[each["state"]["agent_type"]](each, most)
 
     # The last of each type restarts alone, and traced. That also warms the server up.
-    for number in {each["state"]["agent_type"]: n for n, each in enumerate(described)}.values():
-        alone = agent_of(number, REHEARSED_ITEMS)
+    for last in {each["state"]["agent_type"]: each for each in described}.values():
+        alone = agent_of(last, REHEARSED_ITEMS)
         alone.act()
         alone.restart()
 
@@ -126,8 +123,8 @@ def main() -> None:
         journal.note("settled", time.monotonic())
 
     threading.excepthook = end_process
-    for number in range(len(described)):
-        threading.Thread(target=restart, args=[agent_of(number)], daemon=True).start()
+    for each in described:
+        threading.Thread(target=restart, args=[agent_of(each)], daemon=True).start()
     gc.freeze()  # a full collection would hold up all the agents at once
     journal.note("ready")
     while not Path(GO_FILE).exists():

@@ -8,17 +8,13 @@ from typing import Any, Final, Literal, NamedTuple
 AGENTS_FILE: Final = "storm-agents.json"
 JOURNAL_FILE: Final = "storm-journal.jsonl"
 GO_FILE: Final = "storm-go"
-HEARTBEAT: Final = "report_state"
 
 
 class Call(NamedTuple):
-    """One RPC call, as its agent saw it. Times are the machine's monotonic clock."""
+    """One RPC call, as its agent saw it."""
 
-    agent: int
-    topic: str
     method: str
     subject: str  # the type of resource that it pulled, if any
-    sent: float
     seconds: float
     timeout: float
     outcome: Literal["ok", "timeout", "error"]
@@ -38,7 +34,7 @@ class Writer:
 
 
 class Journal:
-    """What has been written so far. catch_up() reads on."""
+    """What has been written so far. catch_up() reads on. Times are the monotonic clock's."""
 
     def __init__(self, folder: Path) -> None:
         self.rehearsed: list[Call] = []  # traced, before the storm

@@ -18,10 +18,6 @@ from neutron_perf.workloads.driver.report import Report
 
 TITLE = "A storm of simulated agents"
 CHART_POINTS = 50
-ASSUMED = (
-    "It replays these calls at their measured CPU, and assumes that the database and the broker "
-    "keep up."
-)
 
 
 def report(
@@ -36,15 +32,14 @@ def report(
 
     calls = _named(result, RPC)
     settling = [*_settling(storm, result.settings.rpc_workers or 1), *_failures(storm, calls)]
-    dearest, advice = _dearest(storm, findings), _advice(storm)
+    dearest = _dearest(storm, findings)
     sections = [
         Section("storm", "The storm", [*settling, _chart(storm)]),
         Section("calls", "The simulated agents' calls", [*dearest, _call_table(storm, calls)]),
         Section("api", "The API meanwhile", [api]),
-        Section("workers", "RPC workers: an estimate", [*advice, *_estimate_tables(storm)]),
     ]
     gap = Text("")
-    screen = [gap, *settling, gap, *dearest, gap, api, gap, *advice]
+    screen = [gap, *settling, gap, *dearest, gap, api]
     return Report(title=TITLE, sections=sections, screen=screen, passed=not storm.unsettled)
 
 
@@ -109,44 +104,6 @@ def _dearest(storm: Storm, findings: Sequence[Finding]) -> list[Block]:
         Text(str(worst.where), "place"),
         TraceLink(worst.trace_id, worst.span_id, worst.where),
     ]
-
-
-def _advice(storm: Storm) -> list[Text]:
-    if not (storm.estimates and storm.replayed):
-        return [Text("Too few calls were answered and counted to estimate the RPC workers.")]
-    if needed := storm.workers_needed:
-        verdict = f"with a whole core each, {counted(needed, 'RPC worker')} would avoid timeouts"
-        if storm.unsettled:
-            verdict += " in the part that ran. The whole storm may need more"
-    else:
-        verdict = f"not even {storm.estimates[-1].workers} RPC workers would avoid timeouts"
-    had = f"Here a worker used {storm.replayed.cores_each:.2f} of a core."
-    return [Text(f"Estimate: {verdict}.", "strong"), Text(f"{ASSUMED} {had}", "muted")]
-
-
-def _estimate_tables(storm: Storm) -> list[Block]:
-    if not (own := storm.replayed):
-        return []
-    labelled = [("estimated", each) for each in storm.estimates] + [("this run, estimated", own)]
-    rows = [
-        [
-            label,
-            str(each.workers),
-            f"{each.cores_each:.2f}",
-            seconds(each.seconds),
-            _share(each.worst_wait),
-        ]
-        for label, each in labelled
-    ]
-    settled = "never" if storm.unsettled else seconds(storm.seconds)
-    rows.append(["this run, measured", *rows[-1][1:3], settled, _share(storm.worst_wait)])
-    note = (
-        "The worst wait is the largest share of its timeout that a call took. Compare it in the "
-        "last two rows to see how well the model fits. Their times to settle prove little, since "
-        "the cores are worked out from the measured one. The model has no retries."
-    )
-    headings = ("", "workers", "cores each", "time to settle", "worst wait")
-    return [Table(headings, rows), Text(note, "muted")]
 
 
 def _call_table(storm: Storm, calls: dict[str, list[Sample]]) -> Table:

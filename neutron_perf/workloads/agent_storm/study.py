@@ -21,7 +21,6 @@ from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.agent_storm import ALONE, BEFORE, MEANWHILE, RPC
 from neutron_perf.workloads.agent_storm.journal import AGENTS_FILE, GO_FILE, Call, Journal
 from neutron_perf.workloads.agent_storm.plan import Plan
-from neutron_perf.workloads.agent_storm.replay import estimates, jobs_of, replay
 from neutron_perf.workloads.driver.client import ServerGone, TimedOut
 from neutron_perf.workloads.driver.measuring import cpu_seconds_of, sample_of
 from neutron_perf.workloads.driver.workload import BaseStudy
@@ -71,13 +70,6 @@ class Study(BaseStudy[Plan]):
     def conclude(self, traces: Sequence[Trace]) -> Result:
         result = self.result
         result.samples = [self.store.describe(sample) for sample in result.samples]
-        if storm := result.storm:
-            workers = result.settings.rpc_workers or 1
-            if jobs := jobs_of(self._journal.calls, storm.costs, storm.workers_cpu_seconds):
-                cores = round(max(storm.workers_cpu_seconds / storm.seconds / workers, 0.001), 3)
-                result.storm = dataclasses.replace(
-                    storm, replayed=replay(jobs, workers, cores), estimates=estimates(jobs, workers)
-                )
         return result
 
     def _agents(self, lab: Lab) -> list[dict[str, Any]]:

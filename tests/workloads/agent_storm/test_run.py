@@ -42,7 +42,7 @@ def test_a_small_storm_settles(start, tmp_path):
     assert run.returncode == 0
     storm = read_result(tmp_path / "out").storm
     calls = {cost.method: cost.calls for cost in storm.costs}
-    assert not storm.unsettled and storm.workers_needed == 1
+    assert not storm.unsettled
     assert calls["tunnel_sync"] == storm.agents["Open vSwitch agent"]
     assert calls["get_active_networks_info"] == storm.agents["DHCP agent"]
     assert calls["get_router_ids"] == storm.agents["L3 agent"]
