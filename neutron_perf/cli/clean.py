@@ -12,7 +12,7 @@ TIMEOUT_SECONDS = 120
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run_id", type=_run_id, metavar="RUN", help="the id that the run printed at its start")
-    add("--cloud", type=cloud.name, required=True, metavar="NAME", help="as in clouds.yaml")
+    add("--cloud", type=cloud.given_name, required=True, metavar="NAME", help="as in clouds.yaml")
     add("--servers", action="store_true", help="the run booted servers through Nova")
 
 

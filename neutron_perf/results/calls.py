@@ -65,6 +65,19 @@ class Breach(NamedTuple):
     measured: float
 
 
+def typical(repeats: Sequence[Sample], metric: str) -> float | None:
+    """The median. That of a count is one that was measured."""
+    values: list[float] = [v for sample in repeats if (v := getattr(sample, metric)) is not None]
+    if not values:
+        return None
+    return median_low(values) if metric in COUNTS else median(values)
+
+
+def points(by_size: dict[int, list[Sample]], metric: str) -> list[tuple[int, float]]:
+    values = ((size, typical(repeats, metric)) for size, repeats in by_size.items())
+    return [(size, value) for size, value in values if value is not None]
+
+
 def times_of(samples: Iterable[Sample]) -> Times:
     times = sorted(sample.seconds for sample in samples)
     p95, p99 = (times[math.ceil(per_cent * len(times) / 100) - 1] for per_cent in (95, 99))
@@ -90,10 +103,6 @@ def _statistics(
     operation: str, size: int, concurrency: int, samples: Sequence[Sample]
 ) -> CallStatistics:
     good = [sample for sample in samples if sample.outcome == "ok"]
-
-    def given(metric: str) -> list[int]:
-        return [value for sample in good if (value := getattr(sample, metric)) is not None]
-
     return CallStatistics(
         operation,
         size,
@@ -102,8 +111,8 @@ def _statistics(
         failures=len(samples) - len(good),
         times=times_of(good) if good else None,
         split=split_of(good),
-        cpu_seconds=median(cpu) if (cpu := given("cpu_seconds")) else None,
-        counts={count: median_low(values) for count in COUNTS if (values := given(count))},
+        cpu_seconds=typical(good, "cpu_seconds"),
+        counts={count: int(n) for count in COUNTS if (n := typical(good, count)) is not None},
     )
 
 

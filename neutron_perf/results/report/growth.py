@@ -15,16 +15,9 @@ from neutron_perf.render.sections import (
     Tone,
     TraceLink,
 )
+from neutron_perf.results.calls import points, typical
 from neutron_perf.results.model import METRICS, Result, Sample
-from neutron_perf.results.report.tables import (
-    HEADINGS,
-    failure_of,
-    figure,
-    formula,
-    points,
-    shape,
-    typical,
-)
+from neutron_perf.results.report.tables import HEADINGS, failure_of, figure, formula, shape
 
 MAX_UNCHOSEN_SIZES = 8
 # These keep the page quick to open, however large the run.

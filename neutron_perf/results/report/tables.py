@@ -1,13 +1,10 @@
 """A result as rows of text, which the terminal and the page both show."""
 
-from collections.abc import Sequence
-from statistics import median, median_low
-
 from neutron_perf.basics.growth import Fit
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.render.sections import Text
 from neutron_perf.results.calls import CallStatistics, breaches
-from neutron_perf.results.model import COUNTS, Result, Sample
+from neutron_perf.results.model import Result, Sample
 
 HEADINGS = {
     "seconds": "time",
@@ -24,18 +21,6 @@ CLIENT_HEADINGS = (*TIME_HEADINGS, "failed")
 BUSY_LOAD = 1.5
 # Of one core, which is all that Python's threads get.
 BUSY_CLIENT = 0.5
-
-
-def typical(repeats: Sequence[Sample], metric: str) -> float | None:
-    values = [value for sample in repeats if (value := getattr(sample, metric)) is not None]
-    if not values:
-        return None
-    return float(median_low(values) if metric in COUNTS else median(values))
-
-
-def points(by_size: dict[int, list[Sample]], metric: str) -> list[tuple[int, float]]:
-    values = ((size, typical(repeats, metric)) for size, repeats in by_size.items())
-    return [(size, value) for size, value in values if value is not None]
 
 
 def figure(metric: str, value: float | None) -> str:

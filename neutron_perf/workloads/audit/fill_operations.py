@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from typing import Final
 
 from neutron_perf.workloads.audit.cloud import Cloud
-from neutron_perf.workloads.audit.operations import RESOURCES, Call, Send
+from neutron_perf.workloads.audit.operations import RESOURCES, Call, RpcCall, Send
 from neutron_perf.workloads.driver.client import Resource
 from neutron_perf.workloads.driver.compute import boot_fields
 
@@ -142,12 +142,14 @@ def boot_server(cloud: Cloud, as_member: Send, as_admin: Send) -> None:
     as_admin(Call("boot", "boot: delete port", "DELETE", f"ports/{port}"))
 
 
-def agent_calls(cloud: Cloud) -> Iterator[tuple[str, str, Resource]]:
+def agent_calls(cloud: Cloud) -> Iterator[RpcCall]:
     """The calls that only make sense here: one resource by its key, and the state reports."""
     hubs = cloud.hubs
     mac = cloud.admin.show("ports", hubs["ports"])["mac_address"]
-    yield "rpc get_device_details by MAC address", "get_device_details", {"device": mac}
-    yield "rpc sync_routers for one router", "sync_routers", {"router_ids": [hubs["routers"]]}
+    yield RpcCall("rpc get_device_details by MAC address", "get_device_details", {"device": mac})
+    yield RpcCall(
+        "rpc sync_routers for one router", "sync_routers", {"router_ids": [hubs["routers"]]}
+    )
     for kind, name, id in (
         ("Port", "id", hubs["ports"]),
         ("Port", "security_group_ids", hubs["security-groups"]),
@@ -156,7 +158,7 @@ def agent_calls(cloud: Cloud) -> Iterator[tuple[str, str, Resource]]:
         ("SecurityGroupRule", "security_group_id", hubs["security-groups"]),
     ):
         arguments = {"resource_type": kind, "filter_kwargs": {name: [id]}}
-        yield f"rpc bulk_pull of {kind} by {name}", "bulk_pull", arguments
+        yield RpcCall(f"rpc bulk_pull of {kind} by {name}", "bulk_pull", arguments)
     for found in cloud.admin.list("agents", host=cloud.agent.host):
         names = ("agent_type", "binary", "host", "topic", "availability_zone", "configurations")
         state = {name: found[name] for name in names}
@@ -166,4 +168,4 @@ def agent_calls(cloud: Cloud) -> Iterator[tuple[str, str, Resource]]:
                 "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f"),
             }
             label = f"rpc report_state of the {found['agent_type']}{label}"
-            yield label, "report_state", arguments
+            yield RpcCall(label, "report_state", arguments)

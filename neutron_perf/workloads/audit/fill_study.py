@@ -2,14 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from neutron_perf.traces.model import Trace
+from neutron_perf.traces.statement_tree import parse_statement
 from neutron_perf.workloads.audit import fill_operations, indexes
 from neutron_perf.workloads.audit.conclusions import WITH_INDEX, growing_operations
-from neutron_perf.workloads.audit.operations import RESOURCES, Call, agent_calls, exercise
+from neutron_perf.workloads.audit.operations import RESOURCES, Call, agent_calls
 from neutron_perf.workloads.audit.study import FILL_WORK, Study
 
 TRACE_WAIT_SECONDS = 30
@@ -47,38 +47,28 @@ class FillStudy(Study):
         self.progress.advance(FILL_WORK)
 
     def _measure_all(self) -> None:
-        plan, cloud = self.plan, self._cloud
+        plan, cloud, doing = self.plan, self._cloud, f"{self._size:,} ports"
         send = {role: partial(self._send, role, True) for role in ("admin", "member")}
         for (resource, role), calls in self._lists.items():
-            self.progress.begin(f"{self._size:,} ports: lists of {resource} as {role}")
+            self.progress.begin(f"{doing}: lists of {resource} as {role}")
             for call in calls:
                 self._measure(partial(send[role], call))
-        verbs = set(plan.verbs) - {"list"}
-        for resource in plan.resources:
-            for role in plan.roles:
-                self.progress.begin(f"{self._size:,} ports: {resource} as {role}")
-                self._measure(partial(exercise, cloud, resource, verbs, send[role]))
-                self.progress.advance(plan.resource_work)
+        self._exercise_resources(doing, set(plan.verbs) - {"list"}, measured=True)
         if "update" in plan.verbs:  # which changed what the filters look for
             fill_operations.name_what_is_sought(cloud)
         if "boot" in plan.verbs:
-            self.progress.begin(f"{self._size:,} ports: a boot")
+            self.progress.begin(f"{doing}: a boot")
             self._measure(
                 partial(fill_operations.boot_server, cloud, send["member"], send["admin"])
             )
-        for label, method, arguments in self._agent_calls():
-            self.progress.begin(f"{self._size:,} ports: {label}")
-            cloud.agent.tell(method, **arguments)  # also schedules, binds, or changes a status
-            self._measure(partial(self._call, label, method, arguments))
+        if "rpc" in plan.verbs:
+            # Unfiltered, bulk_pull answers with the whole cloud.
+            self._call_as_agent(doing, (c for c in agent_calls(cloud) if c.method != "bulk_pull"))
+            self._call_as_agent(doing, fill_operations.agent_calls(cloud))
         self.progress.advance(FILL_WORK)
 
-    def _agent_calls(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        if "rpc" in self.plan.verbs:
-            # Unfiltered, bulk_pull answers with the whole cloud.
-            yield from (call for call in agent_calls(self._cloud) if call[1] != "bulk_pull")
-            yield from fill_operations.agent_calls(self._cloud)
-
     def _measure(self, work: Callable[[], object]) -> None:
+        """Remembers how to repeat each operation, for the trials."""
         known = len(self.result.samples)
         work()
         self._repeats |= {sample.operation: work for sample in self.result.samples[known:]}
@@ -86,12 +76,14 @@ class FillStudy(Study):
     def _try_indexes(self, database_url: str) -> None:
         """Each alone, on the operations for which it is most likely the cure."""
         existing, possible = indexes.existing_and_possible(database_url)
+        dialect = "sqlite" if database_url.startswith("sqlite") else "mysql"
         hopes = defaultdict(list)
         for growing in growing_operations(self.result, self._traces_so_far()):
             scans = [f for f in growing.findings if f.growth and f.growth.measure == "examined"]
-            statements = "\n".join(finding.statement or "" for finding in scans)
-            filtered = indexes.filtered_in(statements)
-            candidates = (filtered | indexes.sorted_in(statements)) & possible - existing
+            trees = [tree for f in scans if (tree := parse_statement(f.statement or "", dialect))]
+            filtered = {index for tree in trees for index in indexes.filtered_in(tree)}
+            sorted_by = {index for tree in trees for index in indexes.sorted_in(tree)}
+            candidates = (filtered | sorted_by) & possible - existing
             for index in candidates:
                 doubt = index not in filtered, len(candidates)
                 hopes[index].append((doubt, growing.operation))

@@ -1,19 +1,15 @@
 """Finds the columns on which an index might end a scan, and tries it in the lab's database."""
 
 import contextlib
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import sqlalchemy
+from sqlglot import exp
 
 from neutron_perf.lab.data import tables
 
 NAME = "neutron_perf_trial"
-# SQLAlchemy qualifies each column, and numbers the aliases of a table.
-_COLUMN = r"\b(\w+?)(?:_\d+)?\.`?(\w+)`?"
-_FILTERED = re.compile(rf"{_COLUMN} (?:= [%?]|IN \((?!SELECT)|>= [%?])")
-_SORTED = re.compile(rf"ORDER BY {_COLUMN}")
 
 
 class Index(NamedTuple):
@@ -24,14 +20,30 @@ class Index(NamedTuple):
         return f"{self.table}({self.column})"
 
 
-def filtered_in(statements: str) -> set[Index]:
-    """The columns that they compare with a value."""
-    return {Index(*found) for found in _FILTERED.findall(statements)}
+def filtered_in(statement: exp.Expr) -> set[Index]:
+    """The columns that it compares with a value."""
+    compared = (
+        comparison.this
+        for comparison in statement.find_all(exp.EQ, exp.GTE, exp.In)
+        if any(isinstance(side, exp.Placeholder) for side in comparison.iter_expressions())
+    )
+    return _indexes_on(statement, compared)
 
 
-def sorted_in(statements: str) -> set[Index]:
-    """The columns that they sort by first."""
-    return {Index(*found) for found in _SORTED.findall(statements)}
+def sorted_in(statement: exp.Expr) -> set[Index]:
+    """The columns that it sorts by first."""
+    firsts = (order.expressions[0].this for order in statement.find_all(exp.Order))
+    return _indexes_on(statement, firsts)
+
+
+def _indexes_on(statement: exp.Expr, terms: Iterable[exp.Expr]) -> set[Index]:
+    """Only a table's bare column can use one."""
+    table_of = {table.alias_or_name: table.name for table in statement.find_all(exp.Table)}
+    return {
+        Index(table_of[term.table], term.name)
+        for term in terms
+        if isinstance(term, exp.Column) and term.table in table_of
+    }
 
 
 def existing_and_possible(database_url: str) -> tuple[set[Index], set[Index]]:

@@ -43,6 +43,12 @@ class Call(NamedTuple):
     query: Mapping[str, object] | None = None
 
 
+class RpcCall(NamedTuple):
+    label: str
+    method: str
+    arguments: Resource
+
+
 # Sends a call, measured if its verb is wanted. It gives the body, or None if policy refuses.
 Send = Callable[[Call], Resource | None]
 
@@ -74,8 +80,8 @@ def exercise(cloud: Cloud, resource: str, verbs: set[str], send: Send) -> None:
             member.delete("ports", spare)
 
 
-def agent_calls(cloud: Cloud) -> Iterator[tuple[str, str, Resource]]:
-    """A label, a method and its arguments, for the L2, DHCP and L3 agents' main calls."""
+def agent_calls(cloud: Cloud) -> Iterator[RpcCall]:
+    """The L2, DHCP and L3 agents' main calls."""
     hubs, servers = cloud.hubs, cloud.servers
     calls: dict[str, Resource] = {
         "get_device_details": {"device": hubs["ports"]},
@@ -92,9 +98,10 @@ def agent_calls(cloud: Cloud) -> Iterator[tuple[str, str, Resource]]:
         "sync_routers": {"router_ids": None},
     }
     for method, arguments in calls.items():
-        yield f"rpc {method}", method, arguments
+        yield RpcCall(f"rpc {method}", method, arguments)
     for kind in ("Port", "Network", "SecurityGroup"):
-        yield f"rpc bulk_pull of {kind}", "bulk_pull", {"resource_type": kind, "filter_kwargs": {}}
+        arguments = {"resource_type": kind, "filter_kwargs": {}}
+        yield RpcCall(f"rpc bulk_pull of {kind}", "bulk_pull", arguments)
 
 
 def _change(cloud: Cloud, collection: str) -> Resource | None:

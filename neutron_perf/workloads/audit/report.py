@@ -9,13 +9,12 @@ from neutron_perf.results.model import Result
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.audit.conclusions import WITH_INDEX, growing_operations, trials
-from neutron_perf.workloads.driver import report as usual
-from neutron_perf.workloads.driver.report import Report
+from neutron_perf.workloads.driver.report import Report, growth_report
 
 
 def report(result: Result, traces: Sequence[Trace], findings: Sequence[Finding]) -> Report:
     if not result.grows_the_cloud:
-        return usual.report(result, traces, findings)
+        return growth_report(result)
     sections = [_growing_section(result, traces)]
     if tried := _trials_section(result):
         sections.append(tried)

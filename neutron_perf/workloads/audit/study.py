@@ -1,7 +1,8 @@
 """Runs the audit: fill, measure, fill further."""
 
 import argparse
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,6 +22,7 @@ from neutron_perf.workloads.audit.operations import (
     ROLES,
     VERBS,
     Call,
+    RpcCall,
     agent_calls,
     exercise,
 )
@@ -150,26 +152,33 @@ class Study(BaseStudy[Plan]):
         return super().conclude(traces)
 
     def _round(self, *, measured: bool) -> None:
-        plan, cloud = self.plan, self._cloud
-        doing = f"size {cloud.size}" if measured else "warming up"
-        for resource in plan.resources:
-            for role in plan.roles:
-                self.progress.begin(f"{doing}: {resource} as {role}")
-                send = partial(self._send, role, measured)
-                exercise(cloud, resource, set(plan.verbs), send)
-                self.progress.advance(plan.resource_work)
-        if "rpc" in plan.verbs:
-            for label, method, arguments in agent_calls(cloud) if measured else ():
-                self.progress.begin(f"{doing}: {label}")
-                # The first call also schedules and binds what was added since the last.
-                cloud.agent.call(method, **arguments)
-                self._call(label, method, arguments)
+        doing = f"size {self._size}" if measured else "warming up"
+        self._exercise_resources(doing, set(self.plan.verbs), measured=measured)
+        if "rpc" in self.plan.verbs:
+            self._call_as_agent(doing, agent_calls(self._cloud) if measured else ())
             self.progress.advance(_RPC_WORK)
 
-    def _call(self, label: str, method: str, arguments: Resource) -> None:
+    def _exercise_resources(self, doing: str, verbs: set[str], *, measured: bool) -> None:
+        for resource, role in itertools.product(self.plan.resources, self.plan.roles):
+            self.progress.begin(f"{doing}: {resource} as {role}")
+            send = partial(self._send, role, measured)
+            self._measure(partial(exercise, self._cloud, resource, verbs, send))
+            self.progress.advance(self.plan.resource_work)
+
+    def _call_as_agent(self, doing: str, calls: Iterable[RpcCall]) -> None:
+        for call in calls:
+            self.progress.begin(f"{doing}: {call.label}")
+            # The first call also schedules, binds, or changes a status.
+            self._cloud.agent.tell(call.method, **call.arguments)
+            self._measure(partial(self._call, call))
+
+    def _measure(self, work: Callable[[], object]) -> None:
+        work()
+
+    def _call(self, call: RpcCall) -> None:
         self._cloud.agent.wait_until_idle()
-        trace_id, seconds, _ = self._cloud.agent.call(method, **arguments)
-        self._record(label, seconds, trace_id)
+        trace_id, seconds, _ = self._cloud.agent.call(call.method, **call.arguments)
+        self._record(call.label, seconds, trace_id)
 
     def _send(self, role: str, measured: bool, call: Call) -> Resource | None:
         client = self._cloud.admin if role == "admin" else self._cloud.member

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from neutron_perf.explaining.finding import Finding
 from neutron_perf.render.sections import Block, Section, Text
 from neutron_perf.results.model import Result
 from neutron_perf.results.report.growth import growth_section
-from neutron_perf.traces.model import Trace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +19,6 @@ class Report:
     passed: bool = True
 
 
-def report(
-    result: Result, traces: Sequence[Trace] = (), findings: Sequence[Finding] = ()
-) -> Report:
+def growth_report(result: Result) -> Report:
     """For a workload that has no report.py."""
     return Report(title="How Neutron's costs grow", sections=[growth_section(result)], findings=5)

@@ -23,7 +23,3 @@ TOTALS: Final = {ADD_ALL: (ADD_ONE,), ADD_AND_DELETE_ALL: (ADD_ONE, DELETE_ONE)}
 OVS_VERSION: Final = "open_vswitch"
 OVSDBAPP_VERSION: Final = "ovsdbapp"
 LEFT_OUT: Final = "left_out"  # "METHOD: REASON" for each that could not run
-
-
-def operation(method: str, step: str) -> str:
-    return f"{method}: {step}"

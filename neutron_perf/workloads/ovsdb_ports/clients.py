@@ -7,10 +7,10 @@ import sysconfig
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.workloads import ovsdb_ports as study
+from neutron_perf.workloads.ovsdb_ports import ROOTWRAP
 
 # The ovs package loads eventlet and dnspython, which print their own deprecations.
 with warnings.catch_warnings():
@@ -21,14 +21,6 @@ with warnings.catch_warnings():
 
 BRIDGE = "br-study"
 TIMEOUT_SECONDS = 30
-
-
-class PortClient(Protocol):
-    def add(self, port: str) -> None: ...
-
-    def delete(self, port: str) -> None: ...
-
-    def close(self) -> None: ...
 
 
 class NotAllowed(UserError):
@@ -56,21 +48,18 @@ class Vsctl:
     def delete(self, port: str) -> None:
         self._run("del-port", BRIDGE, port)
 
-    def close(self) -> None:
-        """Nothing lasts between two commands."""
-
     def as_root(self, method: str, folder: Path) -> "Vsctl":
         """The same through sudo, or through sudo and rootwrap. It never asks for a password."""
         sudo = shutil.which("sudo")
         if not sudo:
             raise NotAllowed("sudo is not installed")
-        helper = [sudo, "-n", *(self._rootwrap(folder) if method == study.ROOTWRAP else [])]
+        helper = [sudo, "-n", *(self._rootwrap(folder) if method == ROOTWRAP else [])]
         client = Vsctl(self._program, self._remote, helper)
         try:
             client.ports()
         except UserError as error:
             self.ports()  # A dead server is not sudo's fault.
-            program = "neutron-rootwrap" if method == study.ROOTWRAP else "ovs-vsctl"
+            program = "neutron-rootwrap" if method == ROOTWRAP else "ovs-vsctl"
             raise NotAllowed(f"this user cannot run `sudo {program}` without a password") from error
         return client
 

@@ -4,21 +4,22 @@ import itertools
 from collections.abc import Sequence
 from statistics import median
 
-from neutron_perf.basics.words import three_digits
+from neutron_perf.basics.words import counted, three_digits
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.render.sections import Block, Card, Cell, Chart, Section, Series, Table, Text
+from neutron_perf.results import calls
 from neutron_perf.results.model import Result
 from neutron_perf.results.report.growth import growth_section, shape_text
-from neutron_perf.results.report.tables import figure, formula, points
+from neutron_perf.results.report.tables import figure, formula
 from neutron_perf.traces.model import Trace
-from neutron_perf.workloads import ovsdb_ports as study
+from neutron_perf.workloads import ovsdb_ports as names
 from neutron_perf.workloads.driver.report import Report
 
 WAYS = {
-    study.VSCTL: "with `ovs-vsctl`",
-    study.SUDO: "through sudo",
-    study.ROOTWRAP: "through sudo and rootwrap",
-    study.NATIVE: "over one ovsdbapp connection",
+    names.VSCTL: "with `ovs-vsctl`",
+    names.SUDO: "through sudo",
+    names.ROOTWRAP: "through sudo and rootwrap",
+    names.NATIVE: "over one ovsdbapp connection",
 }
 BINS = 20
 
@@ -26,7 +27,7 @@ BINS = 20
 def report(
     result: Result, traces: Sequence[Trace] = (), findings: Sequence[Finding] = ()
 ) -> Report:
-    totals = [card for total in study.TOTALS if (card := _totals(result, total))]
+    totals = [card for total in names.TOTALS if (card := _totals(result, total))]
     effects = [
         card for card in (_connection(result), _root_helpers(result), _left_out(result)) if card
     ]
@@ -46,7 +47,7 @@ def _totals(result: Result, total: str) -> Card | None:
         [f"{size:,}", *(figure("seconds", times.get(size)) for times in seconds.values())]
         for size in sorted({size for times in seconds.values() for size in times})
     ]
-    fits = {method: result.fit(study.operation(method, total), "seconds") for method in seconds}
+    fits = {method: result.fit(calls.operation(method, total), "seconds") for method in seconds}
     rows.append([Text("growth", "muted"), *map(shape_text, fits.values())])
     blocks: list[Block] = [Table(["N", *seconds], rows, words=())]
     for method, fit in fits.items():
@@ -56,14 +57,14 @@ def _totals(result: Result, total: str) -> Card | None:
 
 
 def _connection(result: Result) -> Card | None:
-    methods = [m for m in (study.VSCTL, study.NATIVE) if _seconds(result, m, study.ADD_ONE)]
+    methods = [m for m in (names.VSCTL, names.NATIVE) if _seconds(result, m, names.ADD_ONE)]
     if not methods:
         return None
-    sentences = _side_by_side(result, methods, study.ADD_AND_DELETE_ALL, "Adding and deleting")
+    sentences = _side_by_side(result, methods, names.ADD_AND_DELETE_ALL, "Adding and deleting")
     for method in methods:
-        step = result.fit(study.operation(method, study.ADD_ONE), "seconds")
+        step = result.fit(calls.operation(method, names.ADD_ONE), "seconds")
         if step and step.shape == "linear":
-            total = result.fit(study.operation(method, study.ADD_ALL), "seconds")
+            total = result.fit(calls.operation(method, names.ADD_ALL), "seconds")
             verdict = ". That is too little to call the total quadratic"
             if total and total.shape == "quadratic":
                 verdict = ", so the total is quadratic"
@@ -76,7 +77,7 @@ def _connection(result: Result) -> Card | None:
                 f"An add {WAYS[method]} takes about {figure('seconds', step.at(1))} up to "
                 f"N = {step.largest:,}, so the total is linear."
             )
-    versions = [result.parameters.get(key) for key in (study.OVS_VERSION, study.OVSDBAPP_VERSION)]
+    versions = [result.parameters.get(key) for key in (names.OVS_VERSION, names.OVSDBAPP_VERSION)]
     sentences.append(
         "This is Open vSwitch {} and ovsdbapp {}, with no ovs-vswitchd.".format(*versions)
     )
@@ -87,18 +88,18 @@ def _connection(result: Result) -> Card | None:
 
 
 def _root_helpers(result: Result) -> Card | None:
-    methods = [m for m in (study.VSCTL, *study.AS_ROOT) if _seconds(result, m, study.ADD_ONE)]
-    if not set(methods) & set(study.AS_ROOT):
+    methods = [m for m in (names.VSCTL, *names.AS_ROOT) if _seconds(result, m, names.ADD_ONE)]
+    if not set(methods) & set(names.AS_ROOT):
         return None
-    sentences = _side_by_side(result, methods, study.ADD_ALL, "Adding")
-    largest = min(max(_seconds(result, method, study.ADD_ONE)) for method in methods)
+    sentences = _side_by_side(result, methods, names.ADD_ALL, "Adding")
+    largest = min(max(_seconds(result, method, names.ADD_ONE)) for method in methods)
     return Card(
         "The cost of becoming root", [*map(Text, sentences), *_charts(result, methods, largest)]
     )
 
 
 def _left_out(result: Result) -> Card | None:
-    reasons = result.parameters.get(study.LEFT_OUT)
+    reasons = result.parameters.get(names.LEFT_OUT)
     if not reasons or not isinstance(reasons, list):
         return None
     return Card("Not measured", [Text(f"The method {reason}.") for reason in reasons])
@@ -116,22 +117,23 @@ def _side_by_side(result: Result, methods: list[str], total: str, doing: str) ->
         + (f" ({times[size] / first:.2f} times that)" if method != methods[0] and first else "")
         for method, times in totals.items()
     ]
-    return [f"{doing} {size:,} port{'s' * (size > 1)} took {', '.join(parts)}."]
+    return [f"{doing} {counted(size, 'port')} took {', '.join(parts)}."]
 
 
 def _charts(result: Result, methods: list[str], largest: int | None = None) -> list[Chart]:
     steps, totals = [], []
     for method in methods:
-        adds = list(_seconds(result, method, study.ADD_ONE).items())[:largest]
+        adds = list(_seconds(result, method, names.ADD_ONE).items())[:largest]
         width = max(len(adds) // BINS, 1)
         bins = [adds[start : start + width] for start in range(0, len(adds), width)]
         medians = [(median(n for n, _ in each), median(t for _, t in each)) for each in bins]
         sums = itertools.accumulate(sum(seconds for _, seconds in each) for each in bins)
-        fit = result.fit(study.operation(method, study.ADD_ONE), "seconds")
+        fit = result.fit(calls.operation(method, names.ADD_ONE), "seconds")
         steps.append(Series(method, medians, fit))
         totals.append(Series(method, list(zip((each[-1][0] for each in bins), sums, strict=True))))
     return [Chart("Time to add port N", steps, "s"), Chart("Time to add N ports", totals, "s")]
 
 
 def _seconds(result: Result, method: str, step: str) -> dict[int, float]:
-    return dict(points(result.by_operation().get(study.operation(method, step), {}), "seconds"))
+    by_size = result.by_operation().get(calls.operation(method, step), {})
+    return dict(calls.points(by_size, "seconds"))

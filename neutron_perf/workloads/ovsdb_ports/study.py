@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.services.ovsdb_server import OvsdbServer, find_program, ovs_version
+from neutron_perf.results import calls
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import ovsdb_ports as names
 from neutron_perf.workloads.driver.workload import BasePlan, BaseStudy
-from neutron_perf.workloads.ovsdb_ports.clients import Native, NotAllowed, PortClient, Vsctl
+from neutron_perf.workloads.ovsdb_ports.clients import Native, NotAllowed, Vsctl
 from neutron_perf.workloads.ovsdb_ports.commands import Commands
 from neutron_perf.workloads.ovsdb_ports.conclusions import conclude
 
@@ -61,8 +62,12 @@ class Study(BaseStudy[Plan]):
                 plain = Vsctl(program, server.remote)
                 with server.naming_deaths():
                     plain.make_bridge()
+                client: Native | Vsctl = plain
                 try:
-                    client = stack.enter_context(contextlib.closing(_client(method, plain, server)))
+                    if method == names.NATIVE:
+                        client = stack.enter_context(contextlib.closing(Native(server.remote)))
+                    elif method in names.AS_ROOT:
+                        client = plain.as_root(method, server.folder)
                     ready.append((method, server, client, plain))
                 except NotAllowed as reason:
                     if self.plan.methods:
@@ -80,7 +85,7 @@ class Study(BaseStudy[Plan]):
     def conclude(self, traces: Sequence[Trace]) -> Result:
         return conclude(self.result)
 
-    def measure(self, method: str, client: PortClient, witness: Vsctl, ports: int) -> None:
+    def measure(self, method: str, client: Native | Vsctl, witness: Vsctl, ports: int) -> None:
         """Last in, first out, so that one pass holds the whole study for every smaller N."""
         client.add("warm-up")
         client.delete("warm-up")
@@ -93,7 +98,7 @@ class Study(BaseStudy[Plan]):
     def _change_each(
         self, method: str, step: str, change: Callable[[str], None], sizes: Sequence[int]
     ) -> None:
-        operation = names.operation(method, step)
+        operation = calls.operation(method, step)
         commands = Commands(operation.replace("one port", "ports"))
         for size in sizes:
             self.progress.begin(f"{operation}, N = {size:,}")
@@ -102,12 +107,6 @@ class Study(BaseStudy[Plan]):
             self.progress.advance(1)
         if method != names.NATIVE:
             self.store.add(commands.trace())
-
-
-def _client(method: str, plain: Vsctl, server: OvsdbServer) -> PortClient:
-    if method == names.NATIVE:
-        return Native(server.remote)
-    return plain.as_root(method, server.folder) if method in names.AS_ROOT else plain
 
 
 def _expect(witness: Vsctl, ports: int, method: str) -> None:

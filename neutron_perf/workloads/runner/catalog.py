@@ -5,8 +5,6 @@ measures. Its report.py, if it has one, has report(), which must work from store
 without the lab's packages, as `explain` calls it too.
 """
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,12 +12,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from neutron_perf import workloads
+from neutron_perf.explaining.finding import Finding
+from neutron_perf.results.model import Result
+from neutron_perf.traces.model import Trace
+from neutron_perf.workloads.driver.report import Report, growth_report
 
-if TYPE_CHECKING:
-    from neutron_perf.explaining.finding import Finding
-    from neutron_perf.results.model import Result
-    from neutron_perf.traces.model import Trace
-    from neutron_perf.workloads.driver.report import Report
+if TYPE_CHECKING:  # It imports the lab.
     from neutron_perf.workloads.driver.workload import BaseStudy
 
 PACKAGE = workloads.__name__
@@ -34,12 +32,13 @@ def folders() -> dict[str, str]:
     }
 
 
-def study_of(folder: str) -> type[BaseStudy[Any]]:
+def study_of(folder: str) -> "type[BaseStudy[Any]]":
     return import_module(f"{PACKAGE}.{folder}.study").Study
 
 
 def report_of(result: Result, traces: Sequence[Trace], findings: Sequence[Finding]) -> Report:
     known = folders() | {"audit": "audit"}  # which has a command of its own, and so no NAMES
-    own = f"{PACKAGE}.{known.get(result.workload, 'driver')}.report"
-    module = import_module(own if find_spec(own) else f"{PACKAGE}.driver.report")
-    return module.report(result, traces, findings)
+    own = f"{PACKAGE}.{known.get(result.workload)}.report"
+    if result.workload in known and find_spec(own):
+        return import_module(own).report(result, traces, findings)
+    return growth_report(result)

@@ -20,10 +20,15 @@ MAX_VOLUME_GB = 10_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("a real cloud, in the place of the lab").add_argument
-    add("--cloud", type=name, metavar="NAME", help="its name in clouds.yaml")
-    add("--image", type=name, metavar="NAME", help="boot servers from this image, through Nova")
-    add("--flavor", type=name, metavar="NAME", help="and with this flavor")
-    add("--host", type=name, metavar="NAME", help="or only bind ports to this host, as admin")
+    add("--cloud", type=given_name, metavar="NAME", help="its name in clouds.yaml")
+    add(
+        "--image",
+        type=given_name,
+        metavar="NAME",
+        help="boot servers from this image, through Nova",
+    )
+    add("--flavor", type=given_name, metavar="NAME", help="and with this flavor")
+    add("--host", type=given_name, metavar="NAME", help="or only bind ports to this host, as admin")
     add(
         "--boot-volume",
         **whole(1, MAX_VOLUME_GB, "GB"),
@@ -32,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ignore-quotas", action="store_true", help="start even if the run does not fit them")
 
 
-def name(text: str) -> str:
+def given_name(text: str) -> str:
     """An empty one, as from a variable that is not set, would stand for the default cloud."""
     if not text.strip():
         raise argparse.ArgumentTypeError("the name is empty")

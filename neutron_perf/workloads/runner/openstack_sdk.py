@@ -51,7 +51,8 @@ class Cloud:
         try:
             self.sdk: Any = openstack.connect(cloud=name, api_timeout=timeout)
         except Exception as error:  # A file of the wrong shape raises any kind.
-            raise UserError(f"cannot use cloud {name!r} of clouds.yaml: {_said(error)}") from error
+            said = one_line(str(error))
+            raise UserError(f"cannot use cloud {name!r} of clouds.yaml: {said}") from error
 
     def neutron(self) -> Client:
         """Signs in, and makes sure that it is Neutron that answers."""
@@ -171,11 +172,7 @@ def _translated(what: str) -> Iterator[None]:
         keystoneauth1.exceptions.ClientException,
         OSError,
     ) as error:
-        message = f"{what}: {_said(error)}"
+        message = f"{what}: {one_line(str(error))}"
         if status := getattr(error, "status_code", None) or getattr(error, "http_status", None):
             raise ApiError(message, status) from error
         raise ServerGone(message) from error
-
-
-def _said(error: Exception) -> str:
-    return one_line(str(error))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import Any
 
+from neutron_perf.results.calls import points
 from neutron_perf.results.fitting import fit_curves, summed
 from neutron_perf.results.model import COUNTS, METRICS, Advice, Curve, Result, Sample
 from neutron_perf.traces import tags as tag
@@ -44,17 +45,17 @@ def advise(result: Result, timeout: float) -> Advice | None:
     batch = result.parameters.get("batch")
     fit = result.fit(op.BOOT_BIND, "seconds")
     if op.BOOT_BIND in by_operation:
-        points = [(size, _seconds(repeats)) for size, repeats in by_operation[op.BOOT_BIND].items()]
+        times = points(by_operation[op.BOOT_BIND], "seconds")
     elif op.BATCH_BIND in by_operation and isinstance(batch, int):
-        points = [(batch, median(map(_seconds, by_operation[op.BATCH_BIND].values())))]
+        times = [(batch, median(s for _, s in points(by_operation[op.BATCH_BIND], "seconds")))]
     else:
         return None
 
-    size, seconds = points[-1]
+    size, seconds = times[-1]
     if not seconds:
         return None
     if seconds >= timeout:
-        largest = _crossing(points, timeout)
+        largest = _crossing(times, timeout)
     elif fit and fit.shape in ("linear", "quadratic"):
         largest = max(size, fit.size_at(timeout) or 0)
     else:
@@ -93,14 +94,10 @@ def _rpc_timeout(traces: Iterable[Trace]) -> float | None:
     return min((float(value) for value in timeouts if value), default=None)
 
 
-def _seconds(repeats: Iterable[Sample]) -> float:
-    return median(sample.seconds for sample in repeats)
-
-
-def _crossing(points: Sequence[tuple[int, float]], limit: float) -> float:
+def _crossing(times: Sequence[tuple[int, float]], limit: float) -> float:
     """Interpolates between the measured sizes on either side of the limit."""
     small, low = 0, 0.0
-    for large, high in points:
+    for large, high in times:
         if high >= limit:
             return small + (large - small) * (limit - low) / (high - low)
         small, low = large, high

@@ -9,8 +9,9 @@ from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.report.waterfall import waterfall
 from neutron_perf.explaining.requests import split_requests
 from neutron_perf.render.sections import Chart, Series
+from neutron_perf.results.calls import points, typical
 from neutron_perf.results.model import Result, Sample
-from neutron_perf.results.report.tables import HEADINGS, figure, formula, points, typical
+from neutron_perf.results.report.tables import HEADINGS, figure, formula
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.tags import Layer

@@ -7,6 +7,7 @@ import pytest
 
 from neutron_perf.cli.main import main
 from neutron_perf.results.result_file import read_result
+from neutron_perf.traces.statement_tree import parse_statement
 from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads.audit import fill_operations, indexes
 from neutron_perf.workloads.audit.conclusions import growing_operations, trials
@@ -69,10 +70,11 @@ def test_every_port_filter_of_neutron_lib_is_tried():
 
 
 def test_candidates_for_an_index_are_filtered_or_sorted_columns():
-    statement = (
+    statement = parse_statement(
         "SELECT ports.id FROM ports LEFT JOIN tags AS tags_1 ON tags_1.owner = ports.owner "
-        "WHERE tags_1.tag IN (%(a)s) AND ports.`name` = ? AND lower(ports.mac_address) IN (?) "
-        "AND ports.id IN (SELECT 1) ORDER BY ports.status ASC, ports.id"
+        "WHERE tags_1.tag IN (...) AND ports.`name` = ? AND lower(ports.mac_address) IN (?) "
+        "AND ports.id IN (SELECT 1) ORDER BY ports.status ASC, ports.id",
+        "mysql",
     )
     assert set(map(str, indexes.filtered_in(statement))) == {"tags(tag)", "ports(name)"}
     assert set(map(str, indexes.sorted_in(statement))) == {"ports(status)"}

@@ -16,7 +16,7 @@ from neutron_perf.cli.main import main
 from neutron_perf.results.result_file import read_result
 from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads import trunk as op
-from neutron_perf.workloads.runner import folder as run_folder
+from neutron_perf.workloads.runner.folder import claim
 
 COMMAND = [sys.executable, "-m", "neutron_perf", "run", "trunk"]
 
@@ -195,7 +195,7 @@ def test_a_mistake_gets_one_line_before_anything_starts(
 
 def test_runs_started_together_get_folders_of_their_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with run_folder.claim(None, "trunk") as first, run_folder.claim(None, "trunk") as second:
+    with claim(None, "trunk") as first, claim(None, "trunk") as second:
         assert first != second
     assert not list(Path("out").iterdir())
 
