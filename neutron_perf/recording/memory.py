@@ -5,8 +5,9 @@ Threads share the memory but not their page faults, which count the pages that e
 
 import os
 import resource
-from functools import lru_cache
 from io import FileIO
+
+from neutron_perf.runtime.process import per_process
 
 PAGE_BYTES = resource.getpagesize()
 # Growth from which a trace names the line, and an untraced request is reported.
@@ -25,12 +26,12 @@ def faults_and_peak() -> tuple[int, int]:
 
 def resident() -> int:
     """In bytes, or 0 if /proc is hidden."""
-    statm = _statm(os.getpid())
+    statm = _statm()
     return int(os.pread(statm.fileno(), 128, 0).split()[1]) * PAGE_BYTES if statm else 0
 
 
-@lru_cache(maxsize=1)
-def _statm(pid: int) -> FileIO | None:
+@per_process
+def _statm() -> FileIO | None:
     try:
         return FileIO("/proc/self/statm")
     except OSError:

@@ -17,6 +17,7 @@ from neutron_perf.recording.run import Run
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.watcher import Watcher
 from neutron_perf.runtime.green import under_eventlet
+from neutron_perf.runtime.process import per_process
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Process, Tags, Trace
 from neutron_perf.traces.tags import Layer, Reason
@@ -34,6 +35,18 @@ IDLE_THREAD_CPU_NS = 1_000_000
 Submit = Callable[[Callable[[], Trace], int, bool, bool], None]
 
 
+class _Worker:
+    """What a forked process does not take over from its parent."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher = watcher
+        self.cap = sampling.RateCap()
+        self.auto = AutoTracing()
+        self.reports = {reason: sampling.MinuteBudget() for reason in REPORTS_PER_MINUTE}
+        self.groups: dict[str, Group] = {}
+        self.process: Process | None = None
+
+
 class Tracer:
     """One per process. The server sets its public attributes; without it nothing samples."""
 
@@ -46,20 +59,12 @@ class Tracer:
         self.may_force: Callable[[object], bool] = lambda context: False
         self.service = "neutron"
         self.process_tags: Tags = {}
-        self._reset()
-
-    def _reset(self) -> None:
-        self._cap = sampling.RateCap()
-        self._auto = AutoTracing()
-        self._reports = {reason: sampling.MinuteBudget() for reason in REPORTS_PER_MINUTE}
-        self._groups: dict[str, Group] = {}
-        self._watcher = Watcher(self._report_overdue)
-        self._process: Process | None = None
-        self._pid = os.getpid()
+        self._worker = per_process(lambda: _Worker(Watcher(self._report_overdue)))
 
     @property
     def process(self) -> Process:
-        if self._process is None or self._process.service != self.service:
+        worker = self._worker()
+        if worker.process is None or worker.process.service != self.service:
             tags: Tags = {
                 tag.FORMAT: tag.FORMAT_VERSION,
                 tag.COUNTS_EXECUTEMANY: True,
@@ -67,8 +72,8 @@ class Tracer:
                 tag.HOST: socket.gethostname(),
                 tag.CONCURRENCY: "eventlet" if under_eventlet() else "threads",
             }
-            self._process = Process(self.service, tags | self.process_tags)
-        return self._process
+            worker.process = Process(self.service, tags | self.process_tags)
+        return worker.process
 
     def new_group(self, *, kept: bool = False) -> Group:
         return Group(self.rules().max_spans, kept=kept)
@@ -84,9 +89,6 @@ class Tracer:
         return run
 
     def _run(self, label: SpanLabel, *, counted: bool) -> Run:
-        # By process id, since uWSGI forks without running Python's fork hooks.
-        if self._pid != os.getpid():
-            self._reset()
         if outages.resting:
             outages.wake_those_due()
         self._rules = rules = self.rules()
@@ -97,9 +99,9 @@ class Tracer:
 
     def watch(self, run: Run) -> None:
         """Call only once finish() is sure to follow, or the run would be reported as hung."""
-        self._watcher.overdue_ns = int(self._rules.partial_after_seconds * 1e9)
-        if self._watcher.overdue_ns or self.count is not None:
-            self._watcher.add(run)
+        self._worker().watcher.overdue_ns = int(self._rules.partial_after_seconds * 1e9)
+        if self._worker().watcher.overdue_ns or self.count is not None:
+            self._worker().watcher.add(run)
 
     def choose(self, run: Run) -> Run:
         """Record what nobody asked to trace, if the rules pick it. Its project is known."""
@@ -111,7 +113,7 @@ class Tracer:
         rules, meter = self._rules, run.meter
         if sampling.drawn(rules.sample_rate) and rules.allows(meter.root.label.name, meter.project):
             # With thresholds, most recordings are thrown away: those must not use up the cap.
-            admit = self._cap.has_room if rules.has_thresholds else self._cap.take
+            admit = self._worker().cap.has_room if rules.has_thresholds else self._worker().cap.take
             if admit(rules.max_traces_per_second):
                 group = self._group_for(run, Reason.SAMPLED)
                 group.sampled, group.kept = True, not rules.has_thresholds
@@ -120,7 +122,7 @@ class Tracer:
         if run.recording is not None and run.recording.group.kept:
             return
         kind = self._auto_kind(run.meter)
-        if kind and self._auto.takes(kind, self._rules.auto_traces_per_minute):
+        if kind and self._worker().auto.takes(kind, self._rules.auto_traces_per_minute):
             self._group_for(run, Reason.AUTO).kept = True
 
     def _auto_kind(self, meter: Meter) -> Kind | None:
@@ -135,14 +137,14 @@ class Tracer:
 
     def remember(self, group: Group) -> None:
         """Let a message that comes back to this process find its group."""
-        self._groups.pop(group.token, None)
-        self._groups[group.token] = group
-        if len(self._groups) > MAX_GROUPS:
-            for token in list(self._groups)[: MAX_GROUPS // 2]:
-                self._groups.pop(token, None)
+        self._worker().groups.pop(group.token, None)
+        self._worker().groups[group.token] = group
+        if len(self._worker().groups) > MAX_GROUPS:
+            for token in list(self._worker().groups)[: MAX_GROUPS // 2]:
+                self._worker().groups.pop(token, None)
 
     def rejoin(self, token: str, trace_id: str) -> Group:
-        group = self._groups.get(token)
+        group = self._worker().groups.get(token)
         if group is None or group.trace_id != trace_id:
             group = Group(self.rules().max_spans, trace_id, token, sampled=True)
         self.remember(group)
@@ -154,7 +156,7 @@ class Tracer:
         if group.sampled and not group.kept:
             rules = self._rules
             reached = rules.reaches_threshold(recording.meter.elapsed_ns, recording.statements)
-            if reached and self._cap.take(rules.max_traces_per_second):
+            if reached and self._worker().cap.take(rules.max_traces_per_second):
                 group.kept = True
         return group.kept
 
@@ -162,7 +164,7 @@ class Tracer:
         if run.ended:
             return
         run.ended = True
-        self._watcher.remove(run)
+        self._worker().watcher.remove(run)
         meter, recording = run.meter, run.recording
         if recording is not None:
             recording.finish()
@@ -183,7 +185,7 @@ class Tracer:
             if self.count is not None:
                 self.count(counted)
             if kind := self._auto_kind(meter):
-                self._auto.note(kind, counted, self._rules, traced=traced)
+                self._worker().auto.note(kind, counted, self._rules, traced=traced)
 
     def _export(self, recording: Recording) -> bool:
         group, leader, pending_entry = recording.group, recording.leader, recording.pending_entry
@@ -227,7 +229,7 @@ class Tracer:
             (recording is not None and self.keeps(recording))
             or not run.counted
             or self._rules.excludes(run.meter.root.label.name)
-            or not self._reports[reason].take(REPORTS_PER_MINUTE[reason])
+            or not self._worker().reports[reason].take(REPORTS_PER_MINUTE[reason])
         ):
             return None
         if recording is not None and recording.group.sampled:
