@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
@@ -109,10 +109,6 @@ def neutron_options(
     return options
 
 
-def nova_options(url: str) -> Config:
-    return {"nova": {"auth_type": "admin_token", "endpoint": url, "token": "lab"}}
-
-
 def merge(*layers: Config) -> dict[str, dict[str, object]]:
     """Later layers win. Sections are spelled as oslo.config reads them."""
     merged: dict[str, dict[str, object]] = defaultdict(dict)
@@ -157,9 +153,7 @@ def write_policy(path: Path, settings: LabSettings) -> None:
     path.write_text("".join(lines), encoding="utf-8")
 
 
-def write_clouds(path: Path, url: str, tokens: Mapping[str, str]) -> None:
-    clouds = {
-        f"lab-{role}": {"auth_type": "admin_token", "auth": {"endpoint": url, "token": token}}
-        for role, token in tokens.items()
-    }
+def write_clouds(path: Path, login_of: Callable[[str], object]) -> None:
+    clouds = {f"lab-{role}": login_of(role) for role in ("admin", "member")}
+    path.touch(0o600)
     path.write_text(json.dumps({"clouds": clouds}, indent=2), encoding="utf-8")

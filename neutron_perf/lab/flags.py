@@ -21,6 +21,12 @@ DEFAULTS = LabSettings()
 MAX_WORKERS = 128
 MAX_RPC_TIMEOUT = 86_400
 ASSIGNMENT = re.compile(r"([\w:-]+)\.(\w+)\s*=\s*(.*)")
+# Each sets the field of its own name.
+SETTINGS_FLAGS = (
+    *("release", "python", "source", "patched", "fill", "from_dump", "backend", "dhcp_agent"),
+    *("database", "transport", "api_workers", "rpc_workers", "allow_database_changes"),
+    *("service_plugins", "extension_drivers"),
+)
 
 
 def add_neutron_choice(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -67,8 +73,6 @@ def add_arguments(
             "Open vSwitch agent",
         )
         add("--dhcp-agent", action="store_true", help="with --backend ovs, the real DHCP agent too")
-    else:
-        parser.set_defaults(backend=None, dhcp_agent=False)
     add("--database", metavar="URL", help="a MariaDB server, on which the lab makes a database")
     add("--transport", metavar="URL", help="a RabbitMQ virtual host that no Neutron uses")
     for name, kind in (("api", "uWSGI"), ("rpc", "RPC")):
@@ -137,28 +141,13 @@ def settings(args: argparse.Namespace, jaeger: Jaeger | None = None, **fields: A
     for url in args.export:
         if isinstance(destination := destinations.parse(url, ExportSettings()), FolderDestination):
             outputs.folder("--export", destination.path)
-    flags = {
-        "release": args.release,
-        "python": args.python,
-        "source": args.source,
-        "patched": args.patched or None,
-        "fill": getattr(args, "fill", 0) or None,
-        "from_dump": args.from_dump,
-        "backend": args.backend,
-        "dhcp_agent": args.dhcp_agent or None,
-        "database": args.database,
-        "transport": args.transport,
-        "api_workers": args.api_workers,
-        "rpc_workers": args.rpc_workers,
+    flags: dict[str, Any] = {name: getattr(args, name, None) for name in SETTINGS_FLAGS} | {
         "rpc_response_timeout": args.rpc_timeout,
-        "service_plugins": args.service_plugins,
-        "extension_drivers": args.extension_drivers,
-        "allow_database_changes": args.allow_database_changes or None,
         "folder": args.lab_folder,
         "config": dict(config),
         "exporters": [*args.export, *([jaeger.exporter] if jaeger else [])],
     }
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value not in (None, False, 0)}
     chosen = dataclasses.replace(DEFAULTS, **fields | given)
     if getattr(args, "jaeger", False) and identity.is_private(chosen):
         raise UserError(

@@ -8,7 +8,7 @@ import pytest
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.explaining.facts.provisioning import port_events, timelines
-from neutron_perf.lab.lab import choose_backend
+from neutron_perf.lab.checks import choose_backend
 from neutron_perf.lab.process import daemons
 from neutron_perf.traces.trace_reader import read_traces
 from tests.lab.traces import eventually

@@ -1,8 +1,5 @@
 """What wires the lab's ports. The base class is the simulated agent's, which needs no daemon."""
 
-import dataclasses
-from collections.abc import Sequence
-
 from neutron_perf.lab.process.daemons import Daemons
 from neutron_perf.lab.process.topology import Launcher
 from neutron_perf.lab.settings import Config, LabSettings
@@ -25,8 +22,3 @@ class Backend:
 
     def start_agents(self, launcher: Launcher) -> None:
         """Once Neutron runs. Returns when a port can be bound."""
-
-    def _replace(self, field: str, old: str, new: str) -> None:
-        names: Sequence[str] = getattr(self.settings, field)
-        changed = {field: tuple(new if name == old else name for name in names)}
-        self.settings = dataclasses.replace(self.settings, **changed)  # type: ignore[arg-type]

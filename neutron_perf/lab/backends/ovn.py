@@ -1,6 +1,8 @@
 """ML2/OVN on real databases, ovn-northd and one chassis, whose datapath is a dummy."""
 
+import dataclasses
 import re
+from collections.abc import Sequence
 
 from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.config import AGENT_HOST, PHYSICAL_NETWORK
@@ -10,6 +12,7 @@ from neutron_perf.lab.process.daemons import (
     Daemons,
     find_schema,
     require,
+    version_of,
 )
 from neutron_perf.lab.process.processes import LOOPBACK
 from neutron_perf.lab.process.topology import Launcher
@@ -35,17 +38,23 @@ def version_note(version: str) -> str:
     return ""
 
 
+def _swapped(names: Sequence[str], old: str, new: str) -> tuple[str, ...]:
+    return tuple(new if name == old else name for name in names)
+
+
 class Ovn(Backend):
     interface_type = "dummy"
 
     def __init__(self, settings: LabSettings) -> None:
-        super().__init__(settings)
         require(PROGRAMS, "--backend ovn")
-        self._replace("mechanism_drivers", "openvswitch", "ovn")
-        self._replace("service_plugins", "router", "ovn-router")
+        self.settings = dataclasses.replace(
+            settings,
+            mechanism_drivers=_swapped(settings.mechanism_drivers, "openvswitch", "ovn"),
+            service_plugins=_swapped(settings.service_plugins, "router", "ovn-router"),
+        )
 
     def start_daemons(self, daemons: Daemons) -> None:
-        version = daemons.version("ovn-northd")
+        version = version_of("ovn-northd")
         self.version, self.note = f"OVN {version}", version_note(version)
         for name in ("nb", "sb"):
             schema = find_schema("ovn-northd", "ovn", f"ovn-{name}.ovsschema")

@@ -14,6 +14,7 @@ from neutron_perf.lab.process.daemons import (
     Daemons,
     require,
     search_path,
+    version_of,
 )
 from neutron_perf.lab.process.processes import LOOPBACK
 from neutron_perf.lab.process.topology import INSIDE, Launcher
@@ -77,7 +78,7 @@ class Ovs(Backend):
 
     def start_daemons(self, daemons: Daemons) -> None:
         self._daemons = daemons
-        self.version = f"Open vSwitch {daemons.version('ovs-vswitchd')}"
+        self.version = f"Open vSwitch {version_of('ovs-vswitchd')}"
         # The namespace has no way out, so the broker is relayed into it through a Unix socket.
         relay = daemons.sockets / "broker.sock"
         broker = (self._broker.hostname, self._broker.port or AMQP_PORT)

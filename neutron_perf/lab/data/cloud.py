@@ -12,6 +12,7 @@ from neutron_perf.lab.data import tables
 from neutron_perf.lab.data.layout import Layout
 from neutron_perf.lab.data.parts import Copier, Recorder
 from neutron_perf.lab.data.samples import Samples
+from neutron_perf.lab.services.database import restore
 from neutron_perf.lab.settings import MAX_FILL
 
 SEED = 1
@@ -37,7 +38,8 @@ class FilledCloud:
         self._written: dict[str, int] = {}  # how many copies of each part the database has
         self._put_back()  # the samples go, because their ids are not seeded
         agent.forget()
-        self._skip_used_serials()
+        with tables.opened(database_url) as database:
+            self._copier.skip_used_serials(database)
         self._layout = Layout(self._copier, SEED + 1, ports_per_host)
         self.hosts = self._layout.hosts
         self.projects = self._layout.projects
@@ -54,9 +56,10 @@ class FilledCloud:
                 f"a cloud of {self.ports:,} ports can only grow, to at most {MAX_FILL:,}"
             )
         if self.ports:
-            self._require_whole()
-            self._skip_used_serials()
-            self._skip_used_addresses()
+            with tables.opened(self._database_url) as database:
+                self._require_whole(database)
+                self._copier.skip_used_serials(database)
+                self._skip_used_addresses(database)
         self._layout.extend_to(ports)
         try:
             with tables.opened(self._database_url) as database:
@@ -81,28 +84,19 @@ class FilledCloud:
             database.set_column("agents", "heartbeat_timestamp", now, agents)
 
     def _put_back(self) -> None:
-        with tables.opened(self._database_url) as database:
-            for table, rows in self._empty.items():
-                database.make_equal(table, chain(rows, self._copier.rows(table)))
+        wanted = {name: chain(rows, self._copier.rows(name)) for name, rows in self._empty.items()}
+        restore(self._database_url, wanted)
         self._written = self._copier.counts()
 
-    def _require_whole(self) -> None:
+    def _require_whole(self, database: tables.Tables) -> None:
         """New parts refer to old ones, and no foreign key is checked."""
-        with tables.opened(self._database_url) as database:
-            for table in ("standardattributes", "agents"):
-                key = database.shape(table).columns.index("id")
-                present = set(database.column(f"SELECT id FROM {table}"))
-                if any(row[key] not in present for row in self._copier.rows(table)):
-                    raise UserError("part of the filled cloud was deleted; reset the lab first")
+        for table in ("standardattributes", "agents"):
+            key = database.shape(table).columns.index("id")
+            present = set(database.column(f"SELECT id FROM {table}"))
+            if any(row[key] not in present for row in self._copier.rows(table)):
+                raise UserError("part of the filled cloud was deleted; reset the lab first")
 
-    def _skip_used_serials(self) -> None:
-        serials = self._copier.serials
-        with tables.opened(self._database_url) as database:
-            for table in serials:
-                serials[table] = database.last_serial(table)
-
-    def _skip_used_addresses(self) -> None:
+    def _skip_used_addresses(self, database: tables.Tables) -> None:
         networks = f"'{self.external_network_id}', '{self.shared_network_id}'"
         query = f"SELECT ip_address FROM ipallocations WHERE network_id IN ({networks})"
-        with tables.opened(self._database_url) as database:
-            self._layout.taken = set(database.column(query))
+        self._layout.taken = set(database.column(query))

@@ -1,15 +1,17 @@
-"""Loads an operator's dump into the lab's own database, and can put that copy back."""
+"""Loads an operator's dump into the lab's own database, and migrates it."""
 
 import logging
-import pickle
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import Any
 
 import sqlalchemy
 
 from neutron_perf.basics.errors import UserError, printable
 from neutron_perf.lab.data import dump_sql, tables
 from neutron_perf.lab.data.dump_file import Dump
+from neutron_perf.lab.inside import TABLES_FILE
+from neutron_perf.lab.process.topology import Launcher
+from neutron_perf.patching import indexes
 
 LOG = logging.getLogger(__name__)
 
@@ -39,11 +41,30 @@ LOGIN_ELSEWHERE = {"password", "unix_socket", "read_default_file", "ssl_cert"}
 MAX_NAMED = 5
 
 
+def make_copy(dump: Dump, url: str, launcher: Launcher, neutron_version: str) -> int:
+    """Leaves the database ready for that Neutron, and returns its number of ports."""
+    launcher.start_inside("models", "list-tables")
+    load(dump, url)
+    indexes.change("adopt", url)  # a dump may have the migration of patch 52
+    launcher.supervisor.finish("models")
+    try:
+        launcher.make_schema()
+    except UserError as error:
+        raise UserError(
+            f"Neutron {neutron_version} cannot migrate {dump.path}; if it is from a "
+            f"later Neutron, choose that one with --release or --source ({error})"
+        ) from None
+    require_whole(dump, url, (launcher.folder / TABLES_FILE).read_text().split())
+    with tables.opened(url) as database:
+        database.analyse(database.names())
+        return int(database.column("SELECT COUNT(*) FROM ports")[0])
+
+
 def load(dump: Dump, url: str) -> None:
-    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-    if not (engine.url.password or LOGIN_ELSEWHERE & engine.url.query.keys()):
-        LOG.warning("The database's account has no password, so others can read the copy there")
-    with engine.begin() as connection:
+    with tables.transaction(url) as connection:
+        account = connection.engine.url
+        if not (account.password or LOGIN_ELSEWHERE & account.query.keys()):
+            LOG.warning("The database's account has no password, so others can read the copy there")
         cursor = connection.connection.cursor()  # the driver's own, which takes bytes
         cursor.execute(SESSION)
         cursor.execute("SHOW COLLATION")
@@ -64,7 +85,7 @@ def load(dump: Dump, url: str) -> None:
                     lossy.append((printable(place), charset))
             except dump_sql.Refused as reason:
                 raise UserError(f"{place}: the statement {reason}") from None
-            except engine.dialect.loaded_dbapi.Error as error:
+            except connection.dialect.loaded_dbapi.Error as error:
                 raise UserError(f"{place}: the database refused it: {error}") from None
         _fit_to_the_lab(connection)
     if lossy:
@@ -82,7 +103,7 @@ def load(dump: Dump, url: str) -> None:
 
 def require_whole(dump: Dump, url: str, needed: Iterable[str]) -> None:
     """For the migrated copy. Neutron would start on a part, and fail or answer wrongly later."""
-    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+    with tables.transaction(url) as connection:
         execute = connection.exec_driver_sql
         present = set(sqlalchemy.inspect(connection).get_table_names())
         if missing := set(needed) - present:
@@ -123,22 +144,3 @@ def _fit_to_the_lab(connection: Any) -> None:
     execute(f"ALTER DATABASE COLLATE {execute(PORTS_COLLATION).scalar()}")
     if sqlalchemy.inspect(connection).has_table("providerresourceassociations"):
         execute(ADOPT_ROUTERS)
-
-
-class LoadedCopy:
-    """The migrated copy as it was at the start. It waits in a file, since it can be large."""
-
-    def __init__(self, url: str, file: IO[bytes]) -> None:
-        self._url, self._file = url, file
-        with tables.opened(url) as database:
-            self._names = database.names()
-            database.analyse(self._names)
-            [self.ports] = database.column("SELECT COUNT(*) FROM ports")
-            for name in self._names:
-                pickle.dump(list(database.rows(name)), file)
-
-    def restore(self) -> None:
-        self._file.seek(0)
-        with tables.opened(self._url) as database:
-            for name in self._names:
-                database.make_equal(name, pickle.load(self._file))

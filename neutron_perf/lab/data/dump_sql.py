@@ -1,6 +1,7 @@
 """Writes a dump's statements again, in forms that can reach only their own table.
 
 The lab's account may be the server's root, so no statement of a dump is run as it stands.
+Patterns read them, and not sqlglot, which is far too slow for gigabytes and takes only text.
 """
 
 import re

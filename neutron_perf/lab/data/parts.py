@@ -22,6 +22,7 @@ from typing import Any
 
 from neutron_perf.lab.data import tables
 from neutron_perf.lab.data.tables import Row, Shape
+from neutron_perf.lab.services.database import snapshot
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 MAC = r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"
@@ -54,7 +55,7 @@ class Recorder:
         self._marks: dict[object, str] = {NUMBER: NUMBER}
         self._parts: dict[str, Part] = {}
         self._keys: dict[str, list[tuple[str, Row]]] = defaultdict(list)  # of each part's rows
-        self.before = self._latest = self._read()
+        self.before = self._latest = snapshot(database_url)
 
     @contextlib.contextmanager
     def part(self, name: str, **marks: object) -> Iterator[dict[str, str]]:
@@ -63,7 +64,7 @@ class Recorder:
         self._marks |= {value: mark for mark, value in marks.items()}
         yield part.named
         self._settle()
-        earlier, self._latest = self._latest, self._read()
+        earlier, self._latest = self._latest, snapshot(self._url)
         with tables.opened(self._url) as database:
             for table, rows in self._latest.items():
                 if rows == earlier[table] or table in RECOUNTED:
@@ -87,10 +88,6 @@ class Recorder:
                 part, [(key[0], final[key]) for key in self._keys[name] if key in final]
             )
         return self._parts
-
-    def _read(self) -> dict[str, list[Row]]:
-        with tables.opened(self._url) as database:
-            return {table: list(database.rows(table)) for table in database.names()}
 
 
 class _Compiler:
@@ -177,6 +174,9 @@ class Copier:
     def use(self, earlier: Values) -> None:
         """The next copies refer to this copy of its part, and not to the latest."""
         self._latest.update(earlier)
+
+    def skip_used_serials(self, database: tables.Tables) -> None:
+        self.serials = {table: database.last_serial(table) for table in self.serials}
 
     def counts(self) -> dict[str, int]:
         return {name: len(part.copies) for name, part in self.parts.items()}

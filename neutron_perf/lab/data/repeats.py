@@ -51,7 +51,7 @@ class Repeater:
     def repeat_many(self, marks_of_each: Iterable[Mapping[str, object]]) -> list[Values]:
         copier = self._copier
         with tables.opened(self._database_url) as database:
-            copier.serials.update({table: database.last_serial(table) for table in copier.serials})
+            copier.skip_used_serials(database)
             written = copier.counts()
             copies = [copier.copy(_PART, **marks) for marks in marks_of_each]
             for table, shape in self._shapes.items():

@@ -63,21 +63,23 @@ class Tables:
 
     def insert(self, table: str, rows: Iterable[Row]) -> None:
         """In the order of the primary key, which is the order in which InnoDB stores them."""
-        if not (listed := list(rows)):
-            return
-        with contextlib.suppress(TypeError):  # a table without a key may hold NULLs
-            listed.sort(key=itemgetter(*self.shape(table).key))
-        values = ", ".join([self._placeholder] * len(listed[0]))
-        ordered = iter(listed)
-        while batch := list(islice(ordered, BATCH_ROWS)):
+        if listed := list(rows):
+            with contextlib.suppress(TypeError):  # a table without a key may hold NULLs
+                listed.sort(key=itemgetter(*self.shape(table).key))
+            self._append(table, listed)
+
+    def _append(self, table: str, rows: Iterable[Row]) -> None:
+        remaining = iter(rows)
+        while batch := list(islice(remaining, BATCH_ROWS)):
+            values = ", ".join([self._placeholder] * len(batch[0]))
             self._execute(f"INSERT INTO `{table}` VALUES ({values})", batch)
 
     def make_equal(self, table: str, wanted: Iterable[Row]) -> None:
-        """Writes only the rows that differ."""
-        missing, extra = set(wanted), []
+        """Writes only the rows that differ, in the order given, which SQLite keeps."""
+        missing, extra = dict.fromkeys(wanted), []
         for row in self.rows(table):
             try:
-                missing.remove(row)
+                del missing[row]
             except KeyError:
                 extra.append(row)
         if extra:
@@ -86,7 +88,7 @@ class Tables:
             tests = (f"`{shape.columns[n]}` {equals} {self._placeholder}" for n in shape.key)
             statement = f"DELETE FROM `{table}` WHERE {' AND '.join(tests)}"
             self._execute(statement, list(map(shape.key_of, extra)))
-        self.insert(table, missing)
+        self._append(table, missing)
 
     def set_column(self, table: str, column: str, value: object, ids: list[str]) -> None:
         mark = self._placeholder
@@ -108,7 +110,12 @@ class Tables:
             self._execute("DROP TABLE analysed")
 
 
+def transaction(url: Any, **options: str) -> Any:
+    """On a connection of its own, which ends with it."""
+    return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, **options).begin()
+
+
 @contextlib.contextmanager
 def opened(url: str) -> Iterator[Tables]:
-    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
+    with transaction(url) as connection:
         yield Tables(connection)

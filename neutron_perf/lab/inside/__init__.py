@@ -11,6 +11,7 @@ NOVA_SOCKET_VARIABLE = "NEUTRON_PERF_NOVA_SOCKET"
 NOVA_EVENTS_FILE = "nova-events.jsonl"
 AGENT_CONFIG_FILE = "agents.conf"
 RPC_READY_FILE = "rpc.ready"
+TABLES_FILE = "tables.txt"  # those that this Neutron needs
 
 
 def say_api_is_ready() -> None:

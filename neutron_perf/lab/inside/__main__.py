@@ -2,9 +2,10 @@
 
 import importlib.metadata
 import sys
+from pathlib import Path
 from typing import Any
 
-from neutron_perf.lab.inside import AGENT_CONFIG_FILE, config_arguments
+from neutron_perf.lab.inside import AGENT_CONFIG_FILE, TABLES_FILE, config_arguments
 
 REAL_AGENTS = ("neutron-openvswitch-agent", "neutron-dhcp-agent")
 
@@ -19,6 +20,12 @@ def main(program: str, *arguments: str) -> Any:
     if program == "neutron-db-manage":
         sys.argv += arguments
         return neutron_script(program)()
+
+    if program == "list-tables":
+        from neutron.db.migration.models import head
+
+        Path(TABLES_FILE).write_text("\n".join(head.get_metadata().tables))
+        return 0
 
     if program in REAL_AGENTS:
         # Last, because oslo.config reads files and folders in the order given.

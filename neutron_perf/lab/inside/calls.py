@@ -11,7 +11,7 @@ from neutron_lib import constants, context, rpc
 from neutron_lib.agent import topics
 
 from neutron_perf.lab.config import AGENT_HOST
-from neutron_perf.lab.inside.ovs_agent import AGENT_ID
+from neutron_perf.lab.inside.ovs_agent import agent_id
 
 
 class Endpoint(NamedTuple):
@@ -22,7 +22,7 @@ class Endpoint(NamedTuple):
 
 
 ON_HOST: dict[str, object] = {"host": AGENT_HOST}
-L2 = Endpoint(topics.PLUGIN, "1.9", None, ON_HOST | {"agent_id": AGENT_ID})
+L2 = Endpoint(topics.PLUGIN, "1.9", None, ON_HOST | {"agent_id": agent_id(AGENT_HOST)})
 TUNNELS = Endpoint(topics.PLUGIN, "1.4", None, ON_HOST)
 FIREWALL = Endpoint(topics.PLUGIN, "1.3", constants.RPC_NAMESPACE_SECGROUP, {})
 RESOURCES = Endpoint(topics.PLUGIN, "1.1", constants.RPC_NAMESPACE_RESOURCES, {})

@@ -24,7 +24,7 @@ from neutron_perf.lab.config import AGENT_HOST, ALIAS, PHYSICAL_NETWORK
 from neutron_perf.lab.inside import CONTROL_SOCKET_VARIABLE, calls
 from neutron_perf.lab.inside.activity import Activity
 from neutron_perf.lab.inside.dhcp_agent import DhcpAgent
-from neutron_perf.lab.inside.ovs_agent import OvsAgent
+from neutron_perf.lab.inside.plugging import Plugger
 from neutron_perf.lab.inside.serving import serve_in_background
 
 LOG = logging.getLogger(__name__)
@@ -64,8 +64,8 @@ class Commands:
         extensions.initialize(rpc.Connection(), "ovs")
         self._tracer = extensions[ALIAS].obj if ALIAS in extensions else None
         self._dhcp = DhcpAgent(activity)
-        self._agent = OvsAgent(activity, extensions, self._dhcp.wait_until_idle)
-        pushed = (*self._agent.plugin_rpc.RESOURCE_TYPES, resources.TRUNK, resources.SUBPORT)
+        self._plugger = Plugger(activity, extensions, self._dhcp.wait_until_idle)
+        pushed = (*self._plugger.agent.cache.resource_types, resources.TRUNK, resources.SUBPORT)
         for resource_type in pushed:
             push_registry.register(self._note_push, resource_type)
         self._state_rpc = agent_rpc.PluginReportStateAPI(topics.REPORTS)
@@ -77,7 +77,7 @@ class Commands:
         return self._activity.wait_until_idle(timeout)
 
     def failures(self) -> list[dict[str, str]]:
-        return self._agent.failures
+        return self._plugger.failures
 
     def record(self) -> None:
         self._notifications = []
@@ -86,7 +86,7 @@ class Commands:
         return self._notifications or []
 
     def set_paused(self, paused: bool) -> None:
-        self._agent.paused = self._dhcp.paused = paused
+        self._plugger.paused = self._dhcp.paused = paused
 
     def answer_for_dhcp_agents(self, hosts: list[str]) -> None:
         self._dhcp.answer_for(hosts)
@@ -122,7 +122,7 @@ class Commands:
 
     def forget(self) -> None:
         self._notifications = None
-        self._agent.forget()
+        self._plugger.forget()
         self._dhcp.paused = False
         rpc._BackingOffContextWrapper.reset_timeouts()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from wsgiref import simple_server
 
-from neutron import objects, server
+from neutron import objects, policy, server
 from neutron.common import config
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.plugins import directory
@@ -26,7 +26,6 @@ from neutron_perf.lab.inside import (
     memory_broker,
     say_api_is_ready,
     sqlite,
-    steady,
 )
 from neutron_perf.lab.inside.activity import Activity
 from neutron_perf.lab.inside.serving import serve_in_background
@@ -65,7 +64,7 @@ def run_server(listening_fd: int) -> None:
 
         sqlite.prepare_if_used()
         application = api.api_server()
-        steady.load_policy()
+        policy.init()  # or the first request would, and others would be refused meanwhile
         for plugin in directory.get_unique_plugins():
             try:
                 getattr(plugin, "start_rpc_listeners", list)()

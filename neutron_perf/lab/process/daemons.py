@@ -36,11 +36,11 @@ FOLDER_VARIABLES = [
 SWITCH_DATABASE = "db"  # the name under which the tools look for it
 INTEGRATION_BRIDGE, PUBLIC_BRIDGE = "br-int", "br-ex"
 COMMAND_SECONDS = 120
+DAEMON_FOLDERS = ("/usr/local/sbin", "/usr/sbin", "/sbin")  # Debian leaves them off a user's PATH
 
 
 def search_path() -> str:
-    """Daemons are in sbin, which Debian leaves out of a user's PATH."""
-    return os.pathsep.join([*os.get_exec_path(), "/usr/local/sbin", "/usr/sbin", "/sbin"])
+    return os.pathsep.join([*os.get_exec_path(), *DAEMON_FOLDERS])
 
 
 def require(programs: Sequence[str], purpose: str) -> None:
@@ -52,13 +52,41 @@ def require(programs: Sequence[str], purpose: str) -> None:
         )
 
 
+def find_program(name: str) -> Path:
+    require([name], "this command")
+    return Path(shutil.which(name, path=search_path()) or name).absolute()
+
+
 def find_schema(program: str, project: str, name: str) -> Path:
     """The one that was installed with this program, so that a newer build brings its own."""
-    found = Path(shutil.which(program, path=search_path()) or program)
+    found = find_program(program)
     for prefix in (found.resolve().parents[1], found.parents[1]):
         if (schema := prefix / "share" / project / name).is_file():
             return schema
     raise UserError(f"{found} has no {schema}; install it whole, as `make install` does")
+
+
+def version_of(program: str) -> str:
+    environment = os.environ | {"PATH": search_path()}
+    found = re.search(r"\d+\.\d+(\.\d+)?", _run([program, "--version"], environment))
+    return found[0] if found else "of unknown version"
+
+
+def _run(command: Sequence[object], environment: Mapping[str, str]) -> str:
+    try:
+        done = subprocess.run(
+            list(map(str, command)),
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=COMMAND_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise UserError(f"{command[0]} did not answer in {COMMAND_SECONDS} s") from None
+    if done.returncode:
+        reason = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
+        raise UserError(f"{command[0]} failed: {reason}")
+    return done.stdout.strip()
 
 
 class Daemons:
@@ -72,10 +100,6 @@ class Daemons:
     def address(self, database: str) -> str:
         return f"unix:{self.sockets / database}.sock"
 
-    def version(self, program: str) -> str:
-        found = re.search(r"\d+\.\d+(\.\d+)?", self.run(program, "--version"))
-        return found[0] if found else "of unknown version"
-
     def start(self, name: str, *command: object) -> None:
         quiet = ("-vsyslog:off", "-vconsole:info", "--no-chdir")
         self._supervisor.start(name, [*command, *quiet], self._logs, self._environment())
@@ -83,8 +107,13 @@ class Daemons:
     def start_database(self, name: str, database: str, schema: Path) -> None:
         file = self.sockets / f"{database}.db"
         self.run("ovsdb-tool", "create", file, schema)
-        self.start(name, "ovsdb-server", file, f"--remote=p{self.address(database)}")
-        self._supervisor.wait_until((self.sockets / f"{database}.sock").exists, name)
+        control, remote = file.with_suffix(".ctl"), f"p{self.address(database)}"
+        self.start(name, "ovsdb-server", file, f"--remote={remote}", f"--unixctl={control}")
+        self._supervisor.wait_until(control.exists, name)  # made once it listens on the others
+
+    def start_switch_database(self, name: str) -> None:
+        schema = find_schema("ovs-vsctl", "openvswitch", "vswitch.ovsschema")
+        self.start_database(name, SWITCH_DATABASE, schema)
 
     def start_relay(self, name: str, *arguments: object, within: Sequence[object] = ()) -> int:
         """Returns its process id."""
@@ -96,8 +125,7 @@ class Daemons:
 
     def start_switch(self, datapath: str, *options: str, within: Sequence[object] = ()) -> None:
         """`within` is a command that runs ovs-vswitchd in a namespace."""
-        schema = find_schema("ovs-vsctl", "openvswitch", "vswitch.ovsschema")
-        self.start_database("ovs-db", SWITCH_DATABASE, schema)
+        self.start_switch_database("ovs-db")
         self.vsctl("init")
         for bridge in (INTEGRATION_BRIDGE, PUBLIC_BRIDGE):
             settings = (f"datapath_type={datapath}", "fail_mode=secure")
@@ -113,20 +141,7 @@ class Daemons:
         return self.run("ovs-vsctl", database, "--no-wait", "--retry", "-vsyslog:off", *arguments)
 
     def run(self, *command: object) -> str:
-        try:
-            done = subprocess.run(
-                list(map(str, command)),
-                env=self._environment(),
-                capture_output=True,
-                text=True,
-                timeout=COMMAND_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise UserError(f"{command[0]} did not answer in {COMMAND_SECONDS} s") from None
-        if done.returncode:
-            reason = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
-            raise UserError(f"{command[0]} failed: {reason}")
-        return done.stdout.strip()
+        return _run(command, self._environment())
 
     def _has_configured(self) -> bool:
         return self.vsctl("get", "Open_vSwitch", ".", "datapath_types") != "[]"

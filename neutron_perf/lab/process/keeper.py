@@ -12,8 +12,6 @@ import signal
 import sys
 import time
 
-from neutron_perf.lab.services import database
-
 GRACE_SECONDS = 3
 
 
@@ -27,6 +25,12 @@ def end_group(group: int) -> None:
         os.killpg(group, signal.SIGKILL)
 
 
+def drop_database(url: str) -> None:
+    from neutron_perf.lab.services import database  # SQLAlchemy, which most keepers never need
+
+    database.drop(url)
+
+
 def main() -> None:
     leftovers = []
     for line in sys.stdin:
@@ -35,7 +39,7 @@ def main() -> None:
             leftovers.append(leftover)
         else:
             leftovers.remove(leftover)
-    removers = {"group": end_group, "database": database.drop, "folder": shutil.rmtree}
+    removers = {"group": end_group, "database": drop_database, "folder": shutil.rmtree}
     with contextlib.ExitStack() as stack:  # last first, and all even if one fails
         for kind, name in leftovers:
             stack.callback(removers[kind], name)  # type: ignore[arg-type]

@@ -44,6 +44,10 @@ def listen(port: int = 0) -> socket.socket:
         raise UserError(f"cannot listen on port {port}: {reason}; choose another") from None
 
 
+def url_of(listener: socket.socket) -> str:
+    return f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+
+
 @dataclass
 class Child:
     name: str

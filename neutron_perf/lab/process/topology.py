@@ -1,12 +1,12 @@
 """The two ways in which the lab lays out Neutron's processes."""
 
-import json
 import socket
 import time
-import urllib.request
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import urllib3
 
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.inside import RPC_READY_FILE
@@ -21,27 +21,26 @@ class Launcher:
     supervisor: Supervisor
     python: Path
     folder: Path
-    environment: Mapping[str, str]
+    environment: dict[str, str]
     listener: socket.socket
-    agent: Agent | None  # the simulated one
     url: str
     trace_folder: Path
     headers: Callable[[], dict[str, str]]  # an admin's
 
     def make_schema(self) -> None:
-        self._start("schema", "-m", INSIDE, "neutron-db-manage", "upgrade", "heads")
+        self.start_inside("schema", "neutron-db-manage", "upgrade", "heads")
         self.supervisor.finish("schema")
 
     def start_one_process(self) -> None:
         self._start_api(self.python, "-m", INSIDE, "neutron-server", self.listener.fileno())
         self._wait_for_api(1)
 
-    def start_like_a_deployment(self, api_workers: int) -> None:
+    def start_like_a_deployment(self, api_workers: int, simulated: Agent | None) -> None:
         # Each process fills the segment tables as it starts, so let one go first.
-        self._start("rpc", "-m", INSIDE, "neutron-rpc-server")
-        if self.agent:
-            self._start("agent", "-m", INSIDE, "neutron-simulated-agent")
-        ready = self.agent.is_ready if self.agent else (self.folder / RPC_READY_FILE).exists
+        self.start_inside("rpc", "neutron-rpc-server")
+        if simulated:
+            self.start_inside("agent", "neutron-simulated-agent")
+        ready = simulated.is_ready if simulated else (self.folder / RPC_READY_FILE).exists
         self.supervisor.wait_until(ready, "Neutron's RPC server")
         self._start_api(*self._uwsgi(api_workers))
         self._wait_for_api(api_workers)
@@ -54,18 +53,20 @@ class Launcher:
     def start(self, name: str, *command: object, patience: float = STOP_SECONDS) -> None:
         self.supervisor.start(name, command, self.folder, self.environment, patience=patience)
 
+    def start_inside(self, name: str, program: str, *arguments: str) -> None:
+        self.start(name, self.python, "-m", INSIDE, program, *arguments)
+
     def wait_for_agents(self, count: int) -> None:
         """Until the API shows that many alive on the compute host."""
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        url = f"{self.url}/v2.0/agents?host={Agent.host}"
-        request = urllib.request.Request(url, headers=self.headers())
+        url, headers = f"{self.url}/v2.0/agents?host={Agent.host}", self.headers()
 
         def are_alive() -> bool:
             try:
-                with opener.open(request, timeout=60) as answer:
-                    alive = sum(agent["alive"] for agent in json.load(answer)["agents"])
-            except OSError:
-                alive = 0
+                answer = urllib3.request("GET", url, headers=headers, timeout=60, retries=False)
+                agents = answer.json()["agents"] if answer.status == 200 else []
+            except urllib3.exceptions.HTTPError:
+                agents = []
+            alive = sum(agent["alive"] for agent in agents)
             if alive < count:
                 time.sleep(1)  # each question takes CPU from the agents as they start
             return alive >= count
@@ -92,6 +93,3 @@ class Launcher:
     def _start_api(self, *command: object) -> None:
         self.supervisor.start("api", command, self.folder, self.environment, [self.listener])
         self.listener.close()  # or clients would hang when Neutron dies
-
-    def _start(self, name: str, *arguments: object) -> None:
-        self.start(name, self.python, *arguments)

@@ -1,12 +1,17 @@
 """Makes sure that a lab on RabbitMQ takes no other Neutron's messages."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import amqp
+
 from neutron_perf.basics.errors import UserError
+from neutron_perf.lab.config import value_of
+from neutron_perf.lab.settings import LabSettings
 
 EXAMPLE = "rabbit://USER:PASSWORD@HOST:5672/VHOST"
 SERVER_QUEUE = "q-plugin"
@@ -15,11 +20,15 @@ ANSWER_SECONDS = 30
 LEAVING_SECONDS = 15  # for the processes of a lab that was just killed
 
 
+def claim_if_used(settings: LabSettings) -> contextlib.AbstractContextManager[None]:
+    chosen = value_of(settings.config, "DEFAULT", "transport_url")
+    url = re.sub(",[^/]*", "", chosen) or settings.transport  # a cluster's nodes share their queues
+    return claim(url) if url and not url.startswith("fake:") else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
 def claim(transport_url: str) -> Iterator[None]:
     """Holds the virtual host by an exclusive queue, which RabbitMQ frees when its owner ends."""
-    import amqp
-
     try:
         url = urlsplit(transport_url)
         address = f"{url.hostname}:{url.port or 5672}"
@@ -50,8 +59,6 @@ def claim(transport_url: str) -> Iterator[None]:
 
 
 def _take(channel: Any) -> bool:
-    import amqp
-
     deadline = time.monotonic() + LEAVING_SECONDS
     try:
         channel.queue_declare(LOCK_QUEUE, exclusive=True)

@@ -1,23 +1,24 @@
-"""The lab's own database: made for one run, put back on request, dropped at the end.
-
-SQLAlchemy is imported where it is used, because a run on SQLite may never need it here.
-"""
+"""The lab's own database: made for one run, put back on request, dropped at the end."""
 
 import contextlib
 import os
+import pickle
 import uuid
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import IO, Any
+
+import sqlalchemy
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.config import value_of
+from neutron_perf.lab.data.tables import Row, opened, transaction
 from neutron_perf.lab.settings import LabSettings
 
 EXAMPLE = "mysql+pymysql://USER:PASSWORD@HOST:3306/"
 # Neutron writes to these as well, and they cannot be looked into from here.
 OVSDB_OPTIONS = ("ovn.ovn_nb_connection", "ovn.ovn_sb_connection", "ovs.ovsdb_connection")
 
-Snapshot = dict[str, list[tuple[Any, ...]]]
+Snapshot = dict[str, list[Row]]
 
 
 def require_permission(settings: LabSettings) -> None:
@@ -36,8 +37,6 @@ def require_permission(settings: LabSettings) -> None:
 
 
 def _has_tables(url: str) -> bool:
-    import sqlalchemy
-
     try:
         parsed = sqlalchemy.make_url(url)
         if parsed.get_backend_name() == "sqlite":
@@ -45,7 +44,7 @@ def _has_tables(url: str) -> bool:
             if not os.path.isabs(file):
                 raise UserError("database.connection needs a whole path, as in sqlite:////tmp/db")
             return os.path.exists(file) and os.path.getsize(file) > 0
-        with _transaction(parsed) as connection:
+        with transaction(parsed) as connection:
             if not connection.dialect.default_schema_name:
                 raise UserError("database.connection names no database; use --database instead")
             return bool(sqlalchemy.inspect(connection).get_table_names())
@@ -57,8 +56,6 @@ def _has_tables(url: str) -> bool:
 
 def private_url(server_url: str) -> str:
     """The URL of a new database on that server, whichever database the URL named."""
-    import sqlalchemy
-
     try:
         url = sqlalchemy.make_url(server_url)
     except (sqlalchemy.exc.ArgumentError, ValueError):
@@ -79,11 +76,9 @@ def drop(url: str) -> None:
 
 
 def _administer(url: str, statement: str) -> None:
-    import sqlalchemy
-
     parsed = sqlalchemy.make_url(url)
     try:
-        with _transaction(parsed.set(database="")) as connection:
+        with transaction(parsed.set(database="")) as connection:
             connection.exec_driver_sql(statement.format(parsed.database))
     except sqlalchemy.exc.DBAPIError as error:
         raise UserError(
@@ -92,43 +87,38 @@ def _administer(url: str, statement: str) -> None:
 
 
 def snapshot(url: str) -> Snapshot:
-    import sqlalchemy
-
-    with _transaction(url) as connection:
-        return {
-            table: list(map(tuple, connection.exec_driver_sql(f"SELECT * FROM `{table}`")))
-            for table in sqlalchemy.inspect(connection).get_table_names()
-        }
+    with opened(url) as database:
+        return {table: list(database.rows(table)) for table in database.names()}
 
 
-def restore(url: str, tables: Snapshot) -> None:
-    with _transaction(url) as connection:
-        placeholder = "?"  # SQLite checks no foreign keys unless it is told to
-        if connection.dialect.name != "sqlite":
-            placeholder = "%s"
-            connection.exec_driver_sql("SET foreign_key_checks = 0")
+def restore(url: str, tables: Mapping[str, Iterable[Row]]) -> None:
+    """Each of these tables is left with just these rows."""
+    with opened(url) as database:
         for table, rows in tables.items():
-            connection.exec_driver_sql(f"DELETE FROM `{table}`")
-            if rows:
-                values = ", ".join([placeholder] * len(rows[0]))
-                connection.exec_driver_sql(f"INSERT INTO `{table}` VALUES ({values})", rows)
+            database.make_equal(table, rows)
+
+
+class SavedRows:
+    """A snapshot that waits in a file, since a dump's can be large."""
+
+    def __init__(self, url: str, file: IO[bytes]) -> None:
+        self._url, self._file = url, file
+        self._offsets = {}
+        with opened(url) as database:
+            for table in database.names():
+                self._offsets[table] = file.tell()
+                pickle.dump(list(database.rows(table)), file)
+
+    def restore(self) -> None:
+        restore(self._url, {table: self._rows(table) for table in self._offsets})
+
+    def _rows(self, table: str) -> Iterator[Row]:
+        self._file.seek(self._offsets[table])
+        yield from pickle.load(self._file)
 
 
 @contextlib.contextmanager
 def reader(url: str) -> Iterator[Callable[[str], list[Any]]]:
     """Yields a function from a query to its first column, as committed at that moment."""
-    import sqlalchemy
-
-    engine = sqlalchemy.create_engine(
-        url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT"
-    )
-    with engine.connect() as connection:
+    with transaction(url, isolation_level="AUTOCOMMIT") as connection:
         yield lambda query: list(connection.exec_driver_sql(query).scalars())
-
-
-@contextlib.contextmanager
-def _transaction(url: Any) -> Iterator[Any]:
-    import sqlalchemy
-
-    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).begin() as connection:
-        yield connection

@@ -1,7 +1,6 @@
 """A real Keystone on loopback, from an environment of its own, in front of the lab's Neutron."""
 
 import base64
-import json
 import secrets
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import config, releases
 from neutron_perf.lab.process import uwsgi
 from neutron_perf.lab.process.environment import tool_environment
-from neutron_perf.lab.process.processes import LOOPBACK, Supervisor, listen
+from neutron_perf.lab.process.processes import Supervisor, listen, url_of
 from neutron_perf.lab.settings import Config
 
 REGION = "RegionOne"
@@ -32,7 +31,7 @@ class Keystone:
         self._passwords = {user: secrets.token_hex(16) for user in PROJECTS}
         python = releases.tool("Keystone", "keystone", "pyuwsgi")
         with listen() as listener:
-            self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/v3"
+            self.url = f"{url_of(listener)}/v3"
             _configure(folder)
             self._bootstrap(python, folder)
             # One worker, so that SQLite has one writer and the cache is never stale.
@@ -68,17 +67,9 @@ class Keystone:
         """Put Keystone's middleware back in the place of the lab's tokens."""
         paste_file.write_text(paste_file.read_text().replace(" lab_tokens ", " authtoken "))
 
-    def write_clouds(self, path: Path) -> None:
-        clouds = {
-            f"lab-{user}": {
-                "auth": {"auth_url": self.url, **self.credentials(user)},
-                "region_name": REGION,
-            }
-            for user in ("admin", "member")
-        }
-        path.touch()
-        path.chmod(0o600)
-        path.write_text(json.dumps({"clouds": clouds}, indent=2), encoding="utf-8")
+    def login(self, user: str) -> dict[str, Any]:
+        """Its entry in clouds.yaml."""
+        return {"auth": {"auth_url": self.url, **self.credentials(user)}, "region_name": REGION}
 
     def _bootstrap(self, python: Path, folder: Path) -> None:
         environment = tool_environment() | {

@@ -25,6 +25,8 @@ from neutron_lib import constants, context
 from neutron_lib.agent import topics
 from oslo_config import cfg
 
+from neutron_perf.lab.inside import ovs_agent
+
 LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
@@ -84,10 +86,13 @@ class _Firewall(securitygroups_rpc.SecurityGroupServerAPIShim):
         self.rcache = cache
 
 
+class _Restarted(ovs_agent.OvsAgent):
+    restarted, plugin_api, firewall_api = True, _PluginApi, _Firewall
+
+
 class OvsAgent(Agent):
     def restart(self) -> None:
-        self._plugin = _PluginApi(topics.PLUGIN)
-        self._firewall = _Firewall(self._plugin.remote_resource_cache)
+        agent = _Restarted(self.host)
         self.state["resource_versions"] = resources.LOCAL_RESOURCE_VERSIONS
         _until_answered(lambda: self.state_rpc.has_alive_neutron_server(self.context), 0)
         self.start_heartbeat()
@@ -96,25 +101,14 @@ class OvsAgent(Agent):
         while True:
             with _logged():
                 for kind in tunnels:
-                    self._plugin.tunnel_sync(self.context, own["tunneling_ip"], kind, self.host)
+                    agent.plugin_rpc.tunnel_sync(self.context, own["tunneling_ip"], kind, self.host)
                 tunnels = []
             with _logged():
-                ports = self._wire(ports)
+                up, unread = agent.wire(self.context, ports)
+                ports = [*unread, *agent.report(self.context, up, [])]
             if not (tunnels or ports):
                 return
             time.sleep(OVS_RETRY_SECONDS)
-
-    def _wire(self, ports: Sequence[str]) -> list[str]:
-        """Gives those that failed."""
-        me = f"ovs-agent-{self.host}", self.host
-        details = self._plugin.get_devices_details_list_and_failed_devices(
-            self.context, ports, *me, agent_restarted=True
-        )
-        for some in _chunks(ports, cfg.CONF.rpc_resources_processing_step):
-            self._firewall.security_group_info_for_devices(self.context, some)
-        up = [each["device"] for each in details["devices"] if "port_id" in each]
-        reported = self._plugin.update_device_list(self.context, up, [], *me, refresh_tunnels=True)
-        return [*details["failed_devices"], *reported["failed_devices_up"]]
 
 
 class DhcpAgent(Agent):

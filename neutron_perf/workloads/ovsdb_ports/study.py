@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
-from neutron_perf.lab.services.ovsdb_server import OvsdbServer, find_program, ovs_version
+from neutron_perf.lab.process.daemons import find_program, version_of
+from neutron_perf.lab.services.ovsdb_server import OvsdbServer
 from neutron_perf.results import calls
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces.model import Trace
@@ -52,7 +53,7 @@ class Study(BaseStudy[Plan]):
             "sizes": sorted({*self.plan.sizes, *ports.values()}),
             "methods": list(ports),
             names.LEFT_OUT: left_out,
-            names.OVS_VERSION: ovs_version(),
+            names.OVS_VERSION: version_of("ovsdb-server"),
             names.OVSDBAPP_VERSION: importlib.metadata.version("ovsdbapp"),
         }
         with contextlib.ExitStack() as stack:

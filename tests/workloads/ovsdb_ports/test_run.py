@@ -15,6 +15,7 @@ import pytest
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
+from neutron_perf.lab.process import daemons
 from neutron_perf.lab.services import ovsdb_server
 from neutron_perf.results.model import Result
 from neutron_perf.results.result_file import read_result
@@ -36,7 +37,7 @@ def bare_path(vsctl, tmp_path, monkeypatch):
     folder = tmp_path / "bin"
     folder.mkdir()
     for name in ("ovs-vsctl", "ovsdb-tool", "ovsdb-server"):
-        (folder / name).symlink_to(ovsdb_server.find_program(name))
+        (folder / name).symlink_to(daemons.find_program(name))
     monkeypatch.setenv("PATH", str(folder))
     return folder
 
@@ -104,7 +105,7 @@ def test_a_named_method_that_sudo_refuses_stops_the_run_at_once(bare_path, tmp_p
 
 def test_without_open_vswitch_it_says_what_to_install(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(ovsdb_server, "DAEMON_FOLDERS", ())
+    monkeypatch.setattr(daemons, "DAEMON_FOLDERS", ())
     assert run(tmp_path / "out") == 2
     assert "apt install openvswitch-switch" in capsys.readouterr().err
 
@@ -169,7 +170,7 @@ def test_a_server_whose_end_shows_after_the_refused_connection_is_named(
 ):
     # The wrapper outlasts the real server's socket, as a process does on a busy host.
     wrapper, pid_file = tmp_path / "ovsdb-server", tmp_path / "pid"
-    real = shlex.join([str(ovsdb_server.find_program("ovsdb-server")), f"--pidfile={pid_file}"])
+    real = shlex.join([str(daemons.find_program("ovsdb-server")), f"--pidfile={pid_file}"])
     wrapper.write_text(f'#!/bin/sh\n{real} "$@"; sleep 0.5; exit 3\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
