@@ -149,9 +149,10 @@ def test_a_run_that_is_cut_short_keeps_its_samples_and_leaves_nothing(
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
-            eventually(lambda: any("port3" in f.read_text() for f in tmp_path.glob("*/conf.db")))
-            (control,) = tmp_path.glob("*/ovsdb-server.*.ctl")
-            server = int(control.name.split(".")[1])
+            eventually(lambda: any("port3" in f.read_text() for f in tmp_path.glob("*/*/db.db")))
+            children = psutil.process_iter(["ppid", "name"])
+            wanted = {"ppid": process.pid, "name": "ovsdb-server"}
+            (server,) = (child.pid for child in children if child.info == wanted)
             os.kill(server if victim == "server" else process.pid, number)
             complaint = process.communicate(timeout=120)[1]
         finally:
@@ -171,7 +172,7 @@ def test_a_server_whose_end_shows_after_the_refused_connection_is_named(
     # The wrapper outlasts the real server's socket, as a process does on a busy host.
     wrapper, pid_file = tmp_path / "ovsdb-server", tmp_path / "pid"
     real = shlex.join([str(daemons.find_program("ovsdb-server")), f"--pidfile={pid_file}"])
-    wrapper.write_text(f'#!/bin/sh\n{real} "$@"; sleep 0.5; exit 3\n')
+    wrapper.write_text(f'#!/bin/sh\n{real} "$@" && exit\nsleep 0.5; exit 3\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     add = Vsctl.add
