@@ -8,13 +8,14 @@ from typing import Any, Final
 from neutron_perf.basics.words import counted
 from neutron_perf.explaining.blame import Helpers, frames_of
 from neutron_perf.explaining.detectors import DETECTORS, Detector
-from neutron_perf.explaining.facts.case import Case
+from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.holders import Holders
 from neutron_perf.explaining.facts.time_parts import SlowestRequests, SlowRequest
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.missing_data import MissingData
 from neutron_perf.explaining.outliers import Outliers
-from neutron_perf.explaining.ranking import Verdicts
+from neutron_perf.explaining.overlaps import Settled, settle
+from neutron_perf.explaining.ranking import Ranking
 from neutron_perf.explaining.requests import split_requests
 from neutron_perf.explaining.sizes import Sizes, Step
 from neutron_perf.explaining.tables import OperationRow, SamplingRow, StatementRow, Tables
@@ -89,9 +90,9 @@ def explain(
     """`steps` says, by trace id, at which size a workload made each trace."""
     steps = steps or {}
     traces = traces if isinstance(traces, Sequence) else list(traces)
-    helpers = helpers_of(traces)
+    helpers, detectors = helpers_of(traces), list(detectors)
 
-    tables, sizes, verdicts = Tables(), Sizes(steps), Verdicts(detectors)
+    tables, sizes, ranking = Tables(), Sizes(steps), Ranking()
     missing, holders, slowest, outliers = (
         MissingData(),
         Holders(traces),
@@ -105,14 +106,15 @@ def explain(
         for request in requests:
             missing.add_request(request)
             tables.add(request)
-            case = Case(request, helpers, holders=holders)
-            slowest.add(case)
-            verdicts.examine(case)
-            outliers.add(case)
-    for case in sizes.cases(traces, helpers, holders):
-        verdicts.examine(case)
+            facts = Facts(request, helpers, holders)
+            slowest.add(facts)
+            ranking.add(facts, settled := _examine(facts, detectors))
+            outliers.add(request, (each.claim for each in settled))
+    for request, series in sizes.largest(traces):
+        facts = Facts(request, helpers, holders, series)
+        ranking.add(facts, _examine(facts, detectors))
 
-    findings = verdicts.ranked()
+    findings = ranking.ranked()
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name
@@ -133,3 +135,13 @@ def explain(
         probes_off=dict(missing.probes_off.most_common()),
         uncounted=missing.uncounted,
     )
+
+
+def _examine(facts: Facts, detectors: list[Detector]) -> list[Settled]:
+    if facts.request.has_only_counts:
+        detectors = [each for each in detectors if not each.KIND.needs_spans]
+    claims = [claim for detector in detectors for claim in detector.find(facts)]
+    settled = settle(facts, claims) if claims else []
+    for node in facts.nodes:
+        node.parent = None  # A tree without cycles is freed at once, and far more cheaply.
+    return settled

@@ -80,9 +80,7 @@ class Finding:
     loop: Frame | None = None
     declaration: Declaration | None = None
     also: tuple[Frame, ...] = ()  # the declaration's line, then other lines with the same cause
-    # What it was, or would have been, before it was moved or others were merged into it.
-    formerly: frozenset[Identity] = frozenset()
-    merged_faults: frozenset[str] = frozenset()  # of what else it stands for
+    faults: frozenset[str] = frozenset()  # what tells it from others of its kind in its function
     counted_in: Identity | None = None  # the finding whose share has much or all of its time
     growth: Growth | None = None
     trace_id: str = ""
@@ -92,13 +90,8 @@ class Finding:
     step: str | None = None  # the workload's name for the request
 
     def __post_init__(self) -> None:
-        self.declare(self.declaration)
-
-    def declare(self, declaration: Declaration | None) -> None:
-        """Name the line to change. It comes first in `also`."""
-        if declaration:
-            self.declaration = declaration
-            self.also = (declaration.place, *self.other_lines)
+        if self.declaration:
+            self.also = (self.declaration.place, *self.other_lines)
 
     @property
     def other_lines(self) -> tuple[Frame, ...]:
@@ -109,22 +102,7 @@ class Finding:
     @property
     def identities(self) -> frozenset[Identity]:
         lines = (self.where, self.loop, self.declaration and self.declaration.place)
-        return self.formerly | {Identity(self.kind, self.operation, at) for at in lines if at}
-
-    @property
-    def faults(self) -> frozenset[str]:
-        """What tells it from other findings of its kind in its function."""
-        own = self.declaration.name if self.declaration else self.evidence.get("part", self.subject)
-        return self.merged_faults | {str(own)}
-
-    def was_at(self, place: Frame, kind: str | None = None) -> None:
-        """Keep matching the accepted entries for a place that it used to have."""
-        self.formerly |= {Identity(kind or self.kind, self.operation, place)}
-
-    def stands_for(self, other: "Finding") -> None:
-        """Keep matching the accepted entries for a finding that is merged into this one."""
-        self.formerly |= other.identities
-        self.merged_faults |= other.faults
+        return frozenset(Identity(self.kind, self.operation, at) for at in lines if at)
 
     def to_json(self) -> dict[str, Any]:
         growth, declared, outer = self.growth, self.declaration, self.counted_in

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.facts.case import Case
+from neutron_perf.explaining.claims import ELSEWHERE, Claim
 from neutron_perf.explaining.finding import Finding
+from neutron_perf.explaining.requests import Request
 from neutron_perf.explaining.sizes import Step
 from neutron_perf.explaining.tables import OperationRow, StatementRow, percentiles
 
@@ -22,13 +23,11 @@ class Outliers:
         self._sizes: dict[str, Counter[int]] = defaultdict(Counter)  # by operation
         self._work: dict[tuple[str, str], _Work] = {}  # by the trace and span of a finding
 
-    def add(self, case: Case) -> None:
-        """Call this once the case has its claims."""
-        request = case.request
+    def add(self, request: Request, claims: Iterable[Claim]) -> None:
         step = self._steps.get(request.trace_id)
         size = step.size if step else request.items
         self._sizes[request.operation][size] += 1
-        for finding in (claim.finding for claim in case.claims if not claim.beyond):
+        for finding in (claim.finding for claim in claims if claim.spent is not ELSEWHERE):
             if finding.time_us >= LEAST_US:
                 self._work[finding.trace_id, finding.span_id] = size, *request.costs[:3]
 

@@ -1,23 +1,19 @@
-"""The one step that runs the detectors, merges what they claim, and ranks it."""
+"""Merges the claims on many requests into one finding for each cause, and ranks those."""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
-from neutron_perf.explaining.blame import Function, function_of
-from neutron_perf.explaining.declarations import remember_flushes
-from neutron_perf.explaining.detectors import Detector
-from neutron_perf.explaining.facts.case import STALLS, Case, Claim, Level, Order
-from neutron_perf.explaining.facts.shares import apportion
+from neutron_perf.explaining.blame import function_of
+from neutron_perf.explaining.claims import HeldUpBy, Level, Starts
+from neutron_perf.explaining.facts.core import Facts
+from neutron_perf.explaining.facts.slices import STALLS
 from neutron_perf.explaining.finding import NOWHERE, Finding, Identity
-from neutron_perf.explaining.missing_data import named_probes
+from neutron_perf.explaining.overlaps import Settled
 from neutron_perf.explaining.requests import Request
 
 SIZEABLE_SHARE = 0.1
-# The only levels that can say something of a request without spans.
-_WITHOUT_SPANS = (Level.CAUGHT, Level.REST)
-_STALLS = {use.name.lower() for use in STALLS}
+_STALLS = {each.name.lower() for each in STALLS}
 
 
 @dataclass(slots=True, eq=False)
@@ -26,13 +22,11 @@ class _Cause:
 
     worst: Finding
     level: Level
-    order: Order
     cold_at_us: int | None  # when its request began, if that may have been filling caches
-    # These four are the worst case's.
+    # These three are the worst case's.
     counted_in: Hashable = None
-    fed_by: Hashable = None  # the needless read that makes its loop long
-    caused_by: tuple[str, Function] | None = None
-    causes: frozenset[str] = frozenset()
+    fed_by: Hashable = None
+    link: HeldUpBy | Starts | None = None
     cases: int = 0
     requests: int = 0
     total_us: int = 0
@@ -46,40 +40,23 @@ class _First(NamedTuple):
     most_objects_later: int = -1
 
 
-class Verdicts:
-    def __init__(self, detectors: Iterable[Detector]) -> None:
-        ranked = sorted(detectors, key=lambda detector: (detector.KIND.level, detector.KIND.name))
-        self._levels = [list(peers) for _, peers in groupby(ranked, lambda each: each.KIND.level)]
+class Ranking:
+    def __init__(self) -> None:
         self._causes: dict[Hashable, _Cause] = {}
         self._firsts: dict[str, _First] = {}  # by operation
 
-    def examine(self, case: Case) -> None:
+    def add(self, facts: Facts, claims: Iterable[Settled]) -> None:
         """A request that comes again, with its series of sizes, only adds its growth."""
-        if not case.series:
-            self._note_first(case.request)
-        for peers in self._levels:
-            if case.request.has_only_counts and peers[0].KIND.level not in _WITHOUT_SPANS:
-                continue
-            # Peers do not see each other's claims.
-            claims = [claim for detector in peers for claim in detector.find(case)]
-            case.claims += claims
-            for claim in claims:
-                remember_flushes(claim, case.helpers)
-                for node in claim.covers:
-                    case.explained.setdefault(node, claim)
-        counted_in = apportion(case) if case.claims else {}
+        if not facts.series:
+            self._note_first(facts.request)
         seen = set()
-        for claim in case.claims:
-            _say_what_is_unknown(claim.finding, case.request)
-            key = _key(claim)
-            cause = self._add(key, claim, counted_in.get(claim), case)
-            if not case.series or claim.kind.level == Level.SIZE:
+        for each in claims:
+            cause = self._merge(each, facts.request)
+            if not facts.series or cause.level == Level.SIZE:
                 cause.cases += 1
-                cause.requests += key not in seen
-                cause.total_us += claim.finding.time_us
-                seen.add(key)
-        for node in case.nodes:
-            node.parent = None  # A tree without cycles is freed at once, and far more cheaply.
+                cause.requests += cause not in seen
+                cause.total_us += each.claim.finding.time_us
+                seen.add(cause)
 
     def ranked(self) -> list[Finding]:
         """Worst first, but a cause before its symptoms, and those without a line last."""
@@ -113,29 +90,18 @@ class Verdicts:
         start_us, objects, most_later = self._firsts[cause.worst.operation]
         return cause.cases == 1 and cause.cold_at_us == start_us and most_later >= objects
 
-    def _add(self, key: Hashable, claim: Claim, counted_in: Claim | None, case: Case) -> _Cause:
-        finding = claim.finding
-        cold_at_us = case.request.root.start_us if claim.may_fill_caches else None
-        first = _Cause(finding, claim.kind.level, claim.order, cold_at_us)
-        cause = self._causes.setdefault(key, first)
+    def _merge(self, settled: Settled, request: Request) -> _Cause:
+        kind, finding, link = settled.claim.kind, settled.claim.finding, settled.claim.link
+        cold_at_us = request.root.start_us if kind.may_fill_caches and not request.is_slow else None
+        cause = self._causes.setdefault(_key(finding), _Cause(finding, kind.level, cold_at_us))
+        faults = finding.faults | cause.worst.faults
         if _weight(finding) >= _weight(cause.worst):
-            finding.stands_for(cause.worst)
-            cause.worst, cause.caused_by, cause.causes = finding, claim.caused_by, claim.causes
-            cause.counted_in = counted_in and _key(counted_in)
-            feeder = claim.list_from and case.explained.get(claim.list_from)
-            cause.fed_by = _key(feeder) if feeder and feeder.kind.level == Level.VOLUME else None
-        else:
-            cause.worst.stands_for(finding)
+            cause.worst = finding
+            cause.counted_in = settled.counted_in and _key(settled.counted_in.finding)
+            cause.fed_by = settled.fed_by and _key(settled.fed_by.finding)
+            cause.link = link if isinstance(link, HeldUpBy | Starts) else None
+        cause.worst.faults = faults
         return cause
-
-
-def _say_what_is_unknown(finding: Finding, request: Request) -> None:
-    for count in request.unknown:
-        if finding.evidence.get(count) == 0:
-            del finding.evidence[count]
-    if off := ",".join(sorted(request.probes_off)):
-        finding.evidence["probes_off"] = off
-        finding.summary += f". With {named_probes(request.probes_off)} off, work may be missing"
 
 
 def is_of_the_worker(finding: Finding) -> bool:
@@ -156,8 +122,7 @@ def variant_of(finding: Finding) -> Hashable:
     )
 
 
-def _key(claim: Claim) -> Hashable:
-    finding = claim.finding
+def _key(finding: Finding) -> Hashable:
     return finding.operation, function_of(finding.where), variant_of(finding)
 
 
@@ -169,15 +134,15 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
     # Time that nothing explains comes after its operation's sizeable faults.
     ceilings: dict[str, int] = {}
     for cause in sorted(causes.values(), key=lambda cause: -cause.total_us):
-        if cause.order <= Order.WORK and cause.worst.share >= SIZEABLE_SHARE:
+        if cause.level < Level.REST and cause.worst.share >= SIZEABLE_SHARE:
             ceilings[cause.worst.operation] = cause.total_us - 1
 
     def rank(cause: _Cause) -> tuple[int, int, Level]:
-        ceiling = ceilings.get(cause.worst.operation) if cause.order == Order.REST else None
+        ceiling = ceilings.get(cause.worst.operation) if cause.level == Level.REST else None
         return -min(cause.total_us, ceiling or cause.total_us), -cause.total_us, cause.level
 
     worst_first = sorted(causes.values(), key=rank)
-    senders = [cause for cause in worst_first if cause.causes]
+    senders = [cause for cause in worst_first if isinstance(cause.link, Starts)]
     findings = []
     met: set[_Cause] = set()
 
@@ -191,7 +156,7 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
             add(outer)
         if feeder := causes.get(cause.fed_by):
             add(feeder)
-        for other in worst_first if cause.caused_by else senders:
+        for other in worst_first if isinstance(cause.link, HeldUpBy) else senders:
             if _leads_to(other, cause):
                 add(other)
         findings.append(cause.worst)
@@ -204,7 +169,8 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
 def _leads_to(cause: _Cause, symptom: _Cause) -> bool:
     """Whether a finding of one request is the reason for that of another."""
     finding = cause.worst
-    if symptom.caused_by and symptom.caused_by[0] == finding.operation:
-        return symptom.caused_by[1] in map(function_of, (finding.where, *finding.stack))
+    if isinstance(symptom.link, HeldUpBy) and symptom.link.operation == finding.operation:
+        return symptom.link.function in map(function_of, (finding.where, *finding.stack))
+    starts = isinstance(cause.link, Starts) and symptom.worst.operation in cause.link.operations
     # A handler that mostly runs for other reasons keeps its place.
-    return symptom.worst.operation in cause.causes and 2 * cause.total_us >= symptom.total_us
+    return starts and 2 * cause.total_us >= symptom.total_us

@@ -111,6 +111,10 @@ class Request:
         """`count` is a field of Costs."""
         return count not in self.unknown
 
+    @property
+    def knows_cpu(self) -> bool:
+        return tag.CPU_US in self.root.tags and self.knows("cpu_us")
+
     def counted(self, number: int, noun: str) -> str:
         """Some of its statements, rows or objects, in words."""
         if self.knows(f"{noun}s"):

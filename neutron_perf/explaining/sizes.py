@@ -4,16 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from neutron_perf.explaining.blame import Helpers
-from neutron_perf.explaining.facts.case import MEASURES, Case, Point, call_tree
-from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.holders import Holders
+from neutron_perf.explaining.facts.core import call_tree
+from neutron_perf.explaining.facts.series import MEASURES, Series, SizeCounts, statement_key
 from neutron_perf.explaining.requests import Request, split_requests
 from neutron_perf.results.model import Result
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span, Trace
 
-MOST_POINTS = 8
+MOST_SIZES = 8
 
 
 class Step(NamedTuple):
@@ -24,7 +22,7 @@ class Step(NamedTuple):
     of_cloud: bool = False  # the size counts the ports of other projects
 
 
-class _Series(NamedTuple):
+class _Comparable(NamedTuple):
     """The requests that can be set side by side."""
 
     operation: str
@@ -51,20 +49,15 @@ def steps_of(*results: Result) -> dict[str, Step]:
     }
 
 
-def statement_key(node: Node) -> Hashable:
-    """What a statement has in common with itself at another size."""
-    return node.name, node.span.tags.get(tag.STACK)
-
-
 class Sizes:
     """Remembers where one request lies for each size of each operation."""
 
     def __init__(self, steps: Mapping[str, Step]) -> None:
         self._steps = steps
-        self._picks: dict[_Series, dict[int, _Pick]] = defaultdict(dict)
+        self._picks: dict[_Comparable, dict[int, _Pick]] = defaultdict(dict)
 
     def add(self, trace: int, requests: Iterable[Request]) -> None:
-        dearest: dict[tuple[_Series, int], _Pick] = {}
+        dearest: dict[tuple[_Comparable, int], _Pick] = {}
         for index, request in enumerate(requests):
             root = request.root
             if root.failed or root.tags.get(tag.PARTIAL) or request.has_only_counts:
@@ -80,21 +73,19 @@ class Sizes:
             by_size = self._picks[operation]
             by_size[size] = min(pick, by_size.get(size, pick))
 
-    def _sizes(self, request: Request) -> Iterator[tuple[_Series, int]]:
+    def _sizes(self, request: Request) -> Iterator[tuple[_Comparable, int]]:
         name, keys = request.operation, request.root.tags.get(tag.QUERY_KEYS)
         if step := self._steps.get(request.trace_id):
-            yield _Series(name, step.name, _STEP), step.size
+            yield _Comparable(name, step.name, _STEP), step.size
         elif not request.is_empty_list:
-            yield _Series(name, keys, _ITEMS), request.items
+            yield _Comparable(name, keys, _ITEMS), request.items
             if request.items == 1:
                 yield (
-                    _Series(name, keys, _INNER_LIST),
+                    _Comparable(name, keys, _INNER_LIST),
                     max(map(_length, _lists(request)), default=0),
                 )
 
-    def cases(
-        self, traces: Sequence[Trace], helpers: Helpers, holders: Holders | None = None
-    ) -> Iterator[Case]:
+    def largest(self, traces: Sequence[Trace]) -> Iterator[tuple[Request, Series]]:
         """The largest request of each operation that came in several sizes."""
 
         def read(pick: _Pick) -> Request:
@@ -106,34 +97,34 @@ class Sizes:
             *smaller, top = _spread(sorted(by_size))
             largest = read(by_size[top])
             inner = max(_lists(largest), key=_length, default=None) if by == _INNER_LIST else None
-            points = {top: _point(top, largest)}
+            counts = {top: _counts(top, largest)}
             for size in smaller:
                 request = read(by_size[size])
                 # Its own longest list may be quite another one.
                 its_size = _length_like(inner, request) if inner else size
                 if its_size is not None:
-                    points.setdefault(its_size, _point(its_size, request))
-            if len(points) > 1:
+                    counts.setdefault(its_size, _counts(its_size, request))
+            if len(counts) > 1:
                 step = self._steps.get(largest.trace_id)
-                yield Case(
+                yield (
                     largest,
-                    helpers,
-                    [points[size] for size in sorted(points)],
-                    holders=holders,
-                    sizes_are_known=by == _STEP or (by == _ITEMS and len(points) > 2),
-                    cloud_grew=bool(step and step.of_cloud),
-                    size_of=inner.name if inner else "",
+                    Series(
+                        [counts[size] for size in sorted(counts)],
+                        is_proof=by == _STEP or (by == _ITEMS and len(counts) > 2),
+                        of_cloud=bool(step and step.of_cloud),
+                        size_of=inner.name if inner else "",
+                    ),
                 )
 
 
-def _point(size: int, request: Request) -> Point:
+def _counts(size: int, request: Request) -> SizeCounts:
     counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
     for node in call_tree(request):
         if node.is_sql:
             counts[statement_key(node)].update({name: getattr(node, name) for name in MEASURES})
             examined = sum(span.examined or 0 for span in node.spans)
             counts[statement_key(node)]["examined"] += examined + node.total(tag.FOLDED_EXAMINED)
-    return Point(size, request.items, request.answer_bytes, dict(counts))
+    return SizeCounts(size, request.items, request.answer_bytes, dict(counts))
 
 
 def _lists(request: Request) -> list[Span]:
@@ -155,6 +146,6 @@ def _spread(sizes: list[int]) -> list[int]:
     """The largest, then downwards in steps large enough to show a slope."""
     kept = [sizes[-1]]
     for size in reversed(sizes[1:-1]):
-        if size * 1.5 <= kept[-1] and len(kept) < MOST_POINTS - 1:
+        if size * 1.5 <= kept[-1] and len(kept) < MOST_SIZES - 1:
             kept.append(size)
     return [sizes[0], *reversed(kept)]

@@ -120,7 +120,7 @@ def test_samples_lead_to_the_function_beneath_the_span():
         request(busy(own_samples=format_samples(stacks | {"dns.py:5 in _extend": 4})))
     )
     assert found.where == Frame("dns.py", 21, "_sort")
-    assert is_accepted(found, "cpu-bound", "dns.py:_extend")
+    assert found.stack[1].function == "_extend"
 
 
 def holding(statement="UPDATE things", us=3 * SECOND):
@@ -190,7 +190,7 @@ def test_a_getter_is_passed_over_for_the_code_that_wants_the_rows():
     read = sql("SELECT rulegroups", [*getters, *asks], rows=200, objects=400)
     [found] = findings(request(read))
     assert (found.where.function, found.also[0].function) == ("_check_rules", "_get_rule_group")
-    assert is_accepted(found, "over-fetch", "groups.py:_get_rule_group")
+    assert is_accepted(found, "over-fetch", "groups.py:_check_rules")
 
 
 @pytest.mark.parametrize(

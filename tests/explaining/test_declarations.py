@@ -261,7 +261,7 @@ def test_a_flush_is_credited_to_the_code_that_made_each_change(session):
     assert "count()" in source(parse_stack(writes[0].tags[tag.FLUSH_STACK])[0])
 
 
-def test_an_entry_for_the_function_that_flushed_still_matches(session):
+def test_a_flushed_write_is_blamed_on_the_change_and_not_on_the_flush(session):
     def note(number):
         session.add(Note(box_id=number))
 
@@ -275,8 +275,8 @@ def test_an_entry_for_the_function_that_flushed_still_matches(session):
 
     found = found_in(work)
     assert found.where.function == "note"
-    assert Acceptance("n-plus-one", found.where.file, "settle", "*").covers(found)
-    assert not Acceptance("n-plus-one", found.where.file, "found_in", "*").covers(found)
+    assert Acceptance("n-plus-one", found.where.file, "note", "*").covers(found)
+    assert not Acceptance("n-plus-one", found.where.file, "settle", "*").covers(found)
 
 
 @pytest.mark.parametrize(

@@ -26,14 +26,11 @@ def test_the_declaration_comes_first_in_also_and_where_stays():
     assert found.other_lines == (OTHER,)
 
 
-def test_an_entry_still_matches_a_finding_that_moved_or_was_merged():
-    found = finding(declaration=DECLARED)
-    moved = Acceptance("over-fetch", "shop/api.py", "index", "*")
-    merged = Acceptance("wait", "shop/api.py", "index", "rpc sync")
-    assert not moved.covers(found) and not merged.covers(found)
-    found.was_at(OTHER, "over-fetch")
-    found.stands_for(finding("wait", "rpc sync", OTHER))
-    assert moved.covers(found) and merged.covers(found)
-    assert Acceptance("row-explosion", "shop/db.py", "get_things", "*").covers(found)
+def test_an_entry_names_the_line_that_ran_its_loop_or_the_declaration():
+    found = finding(declaration=DECLARED, loop=Frame("shop/db.py", 2, "sync"), also=(OTHER,))
+    ran = Acceptance("row-explosion", "shop/db.py", "get_things", "*")
+    assert ran.covers(found) and ran._replace(function="sync").covers(found)
     assert Acceptance("row-explosion", "shop/models.py", "Tag", "*").covers(found)
-    assert not merged._replace(operation="GET /things").covers(found)
+    assert not Acceptance("row-explosion", "shop/api.py", "index", "*").covers(found)
+    assert not ran._replace(kind="wait").covers(found)
+    assert not ran._replace(operation="rpc sync").covers(found)

@@ -129,7 +129,7 @@ def test_a_declaration_is_the_line_to_change_whatever_the_kind(show, traces):
     explanation = explain(traces)
     first = dataclasses.replace(explanation.findings[0], kind="new", title="A new kind")
     declared = Frame("neutron/db/models/tag.py", 30, "Tag")
-    first.declare(Declaration(declared, "relationship", "Port.tags", "lazy='joined'"))
+    first.declaration = Declaration(declared, "relationship", "Port.tags", "lazy='joined'")
     explanation.findings = [first]
     card = show(traces, explanation=explanation).locator(".finding")
     expect(card.locator("summary").first).to_contain_text("neutron/db/models/tag.py:30")

@@ -4,7 +4,6 @@ import pytest
 
 from neutron_perf.traces.frames import format_samples
 from tests.explaining.synthetic import call, findings, request, sql
-from tests.explaining.test_causes import is_accepted
 from tests.explaining.test_detectors import API, LIBRARY, LOOP, ONCE
 
 
@@ -12,13 +11,15 @@ def places(*traces):
     return [(found.kind, found.where.function) for found in findings(*traces)]
 
 
+def shown(found):
+    return {line.function for line in (found.where, *found.also)}
+
+
 def test_helpers_of_one_function_that_runs_for_each_item_are_one_cause():
     rules = sql("SELECT rules", ["qos.py:20 in _rates", "qos.py:5 in describe", *LOOP])
     labels = sql("SELECT labels", ["qos.py:30 in _labels", "qos.py:6 in describe", *LOOP])
     [found] = findings(request(*[rules, labels] * 8))
     assert [line.line for line in (found.where, *found.also)] == [5, 6, 20, 30]
-    assert is_accepted(found, "n-plus-one", "qos.py:_rates")
-    assert is_accepted(found, "n-plus-one", "qos.py:_labels")
     assert places(request(*[rules] * 8)) == [("n-plus-one", "_rates")]
 
 
@@ -27,7 +28,7 @@ def test_a_function_that_calls_its_namesake_is_passed_over(helper, named):
     read = sql("SELECT nets", ["store.py:3 in get_flags", f"app.py:70 in {helper}", *LOOP])
     [found] = findings(request(*[read] * 8))
     assert found.where.function == named
-    assert is_accepted(found, "n-plus-one", f"app.py:{helper}")
+    assert helper in shown(found)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_an_extender_does_not_choose_how_often_it_runs(reader, named):
     read = sql("SELECT hosts", [LIBRARY, reader, "extra.py:4 in _extend", *LOOP])
     [found] = findings(request(*[call("extend Extra._extend", read, layer="extender")] * 8))
     assert found.where.function == named
-    assert is_accepted(found, "n-plus-one", "extra.py:_extend")
+    assert "_extend" in shown(found)
 
 
 def test_a_needless_read_ranks_above_the_loop_over_its_rows():
@@ -64,7 +65,7 @@ def test_a_loop_that_the_fields_cannot_need_is_the_fault_of_the_call(tags, size,
     listing = call("Core.get_things", *[sql("SELECT parts", stack)] * 60, stack=API, **tags)
     [found] = findings(request(listing, http_response_size=size))
     assert found.where.function == named
-    assert is_accepted(found, "n-plus-one", "thing.py:_convert")
+    assert "_convert" in shown(found)
 
 
 @pytest.mark.parametrize(("calls", "named"), [(6000, "_hide"), (200, "check")])
@@ -74,7 +75,7 @@ def test_a_quick_function_is_not_blamed_for_how_often_it_is_called(calls, named)
     checks = call("policy checks", us=190_000, calls=calls, own_samples=samples, **code)
     [found] = findings(request(checks, items=200))
     assert (found.kind, found.where.function) == ("cpu-bound", named)
-    assert is_accepted(found, "cpu-bound", "policy.py:check")
+    assert "check" in shown(found)
 
 
 def test_an_accessor_with_a_second_caller_is_passed_over():
@@ -83,7 +84,7 @@ def test_an_accessor_with_a_second_caller_is_passed_over():
 
     [found] = findings(request(read("app.py:80 in _check", *ONCE), *[read(*LOOP)] * 8))
     assert found.where.function == "list_things"
-    assert is_accepted(found, "n-plus-one", "app.py:_get_mtu")
+    assert "_get_mtu" in shown(found)
 
 
 @pytest.mark.parametrize(("caller", "named"), [("convert", "_fill"), ("describe", "describe")])
@@ -92,7 +93,7 @@ def test_a_librarys_loop_is_named_if_its_caller_only_hands_on(caller, named):
     read = sql("SELECT parts", [LIBRARY, *library, f"thing.py:4 in {caller}", *LOOP])
     [found] = findings(request(*[read] * 8))
     assert found.where.function == named
-    assert is_accepted(found, "n-plus-one", f"thing.py:{caller}")
+    assert caller in shown(found)
 
 
 def test_a_memory_jump_shows_no_plan():

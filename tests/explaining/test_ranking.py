@@ -1,6 +1,7 @@
 """The step that merges and ranks, on the recordings in traces/ and on overlapping faults."""
 
 import ast
+import copy
 import dataclasses
 import gc
 import random
@@ -12,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.explaining import detectors
+from neutron_perf.explaining.claims import Kind, Level
 from neutron_perf.explaining.detectors import DETECTORS
 from neutron_perf.explaining.explanation import explain
-from neutron_perf.explaining.facts.case import Kind, Level
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.trace_reader import read_traces
 from tests.explaining.synthetic import call, request, sql
@@ -50,12 +51,12 @@ def test_the_order_of_the_detectors_changes_nothing(traces):
         assert explain(traces, detectors=shuffled).findings == expected
 
 
-def test_a_new_detector_sees_only_what_is_left():
+def test_a_new_detectors_claim_is_dropped_where_a_higher_level_has_the_work():
     kind = Kind("any-read", "Reads", Level.TIME)
 
-    def find(case):
-        for node in case.open_statements():
-            yield case.claim(kind, node, time_us=node.time_us, summary="", suggestion="")
+    def find(facts):
+        for node in facts.statements:
+            yield kind.claim(facts, node, time_us=1, covers=[node], summary="", suggestion="")
 
     trace = request(*[sql("SELECT rules", LOOP)] * 5, sql("SELECT things", ONCE))
     found = explain([trace], detectors=[types.SimpleNamespace(KIND=kind, find=find), *DETECTORS])
@@ -63,6 +64,22 @@ def test_a_new_detector_sees_only_what_is_left():
         ("n-plus-one", "SELECT rules"),
         ("any-read", "SELECT things"),
     ]
+
+
+@pytest.mark.parametrize("detector", DETECTORS, ids=lambda each: each.KIND.name)
+def test_a_detector_claims_the_same_whichever_others_run(detector, traces):
+    def claimed(others):
+        made = []
+
+        def find(facts):
+            claims = list(detector.find(facts))
+            made.extend(copy.deepcopy(claim.finding) for claim in claims)
+            return claims
+
+        explain(traces, detectors=[*others, types.SimpleNamespace(KIND=detector.KIND, find=find)])
+        return made
+
+    assert claimed([]) == claimed([each for each in DETECTORS if each is not detector])
 
 
 def test_each_file_is_one_registered_and_documented_kind_that_knows_no_other():

@@ -2,41 +2,17 @@
 
 from collections.abc import Iterable
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Protocol
 
-from neutron_perf.explaining.facts.case import Case, Claim, Kind
-
-# The order does not matter: each kind's level says what it explains.
-_MODULES = (
-    "cascade",
-    "cloud_growth",
-    "cpu_bound",
-    "duplicate_read",
-    "eager_load",
-    "fan_out",
-    "growth",
-    "hang",
-    "lock_wait",
-    "long_transaction",
-    "memory_jump",
-    "n_plus_one",
-    "over_fetch",
-    "retry",
-    "row_explosion",
-    "scan",
-    "slow_request",
-    "slow_statement",
-    "timeout_risk",
-    "unused_fields",
-    "wait",
-    "wide_rows",
-)
+from neutron_perf.explaining.claims import Claim, Kind
+from neutron_perf.explaining.facts.core import Facts
 
 
 class Detector(Protocol):
     KIND: Kind
 
-    def find(self, case: Case) -> Iterable[Claim]: ...
+    def find(self, facts: Facts) -> Iterable[Claim]: ...
 
 
-DETECTORS: list[Detector] = [import_module(f"{__name__}.{name}") for name in _MODULES]
+DETECTORS: list[Detector] = [import_module(f"{__name__}.{m.name}") for m in iter_modules(__path__)]

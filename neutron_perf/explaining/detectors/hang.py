@@ -5,36 +5,39 @@ from itertools import dropwhile
 
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.blame import function_of
-from neutron_perf.explaining.facts.case import Case, Claim, Kind, Level, Order
-from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.claims import (
+    Claim,
+    Kind,
+    Level,
+)
+from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.sampled import NOT_EXACT, Sample, Steady, samples_of, steady
+from neutron_perf.explaining.facts.waits import (
+    hung_threads,
+)
 from neutron_perf.explaining.finding import NOWHERE
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame, Seen
 from neutron_perf.traces.model import Span
 
-KIND = Kind("hang", "Hang", Level.CAUGHT, Order.EFFECT)
+KIND = Kind("hang", "Hang", Level.EFFECT, needs_spans=False)
 
-MIN_SHARE = 0.5  # of the samples for a line, and of the time for a span
-
-
-def find(case: Case) -> Iterator[Claim]:
-    for thread in case.request.threads:
-        # Once a traced one has finished, its spans tell more than the samples do.
-        is_open = thread.tags.get(tag.PARTIAL) or case.request.has_only_counts
-        if is_open and tag.STACK_SAMPLES in thread.tags:
-            yield _claim(case, thread)
+MIN_SHARE = 0.5  # of the samples, for a line
 
 
-def _claim(case: Case, thread: Span) -> Claim:
+def find(facts: Facts) -> Iterator[Claim]:
+    return (_claim(facts, thread) for thread in hung_threads(facts))
+
+
+def _claim(facts: Facts, thread: Span) -> Claim:
     samples = samples_of(thread)
     taken = sum(sample.times for sample in samples)
     stack, start = _stack(samples)
-    where = case.helpers.issuer(stack)
+    where = facts.helpers.issuer(stack)
     is_exact, here = where != start, _times_at(where, samples, start)
 
     state = "It has not finished after" if thread.tags.get(tag.PARTIAL) else "It took"
-    statements = case.request.counted(thread.count(tag.STATEMENTS), "statement")
+    statements = facts.request.counted(thread.count(tag.STATEMENTS), "statement")
     summary = f"{state} {duration(thread.duration_us)} and {statements}"
     evidence: dict[str, int | float | str] = {"samples": taken, "samples_here": here}
     if where != NOWHERE:
@@ -48,13 +51,12 @@ def _claim(case: Case, thread: Span) -> Claim:
         if innermost != str(where) and not _is_busy(samples):
             summary += f". It was last seen in {innermost}"
     statement = str(thread.tags.get(tag.RUNNING_STATEMENT, "")) or None
-    return case.claim(
-        KIND,
-        case.nodes[0],
+    return KIND.claim(
+        facts,
+        facts.nodes[0],
         where=where,
         stack=stack,
         time_us=thread.duration_us,
-        covers=[n for n in case.nodes if _own_us(case, n) >= MIN_SHARE * thread.duration_us],
         statement=statement,
         summary=summary,
         suggestion=_advice(samples, statement),
@@ -99,7 +101,3 @@ def _advice(samples: list[Sample], statement: str | None) -> str:
             "Record it with `neutron-perf flame` to see which lines, and limit what it loops over."
         )
     return "Look at what this line waits for or loops over, and give it a timeout or a limit."
-
-
-def _own_us(case: Case, node: Node) -> int:
-    return node.duration_us if node.is_sql else case.own(node)[0]

@@ -3,35 +3,51 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted, duration
-from neutron_perf.explaining.declarations import declare, of_statement
-from neutron_perf.explaining.facts.case import Case, Claim, Kind, Level, Order, Use
+from neutron_perf.explaining.claims import (
+    Claim,
+    Kind,
+    Level,
+    Spent,
+)
+from neutron_perf.explaining.facts.core import Facts
+from neutron_perf.explaining.facts.declarations import of_statement
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.reads import explosions_of
+from neutron_perf.explaining.facts.scans import scans_of
+from neutron_perf.explaining.facts.single_work import (
+    in_loops,
+)
+from neutron_perf.explaining.facts.slices import Activity
 from neutron_perf.explaining.facts.stalls import database_us
+from neutron_perf.explaining.facts.waits import (
+    lock_waits_of,
+    stuck_nodes,
+)
 from neutron_perf.explaining.requests import Request
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span
 
-KIND = Kind("slow-statement", "Slow statement", Level.READ)
+KIND = Kind("slow-statement", "Slow statement", Level.READ, has_own_cure=True)
 
 LEAST_US = 100_000
 # Each pair is a time, and the share of the request that must go with it.
 LIMITS = ((LEAST_US, 0.5), (500_000, 0.1))
 
 
-def find(case: Case) -> Iterator[Claim]:
-    request = case.request
-    for node in case.long_statements(LEAST_US):
+def find(facts: Facts) -> Iterator[Claim]:
+    request = facts.request
+    for node in facts.long_statements(LEAST_US):
         long = [span for span in node.spans if span.duration_us >= LEAST_US * span.calls]
         if not long or tag.DB_TABLE not in node.span.tags:
             continue
-        if node in case.explained and case.explained[node].kind.level <= Level.BLOCKED:
+        if node in lock_waits_of(facts) or node in stuck_nodes(facts):
             continue
         times = {span.span_id: _database_us(request, span) for span in node.spans}
         slow = max(long, key=lambda span: times[span.span_id] // span.calls)
         each_us = times[slow.span_id] // slow.calls
         time_us = sum(times.values()) + node.total(tag.FOLDED_US)
-        if each_us >= LEAST_US and case.reaches(time_us, LIMITS):
-            yield declare(_claim(case, node, slow, each_us, time_us), of_statement(node))
+        if each_us >= LEAST_US and facts.reaches(time_us, LIMITS):
+            yield _claim(facts, node, slow, each_us, time_us)
 
 
 def _database_us(request: Request, span: Span) -> int:
@@ -46,14 +62,21 @@ def _database_us(request: Request, span: Span) -> int:
     return max(min(time_us, on_cpu_us, request.time_us - gc_us), 0)
 
 
-def _claim(case: Case, node: Node, slow: Span, each_us: int, time_us: int) -> Claim:
+def _claim(facts: Facts, node: Node, slow: Span, each_us: int, time_us: int) -> Claim:
     rows = slow.count(tag.ROWS) // slow.calls
-    has_rows = tag.ROWS in slow.tags and case.request.knows("rows")
-    claim = case.claim(
-        KIND,
+    has_rows = tag.ROWS in slow.tags and facts.request.knows("rows")
+    # A loop is not to blame for one slow run. A join or a scan may be.
+    has_reason = node in explosions_of(facts) or node in scans_of(facts)
+    holds_up_loop = 2 * each_us > time_us and node in in_loops(facts) and not has_reason
+    return (KIND._replace(level=Level.WAIT) if holds_up_loop else KIND).claim(
+        facts,
         node,
         time_us=time_us,
-        covers=[node],
+        covers=[] if holds_up_loop else [node],
+        spent=Spent([node], [Activity.DATABASE]),
+        verdict=of_statement(node),
+        span_id=slow.span_id,
+        plan=str((node.span.tags | slow.tags).get(tag.DB_PLAN, "")) or None,
         summary=f"{node.name} takes {duration(each_us)} in the database"
         + (f" for {counted(rows, 'row')}" if node.is_read and has_rows else "")
         + (f", on average over {slow.calls:,} runs" if slow.calls > 1 else "")
@@ -63,11 +86,3 @@ def _claim(case: Case, node: Node, slow: Span, each_us: int, time_us: int) -> Cl
         else "Look for a transaction that locks the same rows, and for a missing index.",
         evidence={"slowest_us": each_us, "calls": node.runs, "rows": rows},
     )
-    claim.uses = (Use.DATABASE,)
-    claim.finding.span_id = slow.span_id
-    claim.finding.plan = str(slow.tags.get(tag.DB_PLAN, "")) or claim.finding.plan
-    # A loop is not to blame for one slow run. A join or a scan may be.
-    others = (each for each in case.claims if each.node is node or node in each.covers)
-    if 2 * each_us > time_us and all("repeats" in each.finding.evidence for each in others):
-        claim.order = Order.BLOCKS
-    return claim

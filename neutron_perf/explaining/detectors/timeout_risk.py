@@ -3,29 +3,34 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.facts.case import Case, Claim, Kind, Level, Order
+from neutron_perf.explaining.claims import (
+    Claim,
+    Kind,
+    Level,
+    spent_in,
+)
+from neutron_perf.explaining.facts.core import Facts
+from neutron_perf.explaining.facts.loops import loops_of
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
-KIND = Kind("timeout-risk", "Timeout risk", Level.TIME, Order.EFFECT)
+KIND = Kind("timeout-risk", "Timeout risk", Level.EFFECT)
 
 NEAR_SHARE = 0.5
 # A handler that is far from its timeout is at risk if it gets there by this size.
 REACHABLE_SIZE = 1000
 
 
-def find(case: Case) -> Iterator[Claim]:
-    request = case.request
+def find(facts: Facts) -> Iterator[Claim]:
+    request = facts.request
     timeout_s = request.root.tags.get(tag.RPC_TIMEOUT_S)
     if request.root.layer != Layer.RPC_HANDLER or not isinstance(timeout_s, int | float):
         return
     if not 0 < timeout_s < 1e9:
         return
     used_us = request.waited_us
-    loops = [claim for claim in case.claims if claim.covers and "repeats" in claim.finding.evidence]
-    longest = max(loops, key=lambda claim: claim.finding.time_us, default=None)
-    loop = longest.finding if longest else None
-    size = int(loop.evidence["repeats"]) if loop else request.items
+    loop = max(loops_of(facts), key=lambda each: each.time_us, default=None)
+    size = loop.node.runs if loop else request.items
     # Work in other threads is in the loop's time but does not hold up the answer.
     per_item_us = min(loop.time_us if loop else used_us, request.root.duration_us) / size
     crossing = None
@@ -43,17 +48,15 @@ def find(case: Case) -> Iterator[Claim]:
             f"the timeout at about {crossing:,}"
         )
         evidence |= {"items": size, "per_item_us": round(per_item_us), "crosses_at": crossing}
-    claim = case.claim(
-        KIND,
-        case.nodes[0],
-        where=loop.where if loop else None,
+    yield KIND.claim(
+        facts,
+        facts.nodes[0],
+        where=loop and loop.lines[0],
+        stack=loop.node.stack if loop else (),
+        spent=loop and spent_in(loop.node, loop.covers, loop.time_us),
         time_us=loop.time_us if loop else used_us,
         summary=summary,
         suggestion="Send the items in smaller batches or make each cheaper; until then, raise "
         "rpc_response_timeout.",
         evidence=evidence,
     )
-    if longest:
-        claim.finding.stack = longest.finding.stack
-        claim.restates = longest
-    yield claim

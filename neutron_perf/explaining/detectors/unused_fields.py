@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted
-from neutron_perf.explaining import declarations
 from neutron_perf.explaining.blame import code_of
-from neutron_perf.explaining.facts.case import Case, Claim, Kind, Level
+from neutron_perf.explaining.claims import (
+    Claim,
+    Kind,
+    Level,
+)
+from neutron_perf.explaining.facts import declarations
+from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.single_work import (
+    in_loops,
+)
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.tags import Layer
@@ -19,22 +27,22 @@ MIN_SHARE = 0.25  # of all the request's steps
 NAMED_FIELDS = 5
 
 
-def find(case: Case) -> Iterator[Claim]:
-    for call in case.nodes:
-        if tag.FIELDS not in call.span.tags or call in case.explained:
+def find(facts: Facts) -> Iterator[Claim]:
+    for call in facts.nodes:
+        if tag.FIELDS not in call.span.tags or call in in_loops(facts):
             continue
         marked = (node for node in call.children.values() if tag.LEFT_OUT in node.span.tags)
-        needless = [node for node in marked if node not in case.explained]
+        needless = [node for node in marked if node not in in_loops(facts)]
         extenders = [node for node in needless if not node.is_sql]
         loads = [node for node in needless if node.is_sql]
-        steps = sum(_steps(case, node) for node in needless)
-        if steps >= max(MIN_STEPS * call.calls, MIN_SHARE * _steps(case, case.nodes[0])):
-            yield _claim(case, call, extenders, loads, steps)
+        steps = sum(_steps(facts, node) for node in needless)
+        if steps >= max(MIN_STEPS * call.calls, MIN_SHARE * _steps(facts, facts.nodes[0])):
+            yield _claim(facts, call, extenders, loads, steps)
 
 
-def _steps(case: Case, node: Node) -> int:
+def _steps(facts: Facts, node: Node) -> int:
     """A measure of work that repeats, as time does not."""
-    inner = node.walk() if node is case.nodes[0] else _open(case, node)
+    inner = node.walk() if node is facts.nodes[0] else _outside_loops(facts, node)
     return sum(
         STEPS_PER_STATEMENT * each.runs + each.objects if each.is_sql else each.calls
         for each in inner
@@ -42,12 +50,12 @@ def _steps(case: Case, node: Node) -> int:
     )
 
 
-def _open(case: Case, node: Node) -> list[Node]:
-    return [each for each in node.walk() if each not in case.explained]
+def _outside_loops(facts: Facts, node: Node) -> list[Node]:
+    return [each for each in node.walk() if each not in in_loops(facts)]
 
 
-def _claim(case: Case, call: Node, extenders: list[Node], loads: list[Node], steps: int) -> Claim:
-    extenders.sort(key=lambda node: -_steps(case, node))
+def _claim(facts: Facts, call: Node, extenders: list[Node], loads: list[Node], steps: int) -> Claim:
+    extenders.sort(key=lambda node: -_steps(facts, node))
     keys = [key for node in extenders for key in str(node.span.tags[tag.LEFT_OUT]).split(",")]
     keys = list(dict.fromkeys(keys))
     more = f" and {len(keys) - NAMED_FIELDS} more" if len(keys) > NAMED_FIELDS else ""
@@ -59,28 +67,26 @@ def _claim(case: Case, call: Node, extenders: list[Node], loads: list[Node], ste
     if loads:
         works.append(f"runs {counted(len(loads), 'eager load')} for {counted(objects, 'object')}")
     lines = [line for node in extenders[:3] if (line := code_of(node.span))]
-    one = bool(lines) and 2 * _steps(case, extenders[0]) >= steps
-    claim = case.claim(
-        KIND,
+    one = bool(lines) and 2 * _steps(facts, extenders[0]) >= steps
+    heavy = (node for node in loads if not one and 2 * _steps(facts, node) >= steps)
+    loader = next(map(declarations.eager_loader, heavy), None)
+    return KIND.claim(
+        facts,
         extenders[0] if one else call,
-        where=lines.pop(0) if one else _own_line(case, call),
+        where=lines.pop(0) if one else _own_line(facts, call),
         time_us=sum(node.time_us for node in (*extenders, *loads)),
-        covers=[each for node in (*extenders, *loads) for each in _open(case, node)],
+        covers=[each for node in (*extenders, *loads) for each in _outside_loops(facts, node)],
         summary=f"{call.name} is asked for {counted(call.span.count(tag.FIELDS), 'field')}, "
         f"yet {', and '.join(works)}",
         suggestion="Skip the extenders and eager loads whose fields were not asked for.",
         evidence={"extender_calls": calls, "objects": objects, "left_out": ", ".join(keys)},
-        also=tuple(lines),
+        also=lines,
+        verdict=loader and declarations.Verdict(loader, "", ""),
     )
-    if not one and (heaviest := max(loads, key=lambda node: node.objects, default=None)):
-        loader = declarations.eager_loader(heaviest)
-        if loader and 2 * _steps(case, heaviest) >= steps:
-            declarations.declare(claim, declarations.Verdict(loader, "", ""))
-    return claim
 
 
-def _own_line(case: Case, call: Node) -> Frame:
+def _own_line(facts: Facts, call: Node) -> Frame:
     """Where the call runs its query, which is where it also builds its answer."""
     reads = (node for node in call.children.values() if node.is_read and node.rows)
     query = next(reads, None)
-    return case.place(query) if query else code_of(call.span) or case.place(call)
+    return facts.place(query) if query else code_of(call.span) or facts.place(call)

@@ -3,19 +3,29 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.facts.case import Case, Claim, Kind, Level, Order, Use
-from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.claims import (
+    ELSEWHERE,
+    Claim,
+    Kind,
+    Level,
+    Spent,
+)
+from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.sampled import caveat
-from neutron_perf.traces import tags as tag
+from neutron_perf.explaining.facts.single_work import (
+    single_work_by_name,
+)
+from neutron_perf.explaining.facts.slices import WORK
+from neutron_perf.explaining.facts.waits import (
+    waited_us,
+)
 from neutron_perf.traces.tags import Layer
 
-KIND = Kind("wait", "Waiting", Level.TIME, Order.BLOCKS)
+KIND = Kind("wait", "Waiting", Level.WAIT)
 
 # Each pair is a time, and the share of the request that must go with it.
 LIMITS = ((250_000, 0.5), (1_000_000, 0.2))
-IDLE_CPU_SHARE = 0.02  # below what a busy machine leaves a thread that wants to run
 
-_REMOTE = (Layer.RPC_CLIENT, Layer.HTTP_CLIENT)
 _ADVICE = {
     Layer.WAIT: "Shorten the work of whoever holds it, or allow more holders at once.",
     Layer.RPC_CLIENT: "Trace the receiver, or use a cast if the answer is not needed.",
@@ -27,39 +37,39 @@ _ADVICE = {
 }
 
 
-def find(case: Case) -> Iterator[Claim]:
-    request = case.request
-    if case.reaches(request.queue_us, LIMITS):
+def find(facts: Facts) -> Iterator[Claim]:
+    request = facts.request
+    if facts.reaches(request.queue_us, LIMITS):
         is_event = request.root.layer == Layer.OVSDB_EVENT
         workers = "api_workers" if is_event else "rpc_workers"
-        claim = case.claim(
-            KIND,
-            case.nodes[0],
+        yield KIND.claim(
+            facts,
+            facts.nodes[0],
             time_us=request.queue_us,
+            spent=ELSEWHERE,
             summary=f"The message waits {duration(request.queue_us)} in the queue for a "
             f"handler that takes {duration(request.root.duration_us)}"
             + ("" if is_event else ", if its sender's clock agrees with the handler's"),
             suggestion=f"If the workers were all busy, raise {workers} or speed up their handlers.",
             evidence={"wait_us": request.queue_us, "queue": "ovsdb" if is_event else "rpc"},
         )
-        claim.beyond = True
-        yield claim
     if request.time_us < LIMITS[0][0]:
         return
-    for nodes in case.open_by_name():
-        if case.spent_us(nodes) < LIMITS[0][0] and not nodes[0].name.startswith("BEGIN"):
+    for nodes in single_work_by_name(facts):
+        if facts.spent_us(nodes) < LIMITS[0][0] and not nodes[0].name.startswith("BEGIN"):
             continue
-        wait_us = sum(_waited_us(case, node) for node in nodes)
-        if case.reaches(wait_us, LIMITS):
-            nodes.sort(key=lambda each: -_waited_us(case, each))
+        wait_us = sum(waited_us(facts, node) for node in nodes)
+        if facts.reaches(wait_us, LIMITS):
+            nodes.sort(key=lambda each: -waited_us(facts, each))
             node, calls = nodes[0], sum(each.calls for each in nodes)
             advice = _ADVICE.get(node.layer)
-            where = case.place(node) if advice else case.busy_lines(nodes)[0]
-            claim = case.claim(
-                KIND,
+            where = facts.place(node) if advice else facts.busy_lines(nodes)[0]
+            yield KIND.claim(
+                facts,
                 node,
                 where=where,
                 time_us=wait_us,
+                spent=Spent(nodes, WORK),
                 summary=f"{node.name} waits {duration(wait_us)}"
                 + (f" over {calls:,} calls" if calls > 1 else "")
                 + ("" if advice else ", with next to no CPU and outside any recorded statement")
@@ -67,19 +77,3 @@ def find(case: Case) -> Iterator[Claim]:
                 suggestion=advice or "Look for a sleep, a lock or network I/O in this function.",
                 evidence={"wait_us": wait_us, "calls": calls},
             )
-            claim.spent_in, claim.uses = nodes, (Use.DATABASE, Use.PYTHON)
-            claim.finding.was_at(case.line_in(node) or case.place(node))
-            yield claim
-
-
-def _waited_us(case: Case, node: Node) -> int:
-    if node.is_sql:
-        return node.time_us if node.name.startswith("BEGIN") else 0
-    if node.layer in (Layer.RETRY, Layer.BLOCK):
-        return 0
-    if node.layer in _REMOTE and node.span.span_id in case.request.children:
-        return 0  # the receiver is in the trace, and is explained by itself
-    time_us, cpu_us = case.own(node)
-    has_cpu = tag.CPU_US in case.request.root.tags and case.request.knows("cpu_us")
-    is_idle = has_cpu and cpu_us < IDLE_CPU_SHARE * time_us
-    return time_us if node.layer in _ADVICE or is_idle else 0

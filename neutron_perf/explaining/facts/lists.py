@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from neutron_perf.explaining.blame import function_of, stack_of
-from neutron_perf.explaining.facts.case import Case
+from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.reads import entities_of, first_read, past_getters
 from neutron_perf.traces import tags as tag
@@ -23,11 +23,11 @@ class Source(NamedTuple):
     node: Node | None = None  # the read or call that gave it
 
 
-def source_of(case: Case, repeated: Node, repeats: int, body: Container[Node]) -> Source | None:
+def source_of(facts: Facts, repeated: Node, repeats: int, body: Container[Node]) -> Source | None:
     """`repeats` is for one pass of the loop. None if the list is the API's own input or answer."""
-    request = case.request
+    request = facts.request
     if _fit(request.root.count(tag.ITEMS_IN), repeats):
-        sender = request.sender and case.helpers.sender(stack_of(request.sender))
+        sender = request.sender and facts.helpers.sender(stack_of(request.sender))
         return Source(request.root.count(tag.ITEMS_IN), [sender]) if sender else None
     if request.root.layer == Layer.API and _fit(request.items, repeats):
         return None
@@ -36,7 +36,7 @@ def source_of(case: Case, repeated: Node, repeats: int, body: Container[Node]) -
     owner = str(repeated.span.tags.get(tag.RELATIONSHIP, "")).partition(".")[0]
     found = [
         (fit, node.span.end_us, index)
-        for index, node in enumerate(case.nodes)
+        for index, node in enumerate(facts.nodes)
         if node.span.start_us < repeated.span.start_us
         and (fit := _fit(_length(node, owner), repeats))
         and node.stack
@@ -45,11 +45,11 @@ def source_of(case: Case, repeated: Node, repeats: int, body: Container[Node]) -
     ]
     if not found:
         return None
-    node = case.nodes[max(found)[2]]
-    stack = [frame for frame in node.stack if not case.helpers.is_plumbing(frame)] or node.stack
+    node = facts.nodes[max(found)[2]]
+    stack = [frame for frame in node.stack if not facts.helpers.is_plumbing(frame)] or node.stack
     builder = stack[0]
     if node.is_sql:
-        builder = past_getters(case, first_read(case, node)) or builder
+        builder = past_getters(facts, first_read(facts, node)) or builder
     on_the_way = set(map(function_of, repeated.stack))
     passer = next((frame for frame in stack if function_of(frame) in on_the_way), builder)
     if function_of(builder) in on_the_way:

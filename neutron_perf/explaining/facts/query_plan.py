@@ -19,6 +19,16 @@ class Step(NamedTuple):
     rows: int  # the database's estimate, each time that the step runs; 0 without one
 
 
+class Reason(NamedTuple):
+    """Why a step reads so much."""
+
+    name: str
+    words: str
+    cure: str
+    columns: tuple[str, ...]  # as "ports.mac_address"
+    condition: str  # the SQL that it is about
+
+
 def steps_of(plan: str) -> list[Step]:
     return [_step(line) for line in plan.splitlines()]
 

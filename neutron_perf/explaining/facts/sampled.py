@@ -93,7 +93,7 @@ def steady(samples: Sequence[Sample], least: int = 2) -> Steady:
 
 
 def caveat(nodes: Sequence[Node], line: Frame, *, on_cpu: bool = False) -> str:
-    """To follow a summary, if the line that Case.busy_lines gave is not exact."""
+    """To follow a summary, if the line that Facts.busy_lines gave is not exact."""
     samples = own_samples(nodes, on_cpu=on_cpu)
     found = steady(samples)
     starts = [found.start] if found.stack else [s.stack[0] for s in samples if _is_inexact(s)]

@@ -6,8 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from neutron_perf.basics.groups import group_by
-from neutron_perf.explaining.facts.case import Case, Claim, Kind
-from neutron_perf.explaining.facts.loops import MIN_REPEATS, MIN_STATEMENT_SHARE, of_duplicates
+from neutron_perf.explaining.facts.core import Facts, fact
+from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.loops import MIN_REPEATS, MIN_STATEMENT_SHARE
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span
 
@@ -15,51 +16,40 @@ from neutron_perf.traces.model import Span
 BATCH_VALUES = 100
 
 
-class _Rounds(NamedTuple):
-    leaders: list[Span]  # the statement that opens each round
+class StacklessLoop(NamedTuple):
+    node: Node  # the statement that opens each turn
+    openers: list[Span]  # its runs
     spans: list[Span]  # those, and all that come round with them
+    covers: list[Node]
 
 
-def claim_rounds(case: Case, kind: Kind) -> Iterator[Claim]:
-    request = case.request
+@fact
+def stackless_loops_of(facts: Facts) -> list[StacklessLoop]:
+    request = facts.request
     if tag.SOURCE not in request.root.process.tags:
-        return
-    node_of = {span.span_id: node for node in case.statements for span in node.spans}
-    for leaders, spans in _loops([s for s in request.spans if s.span_id in node_of]):
-        if len(spans) < MIN_STATEMENT_SHARE * request.costs.statements:
-            continue
-        node, repeats = node_of[leaders[0].span_id], len(leaders)
-        remark, advice = of_duplicates(case, leaders)
-        summary = f"{node.name}, {repeats:,} times{remark}"
-        if node.parent and node.parent.parent:
-            summary += f", in {node.parent.name}"
-        if len(spans) > repeats:
-            summary += f"; the loop runs {len(spans):,} of {request.costs.statements:,} statements"
-        batch = "Load this for all the items in one statement before the loop, then look it up."
-        advice = advice or (batch if node.is_read else "Write all the items at once.")
-        yield case.claim(
-            kind,
-            node,
-            time_us=sum(span.duration_us for span in spans),
-            covers=list(dict.fromkeys(node_of[span.span_id] for span in spans)),
-            summary=summary,
-            suggestion=advice,
-            evidence={
-                "repeats": repeats,
-                "statements": len(spans),
-                "statements_per_repeat": round(len(spans) / repeats, 1),
-            },
+        return []
+    nodes = {span.span_id: node for node in facts.statements for span in node.spans}
+    return [
+        StacklessLoop(
+            nodes[openers[0].span_id],
+            openers,
+            spans,
+            list(dict.fromkeys(nodes[s.span_id] for s in spans)),
         )
+        for openers, spans in _loops([span for span in request.spans if span.span_id in nodes])
+        if len(spans) >= MIN_STATEMENT_SHARE * request.costs.statements
+    ]
 
 
-def _loops(spans: list[Span]) -> Iterator[_Rounds]:
+def _loops(spans: list[Span]) -> Iterator[tuple[list[Span], list[Span]]]:
+    """The runs that open each loop's turns, and all of its runs."""
     spans = sorted(spans, key=lambda span: span.start_us)
     texts = [str(span.tags.get(tag.DB_STATEMENT, "")) for span in spans]
     places = group_by(range(len(spans)), texts.__getitem__)
     taken: set[int] = set()
     # An eager load, which goes by a list of keys, follows the statement that it serves.
     for text in sorted(places, key=lambda text: " IN (" in text):
-        starts = [n for n in places[text] if n not in taken and _may_lead(spans[n])]
+        starts = [n for n in places[text] if n not in taken and _may_open(spans[n])]
         if len(starts) < MIN_REPEATS:
             continue
         bodies = Counter(frozenset(texts[one:two]) for one, two in pairwise(starts))
@@ -72,8 +62,8 @@ def _loops(spans: list[Span]) -> Iterator[_Rounds]:
             last += 1
         members = [n for n in range(starts[0], last) if texts[n] in body and n not in taken]
         taken.update(members)
-        yield _Rounds([spans[n] for n in starts], [spans[n] for n in members])
+        yield [spans[n] for n in starts], [spans[n] for n in members]
 
 
-def _may_lead(span: Span) -> bool:
+def _may_open(span: Span) -> bool:
     return tag.DB_TABLE in span.tags and span.count(tag.VALUES) < BATCH_VALUES

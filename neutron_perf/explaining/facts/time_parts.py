@@ -6,22 +6,23 @@ from typing import Any, NamedTuple
 
 from neutron_perf.basics.words import counted
 from neutron_perf.explaining.facts.breakdown import collection_labels
-from neutron_perf.explaining.facts.case import STALLS, Case, Slice, Use
+from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.shares import Slices
+from neutron_perf.explaining.facts.slices import STALLS, Activity, Slice, slices_of
 from neutron_perf.explaining.finding import NOWHERE
 from neutron_perf.explaining.requests import OUTSIDE
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
 
 LEAST_SHARE = 0.03  # for a row of its own
+LARGE_SHARE = 0.2  # for a finding of its own
 MANY_OBJECTS = 1000
 
 
 class Part(NamedTuple):
     words: str
     time_us: int
-    use: Use
+    activity: Activity
     nodes: list[Node]  # dearest first
 
 
@@ -53,72 +54,72 @@ class SlowestRequests:
     def __init__(self) -> None:
         self._slowest: dict[str, tuple[int, SlowRequest]] = {}
 
-    def add(self, case: Case) -> None:
-        request = case.request
+    def add(self, facts: Facts) -> None:
+        request = facts.request
         if request.is_slow and request.waited_us > self._slowest.get(request.operation, (0,))[0]:
-            self._slowest[request.operation] = request.waited_us, _slow_request(case)
+            self._slowest[request.operation] = request.waited_us, _slow_request(facts)
 
     def slowest_first(self) -> list[SlowRequest]:
         return [each for _, each in sorted(self._slowest.values(), reverse=True)]
 
 
-def parts_of(case: Case, without: Container[Slice] = ()) -> list[Part]:
+def parts_of(facts: Facts, without: Container[Slice] = ()) -> list[Part]:
     """Largest first. A function's calls are one part, and so are a line's statements."""
-    groups: dict[tuple[Use, Hashable], Counter[Node]] = defaultdict(Counter)
-    for (node, use), time_us in case.once(Slices).of(case.nodes).items():
-        if (node, use) not in without:
+    groups: dict[tuple[Activity, Hashable], Counter[Node]] = defaultdict(Counter)
+    for (node, activity), time_us in slices_of(facts).of(facts.nodes).items():
+        if (node, activity) not in without:
             key: Hashable = node.name
-            if use in STALLS:
+            if activity in STALLS:
                 key = None
             elif node.is_sql and node.stack:
-                key = case.place(node)
-            groups[use, key][node] += time_us
+                key = facts.place(node)
+            groups[activity, key][node] += time_us
     parts = []
-    for (use, _), times in groups.items():
+    for (activity, _), times in groups.items():
         nodes = [node for node, _ in times.most_common()]
-        parts.append(Part(_words(case, use, nodes), times.total(), use, nodes))
+        parts.append(Part(_words(facts, activity, nodes), times.total(), activity, nodes))
     return sorted(parts, key=lambda part: -part.time_us)
 
 
-def line_of(case: Case, part: Part) -> Frame:
+def line_of(facts: Facts, part: Part) -> Frame:
     """A stall falls on any line. Only for collections can one be to blame, by loading much."""
     node = part.nodes[0]
-    if part.use in STALLS:
-        loader = max(case.statements, key=lambda each: each.objects, default=None)
-        is_to_blame = part.use == Use.GC and loader and loader.objects >= MANY_OBJECTS
-        return case.place(loader) if loader and is_to_blame else NOWHERE
+    if part.activity in STALLS:
+        loader = max(facts.statements, key=lambda each: each.objects, default=None)
+        is_to_blame = part.activity == Activity.GC and loader and loader.objects >= MANY_OBJECTS
+        return facts.place(loader) if loader and is_to_blame else NOWHERE
     if node.is_sql or node.layer in OUTSIDE:
-        return case.place(node)
-    return case.busy_lines(part.nodes)[0]
+        return facts.place(node)
+    return facts.busy_lines(part.nodes)[0]
 
 
-def _words(case: Case, use: Use, nodes: list[Node]) -> str:
+def _words(facts: Facts, activity: Activity, nodes: list[Node]) -> str:
     node = nodes[0]
-    if use in (Use.GC, Use.GC_OFF_CPU):
-        on_cpu, off_cpu = collection_labels(case.request)
-        return on_cpu if use == Use.GC else off_cpu
-    if use == Use.GIL:
+    if activity in (Activity.GC, Activity.GC_OFF_CPU):
+        on_cpu, off_cpu = collection_labels(facts.request)
+        return on_cpu if activity == Activity.GC else off_cpu
+    if activity == Activity.GIL:
         return "waiting for the GIL"
     if node.is_sql:
         more = f" and {counted(len(nodes) - 1, 'other statement')}" if len(nodes) > 1 else ""
-        work = "the database running" if use == Use.DATABASE else "loading the rows of"
+        work = "the database running" if activity == Activity.DATABASE else "loading the rows of"
         return f"{work} {node.name}{more}"
-    if use == Use.DATABASE:
+    if activity == Activity.DATABASE:
         return f"the database, within {node.name}"
-    if not case.request.knows("statements") and node.layer not in OUTSIDE:
+    if not facts.request.knows("statements") and node.layer not in OUTSIDE:
         return f"{node.name}, with any SQL that was not recorded"
-    if case.request.has_only_counts or tag.CPU_US not in case.request.root.tags:
+    if facts.request.has_only_counts or tag.CPU_US not in facts.request.root.tags:
         return f"{node.name}, outside SQL" if node.parent else "outside SQL, not traced"
     calls = sum(each.calls for each in nodes)
     name = node.name if node.parent else "the request's own code"
     return name + (f", {calls:,} calls" if calls > 1 else "")
 
 
-def _slow_request(case: Case) -> SlowRequest:
-    request, parts = case.request, parts_of(case)
+def _slow_request(facts: Facts) -> SlowRequest:
+    request, parts = facts.request, parts_of(facts)
     least_us = LEAST_SHARE * (request.time_us + request.queue_us)
     large = [part for part in parts if part.time_us >= least_us or part is parts[0]]
-    rows = [Row(part.words, part.time_us, line_of(case, part)) for part in large]
+    rows = [Row(part.words, part.time_us, line_of(facts, part)) for part in large]
     small = [part.time_us for part in parts[len(large) :]]
     if request.queue_us >= least_us:
         rows.append(Row("waiting in the queue", request.queue_us))

@@ -8,8 +8,8 @@ import re
 from textwrap import indent
 from typing import NamedTuple
 
+from neutron_perf.explaining.claims import Level
 from neutron_perf.explaining.detectors import DETECTORS
-from neutron_perf.explaining.facts.case import Level
 from neutron_perf.explaining.finding import NOWHERE, Finding
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span
@@ -18,7 +18,7 @@ SIZE = 20
 FILL = 2000
 
 # The kinds that one request shows on any machine.
-_COUNTED = {each.KIND.name for each in DETECTORS if Level.CAUGHT < each.KIND.level < Level.TIME}
+_COUNTED = {each.KIND.name for each in DETECTORS if Level.WAIT < each.KIND.level < Level.SIZE}
 _COUNTED.remove("slow-statement")
 _NEED_A_CLOUD = ("scan", "cloud-growth")
 _CLOUD = f"""\

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from neutron_perf.basics.groups import group_by
-from neutron_perf.explaining.facts.case import call_tree
+from neutron_perf.explaining.facts.core import call_tree
 from neutron_perf.explaining.facts.folding import Node, fold
 from neutron_perf.explaining.requests import depth_first, split_requests
 from neutron_perf.traces import tags as tag

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
-from neutron_perf.explaining.detectors import DETECTORS, cloud_growth
+from neutron_perf.explaining.detectors import cloud_growth
 from neutron_perf.explaining.explanation import helpers_of
+from neutron_perf.explaining.facts.core import Facts
+from neutron_perf.explaining.facts.holders import Holders
 from neutron_perf.explaining.finding import Finding
-from neutron_perf.explaining.ranking import Verdicts
 from neutron_perf.explaining.requests import split_requests
 from neutron_perf.explaining.sizes import Sizes, steps_of
 from neutron_perf.results.model import Result
@@ -41,11 +42,10 @@ def growing_operations(result: Result, traces: Sequence[Trace]) -> list[GrowingO
     for position, trace in enumerate(traces):
         sizes.add(position, split_requests([trace]))
     found: dict[str, list[Finding]] = {sample.operation: [] for sample in result.samples}
-    for case in sizes.cases(traces, helpers_of(traces)):
-        if case.cloud_grew:
-            Verdicts(DETECTORS).examine(case)
-            own = (claim.finding for claim in case.claims if claim.kind == cloud_growth.KIND)
-            found[steps[case.request.trace_id].name] += own
+    helpers = helpers_of(traces)
+    for request, series in sizes.largest(traces):
+        for claim in cloud_growth.find(Facts(request, helpers, Holders(), series)):
+            found[steps[request.trace_id].name].append(claim.finding)
     return [
         GrowingOperation(operation, findings) for operation, findings in found.items() if findings
     ]

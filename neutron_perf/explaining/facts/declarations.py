@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from neutron_perf.explaining.blame import Helpers, frames_of
-from neutron_perf.explaining.facts.case import Claim
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.finding import Declaration
 from neutron_perf.traces import declared as kinds
@@ -23,7 +21,6 @@ MIN_SHARE, MIN_BROUGHT = 0.5, 5
 EAGER = frozenset({"joined", "subquery", "selectin", "immediate"})
 _OPTIONS = {"select": "lazyload()", "noload": "noload()"}
 _ALIAS_NUMBER = re.compile(r"_\d+$")
-_MARK = re.compile(r"(\d{1,4}):\d")
 
 
 class Verdict(NamedTuple):
@@ -32,17 +29,11 @@ class Verdict(NamedTuple):
     suggestion: str
     others: Sequence[Declared] = ()  # that have a part in it
 
-
-def declare(claim: Claim, verdict: Verdict | None) -> Claim:
-    """The finding keeps its `where`, and takes the verdict's suggestion if that has one."""
-    if verdict:
-        culprit, finding = verdict.culprit, claim.finding
-        settings = (_spelled(culprit, each) for each in (culprit.setting, verdict.suits))
-        lines = (*(each.place for each in verdict.others), *finding.also)
-        finding.also = tuple(dict.fromkeys(lines))
-        finding.declare(Declaration(culprit.place, culprit.what, culprit.name, *settings))
-        finding.suggestion = verdict.suggestion or finding.suggestion
-    return claim
+    @property
+    def declaration(self) -> Declaration:
+        culprit = self.culprit
+        settings = (_spelled(culprit, each) for each in (culprit.setting, self.suits))
+        return Declaration(culprit.place, culprit.what, culprit.name, *settings)
 
 
 def _spelled(entry: Declared, setting: str) -> str:
@@ -224,19 +215,3 @@ def of_statement(node: Node) -> Verdict | None:
         return of_multiplied(node)
     loader = eager_loader(node)
     return of_loader(loader) if loader else of_policy(node)
-
-
-def remember_flushes(claim: Claim, helpers: Helpers) -> None:
-    """A flushed write was once credited to what set off the flush. Entries for that still match."""
-    nodes = (node for node in (claim.node, *claim.covers) if node.is_sql)
-    spans = (span for node in nodes for span in node.spans if tag.FLUSH_STACK in span.tags)
-    for text, loops in {(s.tags[tag.FLUSH_STACK], s.tags.get(tag.FLUSH_LOOPS, "")) for s in spans}:
-        stack = frames_of(str(text))
-        lines = {helpers.issuer(stack), helpers.asker(stack)}
-        for index in map(int, _MARK.findall(str(loops))):
-            within = stack[: index + 1]
-            if index < len(stack) and not helpers.is_plumbing(header := stack[index]):
-                in_file = [frame for frame in within if frame.file == header.file]
-                lines |= {header, helpers.asker(within), helpers.asker(in_file)}
-        for line in lines:
-            claim.finding.was_at(line)
