@@ -129,8 +129,8 @@ def test_a_declaration_is_the_line_to_change_whatever_the_kind(show, traces):
     explanation = explain(traces)
     first = dataclasses.replace(explanation.findings[0], kind="new", title="A new kind")
     declared = Frame("neutron/db/models/tag.py", 30, "Tag")
-    first.declaration = Declaration(declared, "relationship", "Port.tags", "lazy='joined'")
-    explanation.findings = [first]
+    declaration = Declaration(declared, "relationship", "Port.tags", "lazy='joined'")
+    explanation.findings = [dataclasses.replace(first, declaration=declaration)]
     card = show(traces, explanation=explanation).locator(".finding")
     expect(card.locator("summary").first).to_contain_text("neutron/db/models/tag.py:30")
     expect(card).to_contain_text("Line to change: neutron/db/models/tag.py:30")
