@@ -21,7 +21,6 @@ _LIBRARY = (
     # Those that our patches add.
     *("neutron/db/visibility.py", "neutron/db/sparse_loading.py", "neutron/db/port_batch.py"),
 )
-_OBJECTS = "neutron/objects/"
 _WRAPPER = re.compile(r"_*(wrap(per|ped)?|inner|decorat(or|ed)(_function)?|func|fn)")
 # Such a function does the one thing that it is asked to; how often is its caller's choice.
 _ACCESSOR = re.compile(r"_*(get|find|count|list|load|fetch|is|has|create|update|delete|add)(_|$)")
@@ -68,6 +67,7 @@ class Helpers:
                 callers[function_of(callee)].add(function_of(caller))
                 callees[caller].add(function_of(callee))
         self._shared = {function for function, its in callers.items() if len(its) >= SHARED_BY}
+        self._handing_on = {caller for callee, caller in calls if _are_namesakes(callee, caller)}
         self._reused = {function for function, its in callers.items() if len(its) > 1}
         self._dispatching = {line for line, its in callees.items() if len(its) >= SHARED_BY}
 
@@ -77,13 +77,13 @@ class Helpers:
             frame in self._dispatching and function_of(frame) in self._shared
         )
 
-    def serves_others(self, frame: Frame) -> bool:
-        """An accessor with a second caller cannot be changed to suit one loop."""
-        return _is_accessor(frame) and function_of(frame) in self._reused
+    def hands_on(self, frame: Frame) -> bool:
+        """Whether the line calls another file's function of its own name, as `super()` does."""
+        return frame in self._handing_on
 
-    def chooses(self, frame: Frame) -> bool:
-        """Whether its function may have a purpose of its own, and is no one's way to the data."""
-        return not frame.file.startswith(_OBJECTS) and function_of(frame) not in self._shared
+    def _obeys(self, frame: Frame) -> bool:
+        """An accessor with a second caller cannot be changed to suit one of them."""
+        return self.hands_on(frame) or (_is_accessor(frame) and function_of(frame) in self._reused)
 
     def issuer(self, stack: Sequence[Frame]) -> Frame:
         """The line that builds a statement, or touches the attribute that loads it."""
@@ -93,16 +93,13 @@ class Helpers:
     def asker(self, stack: Sequence[Frame]) -> Frame:
         """The line that decides to run a statement or call. It looks no further than the stack.
 
-        An accessor is passed over when it is called from another file, or from many places.
+        An accessor is passed over when it is called from another file, or by a second function.
         """
         own = [frame for frame in stack if not self.is_plumbing(frame)]
         visits = [list(frames) for _, frames in groupby(own, key=lambda frame: frame.file)]
         for visit in visits:
             if visit is visits[-1] or not _is_accessor(visit[-1]):
-                return next(
-                    (f for f in visit if not (_is_accessor(f) and function_of(f) in self._shared)),
-                    visit[-1],
-                )
+                return next((frame for frame in visit if not self._obeys(frame)), visit[-1])
         return stack[0] if stack else NOWHERE
 
     def sender(self, stack: Sequence[Frame]) -> Frame | None:
@@ -111,9 +108,8 @@ class Helpers:
         return next((frame for frame in own if frame.file != own[0].file), None)
 
 
-def blame(stack: Sequence[Frame]) -> Frame:
-    """The innermost line of a stack that is not a generic helper's."""
-    return _NO_EVIDENCE.issuer(stack)
+def _are_namesakes(one: Frame, other: Frame) -> bool:
+    return one.file != other.file and one.function.strip("_") == other.function.strip("_")
 
 
 def _is_accessor(frame: Frame) -> bool:
@@ -124,6 +120,3 @@ def _is_accessor(frame: Frame) -> bool:
 def _is_library(frame: Frame) -> bool:
     name = frame.function.rpartition(".")[2]
     return frame.file.startswith(_LIBRARY) or bool(_WRAPPER.fullmatch(name))
-
-
-_NO_EVIDENCE = Helpers()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from neutron_perf.explaining.blame import blame, frames_of
+from neutron_perf.explaining.blame import Helpers, frames_of
 from neutron_perf.explaining.facts.breakdown import add_breakdown
 from neutron_perf.explaining.facts.remote_work import RemoteWork, known_costs, with_all_receivers
 from neutron_perf.explaining.facts.stalls import database_us, statement_us
@@ -177,7 +177,7 @@ class _Statement:
     def row(self, name: str, text: str) -> StatementRow:
         lines: Counter[Frame] = Counter()
         for stack, calls in self.stacks.items():
-            lines[blame(frames_of(str(stack)))] += calls
+            lines[Helpers().issuer(frames_of(str(stack)))] += calls
         ranked = dict(lines.most_common())
         name, timing = fingerprint(name, text), _timing(self.times, self.total_us)
         figures = timing, self.rows, self.objects

@@ -3,13 +3,22 @@
 from typing import NamedTuple
 
 from neutron_perf import explain, read_traces
+from neutron_perf.explaining.facts.series import MEASURES
 from neutron_perf.explaining.requests import split_requests
+from tests.corpus.comparisons import COUNTERS
 from tests.corpus.planting import lines_of, planted_source, stock_source
 from tests.corpus.recording import planted_folder, stock_folder
 
 FIRST, LATER, MENTIONED, MISSED = GRADES = "first", "later", "mentioned", "missed"
-# Counts of the first three repeat exactly. SQLite's steps vary a little, and CPU time a lot.
-LEAST_RATIOS = {"statements": 1.0, "rows": 1.0, "objects": 1.0, "steps": 1.2, "CPU": 1.5}
+# Traced calls and SQLite's steps vary a little. The other counts repeat exactly.
+LEAST_RATIOS = {
+    "statements": 1.0,
+    "rows": 1.0,
+    "objects": 1.0,
+    "calls": 1.2,
+    "steps": 1.2,
+    "comparisons": 1.0,
+}
 # A busy machine gives these to any request.
 BY_THE_CLOCK = {"slow-request", "slow-statement", "wait", "long-transaction", "timeout-risk"}
 
@@ -47,15 +56,22 @@ def _findings(traces):
 
 
 def _costs(traces):
-    threads = [thread for request in split_requests(traces) for thread in request.threads]
-    rows = [(*span.costs[:3], span.examined or 0, span.costs.cpu_us) for span in threads]
-    return dict(zip(LEAST_RATIOS, map(sum, zip(*rows, strict=True)), strict=True))
+    requests = list(split_requests(traces))
+    threads = [thread for request in requests for thread in request.threads]
+    return {
+        **{name: sum(getattr(each.costs, name) for each in requests) for name in MEASURES},
+        "calls": sum(span.calls for request in requests for span in request.spans),
+        "steps": sum(thread.examined or 0 for thread in threads),
+    }
 
 
 def score(bug, parent):
     planted, stock = (read_traces([each(bug, parent)]) for each in (planted_folder, stock_folder))
     with_bug, without = _costs(planted), _costs(stock)
-    ratios = {measure: with_bug[measure] / max(without[measure], 1) for measure in LEAST_RATIOS}
+    if count := COUNTERS.get(bug.name):
+        with_bug["comparisons"] = count(planted_source(bug))
+        without["comparisons"] = count(stock_source(bug))
+    ratios = {measure: with_bug[measure] / max(without[measure], 1) for measure in with_bug}
     findings = _findings(planted)
     return Score(
         {measure: ratio for measure, ratio in ratios.items() if ratio > LEAST_RATIOS[measure]},

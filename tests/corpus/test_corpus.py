@@ -17,8 +17,6 @@ NOT_NAMED = {
     "a network read again to delete it": MISSED,
     "a subnet brings its network": MISSED,
 }
-# These change no count, and a test cannot rely on a ratio of times.
-ONLY_CPU = {"hidden fields worked out for each item", "members' addresses searched in a list"}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +43,7 @@ def test_each_bug_can_be_planted_and_has_its_place():
 def test_the_place_of_the_fix_is_named(bug, stock_lab, folder):
     record(bug, stock_lab, folder)
     its = score(bug, folder)
-    assert bool(its.dearer.keys() - {"CPU"}) == (bug.name not in ONLY_CPU), its.dearer
+    assert its.dearer, "the bug raises no count"
     expected = [NOT_NAMED[bug.name]] if bug.name in NOT_NAMED else [FIRST, LATER]
     if bug.name == "hidden fields worked out for each item":
         expected.append(FIRST)  # if the samples show only the loop, which is the place of the fix

@@ -80,9 +80,7 @@ def _claim(facts: Facts, part: Part) -> Claim:
 
 def _advice(node: Node, activity: Activity) -> str:
     if activity == Activity.PYTHON and node.is_sql:
-        return (
-            "Load fewer rows and relationships: paginate, or select only the columns in use."
-        )
+        return "Load fewer rows and relationships: paginate, or select only the columns in use."
     if activity == Activity.PYTHON and node.layer in OUTSIDE:
         return "Look at what the request waits for here, or ask less often."
     return _ADVICE[activity]

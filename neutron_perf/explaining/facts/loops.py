@@ -31,6 +31,7 @@ _IN_PROCESS = frozenset(
         Layer.PORT,
     }
 )
+_OBJECTS = "neutron/objects/"
 _WRITES = ("INSERT", "UPDATE", "DELETE")
 _MARK = re.compile(r"(\d{1,4}):(\d{1,9})")
 
@@ -187,35 +188,21 @@ def _repeat(facts: Facts, node: Node) -> _Repeat:
     repeat = _Repeat(node, where, loops)
     if node.span.tags.get(tag.LAZY_LOAD) or where not in stack or _writes(node):
         return repeat
-    firsts = [each[0][0] if each else None for each in (marks, own)]
-    return repeat.moved_to(_chooser(facts, node, stack.index(where), *firsts))
+    if marks and marks[0][0] < stack.index(where) and facts.helpers.hands_on(where):
+        return repeat.moved_to(stack[marks[0][0]])  # The framework's loop reads by itself.
+    if reader := _in_extender(facts, node):
+        return repeat.moved_to(reader)
+    accessor = facts.helpers.issuer([frame for frame in stack if frame.file == where.file])
+    return repeat._replace(where=accessor).moved_to(where)
 
 
-def _chooser(facts: Facts, read: Node, at: int, innermost: int | None, own: int | None) -> Frame:
-    """The line that could do without the read, if the one `at` cannot.
-
-    The numbers are places in its stack: the innermost loop's, and that of the innermost one
-    outside the libraries.
-    """
-    stack, parent = read.stack, read.parent
-    if innermost is not None and innermost < at and _hands_on(stack, at):
-        return stack[innermost]  # The library's loop reads by itself.
+def _in_extender(facts: Facts, read: Node) -> Frame | None:
+    """An extender runs for each item whatever it calls, so the fault is to read there at all."""
+    parent = read.parent
     if parent and parent.layer == Layer.EXTENDER and read.is_sql and read.calls <= parent.calls:
-        # An extender runs for each item whatever it calls, so the fault is to read at all.
         reader = past_getters(facts, read)
-        if reader and reader in stack[:at] and facts.helpers.chooses(reader):
-            return reader
-    while at < (own or 0) and (_hands_on(stack, at) or facts.helpers.serves_others(stack[at])):
-        if stack[at + 1].file != stack[at].file:
-            break
-        at += 1
-    return stack[at]
-
-
-def _hands_on(stack: tuple[Frame, ...], at: int) -> bool:
-    """Whether the line calls another function of the same name, as `super()` does."""
-    callee, line = stack[max(at - 1, 0)], stack[at]
-    return callee.file != line.file and callee.function.strip("_") == line.function.strip("_")
+        return reader if reader and not reader.file.startswith(_OBJECTS) else None
+    return None
 
 
 def _by_caller(groups: list[list[_Repeat]]) -> list[list[_Repeat]]:

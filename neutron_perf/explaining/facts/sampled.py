@@ -49,7 +49,8 @@ def own_samples(nodes: Sequence[Node], *, on_cpu: bool = False) -> list[Sample]:
 def loop_round(nodes: Sequence[Node]) -> tuple[Frame, ...]:
     """Where the samples show the loop that makes these short calls, and then its callers."""
     code = code_of(nodes[0].span)
-    return steady([s for s in _taken_in(nodes) if code and _stops_outside(s, code)]).stack
+    samples = [each for each in _taken_in(nodes) if code and _stops_outside(each, code)]
+    return steady(samples, least=1).stack  # A busy machine may leave only one.
 
 
 def _taken_in(nodes: Sequence[Node]) -> list[Sample]:
