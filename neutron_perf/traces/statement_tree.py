@@ -20,10 +20,15 @@ def parse_statement(text: str, dialect: str) -> "exp.Expr | None":
         return None
 
 
+def sql_of(part: "exp.Expr", dialect: str) -> str:
+    """A part of a parsed statement, with its lists of values written as in the span."""
+    return part.sql(dialect).replace("IN (?)", "IN (...)")
+
+
 def where_clause(text: str) -> str:
     """The outermost, or "" if none can be read."""
     from sqlglot import exp
 
     tree = parse_statement(text, "sqlite")  # which also takes MariaDB's quotes
     where = tree and tree.find(exp.Where)
-    return where.sql("sqlite").replace("IN (?)", "IN (...)") if where else ""
+    return sql_of(where, "sqlite") if where else ""

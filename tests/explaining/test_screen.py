@@ -41,7 +41,7 @@ def scan(statement=STATEMENT):
 def test_a_scan_shows_its_condition_and_step_and_leaves_the_rest_to_verbose():
     brief, whole = printed([scan()]), " ".join(printed([scan()], details=True).split())
     assert height(brief) <= HEIGHT
-    assert CONDITION in " ".join(brief.split())
+    assert f"Condition: {CONDITION}\n" in brief and "JOIN" not in brief
     assert brief.count("Plan:") == 1 and GUILTY in brief
     assert STATEMENT in whole and whole.count("Plan:") == len(PLAN.splitlines())
 

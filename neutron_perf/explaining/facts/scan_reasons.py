@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.explaining.facts.query_plan import Reason, Step
-from neutron_perf.traces.statement_tree import parse_statement
+from neutron_perf.traces.statement_tree import parse_statement, sql_of
 
 
 @lru_cache(maxsize=256)
@@ -151,7 +151,7 @@ class _Scope:
     def _sql(self, *parts: exp.Expr) -> str:
         """Of conditions that all hold, or of one clause."""
         whole = [exp.and_(*parts)] if len(parts) > 1 else parts
-        return "".join(part.sql(self._dialect) for part in whole).strip()
+        return "".join(sql_of(part, self._dialect) for part in whole).strip()
 
     def _source(self, column: exp.Column) -> str:
         return column.table or (self.sources[0] if len(self.sources) == 1 else "")
