@@ -167,6 +167,18 @@ def test_who_can_have_held_a_lock(holder, waiter, is_holder):
     assert ("lock-wait" in found, "slow-statement" in found) == (is_holder, not is_holder)
 
 
+def test_a_wait_for_sqlites_lock_is_one_finding():
+    def begin(**tags):
+        return call("BEGIN", layer="sql", stack=ONCE, db_statement="BEGIN IMMEDIATE", **tags)
+
+    work = begin(), call("Core.think", us=3 * SECOND, stack=ONCE)
+    holder = request(call("transaction write", *work, layer="transaction"), name="PUT /holder")
+    waiter = request(begin(us=5 * SECOND // 2, cpu=0))
+    assert kinds(waiter) == ["wait"]
+    found = findings(*together(holder, waiter, after_us=[SECOND // 2]))
+    assert [each.kind for each in found if each.trace_id == waiter.trace_id] == ["lock-wait"]
+
+
 def test_a_wait_that_times_out_names_a_holder_that_goes_on():
     traces = together(holding(us=60 * SECOND), waiting(error=True), after_us=[SECOND])
     assert findings(*traces)[-1].evidence["holder_operation"] == "PUT /holder"

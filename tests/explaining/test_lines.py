@@ -78,6 +78,13 @@ def test_a_quick_function_is_not_blamed_for_how_often_it_is_called(calls, named)
     assert "check" in shown(found)
 
 
+def test_one_sample_is_enough_to_name_the_loop_round_quick_calls():
+    code = {"code_file": "policy.py", "code_line": 7, "code_function": "check"}
+    sample = "1\nwithin\nhook.py:5 in after"
+    checks = call("policy checks", us=190_000, calls=6000, own_samples=sample, **code)
+    assert places(request(checks, items=200)) == [("cpu-bound", "after")]
+
+
 def test_an_accessor_with_a_second_caller_is_passed_over():
     def read(*callers):
         return sql("SELECT nets", ["app.py:70 in _get_mtu", *callers])

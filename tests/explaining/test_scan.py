@@ -77,6 +77,10 @@ def test_each_reason_is_named_and_healthy_statements_are_not(engine):
         assert index == (("nics", "mac") if reason == "no-index" else (None, None))
         assert evidence["table"] in ("nics", "nets") or reason == "cross-join"
         assert ("SQLite" in found[text][0].summary) == (engine.name == "sqlite")
+    conditions = [found[text][0].evidence.get("condition", "") for text in REASONS]
+    assert conditions[1] == "ORDER BY nics.mac"
+    assert conditions[3].startswith("LOWER(nics.name) = ") and " OR nets.owner = " in conditions[4]
+    assert conditions[-1].startswith("nics.mac LIKE ")
 
 
 def test_the_line_is_the_one_that_builds_the_filter(engine):

@@ -2,11 +2,7 @@
 
 from collections.abc import Iterator
 
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.loops import loops_of
 from neutron_perf.explaining.loop_claims import claim_loop

@@ -4,20 +4,12 @@ from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
 from neutron_perf.explaining.blame import code_of, function_of
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-    Spent,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.reads import explosions_of
 from neutron_perf.explaining.facts.sampled import caveat, loop_round
-from neutron_perf.explaining.facts.single_work import (
-    in_loops,
-    single_work_by_name,
-)
+from neutron_perf.explaining.facts.single_work import in_loops, single_work_by_name
 from neutron_perf.explaining.facts.slices import Activity
 from neutron_perf.traces.frames import Frame
 

@@ -5,18 +5,12 @@ from collections.abc import Iterator
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_policy
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.reads import is_own_statement, with_followers
-from neutron_perf.explaining.facts.single_work import (
-    single_statements,
-)
+from neutron_perf.explaining.facts.single_work import single_statements
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.tags import Layer

@@ -4,19 +4,12 @@ from collections.abc import Iterator
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-    Spent,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts import declarations
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.reads import from_same_line
 from neutron_perf.explaining.facts.scans import scans_of
-from neutron_perf.explaining.facts.single_work import (
-    single_statements,
-)
+from neutron_perf.explaining.facts.single_work import single_statements
 from neutron_perf.explaining.facts.slices import Activity
 from neutron_perf.explaining.facts.stalls import database_us
 from neutron_perf.traces import tags as tag

@@ -6,13 +6,7 @@ from collections.abc import Iterator
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.blame import code_of
-from neutron_perf.explaining.claims import (
-    ELSEWHERE,
-    Claim,
-    Kind,
-    Level,
-    Starts,
-)
+from neutron_perf.explaining.claims import ELSEWHERE, Claim, Kind, Level, Starts
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.remote_work import RemoteWork, with_all_receivers

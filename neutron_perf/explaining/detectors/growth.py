@@ -9,11 +9,7 @@ from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_excess, of_repeats
 from neutron_perf.explaining.facts.growth import growth_of
 from neutron_perf.explaining.facts.loops import repeating_line
-from neutron_perf.explaining.facts.reads import (
-    Site,
-    fetch_sites,
-    is_own_statement,
-)
+from neutron_perf.explaining.facts.reads import Site, fetch_sites, is_own_statement
 from neutron_perf.explaining.facts.series import MEASURES
 from neutron_perf.explaining.facts.single_work import single_statements
 from neutron_perf.traces import tags as tag

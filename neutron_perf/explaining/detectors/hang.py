@@ -5,16 +5,10 @@ from itertools import dropwhile
 
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.blame import function_of
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.sampled import NOT_EXACT, Sample, Steady, samples_of, steady
-from neutron_perf.explaining.facts.waits import (
-    hung_threads,
-)
+from neutron_perf.explaining.facts.waits import hung_threads
 from neutron_perf.explaining.finding import NOWHERE
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame, Seen

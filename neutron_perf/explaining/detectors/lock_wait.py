@@ -10,10 +10,7 @@ from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.slices import Activity
 from neutron_perf.explaining.facts.stalls import database_us
-from neutron_perf.explaining.facts.waits import (
-    LockWait,
-    lock_waits_of,
-)
+from neutron_perf.explaining.facts.waits import LockWait, lock_waits_of
 from neutron_perf.explaining.finding import NOWHERE
 
 KIND = Kind("lock-wait", "Waits for a row lock", Level.WAIT)

@@ -3,20 +3,11 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-    Spent,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.single_work import (
-    in_loops,
-)
-from neutron_perf.explaining.facts.waits import (
-    lock_waits_of,
-)
+from neutron_perf.explaining.facts.single_work import in_loops
+from neutron_perf.explaining.facts.waits import lock_waits_of
 from neutron_perf.explaining.requests import OUTSIDE, depth_first
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span

@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 
 from neutron_perf.explaining.blame import frames_of
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.traces import tags as tag
 

@@ -2,11 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_repeats
 from neutron_perf.explaining.facts.folding import Node

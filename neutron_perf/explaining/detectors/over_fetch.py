@@ -10,9 +10,7 @@ from neutron_perf.explaining.facts import reads
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_excess
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.single_work import (
-    single_statements,
-)
+from neutron_perf.explaining.facts.single_work import single_statements
 from neutron_perf.traces import tags as tag
 
 KIND = Kind("over-fetch", "Loads more than it returns", Level.VOLUME)

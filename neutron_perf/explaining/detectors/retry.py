@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer

@@ -3,21 +3,14 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-    Spent,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.loops import loops_of
 from neutron_perf.explaining.facts.sampled import caveat
 from neutron_perf.explaining.facts.slices import STALLS, Activity
 from neutron_perf.explaining.facts.time_parts import LARGE_SHARE, Part, line_of, parts_of
-from neutron_perf.explaining.facts.waits import (
-    hung_threads,
-)
+from neutron_perf.explaining.facts.waits import hung_threads
 from neutron_perf.explaining.finding import NOWHERE
 from neutron_perf.explaining.requests import OUTSIDE
 from neutron_perf.traces import tags as tag

@@ -3,26 +3,16 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted, duration
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-    Spent,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_statement
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.reads import explosions_of
 from neutron_perf.explaining.facts.scans import scans_of
-from neutron_perf.explaining.facts.single_work import (
-    in_loops,
-)
+from neutron_perf.explaining.facts.single_work import in_loops
 from neutron_perf.explaining.facts.slices import Activity
 from neutron_perf.explaining.facts.stalls import database_us
-from neutron_perf.explaining.facts.waits import (
-    lock_waits_of,
-    stuck_nodes,
-)
+from neutron_perf.explaining.facts.waits import lock_waits_of, stuck_nodes
 from neutron_perf.explaining.requests import Request
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span

@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-    spent_in,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level, spent_in
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.loops import loops_of
 from neutron_perf.traces import tags as tag

@@ -4,17 +4,11 @@ from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted
 from neutron_perf.explaining.blame import code_of
-from neutron_perf.explaining.claims import (
-    Claim,
-    Kind,
-    Level,
-)
+from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts import declarations
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.single_work import (
-    in_loops,
-)
+from neutron_perf.explaining.facts.single_work import in_loops
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.tags import Layer

@@ -3,22 +3,12 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.claims import (
-    ELSEWHERE,
-    Claim,
-    Kind,
-    Level,
-    Spent,
-)
+from neutron_perf.explaining.claims import ELSEWHERE, Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.sampled import caveat
-from neutron_perf.explaining.facts.single_work import (
-    single_work_by_name,
-)
+from neutron_perf.explaining.facts.single_work import single_work_by_name
 from neutron_perf.explaining.facts.slices import WORK
-from neutron_perf.explaining.facts.waits import (
-    waited_us,
-)
+from neutron_perf.explaining.facts.waits import waited_us
 from neutron_perf.traces.tags import Layer
 
 KIND = Kind("wait", "Waiting", Level.WAIT)

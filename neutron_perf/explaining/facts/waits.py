@@ -68,7 +68,9 @@ def waited_us(facts: Facts, node: Node) -> int:
     """Its own time, if it waits for something outside the thread or uses next to no CPU."""
     request = facts.request
     if node.is_sql:
-        return node.time_us if node.name.startswith("BEGIN") else 0
+        # A BEGIN whose holder is known is a lock wait, which says more.
+        is_waiting = node.name.startswith("BEGIN") and node not in lock_waits_of(facts)
+        return node.time_us if is_waiting else 0
     if node.layer in (Layer.RETRY, Layer.BLOCK):
         return 0
     if node.layer in _REMOTE and node.span.span_id in request.children:
