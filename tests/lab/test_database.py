@@ -55,3 +55,18 @@ def test_with_permission_it_is_used_and_never_emptied(url, lab_settings):
 def test_no_part_of_a_servers_url_chooses_the_database():
     url = sqlalchemy.make_url(database.private_url("mysql://me@db/a?database=b&db=c&charset=utf8"))
     assert url.database.startswith("neutron_perf_") and url.query == {"charset": "utf8"}
+
+
+def test_saved_rows_are_put_back_in_their_order(tmp_path):
+    url = f"sqlite:///{tmp_path}/db"
+    with sqlalchemy.create_engine(url).begin() as connection:
+        for table in ("first", "second"):
+            connection.exec_driver_sql(f"CREATE TABLE {table} (id TEXT PRIMARY KEY, size INT)")
+    rows = {"first": [("b", 1), ("c", None), ("a", 3)], "second": []}
+    database.restore(url, rows)
+    with (tmp_path / "saved").open("w+b") as file:
+        saved = database.SavedRows(url, file)
+        for _ in range(2):
+            database.restore(url, {"first": [("b", 1), ("a", 9)], "second": [("added", 0)]})
+            saved.restore()
+            assert database.snapshot(url) == rows
