@@ -23,7 +23,8 @@ _LIBRARY = (
 )
 _WRAPPER = re.compile(r"_*(wrap(per|ped)?|inner|decorat(or|ed)(_function)?|func|fn)")
 # Such a function does the one thing that it is asked to; how often is its caller's choice.
-_ACCESSOR = re.compile(r"_*(get|find|count|list|load|fetch|is|has|create|update|delete|add)(_|$)")
+_READER = re.compile(r"_*(get|find|count|list|load|fetch|is|has)(_|$)")
+_WRITER = re.compile(r"_*(create|update|delete|add)(_|$)")
 
 Function = tuple[str, str]
 
@@ -67,7 +68,6 @@ class Helpers:
                 callers[function_of(callee)].add(function_of(caller))
                 callees[caller].add(function_of(callee))
         self._shared = {function for function, its in callers.items() if len(its) >= SHARED_BY}
-        self._handing_on = {caller for callee, caller in calls if _are_namesakes(callee, caller)}
         self._reused = {function for function, its in callers.items() if len(its) > 1}
         self._dispatching = {line for line, its in callees.items() if len(its) >= SHARED_BY}
 
@@ -77,13 +77,9 @@ class Helpers:
             frame in self._dispatching and function_of(frame) in self._shared
         )
 
-    def hands_on(self, frame: Frame) -> bool:
-        """Whether the line calls another file's function of its own name, as `super()` does."""
-        return frame in self._handing_on
-
-    def _obeys(self, frame: Frame) -> bool:
-        """An accessor with a second caller cannot be changed to suit one of them."""
-        return self.hands_on(frame) or (_is_accessor(frame) and function_of(frame) in self._reused)
+    def _serves_others(self, frame: Frame) -> bool:
+        """An accessor that reads for a second caller cannot be changed to suit one of them."""
+        return bool(_READER.match(_name(frame))) and function_of(frame) in self._reused
 
     def issuer(self, stack: Sequence[Frame]) -> Frame:
         """The line that builds a statement, or touches the attribute that loads it."""
@@ -93,13 +89,13 @@ class Helpers:
     def asker(self, stack: Sequence[Frame]) -> Frame:
         """The line that decides to run a statement or call. It looks no further than the stack.
 
-        An accessor is passed over when it is called from another file, or by a second function.
+        An accessor is passed over if it is called from another file, or reads for a second caller.
         """
         own = [frame for frame in stack if not self.is_plumbing(frame)]
         visits = [list(frames) for _, frames in groupby(own, key=lambda frame: frame.file)]
         for visit in visits:
             if visit is visits[-1] or not _is_accessor(visit[-1]):
-                return next((frame for frame in visit if not self._obeys(frame)), visit[-1])
+                return next((frame for frame in visit if not self._serves_others(frame)), visit[-1])
         return stack[0] if stack else NOWHERE
 
     def sender(self, stack: Sequence[Frame]) -> Frame | None:
@@ -108,15 +104,14 @@ class Helpers:
         return next((frame for frame in own if frame.file != own[0].file), None)
 
 
-def _are_namesakes(one: Frame, other: Frame) -> bool:
-    return one.file != other.file and one.function.strip("_") == other.function.strip("_")
+def _name(frame: Frame) -> str:
+    return frame.function.rpartition(".")[2]
 
 
 def _is_accessor(frame: Frame) -> bool:
-    return bool(_ACCESSOR.match(frame.function.rpartition(".")[2]))
+    return bool(_READER.match(_name(frame)) or _WRITER.match(_name(frame)))
 
 
 @lru_cache(maxsize=8192)
 def _is_library(frame: Frame) -> bool:
-    name = frame.function.rpartition(".")[2]
-    return frame.file.startswith(_LIBRARY) or bool(_WRAPPER.fullmatch(name))
+    return frame.file.startswith(_LIBRARY) or bool(_WRAPPER.fullmatch(_name(frame)))

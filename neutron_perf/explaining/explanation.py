@@ -90,7 +90,8 @@ def explain(
     """`steps` says, by trace id, at which size a workload made each trace."""
     steps = steps or {}
     traces = traces if isinstance(traces, Sequence) else list(traces)
-    helpers, detectors = helpers_of(traces), list(detectors)
+    helpers = helpers_of(traces)
+    detectors = sorted(detectors, key=lambda each: (each.KIND.level, each.KIND.name))
 
     tables, sizes, ranking = Tables(), Sizes(steps), Ranking()
     missing, holders, slowest, outliers = (
@@ -140,8 +141,7 @@ def explain(
 def _examine(facts: Facts, detectors: list[Detector]) -> list[Settled]:
     if facts.request.has_only_counts:
         detectors = [each for each in detectors if not each.KIND.needs_spans]
-    claims = [claim for detector in detectors for claim in detector.find(facts)]
-    settled = settle(facts, claims) if claims else []
+    settled = settle(facts, ((each.KIND, each.find(facts)) for each in detectors))
     for node in facts.nodes:
         node.parent = None  # A tree without cycles is freed at once, and far more cheaply.
     return settled

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from neutron_perf.explaining.claims import ELSEWHERE, Claim, Level, ListFrom
+from neutron_perf.explaining.claims import ELSEWHERE, Claim, Kind, Level, ListFrom
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.growth import growth_of
@@ -22,20 +22,30 @@ class Settled:
     fed_by: Claim | None = None  # the needless read that makes its loop long
 
 
-def settle(facts: Facts, claims: Iterable[Claim]) -> list[Settled]:
-    """Drops what a higher level accounts for. The rest get their growth and their shares."""
+def settle(facts: Facts, found: Iterable[tuple[Kind, Iterable[Claim]]]) -> list[Settled]:
+    """Drops what a higher level accounts for. The rest get their growth and their shares.
+
+    The kinds come in the order of their levels.
+    """
     owners: dict[Node, Claim] = {}
-    kept = []
-    for claim in sorted(claims, key=lambda each: (each.kind.level, each.kind.name)):
-        if not _is_accounted_for(claim, owners):
-            own = [node for node in claim.covers if owners.setdefault(node, claim) is claim]
-            _add_growth(facts, claim, own)
-            kept.append(Settled(claim))
+    kept: list[Settled] = []
+    for kind, claims in found:
+        if kind.level == Level.REST and any(_leaves_little(each.claim) for each in kept):
+            continue  # They would be dropped, and are dear to work out.
+        for claim in claims:
+            if not _is_accounted_for(claim, owners):
+                own = [node for node in claim.covers if owners.setdefault(node, claim) is claim]
+                _add_growth(facts, claim, own)
+                kept.append(Settled(claim))
     for each in kept:
         link = each.claim.link
         feeder = owners.get(link.node) if isinstance(link, ListFrom) else None
         each.fed_by = feeder if feeder and feeder.kind.level == Level.VOLUME else None
-    return _share_out(facts, kept)
+    return _share_out(facts, kept) if kept else []
+
+
+def _leaves_little(claim: Claim) -> bool:
+    return claim.spent is not ELSEWHERE and claim.finding.share > 1 - LARGE_SHARE
 
 
 def _is_accounted_for(claim: Claim, owners: dict[Node, Claim]) -> bool:
@@ -52,16 +62,27 @@ def _add_growth(facts: Facts, claim: Claim, nodes: list[Node]) -> None:
         claim.finding.growth = growth and growth._replace(span=claim.finding.subject)
 
 
+def _restates(effect: Claim, other: Claim) -> bool:
+    """Whether it is about the very time that a fault is about, as a timeout is about a loop's."""
+    is_same = effect.finding.time_us == other.finding.time_us and effect.spent == other.spent
+    return is_same and other.kind.level < effect.kind.level == Level.EFFECT
+
+
 def _share_out(facts: Facts, settled: list[Settled]) -> list[Settled]:
     """No time counts twice. A part of a slow request is dropped if others leave little of it."""
     claims = [each.claim for each in settled]
     elsewhere_us = sum(claim.finding.time_us for claim in claims if claim.spent is ELSEWHERE)
     total_us = max(facts.request.time_us + elsewhere_us, 1)
-    claimants = Counter(node for claim in claims for node in claim.spent.nodes)
+    for each in settled:
+        each.counted_in = next((other for other in claims if _restates(each.claim, other)), None)
+    claimants = Counter(n for s in settled if not s.counted_in for n in s.claim.spent.nodes)
     takers: dict[Slice, Counter[Claim]] = defaultdict(Counter)
     left, dropped = 1.0, set()
     for each in sorted(settled, key=lambda s: (s.claim.kind.level, -s.claim.finding.time_us)):
         claim, finding = each.claim, each.claim.finding
+        if each.counted_in:
+            finding.share = 0.0
+            continue
         overlaps = any(claimants[node] > 1 for node in claim.spent.nodes)
         mine = slices_of(facts).of(*claim.spent) if overlaps else {}
         taken: Counter[Claim] = Counter()

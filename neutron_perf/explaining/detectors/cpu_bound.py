@@ -39,7 +39,7 @@ def find(facts: Facts) -> Iterator[Claim]:
             continue
         if cpu_us < CPU_US_PER_STATEMENT * len(statements):
             continue
-        nodes.sort(key=lambda each: -own[each][1])
+        nodes = sorted(nodes, key=lambda each: -own[each][1])
         node, lines = nodes[0], facts.busy_lines(nodes, on_cpu=True)
         calls = sum(each.calls for each in nodes)
         suggestion = (

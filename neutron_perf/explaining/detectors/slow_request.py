@@ -6,7 +6,6 @@ from neutron_perf.basics.words import duration
 from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.loops import loops_of
 from neutron_perf.explaining.facts.sampled import caveat
 from neutron_perf.explaining.facts.slices import STALLS, Activity
 from neutron_perf.explaining.facts.time_parts import LARGE_SHARE, Part, line_of, parts_of
@@ -36,14 +35,13 @@ def find(facts: Facts) -> Iterator[Claim]:
     # Such a request has no spans for what it did last, and its samples say more.
     if hung_threads(facts) or (request.has_only_counts and request.root.count(tag.MEMORY_GROWTH)):
         return
-    if any(loop.time_us > (1 - LARGE_SHARE) * request.time_us for loop in loops_of(facts)):
-        return
     # The receiver of a call is explained by itself.
     answered = {(node, Activity.PYTHON) for node in facts.nodes if request.is_answered(node.span)}
-    large = [p for p in parts_of(facts, answered) if facts.reaches(p.time_us, [(0, LARGE_SHARE)])]
+    parts = parts_of(facts, answered)
+    large = [part for part in parts if facts.reaches(part.time_us, [(0, LARGE_SHARE)])]
     calls = (each.sender for each in request.receivers if each.sender and each.is_slow)
     if not (large or any(map(request.is_answered, calls))):
-        large = parts_of(facts)[:1]
+        large = (parts_of(facts) if answered else parts)[:1]
     for part in large:
         yield _claim(facts, part)
 

@@ -50,7 +50,7 @@ def find(facts: Facts) -> Iterator[Claim]:
             continue
         wait_us = sum(waited_us(facts, node) for node in nodes)
         if facts.reaches(wait_us, LIMITS):
-            nodes.sort(key=lambda each: -waited_us(facts, each))
+            nodes = sorted(nodes, key=lambda each: -waited_us(facts, each))
             node, calls = nodes[0], sum(each.calls for each in nodes)
             advice = _ADVICE.get(node.layer)
             where = facts.place(node) if advice else facts.busy_lines(nodes)[0]

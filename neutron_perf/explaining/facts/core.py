@@ -43,7 +43,8 @@ class Facts:
 
     def spent_us(self, nodes: Sequence[Node]) -> int:
         """A quick upper bound on the calls' own time."""
-        return sum([span.duration_us for node in nodes for span in node.spans + node.within])
+        calls = [node for node in nodes if not node.is_sql]
+        return sum([self.request.own_us(s) for node in calls for s in node.spans + node.within])
 
     def own(self, node: Node) -> tuple[int, int]:
         """A call's time and CPU outside its children, without collections and waits for the GIL."""

@@ -188,12 +188,20 @@ def _repeat(facts: Facts, node: Node) -> _Repeat:
     repeat = _Repeat(node, where, loops)
     if node.span.tags.get(tag.LAZY_LOAD) or where not in stack or _writes(node):
         return repeat
-    if marks and marks[0][0] < stack.index(where) and facts.helpers.hands_on(where):
-        return repeat.moved_to(stack[marks[0][0]])  # The framework's loop reads by itself.
+    at = stack.index(where)
+    if marks and (loop_at := marks[0][0]) != at and _hands_on(stack, at):
+        # It does not choose to read. A loop beneath it does, or else its caller.
+        return repeat.moved_to(stack[min(loop_at, at + 1)])
     if reader := _in_extender(facts, node):
         return repeat.moved_to(reader)
     accessor = facts.helpers.issuer([frame for frame in stack if frame.file == where.file])
     return repeat._replace(where=accessor).moved_to(where)
+
+
+def _hands_on(stack: tuple[Frame, ...], at: int) -> bool:
+    """Whether the line calls another function of the same name, as `super()` does."""
+    callee, line = stack[max(at - 1, 0)], stack[at]
+    return callee.file != line.file and callee.function.strip("_") == line.function.strip("_")
 
 
 def _in_extender(facts: Facts, read: Node) -> Frame | None:

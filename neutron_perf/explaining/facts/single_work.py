@@ -24,6 +24,7 @@ def single_statements(facts: Facts) -> list[Node]:
     return [node for node in facts.statements if node not in others]
 
 
+@fact
 def single_work_by_name(facts: Facts) -> list[list[Node]]:
     """Calls and statements."""
     others = in_loops(facts) | stuck_nodes(facts)
