@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple, Protocol
 
@@ -22,7 +22,36 @@ TABLES: Final = {
     "clients": ("client",),
     "requests": ("operation", "filters", "project", "client"),
     "statements": ("statement", "operation", "filters"),
+    "code": ("code", "code_kind", "operation"),  # estimated from a sample of calls
+    "events": ("event", "operation"),
+    "workers": ("worker_kind",),  # its rows are a Load, not a Usage
 }
+
+# What a call can wait for. The queue comes before its time begins; the others are parts of it.
+WAITS: Final = (
+    "queue",
+    "pool",
+    "database",
+    "token_cache",
+    "keystone",
+    "ovsdb",
+    "rpc",
+    "broker",
+    "http",
+    "locks",
+    "retry",
+    "gil",
+    "core",
+)
+QUEUE_WAIT: Final = "queue"
+DATABASE_WAIT: Final = "database"
+CPU: Final = "cpu"
+REST: Final = "rest"  # of a call's time, after its CPU time and its named waits
+# The events that the store itself counts.
+SLOW, SLOW_DROPPED = "slow", "slow_dropped"
+CODE_SAMPLES, CODE_WEIGHT = "code_samples", "code_weight"
+# A worker that has not reported its running requests for so long is taken to be dead.
+SILENT_SECONDS: Final = 20
 
 # Callers choose or shape these names, and a scrape repeats each one up to 31 times.
 MAX_NAME_BYTES: Final = {
@@ -31,6 +60,10 @@ MAX_NAME_BYTES: Final = {
     "project": 100,
     "client": 100,
     "statement": 200,
+    "code": 160,
+    "code_kind": 20,
+    "event": 40,
+    "worker_kind": 20,
 }
 MANY_FILTERS: Final = "{many}"
 
@@ -61,6 +94,13 @@ def bounded(column: str, name: str) -> str:
     return encoded[: limit - 3].decode(errors="ignore") + "..."
 
 
+def worker_kind(operation: str) -> str:
+    """Which workers the operation keeps busy: "api", "rpc", or "" for work in the background."""
+    if operation.startswith(("task ", "thread ", "ovsdb ")):
+        return ""
+    return "rpc" if operation.startswith("rpc ") else "api"
+
+
 class Counted(NamedTuple):
     """One finished request, RPC handler or task. A name that is unknown or withheld is ""."""
 
@@ -82,7 +122,26 @@ class Counted(NamedTuple):
     # Iterated once, off the request's thread, so it may be lazy. A fingerprint may repeat.
     sql: Iterable[tuple[str, int, int, int, int]] = ()  # fingerprint, calls, db_us, rows, objects
     probes_off: tuple[str, ...] = ()  # at any time while it ran
-    unknown: Collection[str] = ()  # the counts that this left too low, by their names above
+    unknown: Collection[str] = ()  # the counts that this left too low, and the waits
+    request_id: str = ""
+    started_us: int = 0  # Unix time
+    slow: bool = False
+    dropped: bool = False  # it was slow enough to keep, but the budget had no room for its trace
+    # Time off the CPU, by name in WAITS. One that is missing is 0, but a missing queue is unknown.
+    waits_us: Mapping[str, int] | None = None
+    events: Mapping[str, int] = {}  # the calls behind the waits, such as token_cache_misses
+    # Only a share of calls is timed by function. Each of those stands for `code_weight` calls.
+    code: Iterable[tuple[str, str, int, int]] = ()  # function, kind, calls, its own cpu_us
+    code_weight: int = 0
+
+
+class Gauges(NamedTuple):
+    """What the writer's thread asks of its process, every few seconds."""
+
+    running: Callable[[], Sequence[Counted]] = tuple  # as far as they have come
+    # The most that waited since it was last asked, and the most that can.
+    listen_queue: Callable[[], tuple[int, int] | None] = lambda: None
+    facts: Callable[[str], Mapping[str, int]] = lambda kind: {}
 
 
 class Usage(NamedTuple):
@@ -105,16 +164,36 @@ class Usage(NamedTuple):
     calls_without_sql: int = 0
     calls_without_objects: int = 0
     calls_without_cpu: int = 0
+    calls_with_waits: int = 0  # older files have none
+    waits: tuple[int, ...] = (0,) * len(WAITS)
+    calls_without_wait: tuple[int, ...] = (0,) * len(WAITS)  # of those with waits
     histogram: tuple[int, ...] = ()  # calls in each bucket, not cumulative; () if unknown
 
     @classmethod
     def from_row(cls, row: "Row") -> "Usage":
-        histogram = row[SCALARS:]
-        padding = [0] * (len(BUCKETS_US) + 1 - len(histogram)) if histogram else []
-        return cls(*row[:SCALARS])._replace(histogram=(*histogram, *padding))  # type: ignore[arg-type]
+        width = SCALARS + (len(BUCKETS_US) + 1) * (len(row) > SCALARS)
+        full = (*row, *[0] * (width - len(row)))
+        waits, without = full[FIRST_WAIT:FIRST_WITHOUT], full[FIRST_WITHOUT:SCALARS]
+        return cls._make((*full[:FIRST_WAIT], waits, without, full[SCALARS:]))
 
     def to_row(self) -> "Row":
-        return [*self[:-1], *self.histogram]
+        return [*self[:-3], *self.waits, *self.calls_without_wait, *self.histogram]
+
+    def calls_with_wait(self, name: str) -> int:
+        if name == REST:
+            return 0 if self.calls_without_cpu or not self.calls_with_waits else self.calls
+        return self.calls_with_waits - self.calls_without_wait[WAITS.index(name)]
+
+    @property
+    def waits_us(self) -> dict[str, int | None]:
+        """None if no call has it. What a call lacks is in the rest, so the parts add up."""
+        rest = max(self.time_us - self.cpu_us - sum(self.waits[1:]), 0)
+        named = zip((*WAITS, REST), (*self.waits, rest), strict=True)
+        return {name: us if self.calls_with_wait(name) else None for name, us in named}
+
+    def mean_wait(self, name: str) -> float | None:
+        total = self.waits_us[name]
+        return None if total is None else total / self.calls_with_wait(name)
 
     def calls_with(self, count: str) -> int:
         """The number of calls that this count is the sum of."""
@@ -148,7 +227,14 @@ class Usage(NamedTuple):
 
 # A Usage laid flat, with the histogram last. Zeros at its end may be left off.
 Row = list[int]
-SCALARS: Final = len(Usage._fields) - 1
+FIELDS: Final = [
+    *Usage._fields[:-3],
+    *(f"wait_{name}_us" for name in WAITS),
+    *(f"calls_without_wait_{name}" for name in WAITS),
+]
+SCALARS: Final = len(FIELDS)
+FIRST_WAIT: Final = SCALARS - 2 * len(WAITS)
+FIRST_WITHOUT: Final = SCALARS - len(WAITS)
 MAXIMA: Final = 2  # the leading numbers that combine by max; the rest add up
 Key = tuple[str, ...]
 Table = dict[Key, Row]
@@ -176,6 +262,70 @@ class Example(NamedTuple):
     at: int
 
 
+class Slow(NamedTuple):
+    """One slow request."""
+
+    at: float  # when it began
+    time_us: int
+    operation: str
+    filters: str = ""
+    project: str = ""
+    client: str = ""
+    request_id: str = ""
+    trace_id: str = ""  # only if it was kept
+    wait: str = ""  # the largest part of its time: a wait, CPU or REST
+    wait_us: int = 0
+    queue_us: int = 0
+
+
+class Unfinished(NamedTuple):
+    request: Slow
+    host: str
+    seen: float  # when its worker last reported it
+    is_running: bool  # False if that worker has fallen silent
+
+
+class Load(NamedTuple):
+    """A row of "workers": the sum of a host's workers of one kind."""
+
+    listen_peak: int = 0
+    listen_limit: int = 0  # 0 if the listen queue cannot be seen
+    full_us: int = 0  # for which a worker could hardly have taken more
+    busy_us: int = 0  # the time of requests, counted as it passes
+    cpu_us: int = 0  # of whole processes, while they had requests
+
+
+class Workers(NamedTuple):
+    host: str
+    kind: str
+    seconds: float
+    load: Load
+    facts: Mapping[str, int]  # the latest of the window
+
+    @property
+    def at_once(self) -> float:
+        """The mean number of requests in progress."""
+        return self.load.busy_us / 1e6 / self.seconds
+
+    @property
+    def busy(self) -> float | None:
+        """The share in use. A process with many threads runs out of CPU before it does of them."""
+        if not (processes := self.facts.get("processes")):
+            return None
+        threads = self.at_once / (self.facts.get("threads") or 1)
+        return min(max(threads, self.load.cpu_us / 1e6 / self.seconds) / processes, 1.0)
+
+    @property
+    def full_seconds(self) -> float | None:
+        """How long the average worker was full."""
+        processes = self.facts.get("processes")
+        return self.load.full_us / 1e6 / processes if processes else None
+
+    @property
+    def listen_peak(self) -> int | None:
+        return self.load.listen_peak if self.load.listen_limit else None
+
+
 @dataclass(slots=True)
 class Reading:
     """One table summed over a window, and over every host."""
@@ -198,6 +348,14 @@ class Source(Protocol):
 
     def examples(self, window: Window) -> dict[Key, Example]:
         """The costliest traced request of each series of "requests" that has one."""
+
+    def slow(self, window: Window) -> list[Slow]:
+        """The slowest first."""
+
+    def unfinished(self) -> list[Unfinished]:
+        """Requests that hang now, and those whose worker died under them."""
+
+    def workers(self, window: Window) -> list[Workers]: ...
 
     def probes_off(self, window: Window) -> Counter[str]:
         """How often in the window a worker has reported each probe as off."""

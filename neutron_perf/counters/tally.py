@@ -3,22 +3,34 @@
 import heapq
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 from operator import add
 
 from neutron_perf.counters.model import (
     BUCKETS_US,
+    CODE_SAMPLES,
+    CODE_WEIGHT,
+    CPU,
+    FIELDS,
+    FIRST_WAIT,
+    FIRST_WITHOUT,
     MAXIMA,
     OTHER,
+    QUEUE_WAIT,
+    REST,
     SCALARS,
+    SLOW,
+    SLOW_DROPPED,
     TABLES,
     UNKNOWN_IN,
+    WAITS,
     Counted,
     Example,
     Key,
     Row,
+    Slow,
     Table,
     Usage,
     Where,
@@ -26,10 +38,16 @@ from neutron_perf.counters.model import (
 )
 
 MAX_EXAMPLES = 500
+MAX_SLOW, ALWAYS_SLOWEST = 100, 30
+MAX_ID_LENGTH = 64
 # Shares of a full table: for series that are heavy just now, and for partly folded ones.
 NEWCOMERS, PARTLY_FOLDED = 0.1, 0.1
 
 _TIME, _GROWTH = map(Usage._fields.index, ("time_us", "largest_growth_bytes"))
+_PLACES = {name: index for index, name in enumerate(FIELDS)}
+_WAIT_PLACES = {name: index for index, name in enumerate(WAITS)}
+_NO_WAITS = [0] * (SCALARS - FIRST_WAIT)
+_HISTOGRAMS = [[0] * bucket + [1] for bucket in range(len(BUCKETS_US) + 1)]
 
 
 def total(rows: Sequence[Row]) -> Row:
@@ -115,6 +133,29 @@ def _cost(example: Example) -> int:
     return example.time_us + example.memory_bytes
 
 
+def thinned(slow: Iterable[Slow]) -> list[Slow]:
+    """The very slowest stay, then each operation's slowest, then those that were kept."""
+    falling = sorted(slow, key=lambda each: each.time_us, reverse=True)
+    if len(falling) <= MAX_SLOW:
+        return falling
+    firsts = set({(each.operation, not each.trace_id): each for each in falling[::-1]}.values())
+    rest = sorted(falling[ALWAYS_SLOWEST:], key=lambda s: (s not in firsts, not s.trace_id))
+    return thinned(falling[:ALWAYS_SLOWEST] + rest[: MAX_SLOW - ALWAYS_SLOWEST])
+
+
+def exemplars(slow: Iterable[Slow]) -> list[Slow]:
+    """For each bucket of each operation, the slowest of the last minute that had one."""
+
+    def recency(each: Slow) -> tuple[float, bool, int]:
+        return (each.at + each.time_us / 1e6) // 60, bool(each.trace_id), each.time_us
+
+    latest = {
+        (each.operation, each.filters, bisect_left(BUCKETS_US, each.time_us)): each
+        for each in sorted(slow, key=recency)
+    }
+    return sorted(latest.values(), key=recency)[-MAX_EXAMPLES:]
+
+
 @dataclass(slots=True)
 class Tally:
     """Every table for one stretch of time."""
@@ -123,28 +164,38 @@ class Tally:
     examples: dict[Key, Example] = field(default_factory=dict)
     # How often a worker has reported each probe as off. One reports about every 5 seconds.
     probes_off: Counter[str] = field(default_factory=Counter)
+    slow: list[Slow] = field(default_factory=list)
 
     @classmethod
     def of(cls, requests: Sequence[Counted], at: int) -> "Tally":
-        named = [(tuple(map(bounded, TABLES["requests"], each[:4])), each) for each in requests]
-        joint = summed((key, _row_of(request)) for key, request in named)
-        statements = summed(
-            ((name, *key[:2]), row) for key, request in named for name, row in _statements(request)
-        )
-        examples: dict[Key, Example] = {}
-        for key, request in named:
+        """This runs for every request of a server, so names are handled once for each series."""
+        tally = cls()
+        rows: dict[Key, list[Row]] = defaultdict(list)
+        by_operation: dict[Key, list[Counted]] = defaultdict(list)
+        for request in requests:
+            rows[request[:4]].append(_row_of(request))
+            by_operation[request[:2]].append(request)
             if request.trace_id:
+                key = _names(request[:4])
                 example = Example(request.trace_id, request.time_us, request.memory_bytes, at)
-                examples[key] = better(examples.get(key), example)
-        tables = {
-            "operations": summed((key[:2], row) for key, row in joint.items()),
-            "projects": summed((key[2:3], row) for key, row in joint.items()),
-            "clients": summed((key[3:], row) for key, row in joint.items()),
-            "requests": joint,
-            "statements": statements,
-        }
-        probes_off = {probe for request in requests for probe in request.probes_off}
-        return cls(tables, examples, Counter(probes_off))
+                tally.examples[key] = better(tally.examples.get(key), example)
+        tables = tally.tables
+        joint = tables["requests"] = summed((_names(key), total(rows[key])) for key in rows)
+        tables["operations"] = summed((key[:2], row) for key, row in joint.items())
+        tables["projects"] = summed((key[2:3], row) for key, row in joint.items())
+        tables["clients"] = summed((key[3:], row) for key, row in joint.items())
+        for names, alike in by_operation.items():
+            operation, filters = _names(names)
+            add_to(tables["statements"], _statements(alike, operation, filters))
+            add_to(tables["code"], _code(alike, operation))
+            add_to(tables["events"], _events(alike, operation))
+        tally.slow = thinned(slow_of(request, at) for request in requests if request.slow)
+        tally.probes_off.update({probe for request in requests for probe in request.probes_off})
+        return tally
+
+    def fits(self, limits: Mapping[str, int]) -> bool:
+        tables = all(len(table) <= limits[name] for name, table in self.tables.items())
+        return tables and len(self.examples) <= MAX_EXAMPLES
 
     def add(self, parts: Sequence["Tally"], limits: Mapping[str, int]) -> None:
         for name, table in self.tables.items():
@@ -155,7 +206,8 @@ class Tally:
         for key, example in chain.from_iterable(part.examples.items() for part in parts):
             self.examples[key] = better(self.examples.get(key), example)
         for part in parts:
-            self.probes_off += part.probes_off
+            self.probes_off.update(part.probes_off)
+        self.slow = thinned(chain(self.slow, *(part.slow for part in parts)))
         if len(self.examples) > MAX_EXAMPLES:
             self._thin_examples()
 
@@ -167,35 +219,95 @@ class Tally:
         self.examples = {key: self.examples[key] for key in rising[-MAX_EXAMPLES:]}
 
 
-def _statements(request: Counted) -> Iterator[tuple[str, Row]]:
-    if "statements" in request.unknown:
-        return
-    for name, calls, db_us, rows, objects in request.sql:
+def _names(names: Key) -> Key:
+    """Of a series of "requests", or its first few."""
+    return tuple(map(bounded, TABLES["requests"], names))
+
+
+def _statements(requests: Sequence[Counted], operation: str, filters: str) -> Table:
+    sums: dict[str, Row] = {}
+    without_objects: Counter[str] = Counter()
+    for request in requests:
+        if "statements" in request.unknown:
+            continue
+        lacks_objects = "objects" in request.unknown
+        for name, calls, db_us, rows, objects in request.sql:
+            if lacks_objects:
+                without_objects[name] += calls
+                objects = 0
+            if (its := sums.get(name)) is None:
+                sums[name] = [calls, db_us, rows, objects]
+            else:
+                its[0] += calls
+                its[1] += db_us
+                its[2] += rows
+                its[3] += objects
+    table: Table = {}
+    for name, (calls, db_us, rows, objects) in sums.items():
         row = [0, 0, calls, db_us, db_us, calls, rows, objects]
-        if "objects" in request.unknown:
-            row = Usage(*row)._replace(objects=0, calls_without_objects=calls).to_row()  # type: ignore[arg-type]
-        yield bounded("statement", name), row
+        if name in without_objects:
+            row += [0] * (_PLACES["calls_without_objects"] - len(row)) + [without_objects[name]]
+        key = bounded("statement", name), operation, filters
+        table[key] = total((table[key], row)) if key in table else row
+    return table
+
+
+def _code(requests: Sequence[Counted], operation: str) -> Table:
+    """A function's own CPU time is its row's time."""
+    return summed(
+        (
+            (bounded("code", function), bounded("code_kind", kind), operation),
+            [0, 0, calls * request.code_weight, cpu_us * request.code_weight],
+        )
+        for request in requests
+        if request.code_weight
+        for function, kind, calls, cpu_us in request.code
+    )
+
+
+def _events(requests: Sequence[Counted], operation: str) -> Table:
+    counts: dict[str, int] = defaultdict(int)
+    for request in requests:
+        for name, count in request.events.items():
+            counts[name] += count
+        if request.slow:
+            counts[SLOW] += 1
+            counts[SLOW_DROPPED] += request.dropped
+        if request.code_weight:
+            counts[CODE_WEIGHT] += request.code_weight
+            counts[CODE_SAMPLES] += 1
+    return {(bounded("event", name), operation): [0, 0, n, 0] for name, n in counts.items() if n}
+
+
+def slow_of(request: Counted, now: float) -> Slow:
+    usage = Usage.from_row(_row_of(request))
+    parts = {name: us or 0 for name, us in usage.waits_us.items()} | {CPU: usage.cpu_us}
+    queue_us = parts.pop(QUEUE_WAIT)
+    main = max(parts, key=parts.__getitem__) if usage.calls_with_wait(REST) else ""
+    began = round(request.started_us / 1e6 or now - request.time_us / 1e6, 3)
+    operation, filters, project, client = _names(request[:4])
+    ids = request.request_id[:MAX_ID_LENGTH], request.trace_id
+    waited = main, parts.get(main, 0), queue_us
+    return Slow(max(began, 0), request.time_us, operation, filters, project, client, *ids, *waited)
 
 
 def _row_of(request: Counted) -> Row:
-    usage = Usage(
-        slowest_us=request.time_us,
-        largest_growth_bytes=request.memory_bytes,
-        calls=1,
-        time_us=request.time_us,
-        db_us=request.db_us,
-        statements=request.statements,
-        rows=request.rows,
-        objects=request.objects,
-        cpu_us=request.cpu_us,
-        items=request.items,
-        errors=request.errors,
-        client_errors=request.client_errors,
-        memory_bytes=request.memory_bytes,
-        histogram=(0,) * bisect_left(BUCKETS_US, request.time_us) + (1,),
-    )
+    """In the order of FIELDS."""
+    time_us, grew, waits = request.time_us, request.memory_bytes, request.waits_us
+    row = [time_us, grew, 1, time_us, request.db_us, request.statements, request.rows]
+    row += request.objects, request.cpu_us, request.items, request.errors, request.client_errors
+    row += grew, 0, 0, 0, int(waits is not None)
+    row += _NO_WAITS
+    row += _HISTOGRAMS[bisect_left(BUCKETS_US, time_us)]
+    if waits is not None:
+        for name, us in waits.items():
+            if us > 0 and name in _WAIT_PLACES:
+                row[FIRST_WAIT + _WAIT_PLACES[name]] = us
+        row[FIRST_WITHOUT] = int(QUEUE_WAIT not in waits)
     # A part of a call's count would pull the mean down, like a speed-up.
     for count in request.unknown:
         if count in UNKNOWN_IN:
-            usage = usage._replace(**{count: 0, UNKNOWN_IN[count]: 1})  # type: ignore[arg-type]
-    return usage.to_row()
+            row[_PLACES[count]], row[_PLACES[UNKNOWN_IN[count]]] = 0, 1
+        elif waits is not None and (place := _WAIT_PLACES.get(count)) is not None:
+            row[FIRST_WAIT + place], row[FIRST_WITHOUT + place] = 0, 1
+    return row

@@ -18,7 +18,7 @@ def test_a_request_adds_to_every_table():
     slow = Counted("GET /p", "id", "p", "curl", 1, 0, 10_001, 7, 40, 3, 5, 6, 2, 99, "t", sql)
     counts = Tally.of([slow, Counted("GET /p", "id", "q", "curl", time_us=5000)], at=5)
     usage = Usage.from_row(counts.tables["operations"]["GET /p", "id"])
-    assert usage[:-1] == (10_001, 99, 2, 15_001, 40, 3, 5, 6, 7, 2, 1, 0, 99, 0, 0, 0)
+    assert usage[:16] == (10_001, 99, 2, 15_001, 40, 3, 5, 6, 7, 2, 1, 0, 99, 0, 0, 0)
     assert usage.histogram == (1, 0, 1, *[0] * 12)
     assert whole(counts.tables["clients"]) == whole(counts.tables["requests"]) == usage
     assert set(counts.tables["projects"]) == {("p",), ("q",)}

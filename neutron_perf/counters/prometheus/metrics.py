@@ -52,8 +52,8 @@ class FolderCollector(Collector):
         for probe in sorted({*names.COUNTING_PROBES, *totals.probes_off}):
             probes.add_metric([probe], totals.probes_off[probe])
         yield probes
-        for name, table in totals.tables.items():
-            yield from _families(name, table)
+        for name in names.METRICS:
+            yield from _families(name, totals.tables[name])
 
 
 def serve(

@@ -17,13 +17,13 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import format_time
 from neutron_perf.counters.model import (
     BUCKETS_US,
+    FIELDS,
     SCALARS,
     TABLES,
     Example,
     Key,
     Reading,
     Table,
-    Usage,
     Where,
     Window,
 )
@@ -176,7 +176,7 @@ def _snapshots(table: str, found: list[Series]) -> Snapshots:
     """Rows as in a folder, but with a cumulative histogram."""
     columns = TABLES[table]
     places = {
-        metric.name: ([Usage._fields.index(field) for field in metric.fields], metric.scale)
+        metric.name: ([FIELDS.index(field) for field in metric.fields], metric.scale)
         for metric in names.METRICS[table]
     }
     width = SCALARS + (len(BUCKETS_US) + 1 if table == names.HISTOGRAM_TABLE else 0)

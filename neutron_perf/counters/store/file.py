@@ -7,21 +7,34 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, Final
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import LAST_TIME
-from neutron_perf.counters.model import BUCKETS_US, TABLES, Example, Key, Row, Table, Usage, Where
+from neutron_perf.counters.model import (
+    BUCKETS_US,
+    FIELDS,
+    TABLES,
+    Example,
+    Key,
+    Row,
+    Slow,
+    Table,
+    Where,
+)
 from neutron_perf.counters.tally import Tally
 
 FORMAT_VERSION: Final = 1
 MAX_BYTES: Final = 32 * 2**20  # of a file, and of each table in it when unpacked
-FIELDS: Final = list(Usage._fields[:-1])
+# Left out of a file while they are empty. Older files lack them too.
+_OPTIONAL: Final = ("code", "events", "workers", "slow")
+_PACKED_FROM_BYTES: Final = 1000  # below that, starting zlib costs much and saves no disk block
 _SHORTEST_ROW: Final = FIELDS.index("time_us") + 1
 _MAX_COUNT: Final = 10**30
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Damaged(UserError):
@@ -40,20 +53,31 @@ class Header:
     outages: list[list[int]] = field(default_factory=list)
     # [from, to] of each time that a worker saw the clock being set.
     clock_jumps: list[list[int]] = field(default_factory=list)
+    facts: dict[str, dict[str, int]] = field(default_factory=dict)  # by the kind of worker
+    # By worker: when it last looked, and what had then run for long. Not in the tiers' files.
+    running: dict[str, tuple[float, list[Slow]]] = field(default_factory=dict)
+
+    def add_running(self, more: "Header") -> None:
+        for worker, report in more.running.items():
+            self.running[worker] = max(report, self.running.get(worker, report))
 
 
 def encode(header: Header, tally: Tally) -> bytes:
     layout = {"format": FORMAT_VERSION, "fields": FIELDS, "buckets_us": BUCKETS_US}
-    members: dict[str, object] = {
-        "header": layout | asdict(header) | {"probes_off": tally.probes_off}
-    }
+    own = {name: getattr(header, name) for name in header.__slots__}
+    members: dict[str, object] = {"header": layout | own | {"probes_off": tally.probes_off}}
     tables: dict[str, dict[Key, Any]] = {**tally.tables, "examples": tally.examples}
     for name, table in tables.items():
-        members[name] = {"keys": list(table), "rows": list(table.values())}
+        if table or name not in _OPTIONAL:
+            members[name] = {"keys": list(table), "rows": list(table.values())}
+    if tally.slow:
+        members["slow"] = {"rows": tally.slow}
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, value in members.items():
-            archive.writestr(f"{name}.json", json.dumps(value, separators=(",", ":")))
+            text = _to_json(value)
+            method = zipfile.ZIP_STORED if len(text) < _PACKED_FROM_BYTES else zipfile.ZIP_DEFLATED
+            archive.writestr(f"{name}.json", text, method, compresslevel=3)
     return buffer.getvalue()
 
 
@@ -77,6 +101,14 @@ class CounterFile:
                 list(map(str, stored["trace_stores"])),
                 [[_time(start), _time(end)] for start, end in stored["outages"]],
                 [[_time(start), _time(end)] for start, end in stored.get("clock_jumps", ())],
+                {
+                    kind: {name: int(value) for name, value in dict(facts).items()}
+                    for kind, facts in dict(stored.get("facts", {})).items()
+                },
+                {
+                    worker: (_moment(seen), list(map(_slow, requests)))
+                    for worker, (seen, requests) in dict(stored.get("running", {})).items()
+                },
             )
             self.is_early = "probes_off" not in stored  # written by release 0.1.0
             reports = dict(stored.get("probes_off", {}))
@@ -92,7 +124,7 @@ class CounterFile:
                 pairs = [pair for pair in pairs if pair[0][index] in values]
             table = {tuple(key): row for key, row in pairs}
             _check(table, len(columns))
-            if self._fields != FIELDS:
+            if self._fields != FIELDS and name != "workers":
                 return {key: self._in_our_order(row) for key, row in table.items()}
             return table
 
@@ -106,11 +138,17 @@ class CounterFile:
                 )
             }
 
+    def slow(self) -> list[Slow]:
+        with self._checking():
+            return list(map(_slow, self._member("slow")["rows"]))
+
     def tally(self) -> Tally:
         tables = {name: self.table(name) for name in TABLES}
-        return Tally(tables, self.examples(), self.probes_off.copy())
+        return Tally(tables, self.examples(), self.probes_off.copy(), self.slow())
 
     def _member(self, name: str) -> Any:
+        if name in _OPTIONAL and f"{name}.json" not in self._archive.NameToInfo:
+            return {"keys": [], "rows": []}
         member = self._archive.getinfo(f"{name}.json")
         if member.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
             raise ValueError  # other methods unpack without a limit, and fail in ways of their own
@@ -150,6 +188,19 @@ def _time(value: Any) -> int:
     if not 0 <= value <= LAST_TIME:
         raise ValueError
     return int(value)
+
+
+def _moment(value: Any) -> float:
+    _time(value)
+    return float(value)
+
+
+def _slow(row: list[Any]) -> Slow:
+    at, time_us, *names, wait_us, queue_us = row[: len(Slow._fields)]
+    times = [int(time_us), int(wait_us), int(queue_us)]
+    if not 0 <= min(times) <= max(times) < _MAX_COUNT:
+        raise ValueError
+    return Slow._make((_moment(at), times[0], *map(str, names), *times[1:]))
 
 
 def _check(table: Table, width: int) -> None:

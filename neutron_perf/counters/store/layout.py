@@ -47,6 +47,9 @@ class Tier(NamedTuple):
             "clients": 200,
             "requests": self.joint_series,
             "statements": self.joint_series,
+            "code": min(self.joint_series, 3000),
+            "events": 1000,
+            "workers": 10,
         }
 
     def start_of(self, moment: float) -> int:
@@ -69,6 +72,9 @@ TOTAL_LIMITS: Final = {
     "clients": 100,
     "requests": 1000,
     "statements": 1000,
+    "code": 2000,
+    "events": 1000,
+    "workers": 10,
 }
 
 

@@ -19,12 +19,13 @@ from neutron_perf.counters.model import OTHER, Table
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import CounterFile, Damaged, Header, encode
 from neutron_perf.counters.store.layout import DAYS, HOURS, MINUTES, SLOTS, TIERS, Tier
-from neutron_perf.counters.tally import Tally, add_to, summed, weight, with_bounded_names
+from neutron_perf.counters.tally import Tally, add_to, exemplars, summed, weight, with_bounded_names
 from neutron_perf.export.ownership import as_owner
 
 MERGE_SECONDS = 45
 BATCHES_AT_ONCE = 500
 MAX_OUTAGES = 20
+MAX_HANGING_WORKERS = 100
 DISPLACED_AT_ONCE = 10
 PROMISED_DAYS = 14
 LEFTOVER_SECONDS = {layout.DRAFT: 3600, layout.DAMAGED: PROMISED_DAYS * DAYS.seconds}
@@ -126,6 +127,7 @@ class _Merge:
                 header, tally = self._load(path)
                 if fresh := _not_in(header, members):
                     tally.add([inbox.of(fresh, header)], tier.limits)
+                    header.running = {}
                     _save(path, header, tally, fresh, waiting, durable=tier is not SLOTS)
         today = tally
         path = self._root / layout.TOTAL
@@ -133,6 +135,9 @@ class _Merge:
         if fresh := _not_in(header, batches):
             added = inbox.of(fresh, header)
             tally.probes_off += added.probes_off
+            tally.slow = exemplars(tally.slow + added.slow)
+            hanging = sorted((report, name) for name, report in header.running.items() if report[1])
+            header.running = {name: report for report, name in hanging[-MAX_HANGING_WORKERS:]}
             for name, table in added.tables.items():
                 totals = tally.tables[name] = with_bounded_names(name, tally.tables[name])
                 recent = with_bounded_names(name, table)
@@ -234,6 +239,8 @@ def _combine(header: Header, more: Header) -> None:
     header.trace_stores = more.trace_stores or header.trace_stores
     header.outages = (header.outages + more.outages)[-MAX_OUTAGES:]
     header.clock_jumps = (header.clock_jumps + more.clock_jumps)[-MAX_OUTAGES:]
+    header.facts = header.facts | more.facts
+    header.add_running(more)
 
 
 def _save(

@@ -11,14 +11,29 @@ from typing import TypeVar
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import format_duration, format_time
-from neutron_perf.counters.model import TABLES, Example, Key, Reading, Table, Usage, Where, Window
+from neutron_perf.counters.model import (
+    SILENT_SECONDS,
+    TABLES,
+    Example,
+    Key,
+    Load,
+    Reading,
+    Slow,
+    Table,
+    Unfinished,
+    Usage,
+    Where,
+    Window,
+    Workers,
+)
 from neutron_perf.counters.store import layout
-from neutron_perf.counters.store.file import CounterFile, Damaged, newer_format
+from neutron_perf.counters.store.file import CounterFile, Damaged, Header, newer_format
 from neutron_perf.counters.store.layout import DAYS, SLOTS, TIERS, Tier
 from neutron_perf.counters.tally import (
     Tally,
     add_to,
     better,
+    exemplars,
     narrowed,
     sum_of,
     total,
@@ -27,6 +42,7 @@ from neutron_perf.counters.tally import (
 
 MAX_STEPS = 400
 SEARCH_DEPTH = 4
+REMEMBERED_COVERS = 2
 # Periodic tasks keep a living server's counts fresher than this.
 STALE_SECONDS = 900
 # A host that lacks this share of a window is named, if that is longer than a quiet spell.
@@ -54,12 +70,7 @@ class CounterFolder:
     def totals(self) -> Tally:
         """Since counting began. No series' figures ever fall from call to call."""
         self._refresh()
-        try:
-            stored: CounterFile | None = CounterFile(self._root / layout.TOTAL)
-        except FileNotFoundError:
-            stored = None
-        except OSError as error:
-            raise _unreadable(error) from None
+        stored = self._stored_total()
         batches = _not_in(stored, [batch for _, batch in self._inbox])
         tables = {}
         for name in TABLES:
@@ -70,8 +81,49 @@ class CounterFolder:
                 recent = {key: row for key, row in recent.items() if key in table}
             add_to(table, recent)
             tables[name] = table
-        reports = (file.probes_off for file in (stored, *batches) if file)
-        return Tally(tables, probes_off=sum(reports, Counter()))
+        files = [file for file in (stored, *batches) if file]
+        probes_off = sum((file.probes_off for file in files), Counter[str]())
+        return Tally(tables, {}, probes_off, exemplars(self._slow_in(files)))
+
+    def latest(self) -> Header:
+        """What the workers last reported: their facts, and their running requests."""
+        stored = self._unless_damaged(self._stored_total)
+        latest = stored.header if stored else Header()
+        for batch in _not_in(stored, [batch for _, batch in self._inbox]):
+            latest.facts |= batch.header.facts
+            latest.add_running(batch.header)
+        return latest
+
+    def unfinished(self) -> list[Unfinished]:
+        now = time.time()
+        return [
+            Unfinished(request, self.host, seen, now - seen < SILENT_SECONDS)
+            for seen, requests in self.latest().running.values()
+            for request in requests
+        ]
+
+    def slow(self, window: Window) -> list[Slow]:
+        return self._slow_in(self._cover(window)[1])
+
+    def workers(self, window: Window) -> list[Workers]:
+        covered, files = self._cover(window)
+        facts = {kind: its for file in files for kind, its in file.header.facts.items()}
+        return [
+            Workers(self.host, kind, covered.seconds, load, facts.get(kind, {}))
+            for (kind,), row in sorted(self._sum(files, "workers", {}).items())
+            if covered.seconds > 0 and any(load := Load(*row[: len(Load._fields)]))
+        ]
+
+    def _slow_in(self, files: Sequence[CounterFile]) -> list[Slow]:
+        return [each for file in files for each in self._unless_damaged(file.slow) or ()]
+
+    def _stored_total(self) -> CounterFile | None:
+        try:
+            return CounterFile(self._root / layout.TOTAL)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise _unreadable(error) from None
 
     def read(self, table: str, window: Window, where: Where) -> Reading:
         # Following a row to its callers narrows the last read, which is quicker than another.
@@ -134,6 +186,7 @@ class CounterFolder:
     def _refresh(self) -> None:
         self.warnings.clear()
         self._last_reads: dict[tuple[str, Window], tuple[Where, Reading]] = {}
+        self._covers: dict[Window, tuple[Window, list[CounterFile]]] = {}
         # Files that servers may yet replace are read once, so that all tables agree.
         self._changing: dict[Path, CounterFile] = {}
         self._known_calls: dict[tuple[Tier, int], int] = {}
@@ -176,6 +229,14 @@ class CounterFolder:
                 self._warn(problem)
 
     def _cover(self, window: Window) -> tuple[Window, list[CounterFile]]:
+        """A few are remembered: a ranking reads the same files for each of its tables."""
+        if window not in self._covers:
+            if len(self._covers) >= REMEMBERED_COVERS:
+                del self._covers[next(iter(self._covers))]
+            self._covers[window] = self._find_cover(window)
+        return self._covers[window]
+
+    def _find_cover(self, window: Window) -> tuple[Window, list[CounterFile]]:
         """Both ends move back to a stored boundary, so that adjoining windows share nothing.
 
         The end moves on instead if half the window or more would be lost.
@@ -316,6 +377,16 @@ class CounterFolders:
         for key, example in chain.from_iterable(each.examples(window) for each in self.folders):
             found[key] = better(found.get(key), example)
         return found
+
+    def slow(self, window: Window) -> list[Slow]:
+        found = chain.from_iterable(folder.slow(window) for folder in self.folders)
+        return sorted(found, key=lambda each: each.time_us, reverse=True)
+
+    def unfinished(self) -> list[Unfinished]:
+        return [each for folder in self.folders for each in folder.unfinished()]
+
+    def workers(self, window: Window) -> list[Workers]:
+        return [each for folder in self.folders for each in folder.workers(window)]
 
     def probes_off(self, window: Window) -> Counter[str]:
         return sum((folder.probes_off(window) for folder in self.folders), Counter())

@@ -11,12 +11,13 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.counters.model import Counted
+from neutron_perf.counters.model import Counted, Gauges
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import Header, encode
 from neutron_perf.counters.store.layout import SLOTS
+from neutron_perf.counters.store.load import LoadMeter
 from neutron_perf.counters.store.merge import Merger
-from neutron_perf.counters.tally import Tally
+from neutron_perf.counters.tally import Tally, add_to
 from neutron_perf.export.base import describe
 from neutron_perf.export.ownership import as_owner
 from neutron_perf.runtime import log, threads
@@ -42,7 +43,9 @@ class CounterWriter:
         max_bytes: int,
         trace_stores: Sequence[str] = (),
         off_since: OffSince = lambda _: (),
+        gauges: Gauges | None = None,
     ) -> None:
+        self._load = LoadMeter(gauges or Gauges())
         self._off_since = off_since
         self._looked_ns = time.perf_counter_ns()
         self._booted = _boot_time()
@@ -53,7 +56,7 @@ class CounterWriter:
         self._merger = Merger(folder / layout.ROOT, max_bytes, self._warn)
         self._name = os.urandom(6).hex()
         self._batches = 0
-        self._waiting: deque[tuple[int, Counted]] = deque()
+        self._waiting: deque[tuple[float, Counted]] = deque()
         self._unwritten: dict[int, Tally] = {}
         self._lock = threads.lock()  # for the two above; never held over the disk
         self._flushes: deque[list[bool]] = deque()  # each gets whether it succeeded
@@ -64,14 +67,14 @@ class CounterWriter:
         self._warned: dict[str, float] = {}
 
     def submit(self, counted: Counted) -> None:
-        self._waiting.append((SLOTS.start_of(time.time()), counted))
+        self._waiting.append((time.time(), counted))
         if not self._writing.running:
             self.start()
         if len(self._waiting) > MAX_WAITING:
             self._sum_waiting()
 
     def start(self) -> None:
-        """Also for a worker whose probe has failed, and which may so never count anything."""
+        """Also for a worker that may never count: a probe failed, or its first call hangs."""
         if not self._closed:
             self._writing.start()
 
@@ -120,13 +123,32 @@ class CounterWriter:
     def _sum_waiting(self) -> None:
         with self._lock:
             taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            self._has_callers |= any(not c.operation.startswith(UNCALLED) for _, c in taken)
-            for slot, entries in groupby(taken, lambda entry: entry[0]):
-                self._hold(slot, Tally.of([counted for _, counted in entries], slot))
+            for slot, entries in groupby(taken, lambda entry: SLOTS.start_of(entry[0])):
+                tally = Tally.of([counted for _, counted in entries], slot)
+                operations = tally.tables["operations"]
+                self._has_callers |= any(not key[0].startswith(UNCALLED) for key in operations)
+                self._load.add_ended(operations)
+                self._hold(slot, tally)
+
+    def _note_load(self, slot: int) -> None:
+        try:
+            rows = self._load.measure()
+        except Exception as error:  # the counts themselves must still be written
+            self._warn(f"the worker's load could not be read: {_describe(error)}")
+            return
+        if rows is not None:
+            with self._lock:
+                tally = self._unwritten.get(slot) or Tally()
+                add_to(tally.tables["workers"], rows)
+                if slot not in self._unwritten:
+                    self._hold(slot, tally)
 
     def _hold(self, slot: int, tally: Tally) -> None:
         with self._lock:
-            self._unwritten.setdefault(slot, Tally()).add([tally], SLOTS.limits)
+            if slot in self._unwritten or not tally.fits(SLOTS.limits):
+                self._unwritten.setdefault(slot, Tally()).add([tally], SLOTS.limits)
+            else:
+                self._unwritten[slot] = tally
             if len(self._unwritten) > MAX_UNWRITTEN_SLOTS:
                 # The two closest become one, so a long outage loses only precision in time.
                 early, late = min(pairwise(sorted(self._unwritten)), key=lambda p: p[1] - p[0])
@@ -140,6 +162,7 @@ class CounterWriter:
             if but is not None:
                 self._note_uncounted_work(but - SLOTS.seconds)
             self._sum_waiting()
+            self._note_load(SLOTS.start_of(time.time()) if but is None else but - SLOTS.seconds)
             with self._lock:
                 slots = sorted(self._unwritten.keys() - {but})
             for slot in slots:
@@ -165,6 +188,8 @@ class CounterWriter:
         if self._failing_since is not None:
             header.outages = [[self._failing_since, int(time.time())]]
         header.clock_jumps = list(self._clock_jumps)
+        header.facts = self._load.facts
+        header.running = {self._name: self._load.hanging} if self._load.hanging else {}
         self._batches += 1
         data, name = encode(header, tally), f"{slot}-{self._name}-{self._batches}.zip"
         try:

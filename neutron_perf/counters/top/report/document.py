@@ -41,7 +41,9 @@ def _row(entry: Entry) -> Json:
 
 
 def _usage(usage: Usage) -> Json:
-    counts = usage._asdict() | {count: usage.total_of(count) for count in UNKNOWN_IN}
+    counts = usage._asdict() | {"waits_us": usage.waits_us}
+    del counts["waits"], counts["calls_without_wait"]
+    counts |= {count: usage.total_of(count) for count in UNKNOWN_IN}
     if usage.time_us and not usage.slowest_us:  # as from Prometheus, which holds no maxima
         counts |= {"slowest_us": None, "largest_growth_bytes": None}
     means = {count: usage.mean_of(count) for count in UNKNOWN_IN if counts[count] is None}
