@@ -7,11 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from neutron_perf.recording.callers import stack_of
-from neutron_perf.recording.meter import METER
+from neutron_perf.recording.ledger import CURRENT, Ledger, current
 from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.outages import Switch
-from neutron_perf.recording.recorder import CURRENT, Recording, current
 from neutron_perf.recording.run import RUN, Run
 from neutron_perf.recording.stack_room import with_room
 from neutron_perf.recording.tracer import TRACER
@@ -19,8 +17,8 @@ from neutron_perf.runtime import log
 
 Function = Callable[..., Any]
 Result = TypeVar("Result")
-# Sees a call that has returned: its recording, span, arguments and result.
-After = Callable[[Recording, Node, tuple[Any, ...], dict[str, Any], Any], None]
+# Sees a call that has returned: its ledger, span, arguments and result.
+After = Callable[[Ledger, Node, tuple[Any, ...], dict[str, Any], Any], None]
 
 
 class Probe(Switch):
@@ -79,21 +77,26 @@ class Probe(Switch):
     ) -> Function:
         """`original` with a span round it. `label` may be a function of its arguments."""
         fixed = label if isinstance(label, SpanLabel) else None
+        is_summed = fixed is not None and fixed.summed
         choose: Any = label
 
+        # This runs for most calls of every request, so it spells out what `safely` does.
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            recording = current()
-            if recording is None or not self.on:
+            ledger = current()
+            if ledger is None or (is_summed and not ledger.sums_calls) or not self.on:
                 return original(*args, **kwargs)
-            anchor, node = recording.anchor, None
+            anchor, node, wait = ledger.anchor, None, None
             try:
-                chosen = fixed or choose(*args, **kwargs)
-                if stack:
-                    caller = sys._getframe(1)
-                    recording.anchor = (caller, stack_of(caller, anchor))
-                if chosen is not None:
-                    node = recording.open(chosen, recording.anchor[1] if stack else None)
+                if (chosen := fixed or choose(*args, **kwargs)) is not None:
+                    if stack:
+                        ledger.anchor = [caller := sys._getframe(1), None, anchor]
+                        walked = ledger.stack(caller) if ledger.wants_stack(chosen) else None
+                        node = ledger.open(chosen, walked)
+                    else:
+                        node = ledger.open(chosen)
+                    if chosen.wait:
+                        wait = chosen.wait, ledger.begin_wait()
             except Exception:
                 self.fail()
             try:
@@ -103,35 +106,38 @@ class Probe(Switch):
                     self.safely(node.fail, type(error).__name__)
                 raise
             finally:
-                recording.anchor = anchor
+                ledger.anchor = anchor
                 try:
+                    if wait is not None:
+                        ledger.end_wait(*wait)
                     if node is not None:
-                        recording.close(node)
+                        ledger.close(node)
+                        if stack:
+                            ledger.note_stack_if_slow(node)
                 except Exception:
                     self.fail()
             if after is not None and node is not None:
-                self.safely(after, recording, node, args, kwargs, result)
+                self.safely(after, ledger, node, args, kwargs, result)
             return result
 
         return wrapper
 
     def run(self, run: Run | None, work: Callable[[], Result]) -> Result:
         """Do `work` as the whole of `run`, or unmeasured if that is None."""
-        recording = CURRENT.set(run.recording if run else None)
-        meter = METER.set(run.meter if run and run.growth else None)
+        ledger = CURRENT.set(run.ledger if run else None)
         running = RUN.set(run)
         try:
             if run is not None:
                 self.safely(TRACER.watch, run)
             return with_room(work)
         except BaseException as error:
-            if run is not None and not run.ended:
-                self.safely(run.meter.root.fail, type(error).__name__)
+            # A thread may be told to end, and that is no error.
+            if run and not run.ended and (run.history or isinstance(error, Exception)):
+                self.safely(run.ledger.root.fail, type(error).__name__)
             raise
         finally:
             RUN.reset(running)
-            METER.reset(meter)
-            CURRENT.reset(recording)
+            CURRENT.reset(ledger)
             if run is not None:
                 self.finish(run)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from neutron_perf.counters.model import OTHER
 from neutron_perf.recording.callers import relative_file
-from neutron_perf.recording.meter import Meter
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
@@ -57,15 +57,15 @@ def code_tags(function: Any) -> Tags:
     }
 
 
-def tag_caller(meter: Meter, project: object, request_id: object, global_id: object) -> None:
+def tag_caller(ledger: Ledger, project: object, request_id: object, global_id: object) -> None:
     """Counters take a project's id in any form that Keystone allows; spans only a UUID."""
-    meter.project = str(project) if project and plain_word(project) == project else ""
+    ledger.project = str(project) if project and plain_word(project) == project else ""
     ids = {tag.REQUEST_ID: request_id, tag.GLOBAL_REQUEST_ID: global_id}
-    if TRACER.rules().resource_ids:
+    if TRACER.last_rules.resource_ids:
         ids[tag.PROJECT_ID] = project
     for key, value in ids.items():
         if tag.is_uuid(value):
-            meter.root.set(key, str(value))
+            ledger.root.set(key, str(value))
 
 
 def longest_list(value: object, depth: int = 3) -> int:

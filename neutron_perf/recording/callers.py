@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import PurePath
 from types import CodeType, FrameType
+from typing import Any
 
 from neutron_perf.recording.loops import line_at, loop_around
 from neutron_perf.traces import tags as tag
@@ -41,11 +42,11 @@ class Stack:
             link = link.caller
 
 
-# A running frame and its stack: a walk that reaches it need go no further.
-Anchor = tuple[FrameType | None, Stack]
+# A running frame, its stack once a walk has needed that, and the anchor outside it.
+# A walk that reaches the frame need go no further.
+Anchor = list[Any]
 
 EMPTY = Stack(None, None)
-NO_ANCHOR: Anchor = (None, EMPTY)
 _known: list[Stack] = []
 
 
@@ -81,14 +82,11 @@ def _classify(frame: FrameType) -> str:
     return file
 
 
-def stack_of(frame: FrameType | None, anchor: Anchor) -> Stack:
-    stop, stack = anchor
+def stack_of(frame: FrameType | None, anchor: Anchor | None = None) -> Stack:
+    stop = anchor[0] if anchor else None
     files = _files
     found = []
-    while frame is not stop:
-        if frame is None:
-            stack = EMPTY
-            break
+    while frame is not stop and frame is not None:
         code = frame.f_code
         file = files.get(code.co_filename)
         if file is None:
@@ -97,9 +95,22 @@ def stack_of(frame: FrameType | None, anchor: Anchor) -> Stack:
             # Not f_lineno, which scans the function's line table.
             found.append((file, code, frame.f_lasti))
         frame = frame.f_back
+    stack = _anchored(anchor) if anchor and frame is not None else EMPTY
     for file, code, offset in reversed(found):
         # A stack keeps its code alive, so no other takes its id.
         stack = stack.callees.get((id(code), offset)) or _add(stack, file, code, offset)
+    return stack
+
+
+def _anchored(anchor: Anchor) -> Stack:
+    unwalked, known = [], anchor
+    while known and known[1] is None:
+        unwalked.append(known)
+        known = known[2]
+    # Outermost first, so that none of these walks comes back here for more than a look.
+    for each in reversed(unwalked):
+        each[1] = stack_of(each[0], each[2])
+    stack: Stack = anchor[1]
     return stack
 
 

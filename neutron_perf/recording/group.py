@@ -1,36 +1,50 @@
 """What the threads and handlers that serve one request share within a process."""
 
-import random
+import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
-# Our own generator: drawing ids must not disturb a seeded `random`, nor repeat after a fork.
-_ids = random.SystemRandom()
+# Up to this share of max_spans, each call has a span of its own.
+UNFOLDED = 0.6
 
 
 def new_id(bits: int) -> int:
-    return _ids.getrandbits(bits) | 1 << (bits - 1)
+    """Not from `random`: ids must not disturb a seeded one, nor repeat after a fork."""
+    return int.from_bytes(os.urandom(8), "big") >> (64 - bits) | 1 << (bits - 1)
 
 
-@dataclass(slots=True, eq=False)
 class Group:
-    max_spans: int
-    trace_id: str = field(default_factory=lambda: f"{new_id(128):032x}")
-    # Names the group in messages. A trace id can't: clients choose and reuse those.
-    token: str = field(default_factory=lambda: f"{new_id(64):016x}")
-    sampled: bool = False
-    kept: bool = False
-    signed: bool = False
-    # Someone asked for this trace, so each statement's rows examined are measured.
-    examines: bool = False
-    spans: int = 0
-    born: float = field(default_factory=time.monotonic)
-    # Takes finished recordings instead of the exporters.
-    collect: Callable[[Any], None] | None = None
-    # One entry for each thread or message that was handed work and has not finished it.
-    unfinished: set[object] = field(default_factory=set)
+    signed = False
+    spans = 0
+
+    def __init__(
+        self,
+        max_spans: int,
+        *,
+        sampled: bool = False,
+        kept: bool = False,
+        detailed: bool = True,
+        examines: bool = False,
+        collect: Callable[[Any], None] | None = None,
+    ) -> None:
+        self.max_spans = max_spans
+        self.unfolded_spans = int(max_spans * UNFOLDED)
+        ids = os.urandom(24).hex()
+        self.trace_id = ids[:32]
+        # Names the group in messages. A trace id can't: clients choose and reuse those.
+        self.token = ids[32:]
+        self.sampled = sampled
+        self.kept = kept
+        # Its ledgers are detailed from their start.
+        self.detailed = detailed
+        # Someone asked for this trace, so each statement's rows examined are measured.
+        self.examines = examines
+        self.born = time.monotonic()
+        # Takes finished ledgers instead of the exporters.
+        self.collect = collect
+        # One entry for each thread or message that was handed work and has not finished it.
+        self.unfinished: set[object] = set()
 
     @property
     def wanted(self) -> bool:

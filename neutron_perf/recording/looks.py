@@ -14,8 +14,8 @@ from time import perf_counter_ns, process_time_ns
 from types import FrameType
 from typing import NamedTuple
 
-from neutron_perf.recording.callers import NO_ANCHOR, Stack, stack_of
-from neutron_perf.recording.meter import Meter
+from neutron_perf.recording.callers import Stack, stack_of
+from neutron_perf.recording.clocks import Clocks
 from neutron_perf.traces.frames import Seen
 
 PROMPT_NS = 500_000  # a timer is this exact, if a core is free
@@ -100,8 +100,8 @@ class Sighting(NamedTuple):
 class Sampler:
     """Weighs the looks at one thread of control."""
 
-    def __init__(self, meter: Meter) -> None:
-        self._meter = meter
+    def __init__(self, clocks: Clocks) -> None:
+        self._clocks = clocks
         self._last: tuple[int, int, int] | None = None
         self._latest: tuple[Look | None, Sighting | None] = None, None
         # While it held the GIL: whether each look that landed on an instruction came early.
@@ -114,17 +114,17 @@ class Sampler:
         return self._latest[1]
 
     def _sight(self, look: Look, frame: FrameType) -> Sighting | None:
-        now = perf_counter_ns(), self._meter.cpu_ns, process_time_ns()
+        now = perf_counter_ns(), self._clocks.cpu_ns, process_time_ns()
         last, self._last = self._last, now
-        lasting, stack = look.lasting(frame), stack_of(frame, NO_ANCHOR)
+        lasting, stack = look.lasting(frame), stack_of(frame)
         if last is None:
             return Sighting((Seen.RUNNING, stack)) if look.followed_a_long_call else None
         elapsed, cpu, all_cpu = (after - before for before, after in zip(last, now, strict=True))
         if cpu < IDLE_SHARE * elapsed:
             return Sighting((Seen.WAITING, stack))
         if look.found_gil_free:
-            return Sighting((Seen.RUNNING if self._meter.cpu_ns > now[1] else Seen.WAITING, stack))
-        outer = stack_of(lasting, NO_ANCHOR)
+            return Sighting((Seen.RUNNING if self._clocks.cpu_ns > now[1] else Seen.WAITING, stack))
+        outer = stack_of(lasting)
         # If what lasted is a library's frame, the line that called it is certain.
         is_own = lasting is not None and outer.code is lasting.f_code
         certain = Seen.WITHIN if is_own else Seen.RUNNING, outer

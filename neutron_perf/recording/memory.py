@@ -7,50 +7,70 @@ import os
 import resource
 from io import FileIO
 
-from neutron_perf.runtime.process import per_process
+from neutron_perf.recording.clocks import Clocks
 
 PAGE_BYTES = resource.getpagesize()
-# Growth from which a trace names the line, and an untraced request is reported.
+# Growth from which a trace names the line, and an untraced request is kept.
 JUMP_BYTES = 32 * 2**20
-
-
-def thread_faults() -> int:
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+# Less growth than this is looked into only if it sets a new peak.
+GROWING_BYTES = 2**20
+# Requests that start within this time share a reading, unless one of them has grown.
+FRESH_NS = 250_000_000
 
 
 def faults_and_peak() -> tuple[int, int]:
-    """Of the whole process. Unlike resident(), this does not let another thread run."""
+    """Of the whole process. Unlike Gauge.resident(), this does not let another thread run."""
     usage = resource.getrusage(resource.RUSAGE_SELF)
     return usage.ru_minflt, usage.ru_maxrss * 1024
 
 
-def resident() -> int:
-    """In bytes, or 0 if /proc is hidden."""
-    statm = _statm()
-    return int(os.pread(statm.fileno(), 128, 0).split()[1]) * PAGE_BYTES if statm else 0
+class Gauge:
+    """One process's memory. A forked worker needs its own."""
 
+    def __init__(self) -> None:
+        self._latest, self._stale_at = (0, 0), 0
+        try:
+            self._statm: FileIO | None = FileIO("/proc/self/statm")
+        except OSError:
+            self._statm = None
 
-@per_process
-def _statm() -> FileIO | None:
-    try:
-        return FileIO("/proc/self/statm")
-    except OSError:
-        return None
+    def resident(self) -> int:
+        """In bytes, or 0 if /proc is hidden."""
+        statm = self._statm
+        return int(os.pread(statm.fileno(), 128, 0).split()[1]) * PAGE_BYTES if statm else 0
+
+    def read(self) -> tuple[int, int]:
+        """The process's page faults and resident bytes."""
+        self._latest = faults_and_peak()[0], self.resident()
+        return self._latest
+
+    def recent(self, now: int) -> tuple[int, int]:
+        if now < self._stale_at:
+            return self._latest
+        self.read()
+        self._stale_at = now + FRESH_NS
+        return self._latest
 
 
 class Growth:
-    """From its making until it is asked. Memory that was given back meanwhile counts too."""
+    """From a request's start to its end. Memory that was given back meanwhile counts too."""
 
-    __slots__ = ("_faults", "_own_faults", "_peak", "_resident", "highest")
+    __slots__ = ("_faults", "_gauge", "_resident", "highest")
 
-    def __init__(self, own_faults: int) -> None:
-        self._own_faults = own_faults
-        self._faults, self._peak = faults_and_peak()
-        # The watcher raises `highest`, for a spike that stays below an earlier one.
-        self._resident = self.highest = resident()
+    def __init__(self, gauge: Gauge, now: int) -> None:
+        self._gauge = gauge
+        self._faults, self._resident = gauge.recent(now)
+        # The watcher raises this, for a spike that stays below an earlier one.
+        self.highest = self._resident
 
-    def own_bytes(self, own_faults: int) -> int:
-        faults, peak = faults_and_peak()
-        highest = max(self.highest, resident(), peak if peak > self._peak else 0)
-        share = (own_faults - self._own_faults) / max(faults - self._faults, 1)
-        return int((highest - (self._resident or self._peak)) * min(share, 1)) if highest else 0
+    def own_bytes(self, clocks: Clocks) -> int:
+        first, last = clocks.first_usage, clocks.last_usage
+        own_faults = last.ru_minflt - first.ru_minflt - clocks.faults_elsewhere
+        new_peak = last.ru_maxrss * 1024 if last.ru_maxrss > first.ru_maxrss else 0
+        seen = max(own_faults * PAGE_BYTES, self.highest - self._resident)
+        if not new_peak and seen < GROWING_BYTES:
+            return 0
+        faults, resident = self._gauge.read()
+        highest = max(self.highest, resident, new_peak)
+        share = min(own_faults / max(faults - self._faults, 1), 1)
+        return int((highest - (self._resident or first.ru_maxrss * 1024)) * share) if highest else 0

@@ -1,4 +1,7 @@
-"""The plain records that a running request appends to its buffer."""
+"""The plain records that a running request appends to its ledger.
+
+Every request makes them, so a field takes no time until it is set: its default is the class's.
+"""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -12,79 +15,56 @@ Deferred = tuple[tuple[str, Callable[[Any], str | None], Hashable], ...]
 
 
 class SpanLabel:
-    """What all spans of one function or statement share. Made once, compared by identity."""
+    """What all spans of one function or statement share. Made once, compared by identity.
 
-    __slots__ = ("layer", "name", "summed", "tags")
+    Calls that are `summed` are too many for a span each, and most requests leave them out.
+    A call's time off the CPU is booked under the name `wait`, if it has one.
+    """
+
+    __slots__ = ("layer", "name", "summed", "tags", "wait")
 
     def __init__(
-        self, name: str, layer: str, tags: Tags | None = None, *, summed: bool = False
+        self,
+        name: str,
+        layer: str,
+        tags: Tags | None = None,
+        *,
+        summed: bool = False,
+        wait: str = "",
     ) -> None:
         self.name = name
         self.layer = layer
         self.tags: Tags = {tag.LAYER: layer, **(tags or {})}
         self.summed = summed
+        self.wait = wait
 
 
 class Work:
-    """What statements cost. Rows and objects arrive after a statement has run."""
+    """What statements cost, in nanoseconds. Rows and objects arrive after a statement has run."""
 
-    __slots__ = (
-        "duplicates",
-        "entities",
-        "examined",
-        "items",
-        "load_ns",
-        "ns",
-        "objects",
-        "rows",
-        "statements",
-    )
-
-    def __init__(self) -> None:
-        self.statements = self.rows = self.objects = self.duplicates = 0
-        self.ns = self.load_ns = self.items = self.examined = 0
-        self.entities: dict[type, int] = {}
+    statements = rows = objects = items = duplicates = examined = 0
+    duration = cpu = load_ns = 0
+    entities: dict[type, int] | None = None
 
 
-class Node:
-    """One span. Times are perf_counter nanoseconds; counts are summed only at export.
+class Node(Work):
+    """One span. Its counts are its own: they are summed up the tree only at export.
 
     A node that is entered again lays its calls end to end. `shift` maps real time onto
     that line, so children stay inside their parent.
     """
 
-    __slots__ = (
-        "calls",
-        "cpu",
-        "cpu_entered",
-        "deferred",
-        "duration",
-        "entered",
-        "folded_work",
-        "index",
-        "label",
-        "parent",
-        "shift",
-        "stack",
-        "start",
-        "statements_entered",
-        "tags",
-        "work",
-    )
+    index = shift = entered = cpu_entered = statements_entered = 0
+    calls = 1
+    stack: Stack | None = None
+    tags: Tags | None = None
+    deferred: Deferred = ()
+    folded_work: Work | None = None
 
-    def __init__(
-        self, index: int, label: SpanLabel, parent: "Node | None", stack: Stack | None
-    ) -> None:
-        self.index = index
+    def __init__(self, label: SpanLabel, parent: "Node | None", start: int) -> None:
         self.label = label
         self.parent = parent
-        self.stack = stack
-        self.calls = self.start = self.duration = self.shift = self.cpu = 0
-        self.entered = self.cpu_entered = self.statements_entered = 0
-        self.tags: Tags | None = None
-        self.deferred: Deferred = ()
-        self.work: Work | None = None
-        self.folded_work: Work | None = None
+        self.start = start
 
     def get(self, key: str, default: TagValue) -> TagValue:
         return self.tags.get(key, default) if self.tags else default
@@ -109,3 +89,26 @@ class Node:
     def fail(self, error_type: str) -> None:
         self.set(tag.ERROR, True)
         self.set(tag.ERROR_TYPE, error_type)
+
+
+class Statement(Node):
+    """One run of a statement. It is its own span, until the ledger is so large that it folds."""
+
+    statements = 1
+    started = 0  # unlike `start`, never shifted
+    # Once folded: the span that stands for it, and then the totals for its text and stack.
+    shares: tuple[Any, ...] = ()
+    first: Node | None = None  # the span with that text and stack, if its own has none
+
+    @property
+    def node(self) -> Node:
+        return self.shares[0] if self.shares else self
+
+    @property
+    def named_node(self) -> Node:
+        return self.first or self.node
+
+    @property
+    def works(self) -> tuple[Work, ...]:
+        """All that a count of this run is added to."""
+        return (self, *self.shares)

@@ -1,5 +1,6 @@
-"""A request, handler, task or thread while it runs: its meter, its recording, and where it is."""
+"""A request, handler, task or thread while it runs: its ledger, and where it is."""
 
+import math
 from collections import Counter, defaultdict
 from contextvars import ContextVar
 from types import FrameType
@@ -13,21 +14,20 @@ from neutron_perf.recording.callers import (
     frame_of,
     stack_tags,
 )
-from neutron_perf.recording.group import Group, new_id
+from neutron_perf.recording.keeping import History
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.looks import Look, Sampler, Sighting
 from neutron_perf.recording.loops import outermost_loop
 from neutron_perf.recording.memory import Growth
-from neutron_perf.recording.meter import Meter
 from neutron_perf.recording.nodes import Node
-from neutron_perf.recording.recorder import Recording
-from neutron_perf.recording.spans import drop_unknown_zeros
 from neutron_perf.runtime import green
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame, Seen, format_samples
-from neutron_perf.traces.model import Process, Span, Tags, Trace
 
 MAX_SAMPLED_STACKS, MAX_GROWING_PLACES = 40, 200
 MAX_OWN_STACKS, OWN_FRAMES = 200, 12
+# The stack is sampled from this age on, in a detailed trace and in a brief one.
+DETAILED_FROM_NS, BRIEF_FROM_NS = 100_000_000, 500_000_000
 
 Place = tuple[Node | None, Sighting | None]
 
@@ -35,22 +35,22 @@ RUN: ContextVar["Run | None"] = ContextVar("neutron_perf.run", default=None)
 
 
 class Run:
-    """The watcher's thread samples it. Only a counted one has its growth measured."""
+    """The watcher's thread samples it."""
 
-    def __init__(self, meter: Meter, *, counted: bool) -> None:
-        self.meter = meter
-        self.recording: Recording | None = None
-        self.growth = Growth(meter.faults) if counted else None
-        self.ended = self.reported = False
-        self.sampled_at_ns = 0
-        # The trace and span id of its report, if it is not traced.
-        self.report_ids: tuple[str, str] | None = None
+    history: History | None = None  # only of a request, handler or task
+    growth: Growth | None = None  # only if it is counted
+    suspect_from_ns: float = math.inf  # the age from which it may end up slow
+    code_weight = sampled_at_ns = 0
+    ended = reported = False
+    _made_sampler: Sampler | None = None
+    _last_place: Place | None = None  # at the last look that saw growth
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
         self._greenlet = green.current_greenlet()
         self._samples: dict[Sighting, int] = {}
-        self._made_sampler: Sampler | None = None
         self._own_samples: dict[tuple[Node, Sighting], int] = {}
         self._grew_at: dict[Place, int] = {}
-        self._last_place: Place | None = None  # at the last look that saw growth
 
     @property
     def counted(self) -> bool:
@@ -59,26 +59,21 @@ class Run:
     @property
     def _sampler(self) -> Sampler:
         """Most runs end before any look."""
-        self._made_sampler = self._made_sampler or Sampler(self.meter)
+        self._made_sampler = self._made_sampler or Sampler(self.ledger)
         return self._made_sampler
 
-    def record(self, group: Group, parent_id: str | None = None) -> Recording:
-        self.recording = Recording(group, self.meter, parent_id)
-        return self.recording
-
     def tag_outages(self) -> None:
-        if off := outages.off_since(self.meter.root.start):
-            self.meter.root.set(tag.PROBES_OFF, ",".join(off))
+        if off := outages.off_since(self.ledger.root.start):
+            self.ledger.root.set(tag.PROBES_OFF, ",".join(off))
 
     def sample(self, look: Look, threads: dict[int, FrameType], *, overdue: bool) -> None:
         """Note where it is: within the open call and, if it may be `overdue`, as a whole."""
-        recording, frame = self.recording, self._frame(threads)
-        node = recording.current if recording and self.is_in_a_call else None
+        node, frame = self.ledger.current if self.is_in_a_call else None, self._frame(threads)
         if frame is None:
             return
         sample = self._sampler.sight(look, frame)
         if overdue:
-            self.meter.root.set(tag.WAITING_IN, str(frame_of(frame)))
+            self.ledger.root.set(tag.WAITING_IN, str(frame_of(frame)))
         if sample and overdue:
             _add(self._samples, sample, 1, MAX_SAMPLED_STACKS)
         if sample and node:
@@ -88,18 +83,23 @@ class Run:
         texts: Counter[str] = Counter()
         for sample, count in self._samples.items():
             texts[self._sample_text(sample, MAX_FRAMES)] += count
-        self.meter.root.set(tag.STACK_SAMPLES, format_samples(texts))
+        self.ledger.root.set(tag.STACK_SAMPLES, format_samples(texts))
         # A probe that is off never sees the statement end.
-        if (totals := self.meter.executing) and "sql" not in outages.off_since(
-            self.meter.root.start
-        ):
-            self.meter.root.set(tag.RUNNING_STATEMENT, totals.label.tags.get(tag.DB_STATEMENT, ""))
+        statement, root = self.ledger.executing, self.ledger.root
+        if statement and "sql" not in outages.off_since(root.start):
+            root.set(tag.RUNNING_STATEMENT, statement.label.tags.get(tag.DB_STATEMENT, ""))
 
     @property
     def is_in_a_call(self) -> bool:
-        """It is recorded, and not in a statement, whose line is known."""
-        recording = self.recording
-        return recording is not None and recording.busy_node is recording.current
+        """And not in a statement, whose line is known."""
+        return self.ledger.busy_node is self.ledger.current
+
+    @property
+    def sampled_from_ns(self) -> float:
+        group = self.ledger.group
+        if not group.wanted:
+            return self.suspect_from_ns
+        return DETAILED_FROM_NS if group.detailed else min(self.suspect_from_ns, BRIEF_FROM_NS)
 
     def tag_calls(self) -> None:
         texts: dict[Node, Counter[str]] = defaultdict(Counter)
@@ -109,7 +109,7 @@ class Run:
             node.set(tag.OWN_SAMPLES, format_samples(counts))
 
     def place(self, look: Look, threads: dict[int, FrameType]) -> Place:
-        node, frame = self.recording.busy_node if self.recording else None, self._frame(threads)
+        node, frame = self.ledger.busy_node, self._frame(threads)
         return node, frame and self._sampler.sight(look, frame)
 
     def grew(self, size: int, look: Look, place: Place, *, also_at_last_look: bool) -> None:
@@ -121,48 +121,20 @@ class Run:
             _add(self._grew_at, place, size, MAX_GROWING_PLACES)
 
     def tag_jump(self, size: int) -> None:
-        """A recording knows the span exactly, from its page faults. The line is sampled."""
-        root, recording, places = self.meter.root, self.recording, self._grew_at.copy()
+        """A detailed ledger knows the span exactly, from its page faults. The line is sampled."""
+        root, ledger, places = self.ledger.root, self.ledger, self._grew_at.copy()
         root.set(tag.MEMORY_GROWTH, size)
-        node = recording and recording.hungriest_node
+        node = ledger.hungriest_node
         stacks: Counter[str] = Counter()
         for (sampled_node, sighting), grown in places.items():
             if sighting and (node is None or sampled_node is node):
                 stacks[self._sample_text(sighting, MAX_FRAMES).partition("\n")[2]] += grown
         text = max(stacks, key=stacks.__getitem__, default="")
-        if recording and node:
-            root.set(tag.MEMORY_SPAN, recording.span_id(node))
+        if node:
+            root.set(tag.MEMORY_SPAN, ledger.span_id(node))
             text = text or _stack_of_span(node)
         if text:
             root.set(tag.MEMORY_STACK, text)
-
-    def report(self, reason: str, process: Process) -> Trace:
-        """An untraced run as a trace of one span. A later report replaces an earlier one."""
-        meter, root = self.meter, self.meter.root
-        trace_id, span_id = self.report_ids = self.report_ids or (
-            f"{new_id(128):032x}",
-            f"{new_id(64):016x}",
-        )
-        totals = meter.totals()
-        tags: Tags = {
-            **root.label.tags,
-            **(root.tags or {}).copy(),
-            tag.ENTRY: True,
-            tag.COUNTS_ONLY: True,
-            tag.REASON: reason,
-            tag.THREAD_ID: meter.thread_id,
-            tag.STATEMENTS: totals.statements,
-            tag.ROWS: totals.rows,
-            tag.OBJECTS: totals.objects,
-            tag.CPU_US: totals.cpu_us,
-            tag.SQL_US: totals.db_us + meter.executing_ns // 1000,
-        }
-        if not self.ended:
-            tags[tag.PARTIAL] = True
-        start_us = (meter.epoch_ns + root.start) // 1000
-        span = Span(span_id, None, totals.operation, start_us, totals.time_us, tags, process)
-        drop_unknown_zeros([span])
-        return Trace(trace_id, [span])
 
     def _sample_text(self, sighting: Sighting, most_frames: int) -> str:
         seen, stack = self._sampler.weigh(sighting)
@@ -175,7 +147,7 @@ class Run:
     def _frame(self, threads: dict[int, FrameType]) -> FrameType | None:
         """A greenlet holds its frame while it waits. While it runs, its thread does."""
         waiting = self._greenlet.gr_frame if self._greenlet is not None else None
-        return waiting or threads.get(self.meter.real_thread)
+        return waiting or threads.get(self.ledger.real_thread)
 
 
 def _text(stack: Stack | None) -> str:

@@ -1,4 +1,4 @@
-"""Which operations to record, and which recordings to keep."""
+"""Which operations to sample, and which samples to keep."""
 
 import fnmatch
 import random
@@ -27,6 +27,8 @@ class Rules:
     explain_slower_than_ms: int = 0
     auto_traces_per_minute: float = 0
     projects: Sequence[str] = ()
+    keep_slower_than_ms: int = 0
+    sample_in_full: bool = False
 
     @property
     def has_thresholds(self) -> bool:

@@ -1,4 +1,4 @@
-"""Starts and ends what is measured, and decides what is recorded and what leaves the process."""
+"""Starts and ends what is measured, and decides what leaves the process."""
 
 import os
 import socket
@@ -6,13 +6,12 @@ from collections.abc import Callable
 from functools import partial
 
 from neutron_perf.counters.model import Counted
-from neutron_perf.recording import outages, sampling, spans
-from neutron_perf.recording.auto import AutoTracing, Kind
+from neutron_perf.recording import outages, sampling, spans, totals
 from neutron_perf.recording.group import Group
-from neutron_perf.recording.memory import JUMP_BYTES
-from neutron_perf.recording.meter import Meter
+from neutron_perf.recording.keeping import Histories, History
+from neutron_perf.recording.ledger import Ledger
+from neutron_perf.recording.memory import JUMP_BYTES, Gauge, Growth
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import DETAILED, Recording
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.watcher import Watcher
@@ -24,8 +23,8 @@ from neutron_perf.traces.tags import Layer, Reason
 
 MAX_GROUPS = 2048
 MAX_FOLLOWERS = 200
-# Of work that no rule had chosen. When the database stalls, every request hangs.
-REPORTS_PER_MINUTE = {Reason.OVERDUE: 30, Reason.MEMORY: 6}
+# A thread that is only counted may live for ever, and needs few spans.
+UNTRACED_THREAD_SPANS = 100
 # A thread that made no span and used less CPU than this is not worth showing.
 IDLE_THREAD_CPU_NS = 1_000_000
 
@@ -38,28 +37,33 @@ Submit = Callable[[Callable[[], Trace], int, bool, bool], None]
 class _Worker:
     """What a forked process does not take over from its parent."""
 
-    def __init__(self, watcher: Watcher) -> None:
-        self.watcher = watcher
+    def __init__(self, tracer: "Tracer") -> None:
+        self.gauge = Gauge()
+        self.watcher = Watcher(tracer.report_overdue, self.gauge)
         self.cap = sampling.RateCap()
-        self.auto = AutoTracing()
-        self.reports = {reason: sampling.MinuteBudget() for reason in REPORTS_PER_MINUTE}
+        self.histories = Histories()
+        # One for all callers without a token, or they could fill the store.
+        self.anonymous = History()
+        self.costly = sampling.MinuteBudget()
         self.groups: dict[str, Group] = {}
         self.process: Process | None = None
 
 
 class Tracer:
-    """One per process. The server sets its public attributes; without it nothing samples."""
+    """One per process. The server sets its public attributes; without it nothing is kept."""
 
     def __init__(self) -> None:
         # The rules that the last request saw. The watcher's thread must not read files or log.
-        self._rules = defaults = Rules()
+        self.last_rules = defaults = Rules()
         self.rules: Callable[[], Rules] = lambda: defaults
         self.submit: Submit = lambda build, span_count, signed, may_wait: None
         self.count: Callable[[Counted], None] | None = None
+        # These see each counted ledger on its own thread, just after its end. They must not raise.
+        self.before_counting: list[Callable[[Ledger], object]] = []
         self.may_force: Callable[[object], bool] = lambda context: False
         self.service = "neutron"
         self.process_tags: Tags = {}
-        self._worker = per_process(lambda: _Worker(Watcher(self._report_overdue)))
+        self._worker = per_process(partial(_Worker, self))
 
     @property
     def process(self) -> Process:
@@ -76,86 +80,124 @@ class Tracer:
         return worker.process
 
     def new_group(self, *, kept: bool = False) -> Group:
+        """For a trace that is asked for."""
         return Group(self.rules().max_spans, kept=kept)
 
-    def begin(self, label: SpanLabel) -> Run:
-        """A request, RPC handler or task. It is counted, and may yet be recorded."""
-        return self._run(label, counted=True)
-
-    def start(self, group: Group, label: SpanLabel, parent_id: str | None = None) -> Run:
-        """A thread or block that is recorded, and not counted."""
-        run = self._run(label, counted=False)
-        run.record(group, parent_id)
+    def begin(self, label: SpanLabel, *, anonymous: bool = False) -> Run:
+        """A request, RPC handler or task. It is counted, and may yet leave a trace."""
+        rules, worker = self._refresh(), self._worker()
+        run = Run(Ledger(label, Group(rules.max_spans, detailed=False)))
+        ledger = run.ledger
+        run.growth = Growth(worker.gauge, ledger.root.start)
+        ledger.root.tags = {tag.SAMPLE_RATE: rules.sample_rate}
+        ledger.has_proved_slow = partial(self._has_proved_slow, run)
+        if anonymous:
+            self._give_history(run, worker.anonymous)
+        else:
+            self.identify(run)
         return run
 
-    def _run(self, label: SpanLabel, *, counted: bool) -> Run:
-        if outages.resting:
-            outages.wake_those_due()
-        self._rules = rules = self.rules()
-        run = Run(Meter(label), counted=counted)
-        if counted:
-            run.meter.root.set(tag.SAMPLE_RATE, rules.sample_rate)
+    def stop_trusting(self, run: Run) -> None:
+        """It asked for a trace, and may not have one. It goes on like any other."""
+        rules, ledger = self.last_rules, run.ledger
+        sampled, kept = ledger.group.sampled, ledger.group.kept
+        detailed = sampled and rules.sample_in_full
+        ledger.join(Group(rules.max_spans, sampled=sampled, kept=kept, detailed=detailed))
+
+    def identify(self, run: Run) -> None:
+        """Its caller is known, so it is judged by its own operation's past."""
+        history = self._worker().histories[run.ledger.operation]
+        self._give_history(run, history)
+        if self.count is not None:
+            run.code_weight = history.draw_code_weight()
+            run.ledger.sums_calls |= bool(run.code_weight)
+
+    def start(self, group: Group | None, label: SpanLabel, parent_id: str | None = None) -> Run:
+        """A thread or block. It is a part of the group's trace, and is not counted by default."""
+        self._refresh()
+        run = Run(Ledger(label, group or Group(UNTRACED_THREAD_SPANS, detailed=False)))
+        run.ledger.parent_id = parent_id
         return run
+
+    def count_as(self, run: Run, operation: str, caller: Ledger | None) -> None:
+        """Count a thread as one call, for the caller's project and client."""
+        ledger = run.ledger
+        ledger.operation = operation
+        if caller is not None:
+            ledger.project, ledger.client = caller.project, caller.client
+        run.growth = Growth(self._worker().gauge, ledger.root.start)
 
     def watch(self, run: Run) -> None:
         """Call only once finish() is sure to follow, or the run would be reported as hung."""
-        self._worker().watcher.overdue_ns = int(self._rules.partial_after_seconds * 1e9)
-        if self._worker().watcher.overdue_ns or self.count is not None:
-            self._worker().watcher.add(run)
+        # An untraced thread may rightly live for ever.
+        if run.history is None and not run.ledger.group.wanted:
+            return
+        watcher = self._worker().watcher
+        watcher.overdue_ns = int(self.last_rules.partial_after_seconds * 1e9)
+        if watcher.overdue_ns or self.last_rules.keep_slower_than_ms or self.count is not None:
+            watcher.add(run)
+
+    def running(self, least_seconds: float) -> list[Counted]:
+        """The requests, handlers and tasks that have run so long, as far as they have come."""
+        with_ids = self.last_rules.resource_ids
+        return [
+            totals.counted(
+                run.ledger,
+                with_ids=with_ids,
+                trace_id=run.ledger.group.trace_id if run.ledger.sent is not None else "",
+            )
+            for run in self._worker().watcher.running()
+            if run.history is not None and run.ledger.elapsed_ns >= least_seconds * 1e9
+        ]
 
     def choose(self, run: Run) -> Run:
-        """Record what nobody asked to trace, if the rules pick it. Its project is known."""
+        """Trace what nobody asked to trace, if the rules pick it. Its project is known."""
         self.sample(run)
-        self.trace_if_costly(run)
+        self.expect_slowness(run)
         return run
 
     def sample(self, run: Run) -> None:
-        rules, meter = self._rules, run.meter
-        if sampling.drawn(rules.sample_rate) and rules.allows(meter.root.label.name, meter.project):
-            # With thresholds, most recordings are thrown away: those must not use up the cap.
-            admit = self._worker().cap.has_room if rules.has_thresholds else self._worker().cap.take
-            if admit(rules.max_traces_per_second):
-                group = self._group_for(run, Reason.SAMPLED)
+        rules, ledger = self.last_rules, run.ledger
+        if sampling.drawn(rules.sample_rate) and rules.allows(ledger.operation, ledger.project):
+            # With thresholds, most samples are thrown away: those must not use up the cap.
+            cap = self._worker().cap
+            if (cap.has_room if rules.has_thresholds else cap.take)(rules.max_traces_per_second):
+                ledger.root.set(tag.REASON, Reason.SAMPLED)
+                group = ledger.group
                 group.sampled, group.kept = True, not rules.has_thresholds
+                group.detailed |= rules.sample_in_full
+                ledger.follow_group()
 
-    def trace_if_costly(self, run: Run) -> None:
-        if run.recording is not None and run.recording.group.kept:
-            return
-        kind = self._auto_kind(run.meter)
-        if kind and self._worker().auto.takes(kind, self._rules.auto_traces_per_minute):
-            self._group_for(run, Reason.AUTO).kept = True
-
-    def _auto_kind(self, meter: Meter) -> Kind | None:
-        rules, operation = self._rules, meter.root.label.name
-        if rules.auto_traces_per_minute and rules.allows(operation, meter.project):
-            return operation, meter.filters, meter.project
-        return None
-
-    def _group_for(self, run: Run, reason: str) -> Group:
-        run.meter.root.set(tag.REASON, reason)
-        return (run.recording or run.record(Group(self._rules.max_spans))).group
+    def expect_slowness(self, run: Run) -> None:
+        """After a slow call the next starts in detail, since its first statement may be the one."""
+        ledger = run.ledger
+        if run.history and run.history.was_slow and not ledger.detailed and self._would_keep(run):
+            ledger.add_detail(from_the_start=True)
 
     def remember(self, group: Group) -> None:
         """Let a message that comes back to this process find its group."""
-        self._worker().groups.pop(group.token, None)
-        self._worker().groups[group.token] = group
-        if len(self._worker().groups) > MAX_GROUPS:
-            for token in list(self._worker().groups)[: MAX_GROUPS // 2]:
-                self._worker().groups.pop(token, None)
+        groups = self._worker().groups
+        groups.pop(group.token, None)
+        groups[group.token] = group
+        if len(groups) > MAX_GROUPS:
+            for token in list(groups)[: MAX_GROUPS // 2]:
+                groups.pop(token, None)
 
     def rejoin(self, token: str, trace_id: str) -> Group:
         group = self._worker().groups.get(token)
         if group is None or group.trace_id != trace_id:
-            group = Group(self.rules().max_spans, trace_id, token, sampled=True)
+            rules = self.rules()
+            group = Group(rules.max_spans, sampled=True, detailed=rules.sample_in_full)
+            group.trace_id, group.token = trace_id, token
         self.remember(group)
         return group
 
-    def keeps(self, recording: Recording) -> bool:
-        """Whether this recording has by now earned its group an export."""
-        group = recording.group
+    def keeps(self, ledger: Ledger) -> bool:
+        """Whether this ledger has by now earned its group an export."""
+        group = ledger.group
         if group.sampled and not group.kept:
-            rules = self._rules
-            reached = rules.reaches_threshold(recording.meter.elapsed_ns, recording.statements)
+            rules = self.last_rules
+            reached = rules.reaches_threshold(ledger.elapsed_ns, ledger.statements)
             if reached and self._worker().cap.take(rules.max_traces_per_second):
                 group.kept = True
         return group.kept
@@ -164,90 +206,133 @@ class Tracer:
         if run.ended:
             return
         run.ended = True
-        self._worker().watcher.remove(run)
-        meter, recording = run.meter, run.recording
-        if recording is not None:
-            recording.finish()
-            run.tag_calls()
-        meter.stop()
+        worker, ledger = self._worker(), run.ledger
+        worker.watcher.remove(run)
+        ledger.finish()
         run.tag_outages()
-        grew = run.growth.own_bytes(meter.faults) if run.growth else 0
-        reason = Reason.OVERDUE if run.report_ids else None
-        if grew >= JUMP_BYTES:
-            run.tag_jump(grew)
-            reason = reason or self._unless_traced(run, Reason.MEMORY)
-        trace_id = self._report(run, reason) if reason else ""
-        traced = recording is not None and self._export(recording)
-        if recording is not None and traced:
-            trace_id = recording.group.trace_id
+        grew = run.growth.own_bytes(ledger) if run.growth else 0
+        dropped = self._keep_if_notable(run, run.history, grew) if run.history else False
         if run.counted:
-            counted = meter.totals(with_ids=self._rules.resource_ids, grew=grew, trace_id=trace_id)
-            if self.count is not None:
-                self.count(counted)
-            if kind := self._auto_kind(meter):
-                self._worker().auto.note(kind, counted, self._rules, traced=traced)
+            for listener in self.before_counting:
+                listener(ledger)
+        traced = False
+        if ledger.group.wanted or ledger.group.collect is not None:
+            run.tag_calls()
+            if grew >= JUMP_BYTES:
+                run.tag_jump(grew)
+            traced = self._export(ledger)
+        if run.history is not None and run.history is not worker.anonymous:
+            run.history.note(ledger.elapsed_ns, traced=traced)
+        if run.counted and self.count is not None:
+            self.count(
+                totals.counted(
+                    ledger,
+                    with_ids=self.last_rules.resource_ids,
+                    grew=grew,
+                    trace_id=ledger.group.trace_id if traced else "",
+                    dropped=dropped,
+                    code_weight=run.code_weight,
+                )
+            )
 
-    def _export(self, recording: Recording) -> bool:
-        group, leader, pending_entry = recording.group, recording.leader, recording.pending_entry
-        recording.leader = recording.pending_entry = None
+    def report_overdue(self, run: Run) -> None:
+        """On the watcher's thread. It tries again at each look, until the budget admits it."""
+        ledger, history = run.ledger, run.history
+        run.tag_samples()
+        run.tag_outages()
+        if (
+            not (self.keeps(ledger) or self.last_rules.excludes(ledger.operation))
+            and history
+            and history.take(Reason.OVERDUE, ledger.elapsed_ns, len(ledger.nodes))
+        ):
+            _keep(ledger, Reason.OVERDUE)
+        if ledger.group.kept:
+            run.reported = True
+            if ledger.group.collect is None and not run.ended:
+                trace = spans.to_partial_trace(ledger, self.process)
+                # Never as signed: OSProfiler's drivers can't replace a span, so they wait.
+                self.submit(lambda: trace, len(trace.spans), False, False)
+
+    def _refresh(self) -> Rules:
+        if outages.resting:
+            outages.wake_those_due()
+        self.last_rules = self.rules()
+        return self.last_rules
+
+    def _give_history(self, run: Run, history: History) -> None:
+        run.history = history
+        if limit_ns := self.last_rules.keep_slower_than_ms * 10**6:
+            run.suspect_from_ns = history.suspect_from_ns(limit_ns)
+
+    def _has_proved_slow(self, run: Run, ledger: Ledger) -> bool:
+        return ledger.elapsed_ns >= run.suspect_from_ns and self._would_keep(run)
+
+    def _would_keep(self, run: Run) -> bool:
+        rules, ledger = self.last_rules, run.ledger
+        return bool(
+            run.history
+            and rules.keep_slower_than_ms
+            and run.history.would_keep(ledger.elapsed_ns, rules.keep_slower_than_ms * 10**6)
+            and rules.allows(ledger.operation, ledger.project)
+        )
+
+    def _keep_if_notable(self, run: Run, history: History, grew: int) -> bool:
+        """Returns whether it deserved a trace, and the budget had no room for one."""
+        rules, ledger = self.last_rules, run.ledger
+        elapsed, size = ledger.elapsed_ns, len(ledger.nodes)
+        limit_ns = rules.keep_slower_than_ms * 10**6
+        history.was_slow = bool(limit_ns) and elapsed >= history.slow_from_ns(limit_ns)
+        is_slow = history.was_slow and rules.allows(ledger.operation, ledger.project)
+        if self.keeps(ledger):
+            if is_slow and not ledger.group.detailed:  # The budget also bounds the cost of detail.
+                history.take_slow(elapsed, limit_ns, size)
+            return False
+        has_jumped = grew >= JUMP_BYTES and not rules.excludes(ledger.operation)
+        if has_jumped and history.take(Reason.MEMORY, grew, size):
+            _keep(ledger, Reason.MEMORY)
+        elif is_slow and history.take_slow(elapsed, limit_ns, size):
+            _keep(ledger, Reason.SLOW)
+            if history.usual_ns:
+                ledger.root.set(tag.USUAL_US, history.usual_ns // 1000)
+        elif (
+            rules.auto_traces_per_minute
+            and history is not self._worker().anonymous
+            and rules.allows(ledger.operation, ledger.project)
+            and history.take_costly(totals.counted(ledger), rules, self._worker().costly)
+        ):
+            _keep(ledger, Reason.AUTO)
+        return (is_slow or has_jumped) and not ledger.group.kept
+
+    def _export(self, ledger: Ledger) -> bool:
+        group, leader, pending_entry = ledger.group, ledger.leader, ledger.pending_entry
+        ledger.leader = ledger.pending_entry = None
         if group.collect is not None:
-            group.collect(recording)
+            group.collect(ledger)
             group.unfinished.discard(pending_entry)
             return False
-        if _says_nothing(recording):
+        if _says_nothing(ledger):
             group.spans -= 1
             return False
-        kept = self.keeps(recording)
+        kept = self.keeps(ledger)
         if leader is not None and len(leader.followers) < MAX_FOLLOWERS:
-            leader.followers.append(recording)
+            leader.followers.append(ledger)
             # If the leader ended meanwhile, whichever of the two pops a follower exports it.
             batch = _drain(leader) if leader.finished else []
         else:
-            batch = [recording, *_drain(recording)]
+            batch = [ledger, *_drain(ledger)]
         if kept and batch:
             size = sum(len(member.nodes) for member in batch)
             build = partial(spans.to_compact_trace, batch, self.process)
             self.submit(build, size, group.signed, group.sampled)
         return kept
 
-    def _report_overdue(self, run: Run) -> None:
-        recording = run.recording
-        run.tag_samples()
-        run.tag_outages()
-        if self._unless_traced(run, Reason.OVERDUE):
-            run.reported = True
-            self._report(run, Reason.OVERDUE)
-        elif recording is not None and recording.group.kept:
-            run.reported = True
-            if recording.group.collect is None and not run.ended:
-                self._submit_built(spans.to_partial_trace(recording, self.process))
 
-    def _unless_traced(self, run: Run, reason: str) -> str | None:
-        """`reason` if the run is to be reported by its counts. A sampled one is kept instead."""
-        recording = run.recording
-        if (
-            (recording is not None and self.keeps(recording))
-            or not run.counted
-            or self._rules.excludes(run.meter.root.label.name)
-            or not self._worker().reports[reason].take(REPORTS_PER_MINUTE[reason])
-        ):
-            return None
-        if recording is not None and recording.group.sampled:
-            self._group_for(run, reason).kept = True
-            return None
-        return reason
-
-    def _report(self, run: Run, reason: str) -> str:
-        trace = run.report(reason, self.process)
-        self._submit_built(trace)
-        return trace.trace_id
-
-    def _submit_built(self, trace: Trace) -> None:
-        # Never as signed: OSProfiler's drivers can't replace a span, so they wait for the whole.
-        self.submit(lambda: trace, len(trace.spans), False, False)
+def _keep(ledger: Ledger, reason: str) -> None:
+    ledger.root.set(tag.REASON, reason)
+    ledger.group.kept = True
 
 
-def _drain(leader: Recording) -> list[Recording]:
+def _drain(leader: Ledger) -> list[Ledger]:
     drained = []
     try:
         while True:
@@ -257,16 +342,16 @@ def _drain(leader: Recording) -> list[Recording]:
         return drained
 
 
-def _says_nothing(recording: Recording) -> bool:
-    root, group = recording.root, recording.group
-    if len(recording.nodes) > 1 or recording.handed_off or recording.sent is not None:
+def _says_nothing(ledger: Ledger) -> bool:
+    root, group = ledger.root, ledger.group
+    if len(ledger.nodes) > 1 or ledger.handed_off or ledger.sent is not None:
         return False
     if root.tags and tag.ERROR in root.tags:
         return False
     if root.label.layer == Layer.THREAD:
         return root.cpu < IDLE_THREAD_CPU_NS
     # A cascade notifies agents once per item; a large trace can do without their receipts.
-    return root.label.layer == Layer.RPC_HANDLER and group.spans > group.max_spans * DETAILED
+    return root.label.layer == Layer.RPC_HANDLER and group.spans > group.unfolded_spans
 
 
 TRACER = Tracer()

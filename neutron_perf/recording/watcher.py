@@ -6,6 +6,7 @@ from functools import partial
 
 from neutron_perf.recording import memory
 from neutron_perf.recording.looks import Look
+from neutron_perf.recording.memory import GROWING_BYTES, Gauge
 from neutron_perf.recording.run import Run
 from neutron_perf.runtime import log
 from neutron_perf.runtime.threads import Thread, frames_of_others
@@ -14,14 +15,13 @@ from neutron_perf.runtime.threads import Thread, frames_of_others
 TICK_SECONDS, WHILE_GROWING_SECONDS = 0.1, 0.02
 # Of a stack, over the second half of the time until it is overdue.
 SAMPLES = 20
-SLOW_CALL_NS = 100_000_000  # a recorded run is sampled at each look from this age on
-GROWING_BYTES = 2**20
 
 
 class Watcher:
-    def __init__(self, report: Callable[[Run], None]) -> None:
+    def __init__(self, report: Callable[[Run], None], gauge: Gauge) -> None:
         self.overdue_ns = 0  # 0 means never
         self._report = report
+        self._gauge = gauge
         self._running: set[Run] = set()
         self._thread = Thread(self._watch)
         self._asleep, self._was_growing = True, False
@@ -37,6 +37,9 @@ class Watcher:
 
     def remove(self, run: Run) -> None:
         self._running.discard(run)
+
+    def running(self) -> list[Run]:
+        return list(self._running)
 
     def _watch(self) -> None:
         while True:
@@ -64,12 +67,12 @@ class Watcher:
     def _look_at_stacks(self, look: Look) -> None:
         """Before anything else, which could let the requests move on."""
         limit, wanted = self.overdue_ns, {}
-        for run in list(self._running):
-            elapsed = run.meter.elapsed_ns
+        for run in self.running():
+            elapsed = run.ledger.elapsed_ns
             next_ns = max(limit / 2, run.sampled_at_ns + limit / 2 / SAMPLES)
             if overdue := bool(limit and not run.reported and elapsed >= next_ns):
                 run.sampled_at_ns = elapsed
-            if overdue or (elapsed >= SLOW_CALL_NS and run.is_in_a_call):
+            if overdue or (elapsed >= run.sampled_from_ns and run.is_in_a_call):
                 wanted[run] = overdue
         if wanted:
             with frames_of_others() as threads:
@@ -87,8 +90,8 @@ class Watcher:
         if max(touched, self._peak - peak_before) < GROWING_BYTES:
             return
         with frames_of_others() as threads:
-            places = [(run, run.place(look, threads)) for run in list(self._running) if run.counted]
-        resident = memory.resident()
+            places = [(run, run.place(look, threads)) for run in self.running() if run.history]
+        resident = self._gauge.resident()
         for run, place in places:
             if growth := run.growth:
                 grown = resident - growth.highest

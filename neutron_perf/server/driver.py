@@ -6,7 +6,7 @@ from neutron_lib.plugins.ml2.api import MechanismDriver
 
 from neutron_perf.probes.base import Probe
 from neutron_perf.probes.neutron.port_marks import mark_port
-from neutron_perf.recording.recorder import current
+from neutron_perf.recording.ledger import traced
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.server.activation import activate
 from neutron_perf.traces import tags as tag
@@ -59,10 +59,10 @@ def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
 
 
 def _mark(context: Any, event: str | None = None) -> None:
-    recording = current()
-    if recording is None:
+    ledger = traced()
+    if ledger is None:
         return
-    span, port = recording.current, context.current
+    span, port = ledger.current, context.current
     events = [event] if event else _changes(context.original or {}, port)
     if span.label.layer == Layer.DRIVER and span.calls == 1 and not span.shift:
         span.set(tag.PORT_EVENT, ",".join(events))

@@ -131,8 +131,10 @@ def _records_no_more(name: str, value: Any, current: Any) -> bool:
     match name:
         case "resource_ids" | "sample_rate" | "auto_traces_per_minute" | "max_spans":
             return bool(value < current)
-        case "explain_slower_than_ms" | "partial_after_seconds":  # 0 is never
-            return bool(not value or value > current > 0)
+        case "sample_in_full":
+            return not value
+        case "explain_slower_than_ms" | "partial_after_seconds" | "keep_slower_than_ms":
+            return bool(not value or value > current > 0)  # 0 is never
         case "min_duration_ms" | "min_statements":  # 0 leaves it to the other one
             return bool(value > current > 0)
         case "max_traces_per_second":  # 0 is no limit

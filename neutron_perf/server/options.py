@@ -13,6 +13,13 @@ _live_float = partial(cfg.FloatOpt, default=0.0, min=0.0, mutable=True)
 _live_list = partial(cfg.ListOpt, default=[], mutable=True)
 
 _CHOOSING: list[cfg.Opt] = [
+    _live_int(
+        "keep_slower_than_ms",
+        default=1000,
+        help="Keep the trace of any request, RPC handler or task that takes this many "
+        "milliseconds, or far longer than its operation usually does. A budget keeps the worst "
+        "of each operation. 0 turns this off.",
+    ),
     _live_float(
         "sample_rate",
         max=1.0,
@@ -22,17 +29,18 @@ _CHOOSING: list[cfg.Opt] = [
     ),
     _live_list(
         "include",
-        help="Sample only the operations whose name matches one of these shell patterns, such as "
-        "`* /v2.0/ports*` or `rpc update_*`. Empty means all operations.",
+        help="Sample and keep only the operations whose name matches one of these shell patterns, "
+        "such as `* /v2.0/ports*` or `rpc update_*`. Empty means all operations.",
     ),
     _live_list(
         "exclude",
         default=["* /healthcheck*"],
-        help="Never sample an operation whose name matches one of these shell patterns.",
+        help="Never sample or keep an operation whose name matches one of these shell patterns.",
     ),
     _live_list(
         "projects",
-        help="Sample only the requests of the projects with these ids. Empty means all projects.",
+        help="Sample and keep only the requests of the projects with these ids. Empty means all "
+        "projects.",
     ),
     _live_int(
         "min_duration_ms",
@@ -50,9 +58,9 @@ _CHOOSING: list[cfg.Opt] = [
     ),
     _live_int(
         "auto_traces_per_minute",
-        help="After an untraced request that was slow or costly, trace the next requests of the "
-        "same operation and project. One worker process makes at most this many such traces in "
-        "a minute. 0 turns this off.",
+        help="Also keep the trace of a request that is costly but not slow: one with many "
+        "statements, rows or objects, or one of many that add up. One worker process keeps at "
+        "most this many such traces in a minute. 0 turns this off.",
     ),
     _live_float(
         "partial_after_seconds",
@@ -63,6 +71,13 @@ _CHOOSING: list[cfg.Opt] = [
 ]
 
 _RECORDING: list[cfg.Opt] = [
+    cfg.BoolOpt(
+        "sample_in_full",
+        default=False,
+        mutable=True,
+        help="Give each statement and call of a sampled request its stack and details. With "
+        "false, only those that repeat, are slow or are large have them, which costs far less.",
+    ),
     cfg.BoolOpt(
         "resource_ids",
         default=True,

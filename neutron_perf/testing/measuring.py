@@ -15,7 +15,7 @@ from neutron_perf.probes import catalog
 from neutron_perf.probes.neutron import policy_cache
 from neutron_perf.recording import blocks
 from neutron_perf.recording.callers import watch_package
-from neutron_perf.recording.recorder import current
+from neutron_perf.recording.ledger import current
 from neutron_perf.testing import outbound
 from neutron_perf.testing.measurement import CannotCount, Measurement
 from neutron_perf.testing.waiting import wait_for_work

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording.group import Group
-from neutron_perf.recording.recorder import CURRENT, current
+from neutron_perf.recording.ledger import CURRENT, current
 from neutron_perf.traces import headers
 from neutron_perf.traces.model import Trace
 
@@ -65,13 +65,13 @@ def is_measuring() -> bool:
 
 
 def _current_records() -> list[Sent]:
-    recording = current()
-    return _records.get(recording.group, []) if recording else []
+    ledger = current()
+    return _records.get(ledger.group, []) if ledger else []
 
 
 def _current_span() -> str:
-    recording = current()
-    return recording.span_id(recording.current) if recording else ""
+    ledger = current()
+    return ledger.span_id(ledger.current) if ledger else ""
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.neutron import policy_cache
 from neutron_perf.recording import spans
 from neutron_perf.recording.group import Group
-from neutron_perf.recording.recorder import Recording
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.recording.watcher import Watcher
 from neutron_perf.server.activation import activate
@@ -34,7 +34,7 @@ AGENT_METHOD = "push"
 DHCP_AGENT = "neutron_perf.lab.inside.dhcp_agent"
 
 _turn = threading.RLock()
-_kept: dict[str, list[Recording]] = {}
+_kept: dict[str, list[Ledger]] = {}
 
 
 class SteadyPlugin(ServicePluginBase):
@@ -61,14 +61,14 @@ class SteadyPlugin(ServicePluginBase):
         return "Makes counts repeat, for tests"
 
 
-def _keep(recording: Recording) -> None:
-    _kept.setdefault(recording.group.trace_id, []).append(recording)
+def _keep(ledger: Ledger) -> None:
+    _kept.setdefault(ledger.group.trace_id, []).append(ledger)
     for trace_id in list(_kept)[:-MAX_KEPT_TRACES]:
         _kept.pop(trace_id, None)
 
 
-def _threads(recordings: list[Recording]) -> int:
-    return sum(not isinstance(errand, str) for errand in list(recordings[0].group.unfinished))
+def _threads(ledgers: list[Ledger]) -> int:
+    return sum(not isinstance(errand, str) for errand in list(ledgers[0].group.unfinished))
 
 
 @contextlib.contextmanager
@@ -110,10 +110,10 @@ def _outside_trace(original: Function) -> Function:
 
 def _answer(environ: dict[str, Any], start_response: Function) -> list[bytes]:
     trace_id = environ["PATH_INFO"].removeprefix(TRACES_PATH)
-    recordings = _kept.get(trace_id)
-    start_response("200 OK" if recordings else "404 Not Found", [])
-    if not recordings:
+    ledgers = _kept.get(trace_id)
+    start_response("200 OK" if ledgers else "404 Not Found", [])
+    if not ledgers:
         return []
     if environ["REQUEST_METHOD"] == "DELETE":
         return [jaeger_writer.dumps(spans.to_trace(_kept.pop(trace_id), TRACER.process))]
-    return [json.dumps({"ended": len(recordings), "threads": _threads(recordings)}).encode()]
+    return [json.dumps({"ended": len(ledgers), "threads": _threads(ledgers)}).encode()]

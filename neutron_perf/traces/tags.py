@@ -43,6 +43,8 @@ CALLS: Final = "neutron_perf.calls"
 STACK: Final = "neutron_perf.stack"
 # The frames of STACK that are inside a `for`: "INDEX:LINE,...", with 0 the innermost.
 LOOPS: Final = "neutron_perf.loops"
+# Its STACK was not walked, but is that of a repeat nearby, beneath the same calls.
+STACK_INFERRED: Final = "neutron_perf.stack_inferred"
 # Where the function that the span covers is defined.
 CODE_FILE: Final = "code.file.path"
 CODE_LINE: Final = "code.line.number"
@@ -67,6 +69,8 @@ OWN_SAMPLES: Final = "neutron_perf.own_samples"
 
 # On the first span of each thread of control.
 ENTRY: Final = "neutron_perf.entry"
+# For so long from its start, only what repeated, was slow or was large got a stack and details.
+BRIEF_US: Final = "neutron_perf.brief_us"
 PARTIAL: Final = "neutron_perf.partial"  # still running when it was exported
 CUT: Final = "neutron_perf.cut"  # on any span: the store that it was read from lacked a part
 GC_US: Final = "neutron_perf.gc_us"  # garbage-collection pauses in this thread, by the clock
@@ -81,7 +85,8 @@ RESOURCE_ID: Final = "openstack.resource_id"
 # On the first span of a request, RPC handler or task.
 REASON: Final = "neutron_perf.reason"  # why it was traced: a value of Reason
 SAMPLE_RATE: Final = "neutron_perf.sample_rate"  # the option's value at that time
-# It was not traced, so this span has totals and no children.
+USUAL_US: Final = "neutron_perf.usual_us"  # of a slow one: its operation's usual time
+# Only in stored traces. It was not traced, so this span has totals and no children.
 COUNTS_ONLY: Final = "neutron_perf.counts_only"
 SQL_US: Final = "neutron_perf.sql_us"  # with COUNTS_ONLY: the time in the database
 
@@ -175,9 +180,11 @@ class Reason:
     SIGNED: Final = "signed"  # by OSProfiler
     SAMPLED: Final = "sampled"
     CALLER: Final = "caller"  # a message from a process that was tracing
-    AUTO: Final = "auto"  # earlier untraced ones were slow or costly
-    OVERDUE: Final = "overdue"  # not traced, and still running after partial_after_seconds
-    MEMORY: Final = "memory"  # not traced, and the worker's memory jumped
+    # The rest were neither asked for nor sampled.
+    SLOW: Final = "slow"  # it reached keep_slower_than_ms, or was far above its usual time
+    AUTO: Final = "auto"  # it was costly, and auto_traces_per_minute is set
+    OVERDUE: Final = "overdue"  # still running after partial_after_seconds
+    MEMORY: Final = "memory"  # the worker's memory jumped
 
 
 class PortEvent:

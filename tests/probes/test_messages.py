@@ -24,9 +24,7 @@ print(RequestContextSerializer().deserialize_context(json.load(sys.stdin)).reque
 def test_a_stock_receiver_accepts_our_context():
     trace_info = {"hmac_key": "k", "base_id": str(uuid.uuid4()), "parent_id": str(uuid.uuid4())}
     with capture("block") as captured:
-        sent = rpc._with_trace(
-            captured.recording, {"request_id": "r", "trace_info": trace_info}, 60
-        )
+        sent = rpc._with_trace(captured.ledger, {"request_id": "r", "trace_info": trace_info}, 60)
     assert rpc.CONTEXT_KEY in sent
     command = [sys.executable, "-c", STOCK_RECEIVER]
     assert subprocess.check_output(command, input=json.dumps(sent), text=True) == "r\n"

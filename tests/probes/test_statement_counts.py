@@ -11,6 +11,7 @@ from neutron_perf.probes.base import Probe
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.spans import to_trace
+from neutron_perf.recording.totals import counted
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
@@ -99,13 +100,13 @@ def test_traces_and_counters_agree_with_the_database(engine, case, max_spans):  
     with engine.begin() as connection:
         connection.execute(sa.insert(Note), [{"id": n} for n in (1, 2, 3)])
         run = TRACER.begin(SpanLabel("work", Layer.TASK))
-        run.record(Group(max_spans, kept=True, collect=lambda recording: None))
+        run.ledger.join(Group(max_spans, kept=True, collect=lambda ledger: None))
         with received(connection) as count:
             Probe("test").run(run, lambda: work(connection))
-    trace = to_trace([run.recording], TRACER.process)
+    trace = to_trace([run.ledger], TRACER.process)
 
     assert by_database[engine.dialect.name == "sqlite"] in (count[0], None)
-    assert trace.costs.statements == run.meter.totals().statements == count[0]
+    assert trace.costs.statements == counted(run.ledger).statements == count[0]
     assert sum(span.calls for span in trace.spans if span.layer == Layer.SQL) == count[0]
     if max_spans > 1:
         assert sum(totals.counts.statements for totals in tally(trace.spans).values()) == count[0]

@@ -110,7 +110,7 @@ def main(seconds, *names):
         reports.clear()
         TRACER.submit = lambda build, *details: reports.append(build())
         run = TRACER.begin(SpanLabel(name, Layer.API))
-        run.record(TRACER.new_group(kept=True))
+        run.ledger.join(TRACER.new_group(kept=True))
         Probe("example").run(run, globals()[name])
         traces[name] = [Trace(t.trace_id, list(map(expanded, t.spans))) for t in reports]
     print(msgspec.json.encode(traces).decode())

@@ -8,14 +8,16 @@ import sys
 import threading
 import time
 
+from neutron_perf.recording.group import Group
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.looks import Look
-from neutron_perf.recording.meter import Meter
+from neutron_perf.recording.memory import Gauge
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
 
 LOOKS = 150
-watcher = Watcher(lambda run: None)
+watcher = Watcher(lambda run: None, Gauge())
 watcher.overdue_ns = 1
 runs = []
 
@@ -32,7 +34,7 @@ def descend(depth):
 
 
 def serve():
-    runs.append(Run(Meter(SpanLabel("task", "task")), counted=False))
+    runs.append(Run(Ledger(SpanLabel("task", "task"), Group(100))))
     while True:
         for depth in range(0, 300, 7):
             descend(depth)
@@ -48,4 +50,4 @@ gc.callbacks.append(give_way)
 gc.set_threshold(1)
 for _ in range(LOOKS):
     watcher._safely(watcher._look_at_stacks, Look(0))
-print(gc.get_threshold()[0], all(run.meter.root.tags for run in runs))
+print(gc.get_threshold()[0], all(run.ledger.root.tags for run in runs))

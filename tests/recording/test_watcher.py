@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.recording.callers import EMPTY, Stack
+from neutron_perf.recording.group import Group
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.looks import Look, Sighting
-from neutron_perf.recording.meter import Meter
+from neutron_perf.recording.memory import Gauge
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
@@ -41,9 +43,9 @@ def test_the_watcher_goes_on_after_a_fault_and_tells_of_it_once(caplog):
         reports.append(run)
         raise OSError("a user's value")
 
-    watcher = Watcher(report)
+    watcher = Watcher(report, Gauge())
     watcher.overdue_ns = 1
-    runs = [Run(Meter(SpanLabel("task", "task")), counted=True) for _ in range(3)]
+    runs = [Run(Ledger(SpanLabel("task", "task"), Group(100))) for _ in range(3)]
     for run in runs:
         watcher.add(run)
         eventually(lambda run=run: reports.count(run) > 1)
@@ -67,11 +69,11 @@ def test_a_jump_is_not_blamed_on_where_the_run_went_next(looks, blamed):
     }
     for stack in stacks.values():
         stack.code = sys._getframe().f_code
-    run = Run(Meter(SpanLabel("task", "task")), counted=True)
+    run = Run(Ledger(SpanLabel("task", "task"), Group(100)))
     for number, letter in enumerate(looks):
         sighting = Sighting((Seen.RUNNING, stacks[letter]))
         size = 2**20 * (100 if letter == "m" else 10)
         run.grew(size, Look(0), (None, sighting), also_at_last_look=number > 0)
     run.tag_jump(120 * 2**20)
-    stack = run.meter.root.tags.get(tag.MEMORY_STACK)
+    stack = run.ledger.root.tags.get(tag.MEMORY_STACK)
     assert (stack and parse_stack(stack)[0].function) == blamed

@@ -20,6 +20,7 @@ _REASONS = {
     Reason.ASKED: "asked for",
     Reason.SIGNED: "signed for OSProfiler",
     Reason.CALLER: "set off by a traced caller",
+    Reason.SLOW: "kept for being slow",
     Reason.AUTO: "traced automatically",
     Reason.OVERDUE: "reported as overdue",
     Reason.MEMORY: "reported for their memory",

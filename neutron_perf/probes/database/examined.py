@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from neutron_perf.probes.database import filters, questions
-from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import Recording, Statement
+from neutron_perf.recording.ledger import Ledger
+from neutron_perf.recording.nodes import SpanLabel, Statement
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.examined import is_wasteful
@@ -20,6 +20,8 @@ from neutron_perf.traces.examined import is_wasteful
 OPEN, HAS_READ = "_neutron_perf_open", "_neutron_perf_has_read"
 NO_COUNTER = "neutron_perf.no_counter"
 QUICKEST_NS = 1_000_000  # that explain_slower_than_ms can ask for
+# In a request that has proved slow, a statement this slow has its plan, with no option set.
+PLAN_IF_SUSPECT_MS = 100
 LONGEST_RERUN_NS = 1_000_000_000
 MAX_SLOW_STATEMENTS = 500
 MYSQL_DEADLOCK = 1213
@@ -35,36 +37,40 @@ _MAY_HAVE_EFFECTS = re.compile(
 )
 
 # For other probes: these see each statement that gets a plan, with its execution context.
-ON_PLAN: list[Callable[[Recording, Statement, Any], None]] = []
+ON_PLAN: list[Callable[[Ledger, Statement, Any], None]] = []
 # Statements whose last run was slow. Their next run is measured, so that none is run again.
 _slow: set[SpanLabel] = set()
 
 
 class Interrupted(Exception):
-    """Our question met an error that was meant for Neutron. It is this one's cause."""
+    """Our question met an error that was meant for Neutron."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 class Open:
     """A statement that has run, and is not yet measured."""
 
-    def __init__(self, recording: Recording, running: Statement, context: Any, before: int) -> None:
-        self.recording, self.running, self.context = recording, running, context
+    def __init__(self, ledger: Ledger, running: Statement, context: Any, before: int) -> None:
+        self.ledger, self.running, self.context = ledger, running, context
         self.label = running.label
         self.before = before  # the counter; -1 if it was not read
         self.connection = context.root_connection
         setattr(self.connection, OPEN, self)
-        recording.unsettled[running] = self.settle_quietly
+        vars(self.connection).setdefault(HAS_READ, False)
+        ledger.unsettled[running] = self.settle_quietly
 
     def drop(self) -> None:
         setattr(self.connection, OPEN, None)
-        self.recording.unsettled.pop(self.running, None)
+        self.ledger.unsettled.pop(self.running, None)
 
     def settle(self) -> int | None:
         """Returns the counter, if the next statement can start from that reading."""
         self.drop()
         if self.connection.closed or self.connection.invalidated:
             return None
-        slow, after, examined = _is_slow(self.running), None, 0
+        slow, after, examined = _is_slow(self.ledger, self.running), None, 0
         if self.before < 0 and self._may_run_again():
             self.before = _first_reading(self.connection, self.context.statement)
             if self.before >= 0:
@@ -77,7 +83,7 @@ class Open:
         if self.before >= 0:
             after = questions.counter(self.connection, self.context.statement)
             examined = max(0, after - self.before - questions.reading_cost(self.connection))
-            self.recording.add_examined(self.running, unit, examined)
+            self.ledger.add_examined(self.running, unit, examined)
         wasteful = is_wasteful(examined, self.running.rows + self._changed, unit, self._values)
         if (slow or wasteful) and self._explain(wasteful):
             return None
@@ -101,20 +107,21 @@ class Open:
     def _may_run_again(self) -> bool:
         tags = self.label.tags
         return (
-            tags[tag.DB_OPERATION] == "SELECT"
-            and self.running.ns <= LONGEST_RERUN_NS
+            TRACER.rules().explain_slower_than_ms > 0
+            and tags[tag.DB_OPERATION] == "SELECT"
+            and self.running.duration <= LONGEST_RERUN_NS
             and not _MAY_HAVE_EFFECTS.search(str(tags[tag.DB_STATEMENT]))
         )
 
     def _explain(self, wasteful: bool) -> bool:
         """True if the database was asked. A statement is explained once in a request."""
-        context, node, plans = self.context, self.running.named_node, self.recording.plans
+        context, node, plans = self.context, self.running.named_node, self.ledger.plans
         if wasteful and (built := filters.describe(context.invoked_statement)):
             node.set(tag.FILTERS, built)
         if self.label.tags[tag.DB_OPERATION] not in _EXPLAINED or context.executemany:
             return False
         for watcher in ON_PLAN:
-            watcher(self.recording, self.running, context)
+            watcher(self.ledger, self.running, context)
         if self._changed:
             node.add(tag.CHANGED, self._changed)
         node.set(tag.VALUES, self._values)
@@ -128,12 +135,10 @@ class Open:
         return asks
 
 
-def before_statement(
-    recording: Recording, connection: Any, label: SpanLabel, statement: str
-) -> int:
+def before_statement(ledger: Ledger, connection: Any, label: SpanLabel, statement: str) -> int:
     """Settles the last statement. Returns the counter if this one is to be measured, or -1."""
     last = getattr(connection, OPEN, None)
-    wanted = recording.group.examines or label in _slow
+    wanted = ledger.group.examines or label in _slow
     if not (last or wanted) or connection.dialect.name not in questions.UNITS:
         return -1
     operation, text = label.tags[tag.DB_OPERATION], str(label.tags[tag.DB_STATEMENT])
@@ -156,16 +161,16 @@ def before_statement(
         return -1
 
 
-def open_if_slow(recording: Recording, running: Statement, context: Any) -> None:
+def open_if_slow(ledger: Ledger, running: Statement, context: Any) -> None:
     """For a statement that was not measured from its start."""
     connection = context.root_connection
     if (
-        _is_slow(running)
+        _is_slow(ledger, running)
         and tag.DB_TABLE in running.label.tags
         and getattr(connection, OPEN, None) is None
         and connection.dialect.name in questions.UNITS
     ):
-        Open(recording, running, context, -1)
+        Open(ledger, running, context, -1)
 
 
 def before_rollback(connection: Any) -> None:
@@ -203,13 +208,13 @@ def _first_reading(connection: Any, statement: str) -> int:
     return questions.counter(connection, statement)
 
 
-def _is_slow(running: Statement) -> bool:
-    return (
-        running.ns >= QUICKEST_NS and 0 < TRACER.rules().explain_slower_than_ms <= running.ns / 1e6
-    )
+def _is_slow(ledger: Ledger, running: Statement) -> bool:
+    is_suspect = ledger.detailed and not ledger.group.detailed
+    least_ms = TRACER.rules().explain_slower_than_ms or PLAN_IF_SUSPECT_MS * is_suspect
+    return 0 < least_ms <= running.duration / 1e6
 
 
 def _pass_on_if_neutrons(connection: Any, error: Exception) -> None:
     """Galera reports an aborted transaction as a deadlock, to whichever statement comes next."""
     if error.args[:1] == (MYSQL_DEADLOCK,) or connection.dialect.is_disconnect(error, None, None):
-        raise Interrupted from error
+        raise Interrupted(error)

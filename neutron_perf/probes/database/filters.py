@@ -7,8 +7,8 @@ from operator import or_
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.recording.callers import Stack, stack_of, stack_tags
-from neutron_perf.recording.recorder import Recording, current
+from neutron_perf.recording.callers import Stack, stack_tags
+from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.examined import Filter, format_filters
 from neutron_perf.traces.frames import parse_stack
@@ -56,8 +56,8 @@ def _marked(statement: Any, mark: str) -> Iterator[tuple[Any, tuple[str, ...], S
             yield element, columns, stack
 
 
-def _mark(recording: Recording, conditions: tuple[Any, ...], mark: str = BUILT) -> None:
-    stack = stack_of(sys._getframe(2), recording.anchor)
+def _mark(ledger: Ledger, conditions: tuple[Any, ...], mark: str = BUILT) -> None:
+    stack = ledger.stack(sys._getframe(2))
     for condition in conditions:
         if getattr(condition, "is_clause_element", False):
             vars(condition).setdefault(mark, stack)
@@ -67,9 +67,9 @@ def install(probe: Probe) -> None:
     def filtering(original: Function) -> Function:
         @functools.wraps(original)
         def where(query: Any, /, *conditions: Any) -> Any:
-            recording = current()
-            if recording is not None and recording.group.examines:
-                probe.safely(_mark, recording, conditions)
+            ledger = current()
+            if ledger is not None and ledger.group.examines:
+                probe.safely(_mark, ledger, conditions)
             return original(query, *conditions)
 
         return where
@@ -78,8 +78,8 @@ def install(probe: Probe) -> None:
     def joining(original: Any) -> Any:
         def construct(cls: type, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
             joined = original.__func__(cls, operator, *args, **kwargs)
-            if (recording := current()) and recording.group.examines:
-                probe.safely(_mark, recording, (joined,), BUILT if operator is or_ else COMBINED)
+            if (ledger := current()) and ledger.group.examines:
+                probe.safely(_mark, ledger, (joined,), BUILT if operator is or_ else COMBINED)
             return joined
 
         return classmethod(construct)

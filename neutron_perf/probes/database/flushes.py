@@ -9,8 +9,8 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.database import statements
-from neutron_perf.recording.callers import Stack, stack_of
-from neutron_perf.recording.recorder import Recording, current
+from neutron_perf.recording.callers import Stack
+from neutron_perf.recording.ledger import Ledger, current
 
 # An attribute of an object's state: the stack of its first change since the last flush.
 CHANGED_AT = "_neutron_perf_changed_at"
@@ -20,25 +20,25 @@ MAX_COMPARED = 50
 
 
 def _changed(session: Any, state: Any) -> None:
-    if recording := current():
-        vars(state)[CHANGED_AT] = stack_of(sys._getframe(2), recording.anchor)
+    if (ledger := current()) and ledger.detailed:
+        vars(state)[CHANGED_AT] = ledger.stack(sys._getframe(2))
 
 
 def _about_to_write(operation: str, mapper: Any, connection: Any, state: Any) -> None:
-    if recording := current():
+    if (ledger := current()) and ledger.detailed:
         change = state.key and state.key[1], vars(state).pop(CHANGED_AT, None)
         for table in mapper.tables:
-            recording.flushing.setdefault((operation, table.name), []).append(change)
+            ledger.flushing.setdefault((operation, table.name), []).append(change)
 
 
 def _ended(*args: Any) -> None:
-    if recording := current():
-        recording.flushing.clear()
+    if ledger := current():
+        ledger.flushing.clear()
 
 
-def _origin(recording: Recording, operation: str, execution: Any) -> Stack | None:
+def _origin(ledger: Ledger, operation: str, execution: Any) -> Stack | None:
     table = getattr(getattr(execution.compiled, "statement", None), "table", None)
-    changes = recording.flushing.get((operation, getattr(table, "name", "")), [])
+    changes = ledger.flushing.get((operation, getattr(table, "name", "")), [])
     if operation == "INSERT":
         # They go in order. A batch may run as one statement, or as one for each row.
         if not hasattr(execution, WAITING):
@@ -66,7 +66,7 @@ def install(probe: Probe) -> None:
     def modifying(original: Function) -> Function:
         @functools.wraps(original)
         def modified(state: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not state.modified and state.key and current():
+            if not state.modified and state.key:
                 probe.safely(_changed, None, state)
             return original(state, *args, **kwargs)
 

@@ -9,8 +9,9 @@ from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.database import examined, filters, source_lines, statements
 from neutron_perf.probes.database.relationships import Loader, declaration_of, loaders_of
 from neutron_perf.probes.naming import code_tags
-from neutron_perf.recording.callers import Stack, stack_of
-from neutron_perf.recording.recorder import Recording, Statement, current
+from neutron_perf.recording.callers import Stack
+from neutron_perf.recording.ledger import Ledger, current
+from neutron_perf.recording.nodes import Statement
 from neutron_perf.traces import declared
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.declared import Declared, format_declared
@@ -59,7 +60,7 @@ def _repeat_an_object(execution: Any, rows: Sequence[Any]) -> bool:
     return root is not None and len(set(map(root, rows))) < len(rows)
 
 
-def _parts(recording: Recording, execution: Any, rows: Sequence[Any]) -> Iterator[Part]:
+def _parts(ledger: Ledger, execution: Any, rows: Sequence[Any]) -> Iterator[Part]:
     """Given rows, it measures them."""
     keys = _key_getters(execution)
     telling = [key for path, key in keys.items() if len(path) == 1]
@@ -68,7 +69,7 @@ def _parts(recording: Recording, execution: Any, rows: Sequence[Any]) -> Iterato
             counts = _fan_out(parent, key, rows) if rows else ()
             if counts and counts[1] > counts[0]:
                 telling.append(key)
-            yield Part(loaders_of(recording, path)[-1], counts, depth=len(path) // 2)
+            yield Part(loaders_of(ledger, path)[-1], counts, depth=len(path) // 2)
 
     # Rows that are equal in all that is loaded come from what the query joined by itself.
     distinct = len(set(zip(*(map(key, rows) for key in telling), strict=True)))
@@ -78,7 +79,7 @@ def _parts(recording: Recording, execution: Any, rows: Sequence[Any]) -> Iterato
         table, many = _joined_table(target, onclause, tables)
         tables.add(table)
         yield Part(stack, repeats if many else (), table, many)
-    origins = dict.fromkeys(filters.origins(query) if recording.group.examines else ())
+    origins = dict.fromkeys(filters.origins(query) if ledger.group.examines else ())
     for columns, stack in origins:
         named = [column.partition(".")[0] for column in columns]
         stray = next((table for table in named if table not in tables), None)
@@ -158,36 +159,36 @@ def _describe(parts: tuple[Part, ...]) -> str:
     return format_declared(entries[:MAX_PARTS])
 
 
-def _mark(recording: Recording, query: Any) -> None:
+def _mark(ledger: Ledger, query: Any) -> None:
     caller = sys._getframe(3)
     if caller.f_globals.get("__name__") != "sqlalchemy.orm.strategies":  # a loader's own join
-        join = query._setup_joins[-1], stack_of(caller, recording.anchor)
+        join = query._setup_joins[-1], ledger.stack(caller)
         vars(query)[JOINED] = (*vars(query).get(JOINED, ()), join)
 
 
 def install(probe: Probe) -> None:
     describe = functools.partial(probe.safely, _describe)
 
-    def note(recording: Recording, statement: Statement, execution: Any, rows: Any = ()) -> None:
+    def note(ledger: Ledger, statement: Statement, execution: Any, rows: Any = ()) -> None:
         node = statement.named_node
         if execution.invoked_statement is None or node.subject_of(tag.PARTS):
             return
-        if parts := tuple(_parts(recording, execution, rows)):
+        if parts := tuple(_parts(ledger, execution, rows)):
             node.defer(tag.PARTS, describe, parts)
 
-    def note_large(recording: Recording, statement: Statement, execution: Any, rows: Any) -> None:
+    def note_large(ledger: Ledger, statement: Statement, execution: Any, rows: Any) -> None:
         # Most statements have one narrow row for each object, and need only this one pass.
         if len(rows) >= LEAST_ROWS and _repeat_an_object(execution, rows):
-            note(recording, statement, execution, rows)
+            note(ledger, statement, execution, rows)
         elif statement.named_node.get(tag.WIDEST_COLUMNS, ""):
-            note(recording, statement, execution)
+            note(ledger, statement, execution)
 
     def joining(original: Function) -> Function:
         @functools.wraps(original)
         def join(query: Any, /, *args: Any, **kwargs: Any) -> Any:
             joined = original(query, *args, **kwargs)
-            if recording := current():
-                probe.safely(_mark, recording, joined)
+            if (ledger := current()) and ledger.detailed:
+                probe.safely(_mark, ledger, joined)
             return joined
 
         return join

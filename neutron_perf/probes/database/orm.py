@@ -7,41 +7,37 @@ from time import perf_counter_ns
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.probes.database.statements import TOTALS, linked_statement
-from neutron_perf.recording.meter import OTHER_STATEMENTS, metered
-from neutron_perf.recording.nodes import Work
-from neutron_perf.recording.recorder import Recording, Statement, current
+from neutron_perf.probes.database.statements import LINK
+from neutron_perf.recording.ledger import Ledger, current
+from neutron_perf.recording.nodes import Statement
 from neutron_perf.traces import tags as tag
 
 
-def _leave(recording: Recording, statement: Statement, started: int) -> None:
+def _leave(ledger: Ledger, statement: Statement, started: int) -> None:
     now = perf_counter_ns()
-    recording.note_time(now)
-    elapsed = now - recording.sql_ns - recording.load_ns - started
-    recording.load_ns += elapsed
-    for ledger in statement.ledgers:
-        ledger.load_ns += elapsed
+    ledger.note_time(now)
+    elapsed = now - ledger.sql_ns - ledger.load_ns - started
+    ledger.load_ns += elapsed
+    statement.load_ns += elapsed
+    for work in statement.shares:
+        work.load_ns += elapsed
 
 
-def _as_loading(probe: Probe, statement: Statement, work: Function, *args: Any) -> Any:
+def _as_loading(probe: Probe, statement: Statement, work: Function, first: Any, second: Any) -> Any:
     """Credit `work` to a statement, less the statements that eager loaders run inside it."""
-    recording = current()
-    if recording is None:
-        return work(*args)
-    outer, recording.loading = recording.loading, statement
-    started = perf_counter_ns() - recording.sql_ns - recording.load_ns
+    ledger = current()
+    if ledger is None:
+        return work(first, second)
+    outer, ledger.loading = ledger.loading, statement
+    started = perf_counter_ns() - ledger.sql_ns - ledger.load_ns
     try:
-        return work(*args)
+        return work(first, second)
     finally:
         try:
-            _leave(recording, statement, started)
+            _leave(ledger, statement, started)
         except Exception:
             probe.fail()
-        recording.loading = outer
-
-
-def _count_items(statement: Statement, rows: list[Any]) -> None:
-    statement.ledgers[0].items += len(set(map(id, rows)))
+        ledger.loading = outer
 
 
 def _timed_chunks(
@@ -50,48 +46,29 @@ def _timed_chunks(
     remaining = iter(chunks(size))
     while (rows := _as_loading(probe, statement, next, remaining, None)) is not None:
         if rows:
-            probe.safely(_count_items, statement, rows)
+            (statement.shares or (statement,))[0].items += len(set(map(id, rows)))
         yield rows
         if not size:  # That was all.
             return
 
 
 def _watch(probe: Probe, statement: Statement, context: Any, result: Any) -> None:
-    if context.load_options._lazy_loaded_from is not None and len(statement.ledgers) == 1:
+    if context.load_options._lazy_loaded_from is not None and len(statement.shares) < 2:
         statement.node.set(tag.LAZY_LOAD, True)
-        path = context.compile_state.current_path.path
-        if path:
+        if path := context.compile_state.current_path.path:
             statement.node.set(tag.RELATIONSHIP, str(path[-1]))
     # The ORM builds objects later, when the caller first draws on this iterator.
     result.chunks = functools.partial(_timed_chunks, probe, statement, result.chunks)
     result.iterator = chain.from_iterable(result.chunks(context.yield_per or None))
 
 
-def _link(cursor: Any, context: Any) -> Statement | None:
-    """Lets the objects that a query will load find its statement."""
-    recording, execution = current(), getattr(cursor, "context", None)
-    if totals := getattr(execution, TOTALS, None):
-        context.attributes[TOTALS] = totals
-    return linked_statement(recording, execution) if recording else None
-
-
-def _loaded(state: Any, context: Any) -> None:
-    meter, recording = metered(), current()
-    if meter is not None:
-        # A merge loads an object with no query.
-        totals = context.attributes.get(TOTALS) if hasattr(context, "attributes") else None
-        (totals or meter.totals_of(OTHER_STATEMENTS)).objects += 1
-    if recording is None:
-        return
-    recording.objects += 1
-    if recording.loading is None:
-        node = recording.current
-        node.work = node.work or Work()
-        node.work.objects += 1
-        return
-    for ledger in recording.loading.ledgers:
-        ledger.objects += 1
-    entities = recording.loading.ledgers[0].entities
+def _loaded(ledger: Ledger, statement: Statement, state: Any) -> None:
+    """Of a statement that has its details, or that shares a span."""
+    ledger.objects += 1
+    for work in statement.shares:
+        work.objects += 1
+    node = statement.shares[0] if statement.shares else statement
+    entities = node.entities = node.entities or {}
     entities[state.class_] = entities.get(state.class_, 0) + 1
 
 
@@ -102,21 +79,31 @@ def install(probe: Probe) -> None:
     def watching(original: Function) -> Function:
         @functools.wraps(original)
         def instances(cursor: Any, context: Any) -> Any:
-            statement = probe.safely(_link, cursor, context)
-            if statement is None:
+            statement = getattr(getattr(cursor, "context", None), LINK, None)
+            if statement is None or not probe.on:
                 return original(cursor, context)
             result = _as_loading(probe, statement, original, cursor, context)
-            probe.safely(_watch, probe, statement, context, result)
+            try:
+                _watch(probe, statement, context, result)
+            except Exception:
+                probe.fail()
             return result
 
         return instances
 
+    # This runs for every object.
     def loaded(state: Any, context: Any) -> None:
-        try:
-            if probe.on:
-                _loaded(state, context)
-        except Exception:
-            probe.fail()
+        if (ledger := current()) is None or not probe.on:
+            return
+        if (statement := ledger.loading) is None:  # A merge loads an object with no query.
+            ledger.current.objects += 1
+            return
+        statement.objects += 1
+        if statement.stack is not None or statement.shares:
+            try:
+                _loaded(ledger, statement, state)
+            except Exception:
+                probe.fail()
 
     probe.patch("sqlalchemy.orm.loading:instances", watching)
     probe.plan(lambda: event.listen(Mapper, "load", loaded, raw=True))

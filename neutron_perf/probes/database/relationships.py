@@ -8,9 +8,10 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.database import source_lines, statements
-from neutron_perf.recording.callers import Stack, stack_of
+from neutron_perf.recording.callers import Stack
+from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.loops import line_at
-from neutron_perf.recording.recorder import Recording, Statement, current
+from neutron_perf.recording.nodes import Statement
 from neutron_perf.traces import declared
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.declared import Declared, format_declared
@@ -24,9 +25,9 @@ _SYNONYMS = {True: "select", False: "joined", None: "noload"}
 Loader = tuple[Any, tuple[str, Stack] | None]
 
 
-def loaders_of(recording: Recording, path: Sequence[Any]) -> tuple[Loader, ...]:
+def loaders_of(ledger: Ledger, path: Sequence[Any]) -> tuple[Loader, ...]:
     """In SQLAlchemy's paths, entities and relationships alternate."""
-    options = recording.loader_options
+    options = ledger.loader_options
     return tuple([(each, options.get(each) or options.get("*")) for each in path[1::2]])
 
 
@@ -69,29 +70,29 @@ def _describe(loaders: tuple[Loader, ...]) -> str:
     return format_declared(declaration_of(each) for each in loaders if hasattr(each[0], "lazy"))
 
 
-def _note_options(recording: Recording, options: tuple[Any, ...]) -> None:
+def _note_options(ledger: Ledger, options: tuple[Any, ...]) -> None:
     caller = sys._getframe(3)
     if str(caller.f_globals.get("__name__")).startswith("sqlalchemy."):  # It hands them on.
         return
-    stack = stack_of(caller, recording.anchor)
+    stack = ledger.stack(caller)
     for option in options:
         for load in getattr(option, "context", None) or (option,):
             if strategy := dict(getattr(load, "strategy", None) or ()).get("lazy"):
                 last = load.path[-1]
                 key = "*" if isinstance(last, str) else load.path[-2]
-                recording.loader_options[key] = strategy, stack
+                ledger.loader_options[key] = strategy, stack
 
 
 def install(probe: Probe) -> None:
     describe = functools.partial(probe.safely, _describe)
 
-    def note_path(recording: Recording, statement: Statement, execution: Any, rows: Any) -> None:
+    def note_path(ledger: Ledger, statement: Statement, execution: Any, rows: Any) -> None:
         state: Any = getattr(execution.compiled, "compile_state", None)
         if not hasattr(state, "current_path") or state.compile_options._for_refresh_state:
             return
         path = state.current_path.path or vars(execution.invoked_statement).get(DYNAMIC, ())
         if len(path) > 1:
-            loaders = loaders_of(recording, path)
+            loaders = loaders_of(ledger, path)
             relationship, option = loaders[-1]
             # An option that does not agree with this load was for another query.
             if option and (option[0] == "select") != statement.node.get(tag.LAZY_LOAD, False):
@@ -101,8 +102,8 @@ def install(probe: Probe) -> None:
     def giving_options(original: Function) -> Function:
         @functools.wraps(original)
         def options(query: Any, /, *given: Any) -> Any:
-            if given and (recording := current()):
-                probe.safely(_note_options, recording, given)
+            if given and (ledger := current()) and ledger.detailed:
+                probe.safely(_note_options, ledger, given)
             return original(query, *given)
 
         return options

@@ -8,10 +8,9 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.database import examined, executemany, filters
-from neutron_perf.recording.callers import Stack, stack_of, stack_tags
-from neutron_perf.recording.meter import metered
-from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import Recording, Statement, current
+from neutron_perf.recording.callers import Stack, stack_tags
+from neutron_perf.recording.ledger import Ledger, current
+from neutron_perf.recording.nodes import SpanLabel, Statement
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
 from neutron_perf.traces.statement_text import shape_of
@@ -20,8 +19,10 @@ from neutron_perf.traces.tags import Layer
 MAX_KNOWN_STATEMENTS = 2000
 # Each length of an IN list spells a statement anew.
 MAX_KNOWN_SPELLINGS = 20_000
-# The attributes of SQLAlchemy's execution context that lead back to our statement and its counts.
-LINK, TOTALS = "_neutron_perf", "_neutron_perf_use"
+# Even in a brief ledger, a statement has its stack and details if it is this slow or this large.
+SLOW_NS, MANY_ROWS = 20_000_000, 50
+LINK = "_neutron_perf"  # the attribute of SQLAlchemy's execution context that holds our statement
+DIALECT = "sqlalchemy.engine.default:DefaultDialect"
 WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "REPLACE"})
 FETCH_STRATEGIES = (
     "CursorFetchStrategy",
@@ -29,20 +30,35 @@ FETCH_STRATEGIES = (
     "FullyBufferedCursorFetchStrategy",
 )
 
-# For other probes. These see each traced fetch, with its execution context and rows...
-FetchWatcher = Callable[[Recording, Statement, Any, Sequence[Any]], None]
+# For other probes. These see each fetch of a statement with a stack, its context and rows...
+FetchWatcher = Callable[[Ledger, Statement, Any, Sequence[Any]], None]
 _fetch_watchers: list[tuple[Probe, FetchWatcher]] = []
 # ...and these may know the stack that made the change which a statement flushes.
-ON_FLUSHED_WRITE: list[Callable[[Recording, str, Any], Stack | None]] = []
+ON_FLUSHED_WRITE: list[Callable[[Ledger, str, Any], Stack | None]] = []
+
+
+class StatementLabel(SpanLabel):
+    __slots__ = ("has_table", "reads", "writes")
+
+    def __init__(self, text: str, operation: str, table: str | None, dialect: str) -> None:
+        tags: Tags = {
+            tag.SPAN_KIND: "client",
+            tag.DB_SYSTEM: dialect,
+            tag.DB_STATEMENT: text,
+            tag.DB_OPERATION: operation,
+            tag.LAZY_LOAD: False,
+        }
+        if table:
+            tags[tag.DB_TABLE] = table
+        super().__init__(f"{operation} {table}".strip(), Layer.SQL, tags)
+        self.has_table = bool(table)
+        self.reads = self.has_table and operation == "SELECT"
+        self.writes = operation in WRITES
+
 
 # By the hash of the raw statement, which may hold values and be very long.
-_labels: dict[int, SpanLabel] = {}
-_labels_by_text: dict[str, SpanLabel] = {}
-
-
-def linked_statement(recording: Recording, context: object) -> Statement | None:
-    owner, statement = getattr(context, LINK, (None, None))
-    return statement if owner == recording.first_id else None
+_labels: dict[int, StatementLabel] = {}
+_labels_by_text: dict[str, StatementLabel] = {}
 
 
 def watch_fetches(probe: Probe, watcher: FetchWatcher) -> None:
@@ -57,104 +73,91 @@ def _loops_text(stack: Stack) -> str:
     return str(stack_tags(stack).get(tag.LOOPS, ""))
 
 
-def _new_label(statement: str, dialect: str) -> SpanLabel:
+def _new_label(text: str, dialect: str) -> StatementLabel:
     if len(_labels) >= MAX_KNOWN_SPELLINGS or len(_labels_by_text) >= MAX_KNOWN_STATEMENTS:
         _labels.clear()
         _labels_by_text.clear()
-    text, operation, table = shape_of(statement, dialect)
-    tags: Tags = {
-        tag.SPAN_KIND: "client",
-        tag.DB_SYSTEM: dialect,
-        tag.DB_STATEMENT: text,
-        tag.DB_OPERATION: operation,
-        tag.LAZY_LOAD: False,
-    }
-    if table:
-        tags[tag.DB_TABLE] = table
-    label = SpanLabel(f"{operation} {table}".strip(), Layer.SQL, tags)
-    label = _labels[hash(statement)] = _labels_by_text.setdefault(dialect + text, label)
+    shape = shape_of(text, dialect)
+    label = _labels_by_text.setdefault(dialect + shape[0], StatementLabel(*shape, dialect))
+    _labels[hash(text)] = label
     return label
 
 
-def _begin(connection: Any, statement: str, parameters: Any, context: Any) -> None:
-    meter, recording = metered(), current()
-    if meter is None and recording is None:
-        return
-    key = hash(statement)
-    label = _labels.get(key) or _new_label(statement, connection.dialect.name)
-    if recording is not None:
-        counter = examined.before_statement(recording, connection, label, statement)
-        running = _record(recording, label, key, parameters, context)
-        if counter >= 0 and context is not None:
-            examined.Open(recording, running, context, counter)
-    if meter is not None:
-        totals = meter.sql.get(label) or meter.totals_of(label)
-        totals.calls += 1
-        if context is not None:
-            setattr(context, TOTALS, totals)
-        totals.started = perf_counter_ns()
-        meter.executing = totals
-
-
-def _record(
-    recording: Recording, label: SpanLabel, key: int, parameters: Any, context: Any
-) -> Statement:
-    operation, read_key = label.tags[tag.DB_OPERATION], None
-    if operation in WRITES:
-        recording.reads.clear()
-    elif operation == "SELECT" and tag.DB_TABLE in label.tags:
+def _begin(ledger: Ledger, dialect: Any, text: str, parameters: Any, context: Any) -> Statement:
+    key, read_key, counter = hash(text), None, -1
+    label = _labels.get(key) or _new_label(text, dialect.name)
+    if label.reads:
         values = parameters.values() if isinstance(parameters, dict) else parameters or ()
         try:
             read_key = hash((key, *values))
         except TypeError:
             read_key = None
-    # Past our own frames, and two that are always SQLAlchemy's.
-    stack = stack_of(sys._getframe(5), recording.anchor)
-    origin = stack
-    if recording.flushing and operation in WRITES and context is not None:
-        for origin_of in ON_FLUSHED_WRITE:
-            origin = origin_of(recording, str(operation), context) or origin
-    recording.executing = running = recording.begin_statement(label, origin, read_key)
-    if origin.code is not stack.code or origin.caller is not stack.caller:
-        running.named_node.defer(tag.FLUSH_STACK, _stack_text, stack)
-        running.named_node.defer(tag.FLUSH_LOOPS, _loops_text, stack)
+    elif label.writes:
+        ledger.reads.clear()
+    if context is not None and (ledger.detailed or ledger.group.sampled):
+        counter = examined.before_statement(ledger, context.root_connection, label, text)
+    # BEGIN and the pool's ping repeat in every request.
+    if (label.has_table or ledger.detailed) and ledger.wants_stack(label):
+        statement = _begin_with_stack(ledger, label, read_key, context)
+    else:
+        statement = ledger.begin_statement(label, None, read_key)
     if context is not None:
-        setattr(context, LINK, (recording.first_id, running))
-    return running
+        setattr(context, LINK, statement)
+        if counter >= 0:
+            examined.Open(ledger, statement, context, counter)
+    return statement
 
 
-def _end(context: Any, failure: Any = None) -> None:
-    meter, recording = metered(), current()
-    if meter is not None and (totals := meter.executing):
-        totals.ns += perf_counter_ns() - totals.started
-        meter.executing = None
-    if recording is not None and (running := recording.executing):
-        recording.charge_database_time(running, running.started)
-        recording.executing = None
-        if failure is not None:
-            running.node.fail(type(failure.original_exception).__name__)
-            examined.failed(failure.connection)
-        elif running.ns >= examined.QUICKEST_NS and context is not None:
-            examined.open_if_slow(recording, running, context)
+def _begin_with_stack(
+    ledger: Ledger, label: StatementLabel, read_key: int | None, context: Any
+) -> Statement:
+    origin = stack = ledger.stack(sys._getframe(3))
+    if ledger.flushing and label.writes and context is not None:
+        for origin_of in ON_FLUSHED_WRITE:
+            origin = origin_of(ledger, str(label.tags[tag.DB_OPERATION]), context) or origin
+    statement = ledger.begin_statement(label, origin, read_key)
+    if origin.code is not stack.code or origin.caller is not stack.caller:
+        statement.named_node.defer(tag.FLUSH_STACK, _stack_text, stack)
+        statement.named_node.defer(tag.FLUSH_LOOPS, _loops_text, stack)
+    return statement
 
 
-def _fetched(result: Any, fetched: Any, single: bool, started: int) -> None:
-    rows = int(fetched is not None) if single else len(fetched or ())
-    context, recording = result.context, current()
-    if totals := getattr(context, TOTALS, None):
-        totals.ns += perf_counter_ns() - started
-        totals.rows += rows
-    if recording and (statement := linked_statement(recording, context)):
-        recording.charge_database_time(statement, started)
-        recording.rows += rows
-        statement.rows += rows
-        for ledger in statement.ledgers:
-            ledger.rows += rows
-        batch = (fetched,) * rows if single else fetched or ()
+def _add_stack(ledger: Ledger, statement: Statement) -> None:
+    """It has turned out slow or large. An eager load comes from the line of what it loads for."""
+    stack = ledger.stack()
+    for each in filter(None, (statement, ledger.loading)):
+        each.stack = each.stack or stack
+        each.named_node.stack = each.named_node.stack or stack
+
+
+def _ended_late(ledger: Ledger, statement: Statement, context: Any) -> None:
+    if statement.stack is None and (statement.duration >= SLOW_NS or ledger.detailed):
+        _add_stack(ledger, statement)
+    if context is not None and (ledger.detailed or ledger.group.sampled):
+        examined.open_if_slow(ledger, statement, context)
+
+
+def _failed(ledger: Ledger, statement: Statement, context: Any, error: BaseException) -> None:
+    ledger.charge_database_time(statement, statement.started)
+    statement.node.fail(type(error).__name__)
+    if statement.stack is None:
+        _add_stack(ledger, statement)
+    if context is not None:
+        examined.failed(context.root_connection)
+
+
+def _fetched(ledger: Ledger, context: Any, rows: Sequence[Any], started: int) -> None:
+    if not hasattr(context, LINK):
+        return
+    statement: Statement = getattr(context, LINK)
+    ledger.charge_database_time(statement, started, len(rows))
+    if statement.duration >= examined.QUICKEST_NS and statement is ledger.last_statement:
+        _ended_late(ledger, statement, context)
+    if statement.stack is None and statement.rows >= MANY_ROWS:
+        _add_stack(ledger, statement)
+    if statement.stack is not None:
         for probe, watcher in _fetch_watchers:
-            probe.safely(watcher, recording, statement, context, batch)
-        if statement.ns >= examined.QUICKEST_NS and statement is recording.last_statement:
-            examined.open_if_slow(recording, statement, context)
+            probe.safely(watcher, ledger, statement, context, rows)
 
 
 def install(probe: Probe) -> None:
@@ -162,57 +165,68 @@ def install(probe: Probe) -> None:
     from sqlalchemy.engine import Engine
 
     # These run for every statement, so they spell out what probe.safely does, and save its call.
-    def before(
-        connection: Any, cursor: Any, statement: str, parameters: Any, context: Any, many: bool
-    ) -> tuple[str, Any]:
-        try:
-            if probe.on:
-                _begin(connection, statement, parameters, context)
-        except examined.Interrupted as ours:
-            connection._handle_dbapi_exception(
-                ours.__cause__, statement, parameters, cursor, context
-            )
-        except Exception:
-            probe.fail()
-        return statement, parameters
+    def executing(original: Function) -> Function:
+        @functools.wraps(original)
+        def execute(
+            dialect: Any, cursor: Any, text: str, parameters: Any, context: Any = None
+        ) -> Any:
+            ledger, statement = current(), None
+            try:
+                if ledger is not None and probe.on:
+                    statement = _begin(ledger, dialect, text, parameters, context)
+            except examined.Interrupted as ours:
+                raise ours.error from None
+            except Exception:
+                probe.fail()
+            if ledger is None or statement is None:
+                return original(dialect, cursor, text, parameters, context)
+            try:
+                result = original(dialect, cursor, text, parameters, context)
+            except BaseException as error:
+                probe.safely(_failed, ledger, statement, context, error)
+                raise
+            try:
+                ledger.charge_database_time(statement, statement.started)
+                if statement.duration >= examined.QUICKEST_NS:
+                    _ended_late(ledger, statement, context)
+            except Exception:
+                probe.fail()
+            return result
 
-    def after(
-        connection: Any, cursor: Any, statement: str, parameters: Any, context: Any, many: bool
-    ) -> None:
-        try:
-            if probe.on:
-                _end(context)
-        except Exception:
-            probe.fail()
+        return execute
 
-    def failed(failure: Any) -> None:
-        probe.safely(_end, None, failure)
+    def without_parameters(original: Function) -> Function:
+        execute = executing(lambda *given: original(*given[:3], given[4]))
+        return lambda dialect, cursor, text, context=None: execute(
+            dialect, cursor, text, None, context
+        )
 
     def committing(connection: Any) -> None:
         try:
-            if probe.on and current() is not None:
+            if probe.on and examined.HAS_READ in vars(connection):
                 examined.before_commit(connection)
         except examined.Interrupted as ours:
-            connection._handle_dbapi_exception(ours.__cause__, None, None, None, None)
+            connection._handle_dbapi_exception(ours.error, None, None, None, None)
         except Exception:
             probe.fail()
 
     def rolling_back(connection: Any) -> None:
         # An aborted transaction is no news, and a lost connection fails the rollback too.
-        if probe.on and current() is not None:
+        if probe.on and examined.HAS_READ in vars(connection):
             probe.safely(examined.before_rollback, connection)
 
     def counting(original: Function, single: bool) -> Function:
         @functools.wraps(original)
         def fetch(strategy: Any, result: Any, /, *args: Any, **kwargs: Any) -> Any:
             started = perf_counter_ns()
-            rows = original(strategy, result, *args, **kwargs)
+            fetched = original(strategy, result, *args, **kwargs)
             try:
-                if probe.on:
-                    _fetched(result, rows, single, started)
+                if probe.on and (ledger := current()) is not None:
+                    rows = () if fetched is None else (fetched,) if single else fetched
+                    _fetched(ledger, result.context, rows, started)
             except Exception:
                 probe.fail()
-            return rows
+            return fetched
 
         return fetch
 
@@ -221,10 +235,13 @@ def install(probe: Probe) -> None:
         for method in ("fetchone", "fetchmany", "fetchall"):
             wrap = functools.partial(counting, single=method == "fetchone")
             probe.patch(f"sqlalchemy.engine.cursor:{strategy}.{method}", wrap)
-    probe.plan(lambda: event.listen(Engine, "before_cursor_execute", before, retval=True))
-    probe.plan(lambda: event.listen(Engine, "after_cursor_execute", after))
-    probe.plan(lambda: event.listen(Engine, "handle_error", failed))
+    probe.patch(f"{DIALECT}.do_execute", executing)
+    probe.patch(f"{DIALECT}.do_execute_no_params", without_parameters)
+    probe.patch(f"{DIALECT}.do_executemany", lambda f: executing(executemany.by_rows(probe, f)))
+    probe.patch(
+        f"{executemany.MYSQL}.do_executemany",
+        lambda original: executing(executemany.by_executes(probe, original)),
+    )
     probe.plan(lambda: event.listen(Engine, "commit", committing))
     probe.plan(lambda: event.listen(Engine, "rollback", rolling_back))
-    executemany.install(probe)
     filters.install(probe)

@@ -6,25 +6,25 @@ from time import perf_counter_ns
 from types import TracebackType
 from typing import Any
 
+from neutron_perf.counters.model import DATABASE_WAIT
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.recording.callers import stack_of
+from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import Node, SpanLabel
-from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
 READ = SpanLabel("transaction read", Layer.TRANSACTION)
 WRITE = SpanLabel("transaction write", Layer.TRANSACTION)
-COMMIT = SpanLabel("COMMIT", Layer.COMMIT)
-ROLLBACK = SpanLabel("ROLLBACK", Layer.COMMIT)
+COMMIT = SpanLabel("COMMIT", Layer.COMMIT, wait=DATABASE_WAIT)
+ROLLBACK = SpanLabel("ROLLBACK", Layer.COMMIT, wait=DATABASE_WAIT)
 RETRY = SpanLabel("db retry", Layer.RETRY)
 
 
 class Transaction:
     """enginefacade's context manager for an outermost transaction, inside a span."""
 
-    def __init__(self, probe: Probe, recording: Recording, block: Any, writes: bool) -> None:
-        self._probe, self._recording, self._block, self._writes = probe, recording, block, writes
+    def __init__(self, probe: Probe, ledger: Ledger, block: Any, writes: bool) -> None:
+        self._probe, self._ledger, self._block, self._writes = probe, ledger, block, writes
         self._node: Node | None = None
 
     def __enter__(self) -> Any:
@@ -50,26 +50,29 @@ class Transaction:
             self._close(kind)
 
     def _open(self) -> Node | None:
+        ledger = self._ledger
         if not self._writes:
-            return self._recording.open(READ)
-        return self._recording.open(WRITE, stack_of(sys._getframe(3), self._recording.anchor))
+            return ledger.open(READ)
+        return ledger.open(WRITE, ledger.stack() if ledger.wants_stack(WRITE) else None)
 
     def _close(self, error: type[BaseException] | None) -> None:
         if self._node is not None:
             if error is not None:
                 self._probe.safely(self._node.fail, error.__name__)
-            self._probe.safely(self._recording.close, self._node)
+            self._probe.safely(self._ledger.close, self._node)
+            if self._writes:
+                self._probe.safely(self._ledger.note_stack_if_slow, self._node)
 
 
-def _note_error(recording: Recording, error: BaseException) -> None:
+def _note_error(ledger: Ledger, error: BaseException) -> None:
     cause = getattr(error, "inner_exc", None) or error
-    recording.retrying = (perf_counter_ns(), type(cause).__name__)
+    ledger.retrying = (perf_counter_ns(), type(cause).__name__)
 
 
-def _add_retry(recording: Recording) -> None:
-    if recording.retrying is not None:
-        (started, error_type), recording.retrying = recording.retrying, None
-        node = recording.add_past(RETRY, stack_of(sys._getframe(3), recording.anchor), started)
+def _add_retry(ledger: Ledger) -> None:
+    if ledger.retrying is not None:
+        (started, error_type), ledger.retrying = ledger.retrying, None
+        node = ledger.add_past(RETRY, ledger.stack(sys._getframe(3)), started)
         if node is not None:
             node.set(tag.ERROR_TYPE, error_type)
 
@@ -77,17 +80,17 @@ def _add_retry(recording: Recording) -> None:
 def install(probe: Probe) -> None:
     from oslo_db.sqlalchemy.enginefacade import _WRITER
 
-    def spanned(recording: Recording, context: Any, block: Any) -> Transaction | None:
-        if context.session is not None or context.connection is not None:
-            return None
-        return Transaction(probe, recording, block, context.mode is _WRITER)
-
     def outermost(original: Function) -> Function:
         @functools.wraps(original)
         def produce_block(context: Any, /, *args: Any, **kwargs: Any) -> Any:
             block = original(context, *args, **kwargs)
-            recording = current()
-            return (recording and probe.safely(spanned, recording, context, block)) or block
+            try:
+                is_outermost = context.session is None and context.connection is None
+                if is_outermost and probe.on and (ledger := current()) is not None:
+                    return Transaction(probe, ledger, block, context.mode is _WRITER)
+            except Exception:
+                probe.fail()
+            return block
 
         return produce_block
 
@@ -95,9 +98,9 @@ def install(probe: Probe) -> None:
     def judging(original: Function) -> Function:
         @functools.wraps(original)
         def is_expected(retrier: Any, error: BaseException) -> Any:
-            recording = current()
-            if recording is not None:
-                probe.safely(_note_error, recording, error)
+            ledger = current()
+            if ledger is not None:
+                probe.safely(_note_error, ledger, error)
             return original(retrier, error)
 
         return is_expected
@@ -105,9 +108,9 @@ def install(probe: Probe) -> None:
     def slept(original: Function) -> Function:
         @functools.wraps(original)
         def next_interval(*args: Any, **kwargs: Any) -> Any:
-            recording = current()
-            if recording is not None:
-                probe.safely(_add_retry, recording)
+            ledger = current()
+            if ledger is not None:
+                probe.safely(_add_retry, ledger)
             return original(*args, **kwargs)
 
         return next_interval

@@ -7,7 +7,8 @@ from typing import Any
 
 from neutron_perf.probes.base import Probe
 from neutron_perf.probes.database import statements
-from neutron_perf.recording.recorder import Recording, Statement
+from neutron_perf.recording.ledger import Ledger
+from neutron_perf.recording.nodes import Statement
 from neutron_perf.traces import tags as tag
 
 LEAST_ROWS, LEAST_NS = 20, 10_000_000  # Either is enough.
@@ -17,10 +18,8 @@ NAMED_COLUMNS, LEAST_NAMED_BYTES = 3, 100
 NUMBER_BYTES = 4
 
 
-def _measure(
-    recording: Recording, statement: Statement, execution: Any, rows: Sequence[Any]
-) -> None:
-    if not rows or (len(rows) < LEAST_ROWS and statement.ns < LEAST_NS):
+def _measure(ledger: Ledger, statement: Statement, execution: Any, rows: Sequence[Any]) -> None:
+    if not rows or (len(rows) < LEAST_ROWS and statement.duration < LEAST_NS):
         return
     sample = rows[:: -(-len(rows) // SAMPLED_ROWS)]
     values = list(chain.from_iterable(sample))

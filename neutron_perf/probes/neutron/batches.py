@@ -9,10 +9,9 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
-from neutron_perf.probes.process import handed_on
+from neutron_perf.recording.ledger import CURRENT, traced
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import CURRENT, current
-from neutron_perf.recording.run import RUN
+from neutron_perf.recording.run import RUN, Run
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.tags import Layer
 
@@ -23,24 +22,31 @@ def _label_of(notifier: Any) -> SpanLabel:
     )
 
 
-def install(probe: Probe) -> None:
-    def send(original: Function, notifier: Any) -> None:
-        work, label = functools.partial(original, notifier), probe.safely(_label_of, notifier)
-        if label is None:
-            work()
-        elif current() is not None:
-            handed_on.counted(probe, label, None, work)
-        else:
-            probe.run(probe.safely(lambda: TRACER.choose(TRACER.begin(label))), work)
+def _begin(notifier: Any) -> Run:
+    return TRACER.choose(TRACER.begin(_label_of(notifier)))
 
+
+def _count_as_batch(run: Run, notifier: Any) -> None:
+    TRACER.count_as(run, _label_of(notifier).name, None)
+
+
+def install(probe: Probe) -> None:
     def counting(original: Function) -> Function:
         @functools.wraps(original)
         def notify(notifier: Any) -> None:
             run = RUN.get()
-            try:
-                send(original, notifier)
-            finally:
-                if run is not None and run.meter.root.label.layer == Layer.THREAD:
+            if traced() is None:
+                probe.run(probe.safely(_begin, notifier), functools.partial(original, notifier))
+            elif run is None or run.ledger.root.label.layer != Layer.THREAD:
+                original(notifier)
+            else:
+                probe.safely(_count_as_batch, run, notifier)
+                try:
+                    original(notifier)
+                except Exception as error:
+                    probe.safely(run.ledger.root.fail, type(error).__name__)
+                    raise
+                finally:
                     CURRENT.set(None)
                     probe.finish(run)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
+from neutron_perf.recording.ledger import current
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 

@@ -6,8 +6,8 @@ from typing import Any
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
 from neutron_perf.probes.neutron import plugins
+from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import Node, SpanLabel
-from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
@@ -46,7 +46,7 @@ def _learning(probe: Probe, reference: Function, label: SpanLabel) -> Function:
     return extend
 
 
-def _note_fields(recording: Recording, call: Node, fields: Any, result: Any) -> None:
+def _note_fields(ledger: Ledger, call: Node, fields: Any, result: Any) -> None:
     """Marks the work that was for nothing. The fields' names came from a user, and stay here."""
     if not (fields and isinstance(fields, list | tuple | set) and isinstance(result, list | dict)):
         return
@@ -54,7 +54,7 @@ def _note_fields(recording: Recording, call: Node, fields: Any, result: Any) -> 
     call.set(tag.FIELDS, len(wanted))
     given = wanted & _keys_of(result if isinstance(result, list) else [result])
     own = {call}
-    for node in recording.nodes[call.index + 1 : call.index + MAX_NODES]:
+    for node in ledger.nodes[call.index + 1 : call.index + MAX_NODES]:
         if node.parent not in own or node.label.layer == Layer.PLUGIN:
             continue
         if node.label.layer == Layer.EXTENDER:
@@ -93,7 +93,7 @@ def install(probe: Probe) -> None:
         @functools.wraps(original)
         def get_funcs(resource: str) -> Any:
             references = original(resource)
-            if current() is None:
+            if (ledger := current()) is None or not ledger.sums_calls:
                 return references
             return probe.safely(wrappers, resource, references) or references
 

@@ -6,16 +6,14 @@ from typing import Any
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import client_name, tag_caller
 from neutron_perf.probes.neutron import routes
-from neutron_perf.recording import outages, traceparent
-from neutron_perf.recording.meter import metered
-from neutron_perf.recording.nodes import Node, SpanLabel
-from neutron_perf.recording.recorder import CURRENT, Recording, current
+from neutron_perf.recording import totals, traceparent
+from neutron_perf.recording.ledger import CURRENT, Ledger, current, traced
+from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.sampling import MinuteBudget
 from neutron_perf.recording.tracer import TRACER
-from neutron_perf.runtime.green import under_eventlet
 from neutron_perf.traces import headers
 from neutron_perf.traces import tags as tag
-from neutron_perf.traces.probes_off import unknown_counts
+from neutron_perf.traces.model import Tags
 from neutron_perf.traces.tags import Layer, Reason, is_uuid
 
 Environ = dict[str, Any]
@@ -34,58 +32,71 @@ def _route(environ: Environ) -> routes.Route:
     return routes.route_of(method, path, routes.vocabulary())
 
 
+@functools.lru_cache(maxsize=1024)
+def _label(method: str, template: str) -> SpanLabel:
+    tags: Tags = {tag.SPAN_KIND: "server", tag.HTTP_METHOD: method, tag.HTTP_ROUTE: template}
+    return SpanLabel(f"{method} {template}", Layer.API, tags)
+
+
 class Request:
-    """A request that is being counted, and perhaps recorded."""
+    """A request that is being counted, and perhaps traced."""
+
+    _is_granted = False  # It asked for a trace, and may have one.
+    _is_anonymous = True
 
     def __init__(self, environ: Environ) -> None:
         self._environ = environ
-        self._granted: Recording | None = None  # to a client that asked, and may
-        self._is_anonymous = True
         route = _route(environ)
-        self.run = run = TRACER.begin(
-            SpanLabel(route.operation, Layer.API, {tag.SPAN_KIND: "server"})
-        )
-        run.meter.client = client_name(environ.get("HTTP_USER_AGENT"))
-        root, rules = run.meter.root, TRACER.rules()
-        root.set(tag.HTTP_METHOD, route.method)
-        root.set(tag.HTTP_ROUTE, route.template)
+        self.run = run = TRACER.begin(_label(route.method, route.template), anonymous=True)
+        ledger, rules = run.ledger, TRACER.last_rules
+        ledger.client = client_name(environ.get("HTTP_USER_AGENT"))
         if route.resource_id and rules.resource_ids:
-            root.set(tag.RESOURCE_ID, route.resource_id)
+            ledger.root.set(tag.RESOURCE_ID, route.resource_id)
+        # In detail on trust, until OSProfiler has checked the signature, or policy the asker.
+        self._is_on_trust = SIGNED_KEY in environ or _asks(environ)
+        if self._is_on_trust:
+            ledger.join(TRACER.new_group())
         self._samples_by_project = bool(rules.projects)
         if not self._samples_by_project:
             TRACER.sample(run)
-        if run.recording is None and (SIGNED_KEY in environ or _asks(environ)):
-            # Recorded on trust until OSProfiler has checked the signature, or policy the asker.
-            run.record(TRACER.new_group())
         self._follow_traceparent()
 
     def authenticated(self) -> None:
         """Only now is it known who asks. Until now nothing has been handed on."""
-        environ, run, early = self._environ, self.run, self.run.recording
+        environ, run, ledger = self._environ, self.run, self.run.ledger
         context = environ.get("neutron.context")
         request_ids = map(environ.get, ("openstack.request_id", "openstack.global_request_id"))
-        tag_caller(run.meter, getattr(context, "project_id", None), *request_ids)
+        tag_caller(ledger, getattr(context, "project_id", None), *request_ids)
         self._is_anonymous = False
         if query := environ.get("QUERY_STRING"):
-            run.meter.root.set(tag.QUERY_KEYS, routes.query_keys(query, routes.vocabulary()))
-        CURRENT.set(None)
-        if early is not None and _asks(environ) and TRACER.may_force(context):
-            self._granted, early.group.kept = early, True
-            early.group.examines = True
-            early.root.set(tag.REASON, Reason.ASKED)
-        if self._samples_by_project and not (early and early.group.kept):
+            ledger.root.set(tag.QUERY_KEYS, routes.query_keys(query, routes.vocabulary()))
+        if self._is_on_trust:
+            self._check_right(context)
+        TRACER.identify(run)
+        if self._samples_by_project and not ledger.group.kept:
             TRACER.sample(run)
-        TRACER.trace_if_costly(run)
-        if early is None:
+        TRACER.expect_slowness(run)
+
+    def _check_right(self, context: object) -> None:
+        ledger = self.run.ledger
+        token = CURRENT.set(None)  # Our own policy check is no part of the trace.
+        try:
+            self._is_granted = _asks(self._environ) and TRACER.may_force(context)
+        finally:
+            CURRENT.reset(token)
+        if self._is_granted:
+            ledger.group.kept = ledger.group.examines = True
+            ledger.root.set(tag.REASON, Reason.ASKED)
+        elif not ledger.group.signed:
+            TRACER.stop_trusting(self.run)
             self._follow_traceparent()
-        elif not early.group.wanted:
-            run.recording = None
-        CURRENT.set(run.recording)
 
     def responding(self, status: str, sent: list[tuple[str, str]]) -> list[tuple[str, str]]:
-        root = self.run.meter.root
+        root = self.run.ledger.root
         code = int(status[:3])
         root.set(tag.HTTP_STATUS, code)
+        if root.label.tags[tag.HTTP_METHOD] == "DELETE":  # Its item is only for a notification.
+            root.items = 0
         if code >= 500:
             root.fail(str(code))
         for name, value in sent:
@@ -95,50 +106,36 @@ class Request:
                 root.set(tag.REQUEST_ID, value)
         if self._is_anonymous:
             self._limit_sampling()
-        if self._granted is None:
+        if not self._is_granted:
             return sent
-        trace_id = (headers.TRACE_ID, self._granted.group.trace_id)
-        return [*sent, trace_id, (headers.SERVER_TIMING, _server_timing(self._granted))]
+        trace_id = (headers.TRACE_ID, self.run.ledger.group.trace_id)
+        return [*sent, trace_id, (headers.SERVER_TIMING, _server_timing(self.run.ledger))]
 
     def _limit_sampling(self) -> None:
         """Or a caller without a token could push every other trace out of the store."""
-        group = self.run.recording.group if self.run.recording else None
-        if group and group.sampled and not (group.signed or _anonymous.take(ANONYMOUS_PER_MINUTE)):
+        group = self.run.ledger.group
+        if group.sampled and not (group.signed or _anonymous.take(ANONYMOUS_PER_MINUTE)):
             group.sampled = group.kept = False
 
     def _follow_traceparent(self) -> None:
-        recording = self.run.recording
-        if recording and (ids := traceparent.parse(self._environ.get("HTTP_TRACEPARENT"))):
-            recording.group.trace_id, recording.parent_id = ids
+        if ids := traceparent.parse(self._environ.get("HTTP_TRACEPARENT")):
+            self.run.ledger.group.trace_id, self.run.ledger.parent_id = ids
 
 
-def _server_timing(recording: Recording) -> str:
-    times = {
-        "total": recording.meter.elapsed_ns,
-        "cpu": recording.meter.cpu_ns,
-        "sql": recording.sql_ns,
-    }
-    counts = {
-        "statements": recording.statements,
-        "rows": recording.rows,
-        "objects": recording.objects,
-    }
-    if recording.examined_unit:
-        counts["examined"] = recording.examined
-    metrics = {name: f"dur={ns / 1e6:.2f}" for name, ns in times.items()}
+def _server_timing(ledger: Ledger) -> str:
+    so_far = totals.counted(ledger)
+    times = {"total": so_far.time_us, "cpu": so_far.cpu_us, "sql": so_far.db_us}
+    counts = {"statements": so_far.statements, "rows": so_far.rows, "objects": so_far.objects}
+    if ledger.examined_unit:
+        counts["examined"] = sum(node.examined for node in ledger.nodes)
+    metrics = {name: f"dur={us / 1000:.2f}" for name, us in times.items()}
     metrics |= {name: f"desc={count}" for name, count in counts.items()}
-    unknown = unknown_counts(outages.off_since(recording.root.start), eventlet=under_eventlet())
-    known = (name for name in metrics if COUNT_OF_METRIC.get(name, name) not in unknown)
+    known = (name for name in metrics if COUNT_OF_METRIC.get(name, name) not in so_far.unknown)
     return ", ".join(f"{name};{metrics[name]}" for name in known)
 
 
 def _asks(environ: Environ) -> bool:
     return bool(environ.get(ASKING_KEY, "").strip().lower() == headers.TRACE_REQUEST_VALUE)
-
-
-def _count_item(root: Node) -> None:
-    if root.get(tag.HTTP_METHOD, "") != "DELETE":  # its item is only for a notification
-        root.add(tag.ITEMS, 1)
 
 
 def _authenticated(call: Any) -> None:
@@ -155,7 +152,7 @@ def install(probe: Probe) -> None:
 
         @functools.wraps(original)
         def call(url_map: Any, environ: Environ, start_response: Function) -> Any:
-            if current() is not None and REQUEST_KEY not in environ:
+            if traced() is not None and REQUEST_KEY not in environ:
                 return within_block(url_map, environ, start_response)
             # One map may lead to another.
             request = None if REQUEST_KEY in environ else probe.safely(Request, environ)
@@ -186,8 +183,8 @@ def install(probe: Probe) -> None:
     def counting_items(original: Function) -> Function:
         @functools.wraps(original)
         def filter_attributes(*args: Any, **kwargs: Any) -> Any:
-            if measured := current() or metered():
-                probe.safely(_count_item, measured.root)
+            if probe.on and (ledger := current()) is not None:
+                ledger.root.items += 1
             return original(*args, **kwargs)
 
         return filter_attributes

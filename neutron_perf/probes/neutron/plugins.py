@@ -9,15 +9,15 @@ from typing import Any
 from neutron_perf.probes.base import After, Function, Probe
 from neutron_perf.probes.naming import code_tags, longest_list
 from neutron_perf.recording.callers import watch_package
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.nodes import Node, SpanLabel
-from neutron_perf.recording.recorder import Recording
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
 LEAST_OBJECTS, LEAST_LIST = 50, 10
 
-# For other probes: these see each traced call that returns, with its `fields` and its result.
-CallWatcher = Callable[[Recording, Node, Any, Any], None]
+# For other probes: these see each call that returns in detail, with its `fields` and its result.
+CallWatcher = Callable[[Ledger, Node, Any, Any], None]
 _call_watchers: list[tuple[Probe, CallWatcher]] = []
 
 
@@ -69,22 +69,24 @@ def _takes_context(parameters: list[str]) -> bool:
 
 def _returned(
     fields_at: int,
-    recording: Recording,
+    ledger: Ledger,
     node: Node,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     result: Any,
 ) -> None:
-    fields = args[fields_at] if 0 < fields_at < len(args) else kwargs.get("fields")
-    for probe, watcher in _call_watchers:
-        probe.safely(watcher, recording, node, fields, result)
     if isinstance(result, list):
         node.add(tag.ITEMS, len(result))
-    resource = result[0] if isinstance(result, list) and result else result
-    if recording.objects >= LEAST_OBJECTS and (longest := longest_list(resource, 1)) >= LEAST_LIST:
-        node.set(tag.LONGEST_LIST, longest)
-    root = recording.root
-    method = root.tags.get(tag.HTTP_METHOD) if root.tags else None
+    if ledger.detailed:
+        fields = args[fields_at] if 0 < fields_at < len(args) else kwargs.get("fields")
+        for probe, watcher in _call_watchers:
+            probe.safely(watcher, ledger, node, fields, result)
+    if ledger.objects >= LEAST_OBJECTS:
+        resource = result[0] if isinstance(result, list) and result else result
+        if (longest := longest_list(resource, 1)) >= LEAST_LIST:
+            node.set(tag.LONGEST_LIST, longest)
+    root = ledger.root
+    method = root.label.tags.get(tag.HTTP_METHOD)
     if method in ("POST", "PUT") and ".get_" not in node.label.name and _is_outermost(node):
         root.set(tag.ITEMS_IN, longest_list((*args, *kwargs.values())) or 1)
 

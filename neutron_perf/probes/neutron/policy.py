@@ -11,8 +11,8 @@ from neutron_perf.probes.base import Probe
 from neutron_perf.probes.database import source_lines
 from neutron_perf.probes.naming import code_tags
 from neutron_perf.probes.neutron import plugins
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.nodes import Node, SpanLabel
-from neutron_perf.recording.recorder import Recording
 from neutron_perf.traces import declared
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.declared import Declared, format_declared
@@ -95,7 +95,7 @@ def install(probe: Probe) -> None:
         CHECKS.tags.update(code_tags(original))  # A list's time is in this one of the two.
         return probe.spanned(original, CHECKS)
 
-    def note_rule(recording: Recording, node: Node, fields: object, result: object) -> None:
+    def note_rule(ledger: Ledger, node: Node, fields: object, result: object) -> None:
         if node.parent and node.parent.label is CHECKS and not node.subject_of(tag.LOADED_BY):
             node.defer(tag.LOADED_BY, describe, _running_checks())
 

@@ -7,7 +7,7 @@ import functools
 import sys
 from typing import Any
 
-from neutron_perf.recording.recorder import current
+from neutron_perf.recording.ledger import current
 
 ATTRIBUTE = "_cache"
 MEASURED = "_neutron_perf_cache"
@@ -28,11 +28,11 @@ class _Cache:
 
 
 def _get(check: Any, *, every_trace: bool) -> Any:
-    recording, own = current(), vars(check)
-    if recording is None or (recording.group.collect is None and not every_trace):
+    ledger, own = current(), vars(check)
+    if ledger is None or not (ledger.group.collect or (every_trace and ledger.group.wanted)):
         return own.get(ATTRIBUTE)
-    if MEASURED not in own or own[MEASURED].trace_id != recording.group.trace_id:
-        own[MEASURED] = _Cache(recording.group.trace_id)
+    if MEASURED not in own or own[MEASURED].trace_id != ledger.group.trace_id:
+        own[MEASURED] = _Cache(ledger.group.trace_id)
     return own[MEASURED]
 
 

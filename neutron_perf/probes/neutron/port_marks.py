@@ -2,8 +2,8 @@
 
 import functools
 
+from neutron_perf.recording.ledger import traced
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import current
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer, is_uuid
@@ -15,6 +15,6 @@ def _label(event: str) -> SpanLabel:
 
 
 def mark_port(event: str, port_id: object) -> None:
-    recording = current()
-    if recording is not None and is_uuid(port_id) and TRACER.rules().resource_ids:
-        recording.mark(_label(event), {tag.PORT_ID: str(port_id)})
+    ledger = traced()
+    if ledger is not None and is_uuid(port_id) and TRACER.rules().resource_ids:
+        ledger.mark(_label(event), {tag.PORT_ID: str(port_id)})

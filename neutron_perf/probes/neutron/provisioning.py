@@ -8,8 +8,8 @@ from typing import Any
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags
 from neutron_perf.probes.neutron.port_marks import mark_port
+from neutron_perf.recording.ledger import traced
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import current
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.tags import Layer, PortEvent
 
@@ -21,7 +21,7 @@ def followed_by(probe: Probe, observe: Function) -> Callable[[Function], Functio
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             result = original(*args, **kwargs)
-            if current() is not None:
+            if traced() is not None:
                 probe.safely(lambda: observe(result, *args, **kwargs))
             return result
 
@@ -43,7 +43,7 @@ def as_task(
 
     @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if current() is not None:
+        if traced() is not None:
             return original(*args, **kwargs)
         return probe.run(probe.safely(begin, args, kwargs), lambda: original(*args, **kwargs))
 

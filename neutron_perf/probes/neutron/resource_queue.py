@@ -8,8 +8,8 @@ from types import FrameType
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
+from neutron_perf.recording.ledger import CURRENT, current, traced
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import CURRENT, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
@@ -21,8 +21,7 @@ CAUSE = "_neutron_perf_cause"
 
 
 def _note_cause(update: object) -> None:
-    leader = current()
-    if leader is not None and leader.group.wanted:
+    if (leader := traced()) is not None:
         leader.handed_off = True
         vars(update)[CAUSE] = (leader.group, leader.span_id(leader.current), perf_counter_ns())
 
@@ -61,12 +60,12 @@ def install(probe: Probe) -> None:
                     yield item
                     continue
                 outer = current()
-                CURRENT.set(run.recording)
+                CURRENT.set(run.ledger)
                 try:
                     probe.safely(TRACER.watch, run)
                     yield item
                 finally:
-                    if current() is run.recording:  # The collector may close it in another thread.
+                    if current() is run.ledger:  # The collector may close it in another thread.
                         CURRENT.set(outer)
                     probe.finish(run)
 

@@ -13,8 +13,8 @@ from neutron_perf.probes.naming import client_name, code_tags, longest_list, tag
 from neutron_perf.probes.process import osprofiler
 from neutron_perf.recording import traceparent
 from neutron_perf.recording.group import Group, new_id
+from neutron_perf.recording.ledger import Ledger, traced
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
@@ -44,17 +44,18 @@ def _notifying(
     return _client_label("notify", message["event_type"], target.topic)
 
 
-def _with_trace(recording: Recording, ctxt: Any, timeout: float | None) -> Any:
-    group, node = recording.group, recording.current
-    if not group.wanted or not isinstance(ctxt, dict):
+def _with_trace(ledger: Ledger, ctxt: Any, timeout: float | None) -> Any:
+    group, node = ledger.group, ledger.current
+    if not isinstance(ctxt, dict):
         return None
-    recording.handed_off = True
+    ledger.handed_off = True
     TRACER.remember(group)
     carried: dict[str, Any] = {
-        "traceparent": traceparent.build(group.trace_id, recording.span_id(node)),
+        "traceparent": traceparent.build(group.trace_id, ledger.span_id(node)),
         "group": group.token,
-        "kept": TRACER.keeps(recording),
+        "kept": TRACER.keeps(ledger),
         "examines": group.examines,
+        "detailed": group.detailed,
         "sent_us": time.time_ns() // 1000,
         "timeout": timeout,
     }
@@ -80,12 +81,13 @@ def _join(ctxt: dict[str, Any]) -> tuple[Group | None, str | None]:
         group = TRACER.rejoin((_carried(ctxt, "group", str) or "")[:32], ids[0])
         group.kept |= bool(_carried(ctxt, "kept", bool))
         group.examines |= bool(_carried(ctxt, "examines", bool))
+        group.detailed |= group.examines or bool(_carried(ctxt, "detailed", bool))
         group.signed |= signed is not None and signed[0] == group.trace_id
         return group, ids[1]
     if signed:
         group = TRACER.rejoin(signed[0], signed[0])
         if time.monotonic() - group.born < STALE_SIGNATURE_SECONDS:
-            group.kept = group.signed = group.examines = True
+            group.kept = group.signed = group.examines = group.detailed = True
             return group, signed[1]
     return None, None
 
@@ -108,33 +110,36 @@ def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
     if timeout:
         tags[tag.RPC_TIMEOUT_S] = timeout
     run = TRACER.begin(SpanLabel(f"rpc {method}", Layer.RPC_HANDLER, tags))
-    tag_caller(run.meter, *map(ctxt.get, ("project_id", "request_id", "global_request_id")))
-    run.meter.client = _calling_host(arguments)
+    tag_caller(run.ledger, *map(ctxt.get, ("project_id", "request_id", "global_request_id")))
+    run.ledger.client = _calling_host(arguments)
     group, parent_id = _join(ctxt)
     if group is None:
         return TRACER.choose(run)
-    recording = run.record(group, parent_id)
-    recording.root.set(tag.REASON, Reason.CALLER)
-    recording.pending_entry = _carried(ctxt, "message", str)
+    ledger = run.ledger
+    ledger.join(group, parent_id)
+    ledger.root.set(tag.REASON, Reason.CALLER)
+    ledger.pending_entry = _carried(ctxt, "message", str)
     if sent_us:
-        started_us = (recording.epoch_ns + recording.root.start) // 1000
-        recording.queue_wait_us = max(0, started_us - sent_us)
+        started_us = (ledger.epoch_ns + ledger.root.start) // 1000
+        ledger.queue_wait_us = max(0, started_us - sent_us)
     elif group.signed:
-        osprofiler.name_parent(recording, ctxt["trace_info"])
+        osprofiler.name_parent(ledger, ctxt["trace_info"])
     return run
 
 
 def _count_reply(run: Run, reply: Any) -> None:
-    run.meter.root.set(tag.ITEMS, longest_list(reply) or int(reply is not None))
+    root = run.ledger.root
+    root.items = longest_list(reply) or int(reply is not None)
+    root.set(tag.ITEMS, root.items)
 
 
 def install(probe: Probe) -> None:
     def carrying(original: Function) -> Function:
         @functools.wraps(original)
         def send(transport: Any, target: Any, ctxt: Any, /, *args: Any, **kwargs: Any) -> Any:
-            recording = current()
-            if recording is not None:
-                ctxt = probe.safely(_with_trace, recording, ctxt, kwargs.get("timeout")) or ctxt
+            ledger = traced()
+            if ledger is not None:
+                ctxt = probe.safely(_with_trace, ledger, ctxt, kwargs.get("timeout")) or ctxt
             return original(transport, target, ctxt, *args, **kwargs)
 
         return send

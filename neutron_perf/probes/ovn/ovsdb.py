@@ -7,8 +7,8 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.nodes import Node, SpanLabel
-from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces import tags as tag
@@ -39,11 +39,11 @@ def _label_of(transaction: Any) -> SpanLabel:
 
 
 def _committed(
-    recording: Recording, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+    ledger: Ledger, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
 ) -> None:
     # The connection's thread notes when it takes the transaction up.
     if (taken := getattr(args[0], "start_time", None)) and node.calls == 1 and not node.shift:
-        waited_us = int(taken * 1e6) - (recording.epoch_ns + node.start) // 1000
+        waited_us = int(taken * 1e6) - (ledger.epoch_ns + node.start) // 1000
         node.set(tag.OVSDB_WAIT_US, max(waited_us, 0))
     # Without check_error, a failure is returned instead of raised.
     if not isinstance(result, list):

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from neutron_perf.probes.base import Function, Probe
+from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import Node, SpanLabel
-from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
@@ -29,7 +29,7 @@ def _label_of(session: Any, request: Any, /, **kwargs: Any) -> SpanLabel:
 
 
 def _answered(
-    recording: Recording, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], response: Any
+    ledger: Ledger, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], response: Any
 ) -> None:
     node.set(tag.HTTP_STATUS, response.status_code)
     if response.status_code >= 400:

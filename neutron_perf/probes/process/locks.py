@@ -8,9 +8,8 @@ from time import perf_counter_ns
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.recording.callers import stack_of
+from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces.tags import Layer
 
 SHORTEST_WAIT_NS = 1_000_000
@@ -18,40 +17,40 @@ CONNECTION = SpanLabel("wait db connection", Layer.WAIT)
 LOCK = SpanLabel("wait lock", Layer.WAIT)
 
 
-def _add_wait(recording: Recording, label: SpanLabel, started: int) -> None:
+def _add_wait(ledger: Ledger, label: SpanLabel, started: int) -> None:
     if perf_counter_ns() - started >= SHORTEST_WAIT_NS:
-        recording.add_past(label, stack_of(sys._getframe(), recording.anchor), started)
+        ledger.add_past(label, ledger.stack(sys._getframe()), started)
 
 
 def install(probe: Probe) -> None:
-    def timed(label: SpanLabel, recording: Recording, wait: Function, *args: Any) -> Any:
+    def timed(label: SpanLabel, ledger: Ledger, wait: Function, *args: Any) -> Any:
         started = perf_counter_ns()
         try:
             return wait(*args)
         finally:
-            probe.safely(_add_wait, recording, label, started)
+            probe.safely(_add_wait, ledger, label, started)
 
     def checking_out(original: Function) -> Function:
         @functools.wraps(original)
         def connect(pool: Any) -> Any:
-            recording = current()
-            if recording is None:
+            ledger = current()
+            if ledger is None:
                 return original(pool)
-            return timed(CONNECTION, recording, original, pool)
+            return timed(CONNECTION, ledger, original, pool)
 
         return connect
 
     @contextmanager
-    def held(recording: Recording, lock: Any) -> Iterator[Any]:
+    def held(ledger: Ledger, lock: Any) -> Iterator[Any]:
         with ExitStack() as stack:
-            yield timed(LOCK, recording, stack.enter_context, lock)
+            yield timed(LOCK, ledger, stack.enter_context, lock)
 
     def locking(original: Function) -> Function:
         @functools.wraps(original)
         def lock(*args: Any, **kwargs: Any) -> Any:
-            recording = current()
+            ledger = current()
             manager = original(*args, **kwargs)
-            return manager if recording is None else held(recording, manager)
+            return manager if ledger is None else held(ledger, manager)
 
         return lock
 

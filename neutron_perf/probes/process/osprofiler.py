@@ -1,7 +1,7 @@
 """Joins OSProfiler's trace to ours.
 
 OSProfiler checks the signature and says which trace a request belongs to. Its trace points
-then become spans of our recording instead of notifications of their own, so that each
+then become spans of our ledger instead of notifications of their own, so that each
 appears once, in one tree, and without the arguments and parameters that they carry.
 """
 
@@ -12,8 +12,8 @@ from typing import Any
 from osprofiler import profiler
 
 from neutron_perf.probes.base import Function, Probe
+from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import Recording, current
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
 from neutron_perf.traces.tags import Layer, Reason, is_uuid
@@ -39,29 +39,29 @@ def ids_of(trace_info: object) -> tuple[str, str | None] | None:
     return _as_uuid(base).hex, _as_uuid(parent).hex[16:] if parent and parent != base else None
 
 
-def name_parent(recording: Recording, trace_info: dict[str, Any]) -> None:
-    if recording.parent_id and is_uuid(trace_info["parent_id"]):
-        recording.root.set(tag.OSPROFILER_PARENT, trace_info["parent_id"])
+def name_parent(ledger: Ledger, trace_info: dict[str, Any]) -> None:
+    if ledger.parent_id and is_uuid(trace_info["parent_id"]):
+        ledger.root.set(tag.OSPROFILER_PARENT, trace_info["parent_id"])
 
 
-def _joined(stock: Any) -> Recording | None:
-    recording = current()
-    if recording is None or not recording.group.signed:
+def _joined(stock: Any) -> Ledger | None:
+    ledger = current()
+    if ledger is None or not ledger.group.signed:
         return None
-    return recording if _as_uuid(stock.get_base_id()).hex == recording.group.trace_id else None
+    return ledger if _as_uuid(stock.get_base_id()).hex == ledger.group.trace_id else None
 
 
 def _adopt(stock: Any) -> None:
     """OSProfiler's middleware has accepted the signature of the request being recorded."""
-    recording = current()
-    if recording is None or recording.root.label.layer != Layer.API or recording.handed_off:
+    ledger = current()
+    if ledger is None or ledger.root.label.layer != Layer.API or ledger.handed_off:
         return
     trace_info = {"base_id": stock.get_base_id(), "parent_id": stock._trace_stack[-1]}
-    if ids := ids_of(trace_info):
-        recording.group.trace_id, recording.parent_id = ids
-        recording.group.kept = recording.group.signed = recording.group.examines = True
-        recording.root.set(tag.REASON, Reason.SIGNED)
-        name_parent(recording, trace_info)
+    if ledger.group.detailed and (ids := ids_of(trace_info)):
+        ledger.group.trace_id, ledger.parent_id = ids
+        ledger.group.kept = ledger.group.signed = ledger.group.examines = True
+        ledger.root.set(tag.REASON, Reason.SIGNED)
+        name_parent(ledger, trace_info)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -71,33 +71,33 @@ def _label(name: str, function: str | None) -> SpanLabel:
 
 
 def _start(stock: Any, name: str, info: Any = None) -> bool:
-    recording = _joined(stock)
-    if recording is None:
+    ledger = _joined(stock)
+    if ledger is None:
         return False
     function = (info or {}).get("function")
     label = _label(str(name), function.get("name") if isinstance(function, dict) else None)
-    vars(stock).setdefault(OPEN, []).append((recording, recording.open(label)))
+    vars(stock).setdefault(OPEN, []).append((ledger, ledger.open(label)))
     return True
 
 
 def _stop(stock: Any, info: Any = None) -> bool:
     if not vars(stock).get(OPEN):
         return False
-    recording, node = vars(stock)[OPEN].pop()
+    ledger, node = vars(stock)[OPEN].pop()
     if node is not None:
         if error_type := (info or {}).get("etype"):
             node.fail(str(error_type).rpartition(".")[2])
-        recording.close(node)
+        ledger.close(node)
     return True
 
 
 def _current_id(stock: Any) -> str | None:
     """What Nova or an agent will name as its parent."""
-    recording = _joined(stock)
-    if recording is None:
+    ledger = _joined(stock)
+    if ledger is None:
         return None
-    recording.handed_off = True
-    return str(uuid.UUID(int=recording.first_id + recording.current.index))
+    ledger.handed_off = True
+    return str(uuid.UUID(int=ledger.first_id + ledger.current.index))
 
 
 def install(probe: Probe) -> None:

@@ -7,11 +7,10 @@ from typing import Any
 from neutron_perf.counters.model import HANDED_BY
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags, short_name
-from neutron_perf.probes.process import handed_on, osprofiler
-from neutron_perf.recording.meter import Meter, metered
+from neutron_perf.probes.process import osprofiler
+from neutron_perf.recording.ledger import Ledger, current, traced
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import Recording, current
-from neutron_perf.recording.run import Run
+from neutron_perf.recording.run import RUN, Run
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.runtime.green import under_eventlet
 from neutron_perf.traces.tags import Layer
@@ -40,20 +39,30 @@ EXECUTORS = (
 
 
 class Job:
-    """Work that one thread has handed to another."""
+    """Work that one thread has handed to another.
 
-    def __init__(self, probe: Probe, leader: Recording, work: Function, named: Any) -> None:
-        self._probe, self._leader, self._work = probe, leader, work
-        self._parent_id = leader.span_id(leader.current)
+    It joins the trace of the `leader`, and is counted for the `caller`, if it has those.
+    """
+
+    def __init__(
+        self, probe: Probe, work: Function, named: Any, leader: Ledger | None, caller: Ledger | None
+    ) -> None:
+        functools.update_wrapper(self, named, updated=())
+        self._probe, self._work, self._leader, self._caller = probe, work, leader, caller
         self._label = SpanLabel(f"thread {short_name(named)}", Layer.THREAD, code_tags(named))
-        leader.handed_off = True
-        if leader.group.collect is not None:
-            leader.group.unfinished.add(self)
+        self._parent_id = leader.span_id(leader.current) if leader else None
+        if leader is not None:
+            leader.handed_off = True
+            if leader.group.collect is not None:
+                leader.group.unfinished.add(self)
 
     def _start(self) -> Run:
-        run = TRACER.start(self._leader.group, self._label, self._parent_id)
-        if run.recording is not None:
-            run.recording.leader, run.recording.pending_entry = self._leader, self
+        leader, caller = self._leader, self._caller
+        run = TRACER.start(leader.group if leader else None, self._label, self._parent_id)
+        run.ledger.leader, run.ledger.pending_entry = leader, self
+        if caller is not None:
+            operation = caller.operation.rpartition(HANDED_BY)[2]
+            TRACER.count_as(run, f"{self._label.name}{HANDED_BY}{operation}", caller)
         return run
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -64,25 +73,14 @@ class Job:
             self._probe.safely(osprofiler.forget_trace)
 
 
-def _counting(probe: Probe, caller: Meter, work: Function, named: Any) -> Function:
-    operation = caller.root.label.name.rpartition(HANDED_BY)[2]
-    label = SpanLabel(f"thread {short_name(named)}{HANDED_BY}{operation}", Layer.THREAD)
-
-    @functools.wraps(named, updated=())
-    def job(*args: Any, **kwargs: Any) -> Any:
-        return handed_on.counted(probe, label, caller, lambda: work(*args, **kwargs))
-
-    return job
-
-
 def _job(probe: Probe, work: Function, named: Any, depth: int = 3) -> Function | None:
     """`depth` is how many frames down the code is that hands the work on."""
     if str(sys._getframe(depth).f_globals.get("__name__")).startswith(INFRASTRUCTURE):
         return None
-    leader, caller, job = current(), metered(), None
-    if caller and TRACER.count is not None and getattr(named, "__module__", None) != BATCHER:
-        job = work = _counting(probe, caller, work, named)
-    return Job(probe, leader, work, named) if leader and leader.group.wanted else job
+    leader, run = traced(), RUN.get()
+    counts = TRACER.count is not None and getattr(named, "__module__", None) != BATCHER
+    caller = run.ledger if counts and run and run.counted else None
+    return Job(probe, work, named, leader, caller) if leader or caller else None
 
 
 def _follow(probe: Probe, thread: Any) -> None:
@@ -102,7 +100,7 @@ def install(probe: Probe) -> None:
     def starting(original: Function) -> Function:
         @functools.wraps(original)
         def start(thread: Any) -> None:
-            if current() is not None or metered() is not None:
+            if current() is not None:
                 probe.safely(_follow, probe, thread)
             original(thread)
 
@@ -111,7 +109,7 @@ def install(probe: Probe) -> None:
     def submitting(original: Function, position: int) -> Function:
         @functools.wraps(original)
         def submit(*args: Any, **kwargs: Any) -> Any:
-            if (current() is not None or metered() is not None) and len(args) > position:
+            if current() is not None and len(args) > position:
                 job = probe.safely(_job, probe, args[position], args[position])
                 args = (*args[:position], job or args[position], *args[position + 1 :])
             return original(*args, **kwargs)

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from neutron_perf.recording.callers import EMPTY
 from neutron_perf.recording.group import Group
-from neutron_perf.recording.meter import Meter
+from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.nodes import SpanLabel
-from neutron_perf.recording.recorder import Recording
 from neutron_perf.recording.spans import to_partial_trace, to_trace
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Process
@@ -30,27 +29,27 @@ steps = st.recursive(
 )
 
 
-def perform(recording, step, ran):
+def perform(ledger, step, ran):
     if isinstance(step, SpanLabel):
-        statement = recording.begin_statement(step, EMPTY, None)
-        recording.charge_database_time(statement, statement.started)
+        statement = ledger.begin_statement(step, EMPTY, None)
+        ledger.charge_database_time(statement, statement.started)
         ran[step.name] += 1
         return
     label, times, inner = step
     for _ in range(times):
-        node = recording.open(label)
+        node = ledger.open(label)
         for each in inner:
-            perform(recording, each, ran)
+            perform(ledger, each, ran)
         if node is not None:
-            recording.close(node)
+            ledger.close(node)
 
 
 def record(work, max_spans):
-    recording, ran = Recording(Group(max_spans), Meter(SpanLabel("root", Layer.API))), Counter()
+    ledger, ran = Ledger(SpanLabel("root", Layer.API), Group(max_spans)), Counter()
     for step in work:
-        perform(recording, step, ran)
-    recording.finish()
-    return to_trace([recording], PROCESS), ran
+        perform(ledger, step, ran)
+    ledger.finish()
+    return to_trace([ledger], PROCESS), ran
 
 
 def totals_by_statement(trace):
@@ -78,12 +77,12 @@ def test_a_cascade_of_1024_keeps_each_call_and_each_statements_total():
 
 
 def test_a_partial_export_and_the_rest_join_to_the_whole():
-    recording, ran = Recording(Group(200), Meter(SpanLabel("root", Layer.API))), Counter()
-    perform(recording, (CALLS[0], 5, STATEMENTS), ran)
-    early = to_partial_trace(recording, PROCESS)
-    perform(recording, (CALLS[0], 5, STATEMENTS), ran)
-    recording.finish()
-    late = to_trace([recording], PROCESS)
+    ledger, ran = Ledger(SpanLabel("root", Layer.API), Group(200)), Counter()
+    perform(ledger, (CALLS[0], 5, STATEMENTS), ran)
+    early = to_partial_trace(ledger, PROCESS)
+    perform(ledger, (CALLS[0], 5, STATEMENTS), ran)
+    ledger.finish()
+    late = to_trace([ledger], PROCESS)
     for parts in ([early, late], [late, early]):
         (whole,) = join(parts)
         assert_well_formed(whole)
@@ -92,25 +91,25 @@ def test_a_partial_export_and_the_rest_join_to_the_whole():
 
 
 def test_a_span_that_ends_out_of_order_closes_its_children():
-    recording = Recording(Group(200), Meter(SpanLabel("root", Layer.API)))
-    outer, inner = recording.open(CALLS[0]), recording.open(CALLS[1])
-    recording.close(outer)
-    recording.close(inner)
-    assert recording.current is recording.root
-    recording.finish()
-    assert_well_formed(to_trace([recording], PROCESS))
+    ledger = Ledger(SpanLabel("root", Layer.API), Group(200))
+    outer, inner = ledger.open(CALLS[0]), ledger.open(CALLS[1])
+    ledger.close(outer)
+    ledger.close(inner)
+    assert ledger.current is ledger.root
+    ledger.finish()
+    assert_well_formed(to_trace([ledger], PROCESS))
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 9)), max_size=30))
 def test_closing_ends_whatever_threads_that_share_a_context_have_done(moves):
-    recording = Recording(Group(200), Meter(SpanLabel("root", Layer.API)))
+    ledger = Ledger(SpanLabel("root", Layer.API), Group(200))
     for opens, number in moves:
         if opens:
-            recording.open(CALLS[number % len(CALLS)])
+            ledger.open(CALLS[number % len(CALLS)])
         else:  # Another thread's open() or close() has the last word.
-            recording.current = recording.nodes[number % len(recording.nodes)]
-    for node in reversed(recording.nodes[1:]):
-        recording.close(node)
-    recording.finish()
-    assert not any(node.entered for node in recording.nodes)
+            ledger.current = ledger.nodes[number % len(ledger.nodes)]
+    for node in reversed(ledger.nodes[1:]):
+        ledger.close(node)
+    ledger.finish()
+    assert not any(node.entered for node in ledger.nodes)

@@ -1,0 +1,356 @@
+"""The one record of a request, handler, task or thread. This is the hot path: it appends and adds.
+
+Every request has a ledger. Its counters are summed from that, and so is its trace if it is kept.
+A ledger starts brief, with stacks only for what repeats, is slow or is large. It becomes detailed
+when a trace is asked for, or once the request has proved slow.
+"""
+
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from resource import RUSAGE_THREAD, getrusage
+from time import perf_counter_ns, thread_time_ns
+from types import FrameType
+from typing import Any
+
+from neutron_perf.recording.callers import Anchor, Stack, stack_of
+from neutron_perf.recording.clocks import Clocks
+from neutron_perf.recording.folding import Folding
+from neutron_perf.recording.gil import GilWaits
+from neutron_perf.recording.group import Group, new_id
+from neutron_perf.recording.nodes import Node, SpanLabel, Statement, Work
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags
+
+MAX_READS, MAX_LABELS, MAX_MARKS = 20_000, 5000, 1000
+# The CPU clock is a system call, so it is read at most this often, and the thread is taken to have
+# run since. A longer wait ends in a reading, and so counts where it happened.
+READING_NS = 500_000
+# Page faults are read less often still. A jump in memory takes longer.
+FAULTS_NS = 4_000_000
+# A brief ledger asks this often whether its request has proved slow.
+REVIEW_NS = 50_000_000
+# In a brief ledger, a call has its stack if it was this slow...
+SLOW_CALL_NS = 100_000_000
+# ...and so has a call or statement that repeats: a number of runs in a row, and then a share.
+REPEATS, SAMPLED_REPEATS, WALKS_IN_A_ROW, THEN_ONE_IN = 12, 4, 20, 13
+
+# Each thread and each greenlet has a context of its own, and starts with an empty one.
+CURRENT: ContextVar["Ledger | None"] = ContextVar("neutron_perf", default=None)
+current = CURRENT.get
+
+
+def traced() -> "Ledger | None":
+    """The current ledger, if it was chosen for a trace before its work began."""
+    ledger = current()
+    return ledger if ledger is not None and ledger.group.wanted else None
+
+
+class Ledger(Clocks):
+    project = client = ""
+    parent_id: str | None = None
+    outer: "Ledger | None" = None  # of the work that this block is a part of
+
+    detailed = False
+    brief_ns: int | None = None  # for how long it was brief, once that is over
+    has_proved_slow: Callable[["Ledger"], bool] | None = None
+    sums_calls = False  # whether labels that are `summed` get spans
+    repeats_from = REPEATS
+    anchor: Anchor | None = None
+
+    statements = sql_ns = load_ns = gc_ns = gc_cpu_ns = 0
+    database_wait_ns = other_waits_ns = 0
+    gc_started: tuple[int, int] | None = None  # by the wall clock and the CPU clock
+    executing: Statement | None = None
+    loading: Statement | None = None
+    last_statement: Statement | None = None
+    # When oslo.db last caught an error that it may retry, and the error's class.
+    retrying: tuple[int, str] | None = None
+    # These are counted only in detail. The unit is the tag for the database's count of its work.
+    objects, examined_unit = 0, ""
+
+    queue_wait_us: int | None = None
+    handed_off = finished = False
+    pending_entry: object = None  # its entry in group.unfinished
+    leader: "Ledger | None" = None  # who started this thread
+    # Nodes that a partial export has sent in their final form, once there was one.
+    sent: set[int] | None = None
+
+    folding: Folding | None = None
+    _gil: GilWaits | None = None
+    _marks = _faults = 0
+
+    def __init__(self, label: SpanLabel, group: Group) -> None:
+        super().__init__(label)
+        root = self.current = self.root
+        self.operation = label.name
+        self.first_id = new_id(63)
+        self.nodes = [root]
+        self.runs: dict[SpanLabel, int] = {}
+        self.reads: set[int] = set()
+        self.waits: dict[str, int] = {}
+        # Counted, but on no span: a block's statements, and new ones once the ledger is full.
+        self.without_span: dict[SpanLabel, Work] = {}
+        # The threads that ended before this one, and leave with it.
+        self.followers: list[Ledger] = []
+        self.unsettled: dict[Statement, Callable[[], None]] = {}
+        self.plans: dict[SpanLabel, str] = {}
+        # By relationship, the strategy and stack of the last loader option that named it.
+        self.loader_options: dict[object, tuple[str, Stack]] = {}
+        # By operation and table: the key and stack of each change that is being flushed.
+        self.flushing: dict[tuple[str, str], list[tuple[Any, Stack | None]]] = {}
+        self._faults_by_node: dict[Node, int] = {}
+        # The wall clock less the CPU clock, at the last reading.
+        self._off_cpu = root.start - root.cpu_entered
+        self._next_reading = root.start + READING_NS
+        self._next_rare_reading = root.start + REVIEW_NS
+        self.join(group)
+
+    def join(self, group: Group, parent_id: str | None = None) -> None:
+        """Become a part of that group's trace, before any work is handed on."""
+        self.group, self.parent_id = group, parent_id
+        group.spans += len(self.nodes)
+        if self.detailed:
+            self.detailed, self.sums_calls, self.brief_ns = False, False, None
+        self.follow_group()
+
+    def follow_group(self) -> None:
+        """Record as much as the group wants."""
+        if self.group.detailed:
+            self.add_detail(from_the_start=True)
+        elif self.group.wanted:
+            self.repeats_from = SAMPLED_REPEATS
+
+    def add_detail(self, *, from_the_start: bool = False) -> None:
+        self.brief_ns = 0 if from_the_start else self.elapsed_ns
+        self.detailed = self.sums_calls = True
+        self._gil, self._faults = GilWaits(), self.faults
+        self._next_reading = self._next_rare_reading = 0
+
+    def span_id(self, node: Node) -> str:
+        return f"{self.first_id + node.index:016x}"
+
+    @property
+    def busy_node(self) -> Node:
+        statement = self.executing or self.loading
+        return statement.node if statement else self.current
+
+    @property
+    def hungriest_node(self) -> Node | None:
+        """The span that itself touched the most new memory, if all of them were measured."""
+        faults = self._faults_by_node if self.brief_ns == 0 else {}
+        return max(faults, key=faults.__getitem__, default=None)
+
+    def stack(self, frame: FrameType | None = None) -> Stack:
+        """From that frame outwards, or from the caller's. A thread may always walk its own."""
+        return stack_of(frame or sys._getframe(1), self.anchor)
+
+    def wants_stack(self, label: SpanLabel) -> bool:
+        """Ask once for each run of a call or statement."""
+        runs = self.runs[label] = self.runs.get(label, 0) + 1
+        if runs == 1 and len(self.runs) > MAX_LABELS:
+            self.runs.clear()
+        repeats = runs - self.repeats_from
+        return self.detailed or (
+            repeats >= 0 and (repeats < WALKS_IN_A_ROW or not repeats % THEN_ONE_IN)
+        )
+
+    def note_stack_if_slow(self, node: Node) -> None:
+        """Call from where the span was opened, just after its end."""
+        if node.duration >= SLOW_CALL_NS and node.stack is None:
+            node.stack = self.stack()
+
+    def note_time(self, now: int) -> None:
+        """Call just before the busy span changes. The methods below have this written out."""
+        if now >= self._next_reading:
+            self._read_clock(now)
+
+    def open(self, label: SpanLabel, stack: Stack | None = None) -> Node | None:
+        """Enter a span. None means that the call is folded into its parent."""
+        now = perf_counter_ns()
+        if now >= self._next_reading:
+            self._read_clock(now)
+        node: Node | None
+        if label.summed or self.group.spans >= self.group.unfolded_spans:
+            if (node := self._folding().node_for_call(self, label, stack, now)) is None:
+                return None
+        else:
+            self.append(node := Node(label, self.current, now), stack)
+        node.entered = now
+        node.cpu_entered = now - self._off_cpu
+        node.statements_entered = self.statements
+        self.current = node
+        return node
+
+    def close(self, node: Node) -> None:
+        if not node.entered:
+            return
+        is_current = node is self.current or self._close_inside(node)
+        now = perf_counter_ns()
+        if now >= self._next_reading:
+            self._read_clock(now)
+        node.cpu += now - self._off_cpu - node.cpu_entered
+        node.duration += now - node.entered
+        node.entered = 0
+        if is_current:
+            self.current = node.parent or node
+        if self.folding is not None:
+            self.folding.closed(node, self.statements - node.statements_entered)
+
+    def append(self, node: Node, stack: Stack | None) -> None:
+        if stack is not None:
+            node.stack = stack
+        if shift := self.current.shift:
+            node.shift = shift
+            node.start -= shift
+        node.index = len(self.nodes)
+        self.nodes.append(node)
+        self.group.spans += 1
+
+    def add_past(self, label: SpanLabel, stack: Stack | None, started: int) -> Node | None:
+        """Record a wait that has just ended. Even a folded call shows these."""
+        node: Node | None
+        if self.group.spans < self.group.unfolded_spans:
+            self.append(node := Node(label, self.current, started), stack)
+        else:
+            node = self._folding().merge(self, label, stack, started)
+        if node is not None:
+            node.duration += perf_counter_ns() - started
+        return node
+
+    def mark(self, label: SpanLabel, tags: Tags) -> None:
+        """Record an instant. Its own time and tags are what it is for, so it is never folded."""
+        if self._marks < MAX_MARKS:
+            self._marks += 1
+            node = Node(label, self.root if self.current.shift else self.current, perf_counter_ns())
+            node.index, node.tags = len(self.nodes), tags
+            self.nodes.append(node)
+
+    def begin_statement(
+        self, label: SpanLabel, stack: Stack | None, read_key: int | None
+    ) -> Statement:
+        """`read_key` is a hash of a read and its parameters, or None if it is no read."""
+        now = perf_counter_ns()
+        if now >= self._next_reading:
+            self._read_clock(now)
+        statement = Statement(label, self.current, now)
+        statement.started = now
+        if self.group.spans < self.group.unfolded_spans:
+            self.append(statement, stack)
+        else:
+            self._folding().fold_statement(self, statement, stack)
+        self.statements += 1
+        if read_key in self.reads:
+            statement.node.duplicates += 1
+        elif read_key is not None and len(self.reads) < MAX_READS:
+            self.reads.add(read_key)
+        self.executing = self.last_statement = statement
+        return statement
+
+    def repeat_statement(self, statement: Statement, more: int) -> None:
+        """The driver has sent it `more` further times, for the rows of an executemany."""
+        statement.node.calls += more
+        statement.named_node.add(tag.EXTRA_STATEMENTS, more)
+        self.statements += more
+        for work in statement.works:
+            work.statements += more
+
+    def add_examined(self, statement: Statement, unit: str, count: int) -> None:
+        if not self.group.examines:  # Totals would lack the statements that were not measured.
+            statement.named_node.add(unit, count)
+            return
+        self.examined_unit = unit
+        for work in statement.works:
+            work.examined += count
+
+    def charge_database_time(self, statement: Statement, started: int, rows: int = 0) -> None:
+        """For executing and for fetching: SQLite does most of its work in the fetch."""
+        now = perf_counter_ns()
+        cpu = elapsed = now - started
+        # However short, executing is a wait that must not pass for CPU time.
+        if statement is self.executing or now >= self._next_reading:
+            off_cpu = self._off_cpu
+            self._read_clock(now, statement)
+            waited = min(self._off_cpu - off_cpu, elapsed)
+            self.database_wait_ns += waited
+            cpu -= waited
+            self.executing = None
+        self.sql_ns += elapsed
+        for work in (statement, *statement.shares):
+            work.duration += elapsed
+            work.cpu += cpu
+            work.rows += rows
+
+    def begin_wait(self) -> int:
+        """Returns what end_wait needs."""
+        self.note_time(perf_counter_ns())
+        return self.unnamed_wait_ns
+
+    def end_wait(self, name: str, begun: int) -> None:
+        """Books the time off the CPU since begin_wait, less the waits that were booked since."""
+        self._read_clock(perf_counter_ns())
+        self.book_wait(name, self.unnamed_wait_ns - begun)
+
+    def book_wait(self, name: str, waited_ns: int) -> None:
+        if waited_ns > 0:
+            self.waits[name] = self.waits.get(name, 0) + waited_ns
+            self.other_waits_ns += waited_ns
+
+    @property
+    def unnamed_wait_ns(self) -> int:
+        """Time off the CPU, up to the last reading of the clock, that no wait has booked."""
+        off_cpu = self._off_cpu - (self.root.start - self.root.cpu_entered)
+        return off_cpu - self.database_wait_ns - self.other_waits_ns
+
+    def finish(self) -> None:
+        for settle in list(self.unsettled.values()):
+            settle()
+        self._next_reading, self.has_proved_slow = 0, None
+        self.close(self.root)
+        self.last_usage = getrusage(RUSAGE_THREAD)
+        self.finished = True
+        self.anchor = self.executing = self.loading = self.folding = None
+        self.reads.clear()
+
+    def _folding(self) -> Folding:
+        self.folding = self.folding or Folding()
+        return self.folding
+
+    def _read_clock(self, now: int, in_database: Statement | None = None) -> None:
+        self._next_reading = now + READING_NS
+        cpu = thread_time_ns()
+        self._off_cpu = now - cpu + self.cpu_elsewhere
+        if now < self._next_rare_reading:
+            return
+        if self.detailed:
+            self._read_stalls(now, cpu, in_database)
+        else:
+            self._next_rare_reading = now + REVIEW_NS
+            if self.has_proved_slow is not None and self.has_proved_slow(self):
+                self.add_detail()
+
+    def _read_stalls(self, now: int, cpu: int, in_database: Statement | None) -> None:
+        self._next_rare_reading = now + FAULTS_NS
+        busy = in_database.node if in_database else self.busy_node
+        if self._gil and (waited := self._gil.since_last_ns(self._off_cpu, cpu)):
+            loads = self.loading is not None and not in_database
+            busy.add(tag.LOAD_GIL_US if loads else tag.OWN_GIL_US, waited // 1000)
+        before, self._faults = self._faults, self.faults
+        if faults := self._faults - before:
+            self._faults_by_node[busy] = self._faults_by_node.get(busy, 0) + faults
+
+    def _close_inside(self, node: Node) -> bool:
+        """Generators and OSProfiler's start and stop can end spans out of order.
+
+        False if `node` does not hold the current span, as when two threads share a context.
+        """
+        inside = []
+        inner: Node | None = self.current
+        while inner is not node:
+            if inner is None:
+                return False
+            inside.append(inner)
+            inner = inner.parent
+        for inner in inside:
+            self.close(inner)
+        return True

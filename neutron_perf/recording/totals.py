@@ -1,0 +1,128 @@
+"""Sums a ledger for the counters."""
+
+from collections.abc import Iterator
+
+from neutron_perf.counters.model import DATABASE_WAIT, Counted, bounded
+from neutron_perf.recording import outages
+from neutron_perf.recording.folding import FOLDED, OTHER_STATEMENTS, without_span
+from neutron_perf.recording.ledger import Ledger
+from neutron_perf.recording.nodes import Node, SpanLabel, Work
+from neutron_perf.runtime import green
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.probes_off import unknown_counts
+from neutron_perf.traces.statement_names import fingerprint
+from neutron_perf.traces.tags import Layer
+
+UNAUTHORIZED = 401
+# The calls whose CPU time is counted by function.
+CODE_LAYERS = frozenset({Layer.CALLBACK, Layer.DRIVER, Layer.EXTENDER, Layer.POLICY})
+
+# Statements, nanoseconds, rows and objects.
+Sums = tuple[int, int, int, int]
+
+
+def counted(
+    ledger: Ledger,
+    *,
+    with_ids: bool = True,
+    grew: int = 0,
+    trace_id: str = "",
+    dropped: bool = False,
+    code_weight: int = 0,
+) -> Counted:
+    """Another thread may ask while the work still runs."""
+    root, sql = ledger.root, _by_statement(ledger)
+    tags = root.tags or {}
+    statements, db_ns, rows, objects = map(sum, zip((0, 0, 0, 0), *sql.values(), strict=True))
+    failed, status = bool(tags.get(tag.ERROR)), int(tags.get(tag.HTTP_STATUS, 0))
+    waits_us = {name: ns // 1000 for name, ns in ledger.waits.copy().items()}
+    if ledger.database_wait_ns > 0:
+        waits_us[DATABASE_WAIT] = waits_us.get(DATABASE_WAIT, 0) + ledger.database_wait_ns // 1000
+    # A caller without a valid token filters nothing, and gets no series for each list.
+    filters = status != UNAUTHORIZED and tags.get(tag.QUERY_KEYS)
+    off = outages.off_since(root.start)
+    return Counted(
+        operation=ledger.operation,
+        filters=bounded("filters", str(filters)) if filters else "",
+        project=ledger.project if with_ids else "",
+        client=ledger.client if with_ids else "",
+        errors=int(failed),
+        client_errors=int(not failed and status >= 400),
+        time_us=ledger.elapsed_ns // 1000,
+        cpu_us=ledger.cpu_ns // 1000,
+        db_us=db_ns // 1000,
+        statements=statements,
+        rows=rows,
+        objects=objects,
+        items=root.items,
+        memory_bytes=grew,
+        trace_id=trace_id,
+        sql=_by_fingerprint(sql),
+        probes_off=off,
+        unknown=unknown_counts(off, eventlet=green.under_eventlet()) if off else (),
+        request_id=str(tags.get(tag.REQUEST_ID, "")),
+        started_us=(ledger.epoch_ns + root.start) // 1000,
+        dropped=dropped,
+        waits_us=waits_us,
+        code=_cpu_by_code(ledger.nodes) if code_weight else (),
+        code_weight=code_weight,
+    )
+
+
+def hand_over(block: Ledger, outer: Ledger) -> None:
+    """A block has a trace of its own, but the request round it goes on counting its work."""
+    for label, (statements, ns, rows, objects) in _by_statement(block).items():
+        work = without_span(outer, label)
+        work.statements += statements
+        work.duration += ns
+        work.rows += rows
+        work.objects += objects
+    outer.database_wait_ns += block.database_wait_ns
+    for name, ns in block.waits.items():
+        outer.book_wait(name, ns)
+
+
+def _by_statement(ledger: Ledger) -> dict[SpanLabel, Sums]:
+    works: list[tuple[SpanLabel, Work]] = list(ledger.without_span.copy().items())
+    for node in ledger.nodes:
+        if node.statements:
+            # What a folded span holds is also in the totals for each text.
+            if node.label is not FOLDED:
+                works.append((node.label, node))
+            if node.folded_work is not None:
+                works.append((node.label, node.folded_work))
+        elif node.objects:  # A merge loads an object with no query.
+            works.append((OTHER_STATEMENTS, loaded := Work()))
+            loaded.objects = node.objects
+    sums: dict[SpanLabel, Sums] = {}
+    for label, work in works:
+        statements, ns, rows, objects = sums.get(label, (0, 0, 0, 0))
+        sums[label] = (
+            statements + work.statements,
+            ns + work.duration,
+            rows + work.rows,
+            objects + work.objects,
+        )
+    return sums
+
+
+def _by_fingerprint(sql: dict[SpanLabel, Sums]) -> Iterator[tuple[str, int, int, int, int]]:
+    for label, (statements, ns, rows, objects) in sql.items():
+        name = fingerprint(label.name, label.tags.get(tag.DB_STATEMENT, ""))
+        yield name, statements, ns // 1000, rows, objects
+
+
+def _cpu_by_code(nodes: list[Node]) -> list[tuple[str, int, int]]:
+    """A function's CPU time holds all that it calls, except other functions of CODE_LAYERS."""
+    owners: dict[Node | None, str | None] = {None: None}
+    sums: dict[str, list[int]] = {}
+    for node in nodes:
+        owner = owners[node] = owners.get(node.parent)
+        if node.label.layer in CODE_LAYERS:
+            name = owners[node] = node.label.name
+            own = sums.setdefault(name, [0, 0])
+            own[0] += node.calls
+            own[1] += node.cpu
+            if owner is not None:
+                sums[owner][1] -= node.cpu
+    return [(name, calls, max(ns, 0) // 1000) for name, (calls, ns) in sums.items()]
