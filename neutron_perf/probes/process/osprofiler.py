@@ -76,7 +76,10 @@ def _start(stock: Any, name: str, info: Any = None) -> bool:
         return False
     function = (info or {}).get("function")
     label = _label(str(name), function.get("name") if isinstance(function, dict) else None)
+    outer = ledger.current
     vars(stock).setdefault(OPEN, []).append((ledger, ledger.open(label)))
+    if "db" in (info or {}):  # Our span of the statement includes its fetches, which come later.
+        ledger.current = outer
     return True
 
 
