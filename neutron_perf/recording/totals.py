@@ -27,6 +27,7 @@ def counted(
     with_ids: bool = True,
     grew: int = 0,
     trace_id: str = "",
+    slow: bool = False,
     dropped: bool = False,
     code_weight: int = 0,
 ) -> Counted:
@@ -62,6 +63,7 @@ def counted(
         unknown=unknown_counts(off, eventlet=green.under_eventlet()) if off else (),
         request_id=str(tags.get(tag.REQUEST_ID, "")),
         started_us=(ledger.epoch_ns + root.start) // 1000,
+        slow=slow,
         dropped=dropped,
         waits_us=waits_us,
         code=_cpu_by_code(ledger.nodes) if code_weight else (),
@@ -112,17 +114,17 @@ def _by_fingerprint(sql: dict[SpanLabel, Sums]) -> Iterator[tuple[str, int, int,
         yield name, statements, ns // 1000, rows, objects
 
 
-def _cpu_by_code(nodes: list[Node]) -> list[tuple[str, int, int]]:
+def _cpu_by_code(nodes: list[Node]) -> list[tuple[str, str, int, int]]:
     """A function's CPU time holds all that it calls, except other functions of CODE_LAYERS."""
-    owners: dict[Node | None, str | None] = {None: None}
-    sums: dict[str, list[int]] = {}
+    owners: dict[Node | None, tuple[str, str] | None] = {None: None}
+    sums: dict[tuple[str, str], list[int]] = {}
     for node in nodes:
         owner = owners[node] = owners.get(node.parent)
         if node.label.layer in CODE_LAYERS:
-            name = owners[node] = node.label.name
+            name = owners[node] = node.label.name, node.label.layer
             own = sums.setdefault(name, [0, 0])
             own[0] += node.calls
             own[1] += node.cpu
             if owner is not None:
                 sums[owner][1] -= node.cpu
-    return [(name, calls, max(ns, 0) // 1000) for name, (calls, ns) in sums.items()]
+    return [(*name, calls, max(ns, 0) // 1000) for name, (calls, ns) in sums.items()]

@@ -211,7 +211,8 @@ class Tracer:
         ledger.finish()
         run.tag_outages()
         grew = run.growth.own_bytes(ledger) if run.growth else 0
-        dropped = self._keep_if_notable(run, run.history, grew) if run.history else False
+        slow = run.history is not None and self._is_slow(run.history, ledger)
+        dropped = run.history is not None and self._keep_if_notable(run.history, ledger, slow, grew)
         if run.counted:
             for listener in self.before_counting:
                 listener(ledger)
@@ -230,6 +231,7 @@ class Tracer:
                     with_ids=self.last_rules.resource_ids,
                     grew=grew,
                     trace_id=ledger.group.trace_id if traced else "",
+                    slow=slow,
                     dropped=dropped,
                     code_weight=run.code_weight,
                 )
@@ -276,13 +278,16 @@ class Tracer:
             and rules.allows(ledger.operation, ledger.project)
         )
 
-    def _keep_if_notable(self, run: Run, history: History, grew: int) -> bool:
+    def _is_slow(self, history: History, ledger: Ledger) -> bool:
+        limit_ns = self.last_rules.keep_slower_than_ms * 10**6
+        history.was_slow = slow = 0 < history.slow_from_ns(limit_ns) <= ledger.elapsed_ns
+        return slow
+
+    def _keep_if_notable(self, history: History, ledger: Ledger, slow: bool, grew: int) -> bool:
         """Returns whether it deserved a trace, and the budget had no room for one."""
-        rules, ledger = self.last_rules, run.ledger
-        elapsed, size = ledger.elapsed_ns, len(ledger.nodes)
+        rules, elapsed, size = self.last_rules, ledger.elapsed_ns, len(ledger.nodes)
         limit_ns = rules.keep_slower_than_ms * 10**6
-        history.was_slow = bool(limit_ns) and elapsed >= history.slow_from_ns(limit_ns)
-        is_slow = history.was_slow and rules.allows(ledger.operation, ledger.project)
+        is_slow = slow and rules.allows(ledger.operation, ledger.project)
         if self.keeps(ledger):
             if is_slow and not ledger.group.detailed:  # The budget also bounds the cost of detail.
                 history.take_slow(elapsed, limit_ns, size)

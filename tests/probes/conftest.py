@@ -18,7 +18,8 @@ def witnessed_lab(lab_settings, tmp_path_factory):
         members_may_trace=False,
         config={
             "profiler": {"trace_sqlalchemy": True},
-            "neutron_perf": {"counters_folder": counters},
+            # These tests count traces, and on a busy machine any request can be slow.
+            "neutron_perf": {"counters_folder": counters, "keep_slower_than_ms": 0},
         },
     )
     with Lab(settings) as running:

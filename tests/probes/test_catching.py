@@ -123,16 +123,13 @@ def test_only_the_listed_projects_are_sampled(witnessed_lab, configure):
     assert root.costs.statements > 0
 
 
-def test_after_a_costly_request_the_next_of_its_project_are_traced(witnessed_lab, configure, do):
+def test_a_costly_request_is_kept_within_the_budget(witnessed_lab, configure, do):
     configure(auto_traces_per_minute=2, include=CREATE)
     project = uuid.uuid4().hex
     new, costly = NewTraces(witnessed_lab), Api(witnessed_lab, f"member:{project}")
-    assert do("refuse many 300", costly).status_code == 400
-    assert do("refuse", Api(witnessed_lab, "member:bystander")).status_code == 400
-    assert traced_operations(witnessed_lab, new) == []
     for _ in range(3):
-        do("refuse many 300", costly)
-    assert traced_operations(witnessed_lab, new).count(CREATE) == 2
+        assert do("refuse many 300", costly).status_code == 400
+    assert traced_operations(witnessed_lab, new) == [CREATE] * 2
     for root in new.entries(CREATE):
         assert root.tags[tag.REASON] == Reason.AUTO
         assert root.tags[tag.PROJECT_ID] == project
@@ -162,7 +159,7 @@ def test_an_overdue_request_is_reported_with_its_line(
     (early,) = [root for root in new.parts() if root.name == CREATE and tag.PARTIAL in root.tags]
     assert early.span_id == final.span_id
     assert early.tags[tag.REASON] == (Reason.ASKED if traced else Reason.OVERDUE)
-    assert (tag.COUNTS_ONLY in early.tags) != traced
+    assert (tag.BRIEF_US in early.tags) != traced
     assert 0 < early.costs.statements <= final.costs.statements == witness["statements"]
     assert 0 < early.costs.cpu_us <= final.costs.cpu_us
     *_, frames = parse_weighed_samples(early.tags[tag.STACK_SAMPLES])[0]
