@@ -10,6 +10,7 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.growth import Fit
 from neutron_perf.basics.words import duration
+from neutron_perf.compare.cpu import CpuChange, cpu_changes
 from neutron_perf.compare.fingerprints import Change
 from neutron_perf.compare.noise import CountChange, TimeChange, slack_of, time_change, values_of
 from neutron_perf.compare.statements import counting_note, statement_changes
@@ -102,12 +103,14 @@ class Operation:
     statements_at: Load | None
     statements_note: str = ""
     doubts: Sequence[str] = ()  # what may have risen, where the evidence cannot settle it
+    cpu: Sequence[CpuChange] = ()  # each one's group is its place in the rows
 
     @property
     def directions(self) -> set[int]:
         grown = (change.direction for change in self.growth.values())
         failing = (self.failed[1] > self.failed[0]) - (self.failed[1] < self.failed[0])
-        return {failing, *grown}.union(*(row.directions for row in self.rows))
+        cpu = (change.direction for change in self.cpu)
+        return {failing, *grown, *cpu}.union(*(row.directions for row in self.rows))
 
     @property
     def verdict(self) -> Verdict:
@@ -137,6 +140,11 @@ class Comparison:
     @property
     def is_load(self) -> bool:
         return self.before.result.is_load and self.after.result.is_load
+
+    @property
+    def judges_cpu(self) -> bool:
+        sides = ((row.before, row.after) for each in self.operations for row in each.rows)
+        return any(all(any(s.cpu_by_code for s in side) for side in both) for both in sides)
 
     @property
     def judges_time(self) -> bool:
@@ -199,7 +207,8 @@ def _operation(
             growth[count] = _growth_change(count, was, now)
     failed = _failed_share(old, loads), _failed_share(new, loads)
     doubts = [*_counted_on_one_side(rows), *slower([r for r in rows if r.time.noise is None])]
-    return Operation(name, rows, growth, failed, *_statements(rows, before, after), doubts)
+    cpu = cpu_changes([(row.before, row.after) for row in rows], among)
+    return Operation(name, rows, growth, failed, *_statements(rows, before, after), doubts, cpu)
 
 
 def _counted_on_one_side(rows: Sequence[Row]) -> Iterator[str]:

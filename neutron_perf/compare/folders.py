@@ -8,6 +8,7 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.compare.comparison import Comparison, Load, Operation, Row, Run, has_all, slower
+from neutron_perf.compare.cpu import cpu_changes
 from neutron_perf.compare.noise import CountChange, rank_shift, slack_of, time_change, values_of
 from neutron_perf.compare.statements import counting_note, statement_changes
 from neutron_perf.compare.traffic import Alike, TracedRequest, Traffic, alike
@@ -138,8 +139,9 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
     typical = [_typical(side, count, shown) for side in groups[n]]
     spans = before.spans(typical[0]), after.spans(typical[1])
     statements = statement_changes(shown, *spans)
+    cpu = cpu_changes([(row.before, row.after) for row in rows], among)
     return Operation(
-        name, rows, {}, failed, statements, rows[n].load, counting_note(*spans), doubts
+        name, rows, {}, failed, statements, rows[n].load, counting_note(*spans), doubts, cpu
     )
 
 

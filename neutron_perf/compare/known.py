@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from neutron_perf.results.model import ALL_COUNTS, COUNTS
+from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span, Trace
+from neutron_perf.traces.own_cpu import own_cpu
 
 
 def unknown_figures(spans: Sequence[Span], carriers: Sequence[str]) -> frozenset[str]:
@@ -13,6 +15,13 @@ def unknown_figures(spans: Sequence[Span], carriers: Sequence[str]) -> frozenset
     if trace.probes_off.intersection(carriers):
         return frozenset({*ALL_COUNTS, "cpu_seconds"})
     return frozenset("cpu_seconds" if name == "cpu_us" else name for name in trace.unknown_counts)
+
+
+def cpu_by_code(spans: Sequence[Span]) -> dict[str, int] | None:
+    """None if a probe was off: its functions' time would pass for their callers'."""
+    if any(tag.PROBES_OFF in span.tags or span.tags.get(tag.PARTIAL) for span in spans):
+        return None
+    return own_cpu(spans) or None
 
 
 def figures_of(trace: Trace) -> dict[str, Any]:

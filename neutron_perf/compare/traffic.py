@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from neutron_perf.basics.groups import group_by
-from neutron_perf.compare.known import unknown_figures
+from neutron_perf.compare.known import cpu_by_code, unknown_figures
 from neutron_perf.explaining.missing_data import MissingData
 from neutron_perf.explaining.requests import Request, split_requests
 from neutron_perf.results.model import ALL_COUNTS, Sample
@@ -128,4 +128,5 @@ def _sample(request: Request) -> Sample:
         rows=costs.rows if is_ours else None,
         objects=costs.objects if is_ours else None,
         examined=None if root.examined is None else sum(examined),
+        cpu_by_code=cpu_by_code(request.spans),
     )

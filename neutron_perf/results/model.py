@@ -39,6 +39,7 @@ class Sample:
     examined: Count | None = None  # rows that the database read; on SQLite, its steps
     server_seconds: Amount | None = None  # from a worker's taking the request to its answer
     cpu_seconds: Amount | None = None
+    cpu_by_code: dict[str, Count] | None = None  # microseconds: see traces/own_cpu.py
     sql_seconds: Amount | None = None
     gc_seconds: Amount | None = None
     memory_mb: Amount | None = None  # the server's resident memory afterwards

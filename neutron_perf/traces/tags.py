@@ -75,6 +75,7 @@ PARTIAL: Final = "neutron_perf.partial"  # still running when it was exported
 CUT: Final = "neutron_perf.cut"  # on any span: the store that it was read from lacked a part
 GC_US: Final = "neutron_perf.gc_us"  # garbage-collection pauses in this thread, by the clock
 GC_CPU_US: Final = "neutron_perf.gc_cpu_us"  # the thread's CPU time in them
+LOGGING_CPU_US: Final = "neutron_perf.logging_cpu_us"  # its CPU time in log calls
 # The probes that were off at any time during it, sorted and comma-separated: see probes_off.py.
 PROBES_OFF: Final = "neutron_perf.probes_off"
 REQUEST_ID: Final = "openstack.request_id"

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from markupsafe import Markup
 
 from neutron_perf.basics.growth import Fit
-from neutron_perf.basics.words import counted
+from neutron_perf.basics.words import counted, duration
 from neutron_perf.compare.comparison import Comparison, Operation, Row
+from neutron_perf.compare.cpu import CpuChange
 from neutron_perf.compare.fingerprints import Change, more_changes
 from neutron_perf.compare.report.junit import Case, junit_of
 from neutron_perf.compare.report.tables import TONES, charts, from_to, load_name, tables, time_of
@@ -114,10 +115,22 @@ def reasons(operation: Operation) -> Iterator[str]:
             yield f"{count.capitalize()} went from {before:,} to {after:,} at N = {at}."
         elif (growth := operation.growth.get(count)) and growth.direction == wanted:
             yield f"{count.capitalize()} went from {shape(growth.before)} to {shape(growth.after)}."
+    for change in operation.cpu:
+        if change.direction == wanted:
+            yield _cpu_reason(change, operation.rows[change.group])
     for row in [row for row in operation.rows if row.time.direction == wanted][-1:]:
         yield _time_reason(row)
     if operation.verdict == "unclear":
         yield from operation.doubts
+
+
+def _cpu_reason(change: CpuChange, row: Row) -> str:
+    share = change.share if change.direction > 0 else change.share / (1 + change.share)
+    return (
+        f"The CPU time of {change.function} went from {duration(change.before_us)} to "
+        f"{duration(change.after_us)} at N = {load_name(row.load)}. That "
+        f"{'adds' if change.direction > 0 else 'saves'} {100 * share:,.0f} % of the whole."
+    )
 
 
 def _time_reason(row: Row) -> str:
@@ -175,6 +188,8 @@ def _notes(comparison: Comparison) -> Iterator[Text]:
         yield Text("± is the standard deviation of reruns. Time counts beyond the noise.", "muted")
     else:
         yield Text("Time is not judged: that needs reruns. ± is the deviation of repeats.", "muted")
+    if not comparison.judges_cpu:
+        yield Text("CPU time is not judged: that needs it by function on both sides.", "muted")
 
 
 def _warnings(comparison: Comparison) -> list[Text]:

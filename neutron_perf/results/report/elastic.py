@@ -24,7 +24,9 @@ def bulk_lines(result: Result, build: str, index: str, *, samples: bool) -> Iter
     }
     run_id = _digest([run, [sample.seconds for sample in result.samples]])
     if samples:
-        kind, bodies = "sample", map(dataclasses.asdict, result.samples)
+        # Each function's name would become a field of the index.
+        plain = (dataclasses.replace(sample, cpu_by_code=None) for sample in result.samples)
+        kind, bodies = "sample", map(dataclasses.asdict, plain)
     else:
         kind, bodies = "call", map(_call, call_statistics(result.samples))
     for number, body in enumerate(bodies):

@@ -9,6 +9,7 @@ from pytest import ExitCode
 
 from neutron_perf.basics.files import write_whole
 from neutron_perf.basics.outputs import TRACES
+from neutron_perf.compare.known import cpu_by_code
 from neutron_perf.results.fitting import fit_curves
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.results.result_file import write_result
@@ -51,6 +52,7 @@ def _add_to_folder(folder: Path, result: Result, taken: list[Taken], rerun: int)
             size=size,
             seconds=round(measurement.seconds, 6),
             rerun=rerun,
+            cpu_by_code=cpu_by_code(trace.spans),
             **measurement.counts._asdict(),
         )
         if not rerun:

@@ -9,7 +9,7 @@ from typing import Any
 
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
-from neutron_perf.compare.known import figures_of
+from neutron_perf.compare.known import cpu_by_code, figures_of
 from neutron_perf.lab.settings import MAX_FILL
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces import tags as tag
@@ -221,5 +221,6 @@ def _with_figures(sample: Sample, trace: Trace) -> Sample:
         request=root.name,
         items=root.count(tag.ITEMS),
         gc_seconds=root.count(tag.GC_US) / 1e6,
+        cpu_by_code=cpu_by_code(trace.spans),
         **figures_of(trace),
     )

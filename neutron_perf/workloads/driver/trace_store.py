@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from neutron_perf.basics.files import write_whole
+from neutron_perf.compare.known import cpu_by_code
+from neutron_perf.explaining.requests import split_requests
 from neutron_perf.results.model import Sample
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.formats import jaeger_writer
@@ -30,6 +32,7 @@ class TraceStore:
         self._kept: dict[str, list[Path]] = {}  # each one's parts, as they arrived
         self._own: list[Trace] = []
         self._entries: dict[str, list[Span]] = defaultdict(list)
+        self._cpu: dict[str, dict[str, int] | None] = {}  # of each trace's API request
 
     def keep(self, trace_id: str) -> None:
         """Call this before the next collect()."""
@@ -49,10 +52,17 @@ class TraceStore:
                 self._entries[part.trace_id] += [
                     _without_text(span) for span in part.spans if span.tags.get(tag.ENTRY)
                 ]
+                self._note_cpu(part)
             if parts and parts[0].trace_id in self._kept:
                 self._kept[parts[0].trace_id].append(file.replace(self._held / file.name))
             else:
                 file.unlink()
+
+    def _note_cpu(self, part: Trace) -> None:
+        if any(span.layer == tag.Layer.API for span in part.roots):
+            served = (each for each in split_requests([part]) if each.root.layer == tag.Layer.API)
+            for request in served:
+                self._cpu[part.trace_id] = cpu_by_code(request.spans)
 
     def outline(self, trace_id: str) -> Trace:
         """The first span of each thread of control, as far as they have arrived."""
@@ -66,7 +76,12 @@ class TraceStore:
         if spans := self.outline(sample.trace_id).spans:
             root = min(spans, key=lambda span: span.start_us)
             pauses = root.count(tag.GC_US) / 1e6
-            sample = dataclasses.replace(sample, request=root.name, gc_seconds=pauses)
+            sample = dataclasses.replace(
+                sample,
+                request=root.name,
+                gc_seconds=pauses,
+                cpu_by_code=self._cpu.get(sample.trace_id),
+            )
         kept = self._kept.get(sample.trace_id or "")
         return sample if kept else dataclasses.replace(sample, trace_id=None)
 
