@@ -45,7 +45,7 @@ def frames_of(stack: str) -> tuple[Frame, ...]:
 
 
 def stack_of(span: Span) -> tuple[Frame, ...]:
-    return frames_of(str(span.tags.get(tag.STACK, "")))
+    return frames_of(span.text(tag.STACK))
 
 
 def code_of(span: Span) -> Frame | None:

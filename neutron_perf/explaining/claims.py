@@ -103,7 +103,7 @@ class Kind(NamedTuple):
             stack = stack if where in stack or where == NOWHERE else (where, *stack)
         fields = {
             "statement": node.statement,
-            "plan": str(node.span.tags.get(tag.DB_PLAN, "")) or None,
+            "plan": node.span.text(tag.DB_PLAN) or None,
             "span_id": node.span.span_id,
             **details,
         }

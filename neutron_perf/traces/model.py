@@ -84,6 +84,10 @@ class Span:
         value = self.tags.get(key)
         return value if isinstance(value, int) else 0
 
+    def text(self, key: str) -> str:
+        """A tag as text, or "" without one."""
+        return str(self.tags.get(key, ""))
+
 
 @dataclass(slots=True)
 class Trace:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 MAX_LENGTH = 8000
 SHOWN_COLUMNS = 3
+WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 
 _SINGLE_QUOTED = {
     False: r"'[^']*(?:''[^']*)*'?",
@@ -49,7 +50,7 @@ def shape_of(statement: str, dialect: str) -> Shape:
     operation = text.lstrip("( ").partition(" ")[0].upper()
     if not operation.isalpha():
         operation = "SQL"
-    if operation in ("INSERT", "UPDATE", "DELETE", "REPLACE"):
+    if operation in WRITES:
         written = _WRITTEN_TABLE.match(text)
         table = written[1] if written else ""
     else:

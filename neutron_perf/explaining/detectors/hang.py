@@ -44,7 +44,7 @@ def _claim(facts: Facts, thread: Span) -> Claim:
         # Of a busy thread, that is as a rule only its latest system call.
         if innermost != str(where) and not _is_busy(samples):
             summary += f". It was last seen in {innermost}"
-    statement = str(thread.tags.get(tag.RUNNING_STATEMENT, "")) or None
+    statement = thread.text(tag.RUNNING_STATEMENT) or None
     return KIND.claim(
         facts,
         facts.nodes[0],

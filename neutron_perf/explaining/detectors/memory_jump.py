@@ -17,7 +17,7 @@ def find(facts: Facts) -> Iterator[Claim]:
     span_id = root.tags.get(tag.MEMORY_SPAN)
     holders = (node for node in facts.nodes for span in node.spans if span.span_id == span_id)
     node = next(holders, facts.nodes[0])
-    stack = frames_of(str(root.tags.get(tag.MEMORY_STACK, "")))
+    stack = frames_of(root.text(tag.MEMORY_STACK))
     yield KIND.claim(
         facts,
         node,

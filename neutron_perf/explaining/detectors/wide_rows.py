@@ -30,7 +30,7 @@ def find(facts: Facts) -> Iterator[Claim]:
         if size < enough:
             continue
         rows = sum(span.count(tag.ROWS) for span in wide)
-        columns = _COLUMN.findall(str(wide[0].tags.get(tag.WIDEST_COLUMNS, "")))
+        columns = _COLUMN.findall(wide[0].text(tag.WIDEST_COLUMNS))
         widest = ", ".join(f"{name} ({int(width):,})" for name, width in columns)
         yield KIND.claim(
             facts,

@@ -46,7 +46,7 @@ def _spelled(entry: Declared, setting: str) -> str:
 
 def path_of(node: Node) -> tuple[Declared, ...]:
     """The relationships that led to a statement, outermost first."""
-    return parse_declared(str(node.span.tags.get(tag.LOADED_BY, ""))) if node.is_sql else ()
+    return parse_declared(node.span.text(tag.LOADED_BY)) if node.is_sql else ()
 
 
 def parts_of(node: Node) -> tuple[Declared, ...]:

@@ -40,7 +40,7 @@ class Node:
 
     @property
     def statement(self) -> str | None:
-        return str(self.span.tags.get(tag.DB_STATEMENT, "")) or None
+        return self.span.text(tag.DB_STATEMENT) or None
 
     @property
     def is_read(self) -> bool:

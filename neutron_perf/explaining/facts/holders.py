@@ -14,6 +14,7 @@ from neutron_perf.basics.words import singular
 from neutron_perf.explaining.requests import Request, split_requests
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span, Trace
+from neutron_perf.traces.statement_text import WRITES
 from neutron_perf.traces.tags import Layer
 
 SHORTEST_US = 20_000  # of the transactions that are kept
@@ -22,7 +23,6 @@ SLACK_US = 50_000  # for two hosts' clocks, and for a thread that is slow to wak
 NEVER = 2**63
 
 _ENDING = attrgetter("ending_us")
-_WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 _LOCKING = re.compile(r"\b(FOR UPDATE|FOR SHARE|IN SHARE MODE|BEGIN IMMEDIATE|BEGIN EXCLUSIVE)\b")
 
 
@@ -55,8 +55,8 @@ class Held(NamedTuple):
 
 
 def takes_locks(statement: Span) -> bool:
-    text = str(statement.tags.get(tag.DB_STATEMENT, ""))
-    return statement.name.startswith(_WRITES) or bool(_LOCKING.search(text))
+    text = statement.text(tag.DB_STATEMENT)
+    return statement.name.startswith(WRITES) or bool(_LOCKING.search(text))
 
 
 class Holders:
@@ -113,9 +113,7 @@ def _refers(child: Lock, parent: Lock) -> bool:
 
 
 def _lock(statement: Span) -> Lock:
-    table, text, stack = (
-        str(statement.tags.get(key, "")) for key in (tag.DB_TABLE, tag.DB_STATEMENT, tag.STACK)
-    )
+    table, text, stack = map(statement.text, (tag.DB_TABLE, tag.DB_STATEMENT, tag.STACK))
     since_us = statement.start_us + statement.duration_us // statement.calls
     return Lock(statement.name, table, text, stack, since_us)
 
@@ -142,7 +140,7 @@ def _holders(request: Request) -> Iterator[Holder]:
                 request.trace_id,
                 span.span_id,
                 span.tags.get(tag.THREAD_ID),
-                str(span.tags.get(tag.STACK, "")),
+                span.text(tag.STACK),
                 *((NEVER, NEVER) if span.tags.get(tag.PARTIAL) else (ending_us, span.end_us)),
                 span.duration_us,
                 list(locks.values()),

@@ -33,7 +33,7 @@ def source_of(facts: Facts, repeated: Node, repeats: int, body: Container[Node])
         return None
     outer = set(repeated.ancestors())
     # A lazy load runs for objects of one class.
-    owner = str(repeated.span.tags.get(tag.RELATIONSHIP, "")).partition(".")[0]
+    owner = repeated.span.text(tag.RELATIONSHIP).partition(".")[0]
     found = [
         (fit, node.span.end_us, index)
         for index, node in enumerate(facts.nodes)

@@ -16,6 +16,7 @@ from neutron_perf.explaining.facts.reads import (
 )
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
+from neutron_perf.traces.statement_text import WRITES
 from neutron_perf.traces.tags import Layer
 
 MIN_REPEATS = 5
@@ -32,7 +33,6 @@ _IN_PROCESS = frozenset(
     }
 )
 _OBJECTS = "neutron/objects/"
-_WRITES = ("INSERT", "UPDATE", "DELETE")
 _MARK = re.compile(r"(\d{1,4}):(\d{1,9})")
 
 
@@ -126,7 +126,7 @@ def _nodes_of(facts: Facts, group: list[_Repeat]) -> list[Node]:
 
 
 def _writes(node: Node) -> bool:
-    return any(inner.is_sql and inner.name.startswith(_WRITES) for inner in node.walk())
+    return any(inner.is_sql and inner.name.startswith(WRITES) for inner in node.walk())
 
 
 def _is_quadratic(nodes: list[Node]) -> bool:
@@ -168,7 +168,7 @@ def _repeat(facts: Facts, node: Node) -> _Repeat:
     within = len(stack) - len(outer) if outer and stack[-len(outer) :] == outer else len(stack)
     marks = sorted(
         (int(index), int(line))
-        for index, line in _MARK.findall(str(node.span.tags.get(tag.LOOPS, "")))
+        for index, line in _MARK.findall(node.span.text(tag.LOOPS))
         if int(index) < within
     )
     own = [mark for mark in marks if not facts.helpers.is_plumbing(stack[mark[0]])]

@@ -79,7 +79,7 @@ def entities_of(statements: Iterable[Span]) -> Counter[str]:
     """Objects by class."""
     entities: Counter[str] = Counter()
     for span in statements:
-        for name, count in _ENTITY.findall(str(span.tags.get(tag.ENTITIES, ""))):
+        for name, count in _ENTITY.findall(span.text(tag.ENTITIES)):
             entities[name] += int(count)
     return entities
 
@@ -165,7 +165,7 @@ def past_getters(facts: Facts, read: Node) -> Frame | None:
 
     A function that is named after the table, as `_get_port` is, only hands on what it loads.
     """
-    table = singular(str(read.span.tags.get(tag.DB_TABLE, "")).replace("_", ""))
+    table = singular(read.span.text(tag.DB_TABLE).replace("_", ""))
     for frame in read.stack:
         if frame.file.startswith(_API):
             break

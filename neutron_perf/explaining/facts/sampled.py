@@ -31,7 +31,7 @@ class Steady(NamedTuple):
 
 def samples_of(span: Span, key: str = tag.STACK_SAMPLES) -> list[Sample]:
     """Commonest first."""
-    samples = parse_weighed_samples(str(span.tags.get(key, "")))
+    samples = parse_weighed_samples(span.text(key))
     return [Sample(n, seen, frames_of(format_stack(stack))) for n, seen, stack in samples if n]
 
 

@@ -55,7 +55,7 @@ def _scan(facts: Facts, node: Node) -> Scan | None:
 
     plan = str(span.tags[tag.DB_PLAN])
     steps = query_plan.steps_of(plan)
-    table, condition = str(span.tags.get(tag.DB_TABLE, "")), ""
+    table, condition = span.text(tag.DB_TABLE), ""
     reasons: tuple[Reason, ...] = ()
     if guilty := query_plan.guiltiest(steps):
         from neutron_perf.explaining.facts.scan_reasons import diagnose  # sqlglot is slow to import
@@ -67,7 +67,7 @@ def _scan(facts: Facts, node: Node) -> Scan | None:
         )
     unindexed = next((each.columns for each in reasons if each.name == "no-index"), ())
     where = facts.place(node)
-    if built := _builder(str(span.tags.get(tag.FILTERS, "")), table, next(iter(reasons), None)):
+    if built := _builder(span.text(tag.FILTERS), table, next(iter(reasons), None)):
         # A library passes on its caller's filters, but an OR is the work of whoever wrote it.
         where = built.stack[0] if built.is_or else facts.helpers.issuer(built.stack)
     built_at = built.stack if built else ()

@@ -44,7 +44,7 @@ def stackless_loops_of(facts: Facts) -> list[StacklessLoop]:
 def _loops(spans: list[Span]) -> Iterator[tuple[list[Span], list[Span]]]:
     """The runs that open each loop's turns, and all of its runs."""
     spans = sorted(spans, key=lambda span: span.start_us)
-    texts = [str(span.tags.get(tag.DB_STATEMENT, "")) for span in spans]
+    texts = [span.text(tag.DB_STATEMENT) for span in spans]
     places = group_by(range(len(spans)), texts.__getitem__)
     taken: set[int] = set()
     # An eager load, which goes by a list of keys, follows the statement that it serves.

@@ -89,5 +89,5 @@ def _did_little(span: Span) -> bool:
     if span.name.startswith("INSERT"):
         return False  # It examines nothing, however many rows it writes.
     if span.examined is None:
-        return bool(_BY_KEY.search(str(span.tags.get(tag.DB_STATEMENT, ""))))
+        return bool(_BY_KEY.search(span.text(tag.DB_STATEMENT)))
     return database_us(span) >= US_PER_ROW * span.examined

@@ -129,7 +129,7 @@ def _finding(
         yield "### Source"
         version = describe(span.process.tags)  # That of changed code equals no release's.
         own = (each for each in trace.spans if each.process == span.process)
-        stacks = {str(each.tags.get(tag.STACK, "")) for each in own}
+        stacks = {each.text(tag.STACK) for each in own}
         ran = sorted({frame for stack in stacks for frame in parse_stack(stack)})
         for place in dict.fromkeys(places):
             try:

@@ -159,7 +159,7 @@ def _request(operation: str, spans: list[Span]) -> str | None:
     if (method := operation.removeprefix("rpc ")) in _CALLS:
         return f'lab.agent.call("{method}", {_CALLS[method]})'.replace(", )", ")")
     # Neutron filters by project for all but an admin.
-    texts = (str(span.tags.get(tag.DB_STATEMENT, "")) for span in spans)
+    texts = (span.text(tag.DB_STATEMENT) for span in spans)
     client = "member" if any("project_id = ?" in text for text in texts) else "admin"
     if operation in _WRITES:
         return _WRITES[operation].replace("{client}", client)
@@ -170,7 +170,7 @@ def _request(operation: str, spans: list[Span]) -> str | None:
     if not _RESOURCES.fullmatch(one):
         return None
     if not has_id:
-        keys = str(spans[0].tags.get(tag.QUERY_KEYS, "")).split(",")
+        keys = spans[0].text(tag.QUERY_KEYS).split(",")
         filters = [f', {key}={one}["{key}"]' for key in _FILTERS if key in keys]
         filters += [', fields="id"'] * ("fields" in keys)
         return f'{client}.list("{collection}"{"".join(filters)})' if method == "GET" else None

@@ -7,9 +7,8 @@ from operator import attrgetter
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.formats.foreign_spans import READ_KEY
 from neutron_perf.traces.model import Span
+from neutron_perf.traces.statement_text import WRITES
 from neutron_perf.traces.tags import Layer
-
-_WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 
 
 def completed(spans: list[Span]) -> list[Span]:
@@ -55,7 +54,7 @@ def _mark_entry(span: Span, parent: Span | None, *, is_alone: bool) -> None:
 
 def _mark_duplicate(span: Span, reads: set[object]) -> None:
     key, operation = span.tags.pop(READ_KEY, None), span.tags.get(tag.DB_OPERATION)
-    if operation in _WRITES:
+    if operation in WRITES:
         reads.clear()
     elif operation == "SELECT" and key is not None and tag.DB_TABLE in span.tags:
         if key in reads:
