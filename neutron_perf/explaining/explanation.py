@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from neutron_perf.basics.words import counted
 from neutron_perf.explaining.blame import Helpers, frames_of
 from neutron_perf.explaining.detectors import DETECTORS, Detector
 from neutron_perf.explaining.facts.core import Facts
@@ -94,12 +93,8 @@ def explain(
     detectors = sorted(detectors, key=lambda each: (each.KIND.level, each.KIND.name))
 
     tables, sizes, ranking = Tables(), Sizes(steps), Ranking()
-    missing, holders, slowest, outliers = (
-        MissingData(),
-        Holders(traces),
-        SlowestRequests(),
-        Outliers(steps),
-    )
+    missing, holders = MissingData(), Holders(traces)
+    slowest, outliers = SlowestRequests(), Outliers(steps)
     for index, trace in enumerate(traces):
         missing.add(trace)
         requests = list(split_requests([trace]))
@@ -119,20 +114,16 @@ def explain(
     for finding in findings:
         if step := steps.get(finding.trace_id):
             finding.step = step.name
-    warnings, unseen = missing.warnings(), missing.unseen()
-    if unfinished := tables.unfinished:
-        warnings.append(f"{counted(unfinished, 'request')} had not finished; figures are so far")
-        unseen.append(f"{counted(unfinished, 'request')} had not finished")
     rows = tables.operations(), tables.statements(), tables.sampling()
     outliers.mark(findings, *rows[:2])
     return Explanation(
         findings,
         *rows,
-        unfinished=unfinished,
-        warnings=warnings,
+        unfinished=missing.unfinished,
+        warnings=missing.warnings(),
         broken=missing.broken,
         slow_requests=slowest.slowest_first(),
-        unseen=unseen,
+        unseen=missing.unseen(),
         probes_off=dict(missing.probes_off.most_common()),
         uncounted=missing.uncounted,
     )

@@ -33,9 +33,11 @@ class MissingData:
         self.uncounted = 0  # requests with a count that is not known, because a probe was off
         self._outages: Counter[tuple[frozenset[str], frozenset[str]]] = Counter()
         self._untraced = 0
+        self.unfinished = 0  # requests that were still running when they were exported
 
     def add_request(self, request: Request) -> None:
         self._untraced += request.has_only_counts
+        self.unfinished += bool(request.root.tags.get(tag.PARTIAL))
         if off := request.probes_off:
             self.probes_off.update(off)
             self.uncounted += bool(request.unknown)
@@ -72,6 +74,8 @@ class MissingData:
             if work := unseen_work(off):
                 warning += f". There may be no trace at all of: {', '.join(work)}"
             warnings.append(warning)
+        if running := self.unfinished:
+            warnings.append(f"{counted(running, 'request')} had not finished; figures are so far")
         return warnings
 
     def unseen(self) -> list[str]:
@@ -83,6 +87,7 @@ class MissingData:
             f"{named_probes(self.probes_off)} off",
             self._untraced and f"{counted(self._untraced, 'request')} had only totals recorded",
             *(f"{counted(n, 'trace')} came from {source}" for source, n in self._sources.items()),
+            self.unfinished and f"{counted(self.unfinished, 'request')} had not finished",
         ]
         return [reason for reason in reasons if isinstance(reason, str)]
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 
 from neutron_perf.basics.groups import group_by
@@ -34,7 +35,7 @@ _LEFT_OUT = frozenset({None, Layer.RPC_QUEUE})
 _NOT_IN_OTHERS_TRACES = frozenset({"rows", "objects", "cpu_us"})
 
 
-@dataclass(slots=True)
+@dataclass
 class Request:
     """An API request, RPC handler, task or block, with the threads that it started."""
 
@@ -49,7 +50,6 @@ class Request:
     unknown: frozenset[str]  # the fields of its costs that were not counted, or not all the time
     sender: Span | None = None  # the span of another request that set it off
     receivers: "list[Request]" = field(default_factory=list)  # directly
-    _loose_gc_share: float | None = None
 
     @property
     def root(self) -> Span:
@@ -72,19 +72,17 @@ class Request:
     def is_slow(self) -> bool:
         return self.waited_us >= SLOW_US
 
-    @property
+    @cached_property
     def loose_gc_share(self) -> float:
         """The share of its Python's time that went to collections which no span has as its own."""
-        if self._loose_gc_share is None:
-            loose_us, python_us = sum(each.count(tag.GC_US) for each in self.threads), self.time_us
-            for span in self.spans if loose_us else ():
-                placed_us, tags = 0, span.tags
-                if tag.OWN_GC_US in tags or tag.LOAD_GC_US in tags:
-                    placed_us = span.count(tag.OWN_GC_US) + span.count(tag.LOAD_GC_US)
-                    loose_us -= placed_us
-                python_us -= self.own_us(span) if tags[tag.LAYER] in OUTSIDE else placed_us
-            self._loose_gc_share = min(max(loose_us, 0) / max(python_us, 1), 1.0)
-        return self._loose_gc_share
+        loose_us, python_us = sum(each.count(tag.GC_US) for each in self.threads), self.time_us
+        for span in self.spans if loose_us else ():
+            placed_us, tags = 0, span.tags
+            if tag.OWN_GC_US in tags or tag.LOAD_GC_US in tags:
+                placed_us = span.count(tag.OWN_GC_US) + span.count(tag.LOAD_GC_US)
+                loose_us -= placed_us
+            python_us -= self.own_us(span) if tags[tag.LAYER] in OUTSIDE else placed_us
+        return min(max(loose_us, 0) / max(python_us, 1), 1.0)
 
     @property
     def gc_cpu_share(self) -> float:

@@ -94,11 +94,9 @@ class Tables:
         self._operations: dict[str, _Operation] = defaultdict(_Operation)
         self._statements: dict[tuple[str, object], _Statement] = defaultdict(_Statement)
         self._sampling: Counter[tuple[str, float | None]] = Counter()
-        self.unfinished = 0
 
     def add(self, request: Request) -> None:
         root = request.root.tags
-        self.unfinished += bool(root.get(tag.PARTIAL))
         rate = root.get(tag.SAMPLE_RATE)
         rate = float(rate) if isinstance(rate, int | float) and 0 <= rate <= 1 else None
         self._sampling[str(root.get(tag.REASON, "")), rate] += 1
