@@ -4,24 +4,20 @@ import argparse
 import atexit
 import gc
 from dataclasses import asdict
-from pathlib import Path
 
 from neutron_perf.basics.errors import UserError, printable
 from neutron_perf.basics.files import FILE, FOLDER, write_whole
 from neutron_perf.basics.messages import warn
 from neutron_perf.basics.outputs import Outputs
-from neutron_perf.explaining.explanation import Explanation, explain
+from neutron_perf.explaining.explanation import explain
 from neutron_perf.explaining.facts.provisioning import provisioning_of
 from neutron_perf.explaining.report import output
 from neutron_perf.explaining.report.profile import profile_section
 from neutron_perf.explaining.sizes import steps_of
-from neutron_perf.render.sections import Section
 from neutron_perf.render.terminal import new_console, print_sections
-from neutron_perf.results.model import Result
 from neutron_perf.results.report.provisioning import provisioning_sections
 from neutron_perf.results.result_file import read_runs
 from neutron_perf.traces.stores.sources import Sources, add_source_arguments
-from neutron_perf.traces.trace_set import Traces
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +72,9 @@ def run(args: argparse.Namespace) -> int:
         profile = profile_section(explanation, limit, console.width, details=args.verbose)
         print_sections(console, [profile, *(s for s in stages if args.verbose or not s.detail)])
     if page:
-        _write_page(page, explanation, traces, run, stages, sources.jaeger)
+        from neutron_perf.workloads.runner.stored_page import write_page  # slow to import
+
+        write_page(page, explanation, traces, run, stages, sources.jaeger)
         warn(f"wrote {args.html}")
     if markdown:
         from neutron_perf.explaining.report.bug_report import bug_report  # slow to import
@@ -85,29 +83,3 @@ def run(args: argparse.Namespace) -> int:
         write_whole(markdown, text.encode(errors="replace"))
         warn(f"wrote {args.markdown}")
     return status
-
-
-def _write_page(
-    page: Path,
-    explanation: Explanation,
-    traces: Traces,
-    run: Result | None,
-    stages: list[Section],
-    jaeger_url: str | None,
-) -> None:
-    # These are slow to import.
-    from neutron_perf.explaining.report.html import write_report
-    from neutron_perf.results.report.tables import header_of, trace_labels
-    from neutron_perf.workloads.runner.catalog import report_of
-
-    own = report_of(run, traces, explanation.findings) if run else None
-    write_report(
-        page,
-        title="neutron-perf explain",
-        explanation=explanation,
-        traces=traces,
-        header=[*header_of(run), *own.verdict] if run and own else [],
-        sections=own.sections if own else stages,
-        labels=trace_labels(run) if run else None,
-        jaeger_url=jaeger_url,
-    )
