@@ -23,11 +23,14 @@ def page_of(
     sections: Sequence[Section],
     header: Sequence[Block] = (),
     links: Linker = _no_links,
+    style: str = "",
 ) -> str:
-    """A whole page that needs no network. `header` stands under the title."""
-    return render(
-        __package__, "page.html", title=title, sections=sections, header=header, links=links
-    )
+    """A whole page that needs no network. `header` stands under the title.
+
+    `style` is the CSS for a feature's own drawings. It is not escaped.
+    """
+    values = {"title": title, "sections": sections, "header": header, "links": links}
+    return render(__package__, "page.html", style=Markup(style), **values)
 
 
 def framed_cards(drawings: Mapping[str, str]) -> list[Card]:

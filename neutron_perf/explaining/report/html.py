@@ -130,7 +130,8 @@ def write_report(
         )
     note = sampling_note(explanation.sampling)
     header = [*header, *filter(None, [note]), *_warnings([*warnings, *explanation.warnings])]
-    write_whole(path, page_of(title, whole, header, links).encode(errors="replace"))
+    page = page_of(title, whole, header, links, style=render(__package__, "report.css"))
+    write_whole(path, page.encode(errors="replace"))
 
 
 def _warnings(warnings: Sequence[str]) -> Sequence[Block]:
