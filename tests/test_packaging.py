@@ -11,6 +11,14 @@ from tests.environments import CHECKOUT, run
 NEED_A_LAB = {"check"}  # it is a pytest run
 
 
+def test_the_oldest_python_compiles_the_package_and_imports_the_recorder(tmp_path):
+    python = shutil.which("python3.10") or pytest.skip("python3.10 is not on PATH")
+    source = environments.copy_of_checkout(tmp_path / "source")
+    run(python, "-m", "compileall", "-q", source / "neutron_perf")
+    modules = "neutron_perf.recording.tracer, neutron_perf.counters.store.writer"
+    run(python, "-c", f"import sys; sys.path.insert(0, {str(source)!r}); import {modules}")
+
+
 def test_the_cli_extra_alone_is_enough_for_a_laptop(tmp_path):
     source = environments.copy_of_checkout(tmp_path / "source")
     venv = environments.new_venv(tmp_path / "venv", sys.executable, f"{source}[cli]")
