@@ -14,7 +14,7 @@ from neutron_perf.basics.messages import warn
 from neutron_perf.basics.outputs import Outputs
 from neutron_perf.counters.model import Source, Window
 from neutron_perf.counters.store.reader import CounterFolders, usual_folders
-from neutron_perf.counters.top.ranking import Ranking, rank
+from neutron_perf.counters.top.ranking import CODE, Ranking, rank
 from neutron_perf.counters.top.report.document import document_of
 from neutron_perf.counters.top.selection import GROUPS, patterns_of
 from neutron_perf.counters.top.trace_hints import trace_stores
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="with --prometheus: only the targets with this label, such as job=east",
     )
-    add("--by", choices=GROUPS, default="operation", help="(default: operation)")
+    add("--by", choices=[*GROUPS, CODE], default="operation", help="(default: operation)")
     add("--since", metavar="TIME", help=f"{times.HELP} (default: 1h)")
     add("--until", metavar="TIME", help="(default: now)")
     add(
@@ -124,7 +124,8 @@ def _query(args: argparse.Namespace, by: str, limit: int | None) -> Query:
         raise UserError(f"--against {args.against} reaches back before 1970")
     columns = ("operation", "filters", "project", "client", "statement")
     typed = {name: value for name in columns if (value := getattr(args, name)) is not None}
-    return Query(Window(since, until), by, patterns_of(typed), against, args.sort, limit)
+    window, is_brief = Window(since, until), args.limit is None
+    return Query(window, by, patterns_of(typed), against, args.sort, limit, is_brief)
 
 
 def _source(args: argparse.Namespace) -> Source:

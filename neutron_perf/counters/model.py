@@ -22,7 +22,7 @@ TABLES: Final = {
     "clients": ("client",),
     "requests": ("operation", "filters", "project", "client"),
     "statements": ("statement", "operation", "filters"),
-    "code": ("code", "code_kind", "operation"),  # estimated from a sample of calls
+    "code": ("code", "code_kind", "operation"),
     "events": ("event", "operation"),
     "workers": ("worker_kind",),  # its rows are a Load, not a Usage
 }
@@ -39,6 +39,7 @@ WAITS: Final = (
     "broker",
     "http",
     "locks",
+    "command",
     "retry",
     "gil",
     "core",
@@ -50,6 +51,8 @@ REST: Final = "rest"  # of a call's time, after its CPU time and its named waits
 # The events that the store itself counts.
 SLOW, SLOW_DROPPED = "slow", "slow_dropped"
 CODE_SAMPLES, CODE_WEIGHT = "code_samples", "code_weight"
+# Code of these kinds is timed in a share of the calls, and the other kinds in every call.
+SAMPLED_KINDS: Final = ("extender", "policy", "middleware")
 # A worker that has not reported its running requests for so long is taken to be dead.
 SILENT_SECONDS: Final = 20
 
@@ -130,9 +133,8 @@ class Counted(NamedTuple):
     # Time off the CPU, by name in WAITS. One that is missing is 0, but a missing queue is unknown.
     waits_us: Mapping[str, int] | None = None
     events: Mapping[str, int] = {}  # the calls behind the waits, such as token_cache_misses
-    # Only a share of calls is timed by function. Each of those stands for `code_weight` calls.
     code: Iterable[tuple[str, str, int, int]] = ()  # function, kind, calls, its own cpu_us
-    code_weight: int = 0
+    code_weight: int = 0  # if it was timed for SAMPLED_KINDS, how many calls it stands for
 
 
 class Gauges(NamedTuple):
@@ -275,7 +277,7 @@ class Slow(NamedTuple):
     trace_id: str = ""  # only if it was kept
     wait: str = ""  # the largest part of its time: a wait, CPU or REST
     wait_us: int = 0
-    queue_us: int = 0
+    queue_us: int | None = None
 
 
 class Unfinished(NamedTuple):
@@ -342,6 +344,8 @@ class Source(Protocol):
         """What the user must be told about the data. It grows as the source is read."""
 
     def read(self, table: str, window: Window, where: Where) -> Reading: ...
+
+    def by_host(self, table: str, window: Window) -> dict[str, Table]: ...
 
     def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
         """The window in consecutive steps, oldest first: at most a few hundred of them."""

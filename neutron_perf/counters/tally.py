@@ -20,6 +20,7 @@ from neutron_perf.counters.model import (
     OTHER,
     QUEUE_WAIT,
     REST,
+    SAMPLED_KINDS,
     SCALARS,
     SLOW,
     SLOW_DROPPED,
@@ -253,15 +254,18 @@ def _statements(requests: Sequence[Counted], operation: str, filters: str) -> Ta
 
 
 def _code(requests: Sequence[Counted], operation: str) -> Table:
-    """A function's own CPU time is its row's time."""
+    """A function's own CPU time is its row's time, and its most in one request the slowest."""
+    sums: dict[Key, Row] = defaultdict(lambda: [0, 0, 0, 0])
+    for request in requests:
+        for function, kind, calls, cpu_us in request.code:
+            if weight := request.code_weight if kind in SAMPLED_KINDS else 1:
+                row = sums[function, kind]
+                row[0] = max(row[0], cpu_us)
+                row[2] += calls * weight
+                row[3] += cpu_us * weight
     return summed(
-        (
-            (bounded("code", function), bounded("code_kind", kind), operation),
-            [0, 0, calls * request.code_weight, cpu_us * request.code_weight],
-        )
-        for request in requests
-        if request.code_weight
-        for function, kind, calls, cpu_us in request.code
+        ((bounded("code", function), bounded("code_kind", kind), operation), row)
+        for (function, kind), row in sums.items()
     )
 
 
@@ -282,13 +286,23 @@ def _events(requests: Sequence[Counted], operation: str) -> Table:
 def slow_of(request: Counted, now: float) -> Slow:
     usage = Usage.from_row(_row_of(request))
     parts = {name: us or 0 for name, us in usage.waits_us.items()} | {CPU: usage.cpu_us}
-    queue_us = parts.pop(QUEUE_WAIT)
+    del parts[QUEUE_WAIT]
     main = max(parts, key=parts.__getitem__) if usage.calls_with_wait(REST) else ""
     began = round(request.started_us / 1e6 or now - request.time_us / 1e6, 3)
     operation, filters, project, client = _names(request[:4])
-    ids = request.request_id[:MAX_ID_LENGTH], request.trace_id
-    waited = main, parts.get(main, 0), queue_us
-    return Slow(max(began, 0), request.time_us, operation, filters, project, client, *ids, *waited)
+    return Slow(
+        max(began, 0),
+        request.time_us,
+        operation,
+        filters,
+        project,
+        client,
+        request.request_id[:MAX_ID_LENGTH],
+        request.trace_id,
+        main,
+        parts.get(main, 0),
+        usage.waits_us[QUEUE_WAIT],
+    )
 
 
 def _row_of(request: Counted) -> Row:

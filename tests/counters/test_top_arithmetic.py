@@ -64,6 +64,15 @@ class TwoWindows:
     def examples(self, window):
         return {}
 
+    def slow(self, window):
+        return []
+
+    def unfinished(self):
+        return []
+
+    def workers(self, window):
+        return []
+
     def probes_off(self, window):
         return self._tallies[window].probes_off
 

@@ -1,21 +1,38 @@
 """Offers one host's counters to Prometheus. Neutron never imports this."""
 
-from collections.abc import Callable, Iterator
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from ipaddress import IPv4Address, IPv6Address
 from itertools import accumulate
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Exemplar
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.counters.model import BUCKETS_US, TABLES, UNKNOWN_IN, Table, Usage
+from neutron_perf.counters.model import (
+    BUCKETS_US,
+    TABLES,
+    UNKNOWN_IN,
+    Key,
+    Slow,
+    Table,
+    Usage,
+    Window,
+)
 from neutron_perf.counters.prometheus import names
 from neutron_perf.counters.store.reader import CounterFolder
 
 _BOUNDS = [*(str(bound / names.MICROSECONDS) for bound in BUCKETS_US), "+Inf"]
+PEAK_SECONDS = 70  # a little more than a common scrape interval
+# Each unfinished request is a series of its own.
+MAX_UNFINISHED, NEVER_ENDED_SECONDS = 20, 86_400
+MAX_EXEMPLAR_LENGTH = 128
 
 
 class FolderCollector(Collector):
@@ -30,6 +47,8 @@ class FolderCollector(Collector):
         try:
             folder = CounterFolder(self._folder)
             totals, problems = folder.totals(), folder.warnings
+            # The warnings of these reads are about a window, and not about damage.
+            problems, gauges = [*problems], [*_worker_gauges(folder), *_unfinished(folder)]
         except UserError as error:
             # No counters at all, because zeros would look like a restart.
             totals, problems = None, [str(error)]
@@ -52,8 +71,10 @@ class FolderCollector(Collector):
         for probe in sorted({*names.COUNTING_PROBES, *totals.probes_off}):
             probes.add_metric([probe], totals.probes_off[probe])
         yield probes
-        for name in names.METRICS:
-            yield from _families(name, totals.tables[name])
+        yield from gauges
+        for name, table in totals.tables.items():
+            yield from _counters(name, table)
+        yield _histogram(totals.tables[names.HISTOGRAM_TABLE], totals.slow)
 
 
 def serve(
@@ -71,34 +92,100 @@ def serve(
     return f"http://{host}:{server.server_port}/metrics", thread
 
 
-def _is_served(table: str, usage: Usage, count: str) -> bool:
-    """Not a count that no call has.
+def _is_served(table: str, usage: Usage, metric: names.Metric) -> bool:
+    """Whether a figure that is 0 gets a series. Not if no call has that count.
 
-    Calls that lack one are rare, so they get a series only then. But an operation's starts at 0,
+    Waits and calls that lack a count would take too many series. But an operation's start at 0,
     or the dashboard's rate() would miss the first.
     """
-    if count in UNKNOWN_IN.values():
-        return bool(getattr(usage, count)) or table == "operations"
-    return bool(getattr(usage, count) or usage.calls_with(count) or not usage.calls)
+    count = metric.fields[0]
+    if metric.wait:
+        is_time = count.endswith("_us")
+        return table == "operations" and is_time and bool(usage.calls_with_wait(metric.wait))
+    if count in (*UNKNOWN_IN.values(), "calls_with_waits"):
+        return table == "operations"
+    return bool(usage.calls_with(count) or not usage.calls)
 
 
-def _families(name: str, table: Table) -> Iterator[Metric]:
-    usages = [
-        ([value.encode(errors="backslashreplace").decode() for value in key], Usage.from_row(row))
-        for key, row in table.items()
-    ]
+def _labels(values: Iterable[str]) -> list[str]:
+    return [value.encode(errors="backslashreplace").decode() for value in values]
+
+
+def _counters(name: str, table: Table) -> Iterable[Metric]:
+    fields = names.fields_of(name)
+    rows = [(_labels(key), row, Usage.from_row(row)) for key, row in table.items()]
+    families: dict[str, CounterMetricFamily] = {}
     for metric in names.METRICS[name]:
-        counter = CounterMetricFamily(metric.name, metric.help, labels=TABLES[name])
-        for labels, usage in usages:
-            if _is_served(name, usage, metric.fields[0]):
-                counter.add_metric(labels, getattr(usage, metric.fields[0]) / metric.scale)
-        yield counter
-    if name == names.HISTOGRAM_TABLE:
-        histogram = HistogramMetricFamily(
-            names.HISTOGRAM, "How long requests took, by operation.", labels=TABLES[name]
+        wait, index = [metric.wait] if metric.wait else [], fields.index(metric.fields[0])
+        columns = [*TABLES[name], *["wait"] * len(wait)]
+        family = families.setdefault(
+            metric.name, CounterMetricFamily(metric.name, metric.help, labels=columns)
         )
-        for labels, usage in usages:
-            if usage.histogram:
-                buckets = list(zip(_BOUNDS, accumulate(usage.histogram), strict=True))
-                histogram.add_metric(labels, buckets, usage.time_us / names.MICROSECONDS)
-        yield histogram
+        for labels, row, usage in rows:
+            value = row[index] if index < len(row) else 0
+            if value or _is_served(name, usage, metric):
+                family.add_metric(labels + wait, value / metric.scale)
+    return families.values()
+
+
+def _histogram(table: Table, slow: Sequence[Slow]) -> Metric:
+    family = HistogramMetricFamily(
+        names.HISTOGRAM,
+        "How long requests took, by operation.",
+        labels=TABLES[names.HISTOGRAM_TABLE],
+    )
+    exemplars: dict[tuple[Key, int], Exemplar] = {
+        ((each.operation, each.filters), bisect_left(BUCKETS_US, each.time_us)): _exemplar(each)
+        for each in slow
+    }
+    for key, row in table.items():
+        usage = Usage.from_row(row)
+        buckets: list[Any] = [
+            (_BOUNDS[bucket], calls, exemplars.get((key, bucket)))
+            for bucket, calls in enumerate(accumulate(usage.histogram))
+        ]
+        if buckets:
+            family.add_metric(_labels(key), buckets, usage.time_us / names.MICROSECONDS)
+    return family
+
+
+def _exemplar(request: Slow) -> Exemplar:
+    """Prometheus refuses a whole scrape for one exemplar that is too long."""
+    labels, room = {}, MAX_EXEMPLAR_LENGTH
+    for field, label in names.EXEMPLAR_LABELS.items():
+        (value,) = _labels([getattr(request, field)])
+        if value and len(label + value) <= room:
+            labels[label], room = value, room - len(label + value)
+    seconds = request.time_us / names.MICROSECONDS
+    return Exemplar(labels, seconds, round(request.at + seconds, 3))
+
+
+def _worker_gauges(folder: CounterFolder) -> Iterator[Metric]:
+    facts = GaugeMetricFamily(names.FACT, "Settings of workers.", labels=["worker_kind", "fact"])
+    peak = GaugeMetricFamily(
+        names.LISTEN_PEAK, "The deepest listen queue of the last minute.", labels=["worker_kind"]
+    )
+    now = time.time()
+    peaks = {w.kind: w.load.listen_peak for w in folder.workers(Window(now - PEAK_SECONDS, now))}
+    for kind, its in folder.latest().facts.items():
+        for name, value in its.items():
+            facts.add_metric(_labels([kind, name]), value)
+        if "listen_limit" in its:
+            peak.add_metric(_labels([kind]), peaks.get(kind, 0))
+    yield from (facts, peak)
+
+
+def _unfinished(folder: CounterFolder) -> Iterator[Metric]:
+    columns = names.UNFINISHED_LABELS
+    age = GaugeMetricFamily(names.UNFINISHED, "How long a request has run.", labels=columns)
+    since = GaugeMetricFamily(names.UNFINISHED_SINCE, "When that request began.", labels=columns)
+    recent = [each for each in folder.unfinished() if each.seen > time.time() - NEVER_ENDED_SECONDS]
+    recent.sort(key=lambda each: (each.is_running, each.request.time_us))
+    series = {}
+    for request, _, _, is_running in recent[-MAX_UNFINISHED:]:
+        state = names.RUNNING if is_running else names.NEVER_ENDED
+        series[(*(getattr(request, column) for column in columns[:-1]), state)] = request
+    for labels, request in series.items():
+        age.add_metric(_labels(labels), request.time_us / names.MICROSECONDS)
+        since.add_metric(_labels(labels), request.at)
+    yield from (age, since)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from typing import Final
+from typing import Final, Generic, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -24,9 +24,23 @@ class _Data(msgspec.Struct):
     result: list[Series]
 
 
-class _Answer(msgspec.Struct):
+class Exemplar(msgspec.Struct):
+    labels: dict[str, str]
+    value: float
+    timestamp: float
+
+
+class Exemplars(msgspec.Struct):
+    series: dict[str, str] = msgspec.field(name="seriesLabels")
+    exemplars: list[Exemplar]
+
+
+T = TypeVar("T")
+
+
+class _Answer(msgspec.Struct, Generic[T]):
     status: str
-    data: _Data | None = None
+    data: T | None = None
     error: str = ""
     warnings: list[str] = []
 
@@ -51,12 +65,18 @@ class Prometheus:
             raise UserError("the Prometheus URL must look like http://HOST:9090")
         # People paste the address of the page that they have open.
         path = re.sub(r"/(graph|query|targets|alerts|api/v1)?/?$", "", parts.path)
-        self._url = f"{parts.scheme}://{parts.netloc}{path}/api/v1/query_range"
+        self._url = f"{parts.scheme}://{parts.netloc}{path}/api/v1"
         self.label = f"Prometheus at {parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
         self.warnings: list[str] = []
 
     def query(self, expression: str, moments: range) -> list[Series]:
         """The expression's value at each of these moments."""
+        return self._ask("query_range", expression, moments, _Answer[_Data]).result
+
+    def exemplars(self, expression: str, moments: range) -> list[Exemplars]:
+        return self._ask("query_exemplars", expression, moments, _Answer[list[Exemplars]])
+
+    def _ask(self, what: str, expression: str, moments: range, shape: type[_Answer[T]]) -> T:
         form = {
             "query": expression.encode(errors="replace"),
             "start": moments[0] / 1000,
@@ -65,7 +85,9 @@ class Prometheus:
         }
         content = bytearray()
         try:
-            with requests.post(self._url, form, timeout=TIMEOUT_SECONDS, stream=True) as response:
+            with requests.post(
+                f"{self._url}/{what}", form, timeout=TIMEOUT_SECONDS, stream=True
+            ) as response:
                 for chunk in response.iter_content(2**20):
                     content += chunk
                     if len(content) > MAX_ANSWER_BYTES:
@@ -74,7 +96,7 @@ class Prometheus:
             raise UserError(f"cannot reach {self.label}: {_first_cause(error)}") from None
         try:
             # Not strict, because Prometheus writes numbers as strings.
-            answer = msgspec.json.decode(content, type=_Answer, strict=False)
+            answer = msgspec.json.decode(content, type=shape, strict=False)
         except msgspec.DecodeError:
             hint = "give the address of its web page, such as http://HOST:9090"
             if response.status_code == 401:
@@ -84,7 +106,7 @@ class Prometheus:
         if answer.status != "success" or answer.data is None:
             raise UserError(f"{self.label} refused a query: {answer.error[:300]}")
         self.warnings += (f"{self.label} warns: {text[:300]}" for text in answer.warnings)
-        return answer.data.result
+        return answer.data
 
 
 def _first_cause(error: BaseException) -> str:

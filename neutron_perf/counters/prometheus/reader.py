@@ -6,6 +6,7 @@ would not do: it extrapolates, misses a new series' first requests, and reads ev
 
 import math
 import re
+import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,19 +18,23 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import format_time
 from neutron_perf.counters.model import (
     BUCKETS_US,
-    FIELDS,
     SCALARS,
+    SLOW,
     TABLES,
     Example,
     Key,
+    Load,
     Reading,
+    Slow,
     Table,
+    Unfinished,
     Where,
     Window,
+    Workers,
 )
 from neutron_perf.counters.prometheus import names
-from neutron_perf.counters.prometheus.query import Prometheus, Series, selector
-from neutron_perf.counters.tally import sum_of
+from neutron_perf.counters.prometheus.query import Exemplar, Prometheus, Series, selector
+from neutron_perf.counters.tally import add_to, sum_of
 
 # Snapshots inside a window catch most of a series that ended or began again there.
 STEPS: Final = 4
@@ -39,7 +44,9 @@ SHORTEST_STEP_SECONDS: Final = 60  # a common scrape interval
 SEARCH_STEPS: Final = 10_000
 
 _BUCKET = f"{names.HISTOGRAM}_bucket"
-_OUR_LABELS = frozenset({"__name__", "le", "probe"}).union(*TABLES.values())
+_OUR_LABELS = frozenset({"__name__", "le", "probe", "wait", "fact"}).union(
+    *TABLES.values(), names.UNFINISHED_LABELS
+)
 
 Host = frozenset[tuple[str, str]]  # the labels that Prometheus gives a target
 Snapshots = dict[Host, dict[int, Table]]  # then by millisecond
@@ -85,13 +92,13 @@ class PrometheusSource:
             return Reading(Window(window.until, window.until))
         first, last = min(each[0] for each in moments), max(each[-1] for each in moments)
         self._warn_of_gaps(self._hosts(grid), first, grid[-1])
-        gains = (gain for _, gain in self._gains(table, grid, where))
+        gains = (gain for _, _, gain in self._gains(table, grid, where))
         return Reading(Window(first / 1000, last / 1000), sum_of(gains))
 
     def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
         grid = _grid(window, min(TIMELINE_STEPS, int(window.seconds // SHORTEST_STEP_SECONDS) or 1))
         steps: list[list[Table]] = [[] for _ in grid]
-        for moment, gain in self._gains(table, grid, where):
+        for _, moment, gain in self._gains(table, grid, where):
             steps[bisect_left(grid, moment)].append(gain)
         return [
             Reading(Window(a / 1000, b / 1000), sum_of(gains))
@@ -101,9 +108,78 @@ class PrometheusSource:
     def examples(self, window: Window) -> dict[Key, Example]:
         return {}
 
+    def slow(self, window: Window) -> list[Slow]:
+        if not self.read("events", window, {"event": [SLOW]}).rows:
+            return []
+        self._warnings.append(
+            "Prometheus knows only some slow requests, without their client or main wait, and "
+            "only if it runs with --enable-feature=exemplar-storage; the hosts' folders have more"
+        )
+        found = (
+            _slow_of(bucket.series, each)
+            for bucket in self._prometheus.exemplars(self._named(_BUCKET), _grid(window, 1))
+            for each in bucket.exemplars
+        )
+        return sorted(set(found), key=lambda each: each.time_us, reverse=True)
+
+    def unfinished(self) -> list[Unfinished]:
+        now = round(time.time() * 1000)
+        ages, starts = (
+            {
+                frozenset(each.metric.items()) - {("__name__", name)}: each
+                for each in self._prometheus.query(self._named(name), range(now, now + 1))
+            }
+            for name in (names.UNFINISHED, names.UNFINISHED_SINCE)
+        )
+        found = []
+        for key in ages.keys() & starts.keys():
+            began, seconds = starts[key].values[0][1], ages[key].values[0][1]
+            operation, project, request_id, trace_id, state = (
+                dict(key).get(label, "") for label in names.UNFINISHED_LABELS
+            )
+            time_us = round(seconds * names.MICROSECONDS)
+            request = Slow(began, time_us, operation, "", project, "", request_id, trace_id)
+            found.append(Unfinished(request, _name(key), began + seconds, state == names.RUNNING))
+        return found
+
+    def workers(self, window: Window) -> list[Workers]:
+        grid = _grid(window, STEPS)
+        length = f"[{grid[-1] - grid[0]}ms]"
+        facts: dict[tuple[Host, str], dict[str, int]] = defaultdict(dict)
+        for function, name in (("last", names.FACT), ("max", names.LISTEN_PEAK)):
+            expression = f"{function}_over_time({self._named(name)}{length})"
+            for each in self._prometheus.query(expression, grid[-1:]):
+                its = facts[_host(each), each.metric.get("worker_kind", "")]
+                its[each.metric.get("fact", name)] = round(each.values[0][1])
+        found = []
+        for host, table in self._of_each_host("workers", grid).items():
+            moments = self._hosts(grid)[host].moments
+            for (kind,), row in sorted(table.items()):
+                its = facts[host, kind]
+                load = Load(its.pop(names.LISTEN_PEAK, 0), its.get("listen_limit", 0), *row[2:])
+                found.append(
+                    Workers(_name(host), kind, (moments[-1] - moments[0]) / 1000, load, its)
+                )
+        return found
+
+    def by_host(self, table: str, window: Window) -> dict[str, Table]:
+        hosts = self._of_each_host(table, _grid(window, STEPS))
+        return {
+            name: sum_of(hosts[h] for h in hosts if _name(h) == name) for name in map(_name, hosts)
+        }
+
+    def _of_each_host(self, table: str, grid: range) -> dict[Host, Table]:
+        tables: dict[Host, Table] = defaultdict(dict)
+        for host, _, gain in self._gains(table, grid, {}):
+            add_to(tables[host], gain)
+        return tables
+
+    def _named(self, metric: str) -> str:
+        return selector({**self._labels, "__name__": [metric]})
+
     def probes_off(self, window: Window) -> Counter[str]:
         grid = _grid(window, 1)
-        reports = selector({**self._labels, "__name__": [names.PROBE_OFF]})
+        reports = self._named(names.PROBE_OFF)
         # The second is an estimate, for a host that has no scrape at one end of the window.
         length = f"{grid.step}ms"
         risen = f"{reports} - {reports} offset {length} > 0 or increase({reports}[{length}]) > 0"
@@ -115,7 +191,7 @@ class PrometheusSource:
 
     def _hosts(self, grid: range) -> dict[Host, _Scraped]:
         if grid not in self._scraped:
-            marker = selector({**self._labels, "__name__": [names.LAST_COUNT]})
+            marker = self._named(names.LAST_COUNT)
             hosts: dict[Host, _Scraped] = defaultdict(lambda: _Scraped([], []))
             for series in self._prometheus.query(marker, grid):
                 if clash := (series.metric.keys() & _OUR_LABELS) - {"__name__"}:
@@ -136,17 +212,17 @@ class PrometheusSource:
 
     def _warn_of_gaps(self, hosts: Mapping[Host, _Scraped], first: int, last: int) -> None:
         for host, scraped in hosts.items():
-            missing = f"Prometheus has no counters of {dict(host).get('instance', 'a host')}"
+            missing = f"Prometheus has no counters of {_name(host)}"
             if scraped.moments[0] > first + SHORTEST_STEP_SECONDS * 1000:
                 self._warnings.append(f"{missing} before {format_time(scraped.moments[0] / 1000)}")
             if scraped.moments[-1] < last:
                 self._warnings.append(f"{missing} after {format_time(scraped.moments[-1] / 1000)}")
 
-    def _gains(self, table: str, grid: range, where: Where) -> Iterator[tuple[int, Table]]:
+    def _gains(self, table: str, grid: range, where: Where) -> Iterator[tuple[Host, int, Table]]:
         """What a host counted between two snapshots, with the time of the later."""
-        metrics = [metric.name for metric in names.METRICS[table]]
+        metrics = {metric.name for metric in names.METRICS[table]}
         if table == names.HISTOGRAM_TABLE:
-            metrics.append(_BUCKET)
+            metrics.add(_BUCKET)
         wanted = {**self._labels, **where, "__name__": metrics}
         hosts = self._hosts(grid)
         snapshots = _snapshots(table, self._prometheus.query(selector(wanted), grid))
@@ -158,7 +234,7 @@ class PrometheusSource:
             first, *later = scraped.moments
             known = own[first]
             for moment in later:
-                yield moment, _gain(known, own[moment])
+                yield host, moment, _gain(known, own[moment])
                 known |= own[moment]
 
 
@@ -172,14 +248,31 @@ def _host(series: Series) -> Host:
     return frozenset(pair for pair in series.metric.items() if pair[0] not in _OUR_LABELS)
 
 
+def _slow_of(series: Mapping[str, str], exemplar: Exemplar) -> Slow:
+    ids = {field: exemplar.labels.get(label, "") for field, label in names.EXEMPLAR_LABELS.items()}
+    return Slow(
+        round(exemplar.timestamp - exemplar.value, 3),
+        round(exemplar.value * names.MICROSECONDS),
+        series.get("operation", ""),
+        series.get("filters", ""),
+        ids["project"],
+        request_id=ids["request_id"],
+        trace_id=ids["trace_id"],
+    )
+
+
+def _name(host: Host) -> str:
+    return dict(host).get("instance", "a host")
+
+
 def _snapshots(table: str, found: list[Series]) -> Snapshots:
     """Rows as in a folder, but with a cumulative histogram."""
-    columns = TABLES[table]
+    columns, fields = TABLES[table], names.fields_of(table)
     places = {
-        metric.name: ([FIELDS.index(field) for field in metric.fields], metric.scale)
+        (metric.name, metric.wait): ([fields.index(field) for field in metric.fields], metric.scale)
         for metric in names.METRICS[table]
     }
-    width = SCALARS + (len(BUCKETS_US) + 1 if table == names.HISTOGRAM_TABLE else 0)
+    width = len(fields) + (len(BUCKETS_US) + 1 if table == names.HISTOGRAM_TABLE else 0)
     snapshots: Snapshots = defaultdict(lambda: defaultdict(dict))
     for series in found:
         labels = series.metric
@@ -187,7 +280,7 @@ def _snapshots(table: str, found: list[Series]) -> Snapshots:
             bound_us = round(min(float(labels["le"]), 1e9) * names.MICROSECONDS)
             indexes, scale = [SCALARS + bisect_left(BUCKETS_US, bound_us)], 1
         else:
-            indexes, scale = places[labels["__name__"]]
+            indexes, scale = places.get((labels["__name__"], labels.get("wait", "")), ([], 1))
         # Prometheus drops a label whose value is empty.
         key, own = tuple(labels.get(column, "") for column in columns), snapshots[_host(series)]
         for at, value in series.values:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Final
 
@@ -59,7 +60,7 @@ class Header:
 
     def add_running(self, more: "Header") -> None:
         for worker, report in more.running.items():
-            self.running[worker] = max(report, self.running.get(worker, report))
+            self.running[worker] = max(report, self.running.get(worker, report), key=itemgetter(0))
 
 
 def encode(header: Header, tally: Tally) -> bytes:
@@ -197,10 +198,12 @@ def _moment(value: Any) -> float:
 
 def _slow(row: list[Any]) -> Slow:
     at, time_us, *names, wait_us, queue_us = row[: len(Slow._fields)]
-    times = [int(time_us), int(wait_us), int(queue_us)]
+    times = [int(time_us), int(wait_us), int(queue_us or 0)]
     if not 0 <= min(times) <= max(times) < _MAX_COUNT:
         raise ValueError
-    return Slow._make((_moment(at), times[0], *map(str, names), *times[1:]))
+    return Slow._make(
+        (_moment(at), times[0], *map(str, names), times[1], None if queue_us is None else times[2])
+    )
 
 
 def _check(table: Table, width: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from neutron_perf.counters.model import FIELDS, Counted, Gauges, Load, Slow, Table, worker_kind
-from neutron_perf.counters.tally import slow_of
+from neutron_perf.counters.tally import slow_of, thinned
 
 HANGING_US = 2_000_000
 MAX_HANGING = 20
@@ -60,7 +60,7 @@ class LoadMeter:
     def _note_hanging(self, running: Sequence[Counted]) -> bool:
         """Whether any request hangs, or has ceased to."""
         now = time.time()
-        hanging = sorted(slow_of(each, now) for each in running if each.time_us >= HANGING_US)
+        hanging = thinned(slow_of(each, now) for each in running if each.time_us >= HANGING_US)
         had_any = bool(self.hanging and self.hanging[1])
         if hanging or had_any:
             self.hanging = round(now, 3), hanging[:MAX_HANGING]

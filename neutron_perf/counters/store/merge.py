@@ -136,8 +136,8 @@ class _Merge:
             added = inbox.of(fresh, header)
             tally.probes_off += added.probes_off
             tally.slow = exemplars(tally.slow + added.slow)
-            hanging = sorted((report, name) for name, report in header.running.items() if report[1])
-            header.running = {name: report for report, name in hanging[-MAX_HANGING_WORKERS:]}
+            hanging = sorted((seen, name) for name, (seen, its) in header.running.items() if its)
+            header.running = {n: header.running[n] for _, n in hanging[-MAX_HANGING_WORKERS:]}
             for name, table in added.tables.items():
                 totals = tally.tables[name] = with_bounded_names(name, tally.tables[name])
                 recent = with_bounded_names(name, table)

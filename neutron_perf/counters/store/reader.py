@@ -357,6 +357,13 @@ class CounterFolders:
             return readings[0]
         return Reading(covered, sum_of(reading.rows for reading in readings))
 
+    def by_host(self, table: str, window: Window) -> dict[str, Table]:
+        hosts: dict[str, Table] = {}
+        for folder in self.folders:
+            if rows := folder.read(table, window, {}).rows:
+                add_to(hosts.setdefault(folder.host, {}), rows)
+        return hosts
+
     def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
         firsts = (folder.first for folder in self.folders if folder.furthest)
         since = max(window.since, min(firsts, default=math.inf))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from neutron_perf.counters.model import Usage
+from neutron_perf.counters.model import CPU, QUEUE_WAIT, REST, WAITS, Usage
 
 SAME_WITHIN = 0.1  # of the earlier figure
 CAUSE_SHARE = 0.25  # of the change, for a cause to be named
@@ -114,6 +114,35 @@ class Change(NamedTuple):
     def dearer_in(self) -> list[str]:
         split = self.split
         return split.main if split and "dearer" in self.cause else []
+
+    @property
+    def waits(self) -> dict[str, float]:
+        """How much longer one call takes in CPU and in each wait that both windows know."""
+        cpu = self._rise("cpu_us")
+        if cpu is None or any(u.calls_with_waits < u.calls for u in (self.before, self.now)):
+            return {}
+        means = {n: (self.before.mean_wait(n), self.now.mean_wait(n)) for n in WAITS}
+        rises = {
+            n: new - old for n, (old, new) in means.items() if old is not None and new is not None
+        }
+        inside = sum(rise for name, rise in rises.items() if name != QUEUE_WAIT)
+        return {CPU: cpu, **rises, REST: (self._rise("time_us") or 0) - cpu - inside}
+
+    @property
+    def main_parts(self) -> list[str]:
+        """What explains that a client waits notably longer, the largest first."""
+        rises = self.waits
+        seen_before = (self.before.mean_of("time_us") or 0) + (
+            self.before.mean_wait(QUEUE_WAIT) or 0
+        )
+        if (whole := sum(rises.values())) <= SAME_WITHIN * seen_before:
+            return []
+        named = (name for name, rise in rises.items() if rise >= CAUSE_SHARE * whole)
+        return sorted(named, key=rises.__getitem__, reverse=True)
+
+    @property
+    def grown_wait(self) -> str | None:
+        return next((name for name in self.main_parts if name in WAITS), None)
 
     @property
     def comes_from_one_call(self) -> bool:

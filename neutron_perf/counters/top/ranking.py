@@ -1,17 +1,20 @@
 """Ranks operations, projects, clients or statements, and follows the worst to its caller."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from neutron_perf.counters.model import OTHER, Source
+from neutron_perf.counters.model import CPU, OTHER, Slow, Source, Unfinished, Workers, worker_kind
+from neutron_perf.counters.top.code import CodeRow, code_rows
+from neutron_perf.counters.top.health import events_in, matching, unfinished_in
 from neutron_perf.counters.top.selection import GROUPS, combined, table_for
 from neutron_perf.counters.top.trace_hints import TraceHint, TraceHints, TraceStore
 from neutron_perf.counters.top.windows import SORTS, Entry, Query, Windows
 
 MEMORY_JUMP_BYTES = 32 * 2**20
 MAX_JUMPS = 5
+CODE = "code"
 # A row that does more work is blamed before one that only waits, if it gained this share as much.
 CULPRIT_SHARE = 0.25
 
@@ -47,43 +50,87 @@ class Ranking:
     jumps: list[Entry]  # operations that made a worker grow at once
     warnings: list[str]
     other_is_first: bool  # calls that are summed as "other" would come before the culprit's
+    hints: TraceHints
+    kinds: dict[str, Entry]  # the sum of the API's operations, and that of RPC's
+    workers: list[Workers]
+    slow: list[Slow]
+    unfinished: list[Unfinished]
+    events: Counter[str]
+    code: list[CodeRow]  # with --by code, or else of a culprit that uses more CPU
+
+    @property
+    def dearer_code(self) -> CodeRow | None:
+        return next((row for row in self.code if row.is_dearer), None)
 
 
 def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ranking:
-    columns = GROUPS[query.by]
+    columns = query.columns
     table_for(columns, query.patterns)
     notes = []
     if query.of_statements and query.sort and not SORTS[query.sort].of_statements:
         notes.append(f"statements cannot be sorted by {query.sort}, which is counted for requests")
         query = replace(query, sort=None)
+    if query.by == CODE and query.sort not in (None, "cpu"):
+        notes.append(f"code cannot be sorted by {query.sort}; it is in the order of CPU time")
     windows = Windows(source, query)
-    entries = windows.entries(columns, windows.where)
-    overall = Entry({}, combined(entry.usage for entry in entries))
-    if windows.earlier:
-        before = combined(entry.change.before for entry in entries if entry.change)
-        overall.change = windows.change({}, overall.usage, before)
+    window, earlier, where = query.window, windows.asked_earlier, windows.where
+    code = code_rows(source, window, earlier, where) if query.by == CODE else []
+    entries = windows.entries(columns, where)
+    overall = _sum_of(entries, windows)
     notes += windows.missing_counts(overall)
     if windows.earlier and any(OTHER in entry.names.values() for entry in entries):
         notes.append('some calls are summed as "other", so a light row may only seem to change')
     shown = sorted(entries, key=query.measure, reverse=True)[: query.limit]
 
-    hints = TraceHints(source.examples(query.window), stores, windows.where)
+    slow = [] if query.of_statements else matching(source.slow(window), where)
+    hints = TraceHints(source.examples(window), slow, stores, where)
     _add_hints(shown, query, windows, hints)
     operations, jumps = [], []
     if not query.of_statements:
-        if query.by == "operation":
+        if columns == GROUPS["operation"]:
             operations, jumps = entries, _jumps(entries, hints)
-        elif windows.earlier:
-            operations = windows.entries(GROUPS["operation"], windows.where)
-    suspects = _suspects(operations, query)
+        else:
+            operations = windows.entries(GROUPS["operation"], where)
+    is_followed = query.by == "operation" or (earlier and query.by != CODE)
+    suspects = _suspects(operations, query) if is_followed else []
     named = [each for each in suspects if OTHER not in each.names.values()]
     culprit = _culprit(named, query, windows, hints)
-    warnings = list(dict.fromkeys([*source.warnings, *windows.warnings, *notes]))
-    left_out = len(entries) - len(shown)
-    other_is_first = bool(suspects) and OTHER in suspects[0].names.values()
+    if culprit and (change := culprit.operation.change) and CPU in change.main_parts:
+        only = {"operation": {culprit.operation.names["operation"]}}
+        code = code_rows(source, window, earlier, only)
     return Ranking(
-        query, windows, overall, shown, left_out, culprit, jumps, warnings, other_is_first
+        query,
+        windows,
+        overall,
+        shown,
+        left_out=len(entries) - len(shown),
+        culprit=culprit,
+        jumps=jumps,
+        other_is_first=bool(suspects) and OTHER in suspects[0].names.values(),
+        hints=hints,
+        kinds=_by_kind(operations, windows),
+        workers=source.workers(window),
+        slow=slow,
+        unfinished=unfinished_in(source, window, where),
+        events=events_in(source, window, where),
+        code=code,
+        warnings=list(dict.fromkeys([*source.warnings, *windows.warnings, *notes])),
     )
+
+
+def _sum_of(entries: Sequence[Entry], windows: Windows) -> Entry:
+    whole = Entry({}, combined(entry.usage for entry in entries))
+    if windows.earlier:
+        before = combined(entry.change.before for entry in entries if entry.change)
+        whole.change = windows.change({}, whole.usage, before)
+    return whole
+
+
+def _by_kind(operations: Sequence[Entry], windows: Windows) -> dict[str, Entry]:
+    kinds: dict[str, list[Entry]] = defaultdict(list)
+    for entry in operations:
+        kinds[worker_kind(entry.names["operation"])].append(entry)
+    return {kind: _sum_of(kinds[kind], windows) for kind in sorted(kinds) if kind}
 
 
 def _add_hints(entries: Sequence[Entry], query: Query, windows: Windows, hints: TraceHints) -> None:

@@ -10,7 +10,7 @@ from neutron_perf.counters.model import Source, Usage, Window
 from neutron_perf.counters.tally import sum_of
 from neutron_perf.counters.top.change import SAME_WITHIN
 from neutron_perf.counters.top.ranking import Ranking
-from neutron_perf.counters.top.selection import GROUPS, combined, grouped, table_for
+from neutron_perf.counters.top.selection import combined, grouped, table_for
 from neutron_perf.counters.top.windows import Entry
 
 MAX_STEPS = 120
@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
 
 
 def timeline_of(source: Source, ranking: Ranking, window: Window) -> Timeline:
-    columns = GROUPS[ranking.query.by]
+    columns = ranking.query.columns
     table = table_for(columns, ranking.windows.where)
     readings = source.timeline(table, window, ranking.windows.where)
     entries = ranking.entries[:MAX_SERIES]

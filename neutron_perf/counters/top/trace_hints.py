@@ -11,7 +11,17 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.counters.model import HANDED_BY, OTHER, TABLES, Example, Key, Source, Where
+from neutron_perf.counters.model import (
+    HANDED_BY,
+    OTHER,
+    TABLES,
+    Example,
+    Key,
+    Slow,
+    Source,
+    Where,
+    worker_kind,
+)
 from neutron_perf.counters.store.reader import CounterFolders
 from neutron_perf.counters.tally import better
 from neutron_perf.traces.tags import is_uuid
@@ -38,18 +48,32 @@ class TraceHint(NamedTuple):
 
 class TraceHints:
     def __init__(
-        self, examples: Mapping[Key, Example], stores: Sequence[TraceStore], where: Where
+        self,
+        examples: Mapping[Key, Example],
+        slow: Sequence[Slow],
+        stores: Sequence[TraceStore],
+        where: Where,
     ) -> None:
         self._stores = stores
+        self._kept = [each for each in slow if self.to_request(each).trace_id]
         self._fixed = {name: min(values) for name, values in where.items() if len(values) == 1}
         tests = [(JOINT.index(name), values) for name, values in where.items() if name in JOINT]
         self._examples = {
             key: example
             for key, example in examples.items()
             if all(key[index] in values for index, values in tests)
-            and (not stores or self._store_of(example))
+            and (not stores or self._store_of(example.trace_id))
         }
         self._indexes: dict[tuple[str, ...], dict[Key, list[Example]]] = {}
+
+    def to_request(self, request: Slow) -> TraceHint:
+        """An RPC handler or a task shares its request id with others, so it goes by its trace's."""
+        store = self._store_of(request.trace_id)
+        if not request.trace_id or (self._stores and not store):
+            return TraceHint()
+        by_request = worker_kind(request.operation) == "api" and store and len(store.arguments) == 1
+        name = (by_request and request.request_id) or request.trace_id
+        return TraceHint(request.trace_id, _explain(store, name), {}, request.time_us)
 
     def to(self, names: Mapping[str, str], *, grew: int = 0) -> TraceHint:
         """For the requests that have these names.
@@ -62,11 +86,14 @@ class TraceHints:
         if (operation := names.get("operation", "")) != _sampled(operation):
             names["operation"] = _sampled(operation)
             names.pop("filters", None)
+        for request in () if grew else self._kept:
+            if all(getattr(request, column) == name for column, name in names.items()):
+                return self.to_request(request)
         examples = self._index(tuple(names)).get(tuple(names.values()), ())
         if found := [example for example in examples if example.memory_bytes >= grew]:
             largest = max(found, key=lambda example: example.memory_bytes)
             example = largest if grew else reduce(better, found)
-            store = self._store_of(example)
+            store = self._store_of(example.trace_id)
             return TraceHint(
                 example.trace_id, _explain(store, example.trace_id), {}, example.time_us
             )
@@ -92,9 +119,9 @@ class TraceHints:
                 index[tuple(key[JOINT.index(column)] for column in columns)].append(example)
         return self._indexes[columns]
 
-    def _store_of(self, example: Example) -> TraceStore | None:
+    def _store_of(self, trace_id: str) -> TraceStore | None:
         """One that is seen to hold the trace, or else one that may."""
-        seen = (s for s in self._stores if s.trace_ids and example.trace_id in s.trace_ids)
+        seen = (s for s in self._stores if s.trace_ids and trace_id in s.trace_ids)
         unknown = (store for store in self._stores if store.trace_ids is None)
         return next(seen, None) or next(unknown, None)
 

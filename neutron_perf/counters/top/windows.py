@@ -8,7 +8,7 @@ from neutron_perf.basics.times import format_duration, format_time
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.counters.model import OTHER, REPORT_SECONDS, Key, Source, Usage, Where, Window
 from neutron_perf.counters.top.change import Change
-from neutron_perf.counters.top.selection import resolve, select
+from neutron_perf.counters.top.selection import GROUPS, resolve, select
 from neutron_perf.counters.top.trace_hints import TraceHint
 from neutron_perf.traces.probes_off import unseen_work
 
@@ -59,6 +59,12 @@ class Query:
     against: float | None = None  # seconds earlier
     sort: str | None = None  # by default time, or with `against` the time gained
     limit: int | None = None
+    is_brief: bool = False  # the lists below the table are cut short, to fit a screen
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Code has rows of its own, beside those of the operations that call it."""
+        return GROUPS.get(self.by, GROUPS["operation"])
 
     @property
     def of_statements(self) -> bool:
@@ -108,6 +114,10 @@ class Windows:
             for probe, count in reports.items()
             if count > brief or not unseen_work([probe])
         }
+
+    @property
+    def asked_earlier(self) -> Window | None:
+        return self._windows[1] if self.earlier else None
 
     def _compare(self, window: Window) -> None:
         reading = self._source.read("clients", window, {})

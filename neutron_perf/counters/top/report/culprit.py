@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import Usage
-from neutron_perf.counters.top.change import COUNTS, Change
+from neutron_perf.counters.model import QUEUE_WAIT, Usage
+from neutron_perf.counters.top.change import COUNTS, SAME_WITHIN, Change
+from neutron_perf.counters.top.code import CodeRow
 from neutron_perf.counters.top.ranking import Caller, Culprit, Ranking
+from neutron_perf.counters.top.report.code import dearer_sentence
 from neutron_perf.counters.top.report.figures import (
     amount,
     label,
@@ -13,6 +15,7 @@ from neutron_perf.counters.top.report.figures import (
     number,
     percent,
     signed,
+    wait_name,
 )
 from neutron_perf.counters.top.trace_hints import TraceHint
 from neutron_perf.counters.top.windows import SORTS, Entry
@@ -24,7 +27,7 @@ def culprit_section(ranking: Ranking) -> Section:
     sort = None if ranking.windows.earlier and query.by_gain else query.sort or "time"
     blocks: list[Block] = []
     if culprit:
-        blocks += _told(culprit, sort)
+        blocks += _told(culprit, sort, ranking.dearer_code)
         if ranking.other_is_first:
             folded = 'The calls that are summed as "other" come before it, but cannot be named.'
             blocks.insert(1, Text(folded, "muted"))
@@ -42,15 +45,19 @@ def _nothing(ranking: Ranking, sort: str | None) -> Text:
         return Text(
             "No counted operation takes notably more time, but some calls were not counted."
         )
+    if any(each.change and each.change.grown_wait == QUEUE_WAIT for each in ranking.kinds.values()):
+        return Text("No operation takes notably more time in a worker, but calls queue longer.")
     return Text("No operation takes notably more time in all than before.", "good")
 
 
-def _told(culprit: Culprit, sort: str | None) -> Iterator[Block]:
+def _told(culprit: Culprit, sort: str | None, code: CodeRow | None) -> Iterator[Block]:
     entry = culprit.operation
     yield Text(label(entry), "strong")
     if sort and sort != "time":
         yield Text(_measured(entry, sort))
     yield from map(Text, _times(entry))
+    if code:
+        yield Text(dearer_sentence(code))
     if (other := culprit.passed_over) and other.change:
         yield Text(
             f"{label(other)} gained more, {long_duration(other.change.time_us)}, but little of "
@@ -111,7 +118,12 @@ def _why_dearer(change: Change) -> Iterator[str]:
     split = change.split
     assert split is not None
     longer = f"On average, a call takes {long_duration(sum(split))} longer"
-    if split.unknown:
+    if rises := change.waits:
+        least = SAME_WITHIN * abs(sum(split))
+        notable = [name for name in rises if abs(rises[name]) >= least and name != QUEUE_WAIT]
+        notable.sort(key=rises.__getitem__, reverse=True)
+        yield f"{longer}: {', '.join(f'{wait_name(n)} {signed(rises[n])}' for n in notable)}."
+    elif split.unknown:
         cpu = f"CPU {signed(split.cpu)}. The rest" if split.cpu else "That"
         yield f"{longer}. {cpu} cannot be placed, since a probe was off."
     else:
@@ -121,10 +133,10 @@ def _why_dearer(change: Change) -> Iterator[str]:
         slowest = long_duration(change.now.slowest_us)
         yield f"Most of that rise is from one call, which took {slowest}."
     if risen := change.risen():
-        rises = (
+        ups = (
             f"{count} from {number(old)} to {number(new)}" for count, (old, new) in risen.items()
         )
-        yield f"Up in each call: {', '.join(rises)}."
+        yield f"Up in each call: {', '.join(ups)}."
     elif all(map(change.per_call, COUNTS)):
         yield "A call's statements, rows, objects and items have not risen by over 10 %."
 

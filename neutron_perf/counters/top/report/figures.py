@@ -9,6 +9,26 @@ from neutron_perf.counters.top.windows import Entry
 
 UNKNOWN = "?"
 PART_NAMES = {"cpu": "CPU", "database": "database", "waiting": "waiting", "unknown": "not known"}
+# Of the parts of a call's time. The others are called as in JSON.
+WAIT_NAMES = {
+    "cpu": "CPU",
+    "pool": "database pool",
+    "token_cache": "token cache",
+    "keystone": "Keystone",
+    "ovsdb": "OVSDB",
+    "rpc": "RPC",
+    "broker": "message broker",
+    "http": "other HTTP",
+    "command": "external commands",
+    "retry": "retries",
+    "gil": "GIL",
+    "core": "free core",
+    "rest": "unnamed wait",
+}
+
+
+def wait_name(name: str) -> str:
+    return WAIT_NAMES.get(name, name)
 
 
 def label(entry: Entry) -> str:

@@ -13,15 +13,15 @@ from rich.console import Console
 from rich.text import Text as Drawing
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.counters.top.ranking import Ranking
+from neutron_perf.counters.top.ranking import CODE, Ranking
 from neutron_perf.counters.top.report.sections import header_of, sections_of
 from neutron_perf.counters.top.selection import GROUPS
 from neutron_perf.render.sections import Text
 from neutron_perf.render.terminal import print_blocks, print_sections
 
 REFRESH_SECONDS = 2.5
-KEYS = {by[0]: by for by in GROUPS}
-HELP = "   ".join([*(f"{key}: {by}s" for key, by in KEYS.items()), "t: traces", "q: quit"])
+KEYS = {by[0]: by for by in GROUPS} | {"f": CODE}
+HELP = "   ".join([*(f"{by[0]}: {by}s" for by in GROUPS), "f: functions", "t: traces", "q: quit"])
 
 # Takes what to rank by, and the most rows.
 Ranker = Callable[[str, int], Ranking]

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import Usage
+from neutron_perf.counters.model import QUEUE_WAIT, WAITS, Usage
 from neutron_perf.counters.top.change import Change
-from neutron_perf.counters.top.ranking import Ranking
+from neutron_perf.counters.top.ranking import CODE, Ranking
+from neutron_perf.counters.top.report.code import code_sections
 from neutron_perf.counters.top.report.culprit import culprit_section, follow
 from neutron_perf.counters.top.report.figures import (
     PART_NAMES,
@@ -17,8 +18,10 @@ from neutron_perf.counters.top.report.figures import (
     percent,
     signed,
     size,
+    wait_name,
     window_text,
 )
+from neutron_perf.counters.top.report.health import FEW, health_sections
 from neutron_perf.counters.top.trace_hints import SAMPLE_ALL
 from neutron_perf.counters.top.windows import SORTS, Entry, Query
 from neutron_perf.render.sections import Block, Cell, Section, Table, Text
@@ -26,6 +29,7 @@ from neutron_perf.render.sections import Block, Cell, Section, Table, Text
 # A window that is off by more than this share of its length is pointed out.
 NOTABLY_OFF = 0.02
 FINEST_SECONDS = 5
+NOTABLE_WAIT = 0.1  # of the time that the client saw
 LONGEST_HINT_SECONDS = 14 * 86_400
 NO_STORE = "Add --traces DIR or --jaeger URL, to say where the servers' traces are."
 
@@ -54,14 +58,20 @@ def header_of(ranking: Ranking) -> list[Block]:
 
 
 def sections_of(ranking: Ranking) -> list[Section]:
+    query = ranking.query
+    if query.by == CODE:
+        return code_sections(ranking)
     if not ranking.entries:
-        what = "Nothing matches the filters" if ranking.query.patterns else "Nothing was counted"
-        hint = " Try --since 14d." if ranking.query.window.seconds < LONGEST_HINT_SECONDS else ""
-        return [Section("rows", "No rows", [Text(f"{what} in this window.{hint}")])]
-    order = ranking.query.sort or ("time gained" if ranking.windows.earlier else "time")
+        what = "Nothing matches the filters" if query.patterns else "Nothing was counted"
+        hint = " Try --since 14d." if query.window.seconds < LONGEST_HINT_SECONDS else ""
+        empty = Section("rows", "No rows", [Text(f"{what} in this window.{hint}")])
+        return [section for section in (empty, *health_sections(ranking)) if section.blocks]
+    order = query.sort or ("time gained" if ranking.windows.earlier else "time")
+    hinted = ranking.entries[: FEW if query.is_brief else None]
     sections = [
-        Section("rows", f"{ranking.query.by.capitalize()}s by {order}", list(_rows(ranking))),
-        Section("traces", "Traces of these rows", list(_hints(ranking.entries))),
+        Section("rows", f"{query.by.capitalize()}s by {order}", list(_rows(ranking))),
+        *health_sections(ranking),
+        Section("traces", "Traces of these rows", list(_hints(hinted))),
         Section("memory", "Memory jumps", list(_jumps(ranking.jumps))),
     ]
     return [section for section in (*sections, culprit_section(ranking)) if section.blocks]
@@ -79,7 +89,11 @@ def _rows(ranking: Ranking) -> Iterator[Block]:
         for place, (entry, row) in enumerate(zip(ranking.entries, cells, strict=True), 1)
     ]
     headings = [ranking.query.by.capitalize(), *headings]
-    words = [index for index, heading in enumerate(headings) if not index or heading == "Why"]
+    words = [
+        index
+        for index, heading in enumerate(headings)
+        if not index or heading in ("Why", "Main wait")
+    ]
     split = next((i for i, h in enumerate(headings) if h in ("CPU", "Calls before")), 0)
     yield Table(headings, rows, words=words, split_at=split)
     notes = [] if ranking.windows.earlier else ["Figures from Mean on are for one call."]
@@ -115,6 +129,7 @@ def _plain(usage: Usage, ranking: Ranking) -> dict[str, Cell]:
     if not ranking.query.of_statements:
         p95 = usage.percentile_us(0.95)
         cells["p95"] = "" if p95 is None else long_duration(p95)
+        cells["Main wait"] = _main_wait(usage)
         cells["CPU"] = _mean(usage, "cpu_us")
         cells["DB"] = _mean(usage, "db_us")
         cells["SQL"] = _mean(usage, "statements")
@@ -124,6 +139,15 @@ def _plain(usage: Usage, ranking: Ranking) -> dict[str, Cell]:
     return cells
 
 
+def _main_wait(usage: Usage) -> str:
+    if not usage.calls_with_waits:
+        return ""
+    means = {name: usage.mean_wait(name) or 0 for name in WAITS}
+    name = max(means, key=means.__getitem__)
+    is_notable = means[name] > NOTABLE_WAIT * (usage.time_us / usage.calls + means[QUEUE_WAIT])
+    return f"{wait_name(name)} {long_duration(means[name])}" if is_notable else ""
+
+
 def _mean(usage: Usage, count: str) -> str:
     return amount(count, usage.mean_of(count)) if usage.calls else ""
 
@@ -131,12 +155,16 @@ def _mean(usage: Usage, count: str) -> str:
 def _changed(change: Change, query: Query) -> dict[str, Cell]:
     # All of a statement's time counts as the database's.
     parts = "" if query.of_statements else ", ".join(map(PART_NAMES.__getitem__, change.dearer_in))
+    if change.waits:
+        named = [name for name in change.main_parts if name != QUEUE_WAIT]
+        parts = ", ".join(map(wait_name, named)) if change.dearer_in else ""
+    queued = ", queued longer" if QUEUE_WAIT in change.main_parts else ""
     gain = UNKNOWN if change.cause == "not known" else signed(change.time_us)
     calls = number(change.before.calls * change.scale), f"{change.now.calls:,}"
     at_least = "" if change.calls_known else "+"
     return {
         "Change": Text(gain, "bad" if change.has_grown else ""),
-        "Why": change.cause + (f" ({parts})" if parts else ""),
+        "Why": change.cause + (f" ({parts})" if parts else "") + queued,
         "Time": long_duration(change.now.time_us) + at_least,
         **_sorted_by(change.now, query),
         "Calls before": calls[0] + at_least,
