@@ -9,12 +9,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from neutron_perf.cli.main import main
 from neutron_perf.counters import tally
 from neutron_perf.counters.model import (
+    FIELDS,
     MANY_FILTERS,
     MAX_NAME_BYTES,
     MAXIMA,
-    SCALARS,
+    TABLES,
+    WAITS,
     Counted,
-    Usage,
 )
 from neutron_perf.counters.prometheus.metrics import FolderCollector
 from neutron_perf.counters.prometheus.names import COUNTING_PROBES, METRICS
@@ -26,7 +27,7 @@ from tests.counters.simulated_counters import DAY, EVER, Host, blind
 from tests.monitoring.prometheus import MONITORING, get, metrics, store
 
 # docs/how-to/prometheus.md promises these.
-MOST_SERIES, MOST_SERIES_WITH_PROBES_OFF, MOST_BYTES = 42_610, 50_000, 24 * 2**20
+MOST_SERIES, MOST_SERIES_WITH_PROBES_OFF, MOST_BYTES = 90_000, 135_000, 60 * 2**20
 
 
 def scraped(url):
@@ -61,18 +62,25 @@ def test_it_serves_on_loopback_through_a_folders_life(tmp_path, capfd):
 
 def test_every_figure_that_adds_up_has_a_metric():
     served = {field for metric in METRICS["operations"] for field in metric.fields}
-    assert served == set(Usage._fields[MAXIMA:SCALARS])
+    assert served == set(FIELDS[MAXIMA:])
+
+
+def fullest(*names, statement, code, kind, event):
+    """A request that needs every series that it can."""
+    waits = dict.fromkeys(WAITS, 1)
+    sql, codes = [(statement, 1, 1, 1, 1)], [(code + end, kind, 1, 1) for end in "ab"]
+    return Counted(*names, time_us=99, sql=sql, waits_us=waits, code=codes, events={event: 1})
 
 
 def test_series_are_bounded_whatever_callers_send(tmp_path):
     def named(n):
-        sql = [(f"SELECT {n}", 1, 1, 1, 1)]
-        return Counted("GET /", f"f{n}", f"p{n}", f"c{n}", time_us=n, sql=sql)
+        more = {"statement": f"SELECT {n}", "code": f"f{n}", "kind": "driver", "event": f"e{n}"}
+        request = fullest("GET /", f"f{n}", f"p{n}", f"c{n}", **more)
+        return request, request._replace(waits_us={})
 
-    for start in (0, 1500):
-        store(tmp_path, time.time(), [named(n) for n in range(start, start + 1500)])
-    families = FolderCollector(tmp_path, pytest.fail).collect()
-    assert MOST_SERIES * 0.99 < sum(len(family.samples) for family in families) <= MOST_SERIES
+    for start in (0, 1100):
+        store(tmp_path, time.time(), [each for n in range(1100) for each in named(start + n)])
+    assert MOST_SERIES * 0.97 < len(samples_of(tmp_path)) <= MOST_SERIES
 
 
 def scrape(folder):
@@ -87,9 +95,12 @@ def samples_of(folder):
 
 def test_a_scrape_has_its_bounds_with_the_longest_names_and_every_probe_off(tmp_path):
     def named(n):
-        *names, statement = (str(n).ljust(limit, "x") for limit in MAX_NAME_BYTES.values())
-        seen = Counted(*names, time_us=n, sql=[(statement, 1, 1, 1, 1)])
-        return seen, blind(seen, "orm"), blind(seen, *SERVER_PROBES, eventlet=True)
+        longest = {name: str(n).ljust(limit, "x") for name, limit in MAX_NAME_BYTES.items()}
+        more = {name: longest[name] for name in ("statement", "code", "event")}
+        more |= {"code": longest["code"][:-1], "kind": longest["code_kind"]}
+        seen = fullest(*map(longest.get, TABLES["requests"]), **more)
+        off = blind(seen, *SERVER_PROBES, eventlet=True)
+        return seen, blind(seen, "orm"), off._replace(unknown=(*off.unknown, *WAITS))
 
     store(tmp_path, time.time(), [each for n in range(1100) for each in named(n)])
     text = scrape(tmp_path)

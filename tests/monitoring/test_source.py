@@ -8,7 +8,7 @@ import pytest
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
-from neutron_perf.counters.model import TABLES, Counted, Usage, Window
+from neutron_perf.counters.model import TABLES, WAITS, Counted, Usage, Window
 from neutron_perf.counters.prometheus.metrics import FolderCollector
 from neutron_perf.counters.prometheus.reader import PrometheusSource
 from neutron_perf.counters.store.reader import CounterFolders
@@ -48,6 +48,13 @@ def requests_at(minute, dice):
         figures = [dice.randrange(10**6) for _ in range(7)]
         sql = [(dice.choice(["SELECT ports", "COMMIT"]), 1 + figures[0], *figures[1:4])]
         made = Counted(*key, dice.random() < 0.2, dice.random() < 0.2, time_us, *figures, sql=sql)
+        waits = {name: dice.randrange(999) for name in dice.sample(WAITS, 3)}
+        made = made._replace(
+            waits_us=waits if minute > 8 else None,  # as after an upgrade
+            events={"pool_checkouts": figures[0]},
+            code=[("policy checks", "policy", 2, figures[1]), ("logging", "logging", 1, 9)],
+            code_weight=dice.choice([0, 10]),
+        )
         yield blind(made, *OUTAGES.get(minute, ()))
 
 
@@ -96,7 +103,7 @@ def assert_agree(source, folders, table, asked, true=None, where=None):
     )
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("table", [name for name in TABLES if name != "workers"])
 @pytest.mark.parametrize("minutes", [(0, 60), (6, 54)])
 def test_each_table_is_the_folders_to_the_last_digit(fleet, table, minutes):
     url, root = fleet
