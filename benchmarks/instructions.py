@@ -1,6 +1,6 @@
 """What counting and tracing cost a server in machine instructions, as Valgrind counts them.
 
-    python -m benchmarks.instructions [--only counting,files]
+    python -m benchmarks.instructions [--only defaults,files]
 
 The count does not depend on what else the machine is doing. It leaves out the kernel's work.
 It prints a table of docs/results/cost.md. Exit status 1 means that a target was missed.
@@ -22,12 +22,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.cpu import FLUSHED_FILE
-from benchmarks.overhead import BASELINE, OPERATIONS, WARM_UP_ROUNDS, Server, variants
+from benchmarks.overhead import BASELINE, LIST, UPDATE, Server, variants
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.config import merge
 
-CHOICES = ("control", "counting", "files")
-REQUESTS = 10
+CHOICES = ("control", "defaults", "files")
+OPERATIONS = {operation.title: operation.send for operation in (UPDATE, LIST)}
+WARM_UP_ROUNDS, REQUESTS = 40, 20
 LAUNCHER = """#!/bin/sh
 case "$*" in *neutron-server*) exec {valgrind} {python} "$@";; esac
 exec {python} "$@"
@@ -49,8 +50,10 @@ def under_callgrind(settings: LabSettings, folder: Path) -> LabSettings:
         LAUNCHER.format(valgrind=shlex.join(valgrind), python=shlex.quote(sys.executable))
     )
     python.chmod(0o700)
-    # So that the traces leave in one batch, after the requests.
-    delay = {"neutron_perf": {"export_delay": 60}} if settings.plugin else {}
+    # So that the traces leave in one batch, after the requests. Valgrind makes each one slow.
+    delay = (
+        {"neutron_perf": {"export_delay": 60, "keep_slower_than_ms": 0}} if settings.plugin else {}
+    )
     return dataclasses.replace(
         settings,
         python=python,
@@ -70,13 +73,13 @@ def measure(name: str, settings: LabSettings) -> list[Cost]:
 
 def _cost(server: Server, operation: Callable[[Server], object], folder: Path) -> Cost:
     for _ in range(WARM_UP_ROUNDS):
-        server.send(operation)
-    os.kill(server.pid, signal.SIGUSR1)
+        operation(server)
+    server.freeze_heap()
     _flush(server)
     _command(server, "instrumentation", "on")
     _take_count(server, folder)
     for _ in range(REQUESTS):
-        server.send(operation)
+        operation(server)
     serving = _take_count(server, folder)
     _flush(server)
     background = _take_count(server, folder)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.services.base import ServicePluginBase
 from oslo_messaging.rpc import dispatcher
 from paste import urlmap
@@ -24,14 +25,14 @@ SLOWDOWN = 50  # roughly, under Callgrind
 
 
 class Steady(ServicePluginBase):
-    """Freezes the heap on SIGUSR1, and names the threads that neutron-perf starts."""
+    """Freezes the heap when a router is created, and names the threads that neutron-perf starts."""
 
     supported_extension_aliases = ()
     __filter_validation_support = True
 
     def __init__(self) -> None:
         super().__init__()
-        signal.signal(signal.SIGUSR1, lambda *_: (gc.collect(), gc.freeze()))
+        registry.subscribe(_freeze, resources.ROUTER, events.AFTER_CREATE)
         # `threading` keeps its own reference, so Neutron's threads do not come this way.
         start = _thread.start_new_thread
         _thread.start_new_thread = lambda work, arguments: start(_named, (work, *arguments))
@@ -55,6 +56,11 @@ class Roomy(Steady):
             (dispatcher.RPCDispatcher, "dispatch"),
         ):
             setattr(owner, name, _given_room(getattr(owner, name)))
+
+
+def _freeze(*_: object, **__: object) -> None:
+    gc.collect()
+    gc.freeze()
 
 
 def _given_room(original: Callable[..., Any]) -> Callable[..., Any]:

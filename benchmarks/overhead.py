@@ -1,24 +1,24 @@
-"""What counting and tracing cost a server in CPU, beside a server without the plugin.
+"""What the plugin costs a server in CPU time, beside a server without it.
 
-    python -m benchmarks.overhead [--quick] [--only counting,files]
+    python -m benchmarks.overhead [--quick] [--on sqlite,uwsgi] [--only defaults,files]
 
-In each round, real servers that share one core get the same request at the same moment. The kernel
-switches between them every few milliseconds, so the machine's moods hit all alike.
-It prints the table of docs/results/cost.md. Exit status 1 means that a target was missed.
+In each round, real servers that share one core get the same requests at the same moment. The
+kernel switches between them every few milliseconds, so the machine's moods hit all alike.
+`uwsgi` needs MariaDB and RabbitMQ, in the variables that the tests use.
+It prints the tables of docs/results/cost.md. Exit status 1 means that a target was missed.
 """
 
 import argparse
 import dataclasses
 import os
+import queue
 import random
-import signal
 import statistics
 import sys
 import time
 import uuid
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -30,14 +30,15 @@ from benchmarks.cpu import background_seconds, cpu_seconds
 from benchmarks.sink import FAULTS, sink
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.server.options import BY_NAME
+from tests.conftest import new_vhost, service_url
 from tests.lab.client import Api
 
-PORTS = 20
-WARM_UP_ROUNDS = 5
-RESAMPLES = 1000
+PORTS, BULK_PORTS = 20, 100
 KEY = "benchmark"
 BASELINE, STOCK = "baseline", "osprofiler"
-QUICK = "counting,files"
+USUAL = "control,defaults,files"
+# Each with its title, and how often its servers are started afresh.
+PLACES = {"sqlite": ("SQLite, in one process", 6), "uwsgi": ("MariaDB, under uWSGI", 4)}
 
 
 class Variant(NamedTuple):
@@ -46,15 +47,15 @@ class Variant(NamedTuple):
     target: float | None = None
 
 
-class Turn(NamedTuple):
-    """One server's CPU seconds in one round."""
+class Used(NamedTuple):
+    """One server's CPU seconds."""
 
-    serving: float
-    # Our exporters and the counters' writer work in bursts, which a median would leave out.
-    background: float
+    total: float
+    background: float  # a part of it: our exporters, the counters' writer and the watcher
 
 
-Round = dict[str, Turn]
+# By operation, then by server.
+Measured = dict[str, dict[str, Used]]
 
 
 def variants(collector: str, redis_url: str) -> dict[str, Variant]:
@@ -82,11 +83,16 @@ def variants(collector: str, redis_url: str) -> dict[str, Variant]:
         "control": Variant(
             "Control: a second server like the baseline", lab("Roomy", plugin=False)
         ),
-        "counting": Variant("Counting only", ours(0), 1.02),
-        "files": Variant("Tracing every request, to files", ours(1), 1.06),
+        "defaults": Variant("Defaults", ours(0), 1.02),
+        "files": Variant("`sample_rate = 1`, to files", ours(1), 1.06),
         "otlp": Variant("The same, to OTLP", ours(1, exporters=f"otlp+{collector}"), 1.06),
         "jaeger": Variant("The same, to Jaeger", ours(1, exporters=f"jaeger+{collector}"), 1.06),
-        "failing": Variant("The same, to four failing collectors", ours(1, exporters=failing)),
+        "full": Variant(
+            "The same, to files, with `sample_in_full`", ours(1, sample_in_full="true")
+        ),
+        "failing": Variant(
+            "`sample_rate = 1`, to four failing collectors", ours(1, exporters=failing)
+        ),
         STOCK: Variant("Stock OSProfiler tracing every request, to Redis", stock),
         "no-room": Variant("No plugin and no stack room", lab("Steady", plugin=False)),
     }
@@ -95,25 +101,29 @@ def variants(collector: str, redis_url: str) -> dict[str, Variant]:
 class Server:
     def __init__(self, lab: Lab, store: redis.Redis | None) -> None:
         self.lab, self.api, self.store = lab, Api(lab), store
-        self.pid = lab.pids["api"][0]
+        self.pid = lab.pids["api"][-1]  # under uWSGI, its one worker
         first = self.api.port_on_new_network()
         self.port_id = first["id"]
-        others = [{"network_id": first["network_id"]}] * (PORTS - 1)
-        self.api.succeed("POST", "ports", {"ports": others})
+        self.network_id = first["network_id"]
+        self.add_ports(PORTS - 1)
 
-    def send(self, operation: Callable[["Server"], object]) -> None:
+    def add_ports(self, count: int) -> None:
+        self.ask("POST", "ports", {"ports": [{"network_id": self.network_id}] * count})
+
+    def ask(self, method: str, path: str, body: object = None) -> None:
         base_id = str(uuid.uuid4())
         if self.store is not None:
             data, signature = _utils.signed_pack({"base_id": base_id, "parent_id": base_id}, KEY)
             self.api.headers |= {"X-Trace-Info": data.decode(), "X-Trace-HMAC": signature}
-        operation(self)
-        self.lab.agent.wait_until_idle()
+        self.api.succeed(method, path, body)
         if self.store is not None and not self.store.delete(f"osprofiler_opt:{base_id}"):
             raise RuntimeError("stock OSProfiler recorded nothing")
 
-    def used(self) -> Turn:
-        background = background_seconds(self.pid)
-        return Turn(cpu_seconds(self.pid) - background, background)
+    def freeze_heap(self) -> None:
+        self.api.create("router")
+
+    def used(self) -> Used:
+        return Used(cpu_seconds(self.pid), background_seconds(self.pid))
 
     def check(self, name: str) -> None:
         """A server that had stopped tracing or counting would look cheap."""
@@ -128,10 +138,25 @@ class Server:
             raise RuntimeError(f"the server {name} traced nothing")
 
 
-OPERATIONS: dict[str, Callable[[Server], object]] = {
-    "Port update": lambda s: s.api.update("port", s.port_id, name=uuid.uuid4().hex),
-    f"List of {PORTS} ports": lambda s: s.api.succeed("GET", "ports"),
-}
+class Operation(NamedTuple):
+    title: str
+    send: Callable[[Server], object]
+    warm_up: int  # rounds
+    rounds: int
+
+
+def _update(server: Server) -> None:
+    server.ask("PUT", f"ports/{server.port_id}", {"port": {"name": uuid.uuid4().hex}})
+
+
+# A warm-up outlasts the first calls of an operation, of which more are timed by function.
+SMALL = Operation("Empty list", lambda s: s.ask("GET", "address-scopes"), 80, 300)
+LIST = Operation(f"List of {PORTS} ports", lambda s: s.ask("GET", "ports"), 50, 100)
+UPDATE = Operation("Port update", _update, 30, 40)
+# A worker's first slow call is recorded in detail and kept. That uses up the operation's budget.
+FIRST_SLOW = Operation(f"{BULK_PORTS} new ports, kept", lambda s: s.add_ports(BULK_PORTS), 0, 1)
+NEXT_SLOW = FIRST_SLOW._replace(title="The same again")
+OPERATIONS = (UPDATE, LIST, SMALL, FIRST_SLOW, NEXT_SLOW)
 
 
 def pin(pid: int, core: int) -> None:
@@ -140,125 +165,109 @@ def pin(pid: int, core: int) -> None:
             os.sched_setaffinity(int(thread), {core})
 
 
-def play(
-    servers: dict[str, Server], operation: Callable[[Server], object], count: int
-) -> list[Round]:
-    rounds = []
+def play(servers: dict[str, Server], operation: Operation, rounds: int) -> dict[str, Used]:
     before = {name: server.used() for name, server in servers.items()}
-    for number in range(1, count + 1):
-        with ThreadPoolExecutor(len(servers)) as clients:
-            order = random.sample(list(servers.values()), len(servers))
-            list(clients.map(lambda server: server.send(operation), order))
-        if number == count:
-            time.sleep(BY_NAME["export_delay"].default + 0.5)  # for the exporters' last batch
-        after = {name: server.used() for name, server in servers.items()}
-        rounds.append(
-            {n: Turn(*(a - b for a, b in zip(after[n], before[n], strict=True))) for n in servers}
-        )
-        before = after
-    return rounds
+    with ThreadPoolExecutor(len(servers)) as clients:
+        for _ in range(rounds):
+            list(clients.map(operation.send, random.sample(list(servers.values()), len(servers))))
+        list(clients.map(lambda server: server.lab.agent.wait_until_idle(), servers.values()))
+    time.sleep(BY_NAME["export_delay"].default + 0.5)  # for the exporters' last batch
+    return {
+        name: Used(*(now - then for now, then in zip(server.used(), before[name], strict=True)))
+        for name, server in servers.items()
+    }
 
 
-def measure(plan: dict[str, Variant], store: redis.Redis, count: int) -> dict[str, list[Round]]:
+def measure(
+    plan: dict[str, Variant], place: str, operations: Sequence[Operation], core: int, url: str
+) -> Measured:
     """Starts one set of servers. Two equal processes differ a little, so a run has several."""
-    with ThreadPoolExecutor(2) as starters, ExitStack() as stack:
-
-        def start(name: str) -> tuple[str, Server]:
-            lab = stack.enter_context(Lab(plan[name].settings))
-            return name, Server(lab, store if name == STOCK else None)
-
-        starting = [starters.submit(start, name) for name in random.sample(list(plan), len(plan))]
-        wait(starting)  # so that all are stopped if one has failed
-        servers = dict(each.result() for each in starting)
-        core = max(os.sched_getaffinity(0))
+    with ExitStack() as stack:
+        servers = {}
+        for name in random.sample(list(plan), len(plan)):
+            settings = plan[name].settings
+            if place == "uwsgi":
+                services = service_url("DATABASE"), stack.enter_context(new_vhost())
+                settings = dataclasses.replace(
+                    settings, database=services[0], transport=services[1], api_workers=1
+                )
+            store = redis.Redis.from_url(url) if name == STOCK else None
+            servers[name] = Server(stack.enter_context(Lab(settings)), store)
         for server in servers.values():
             pin(server.pid, core)
-        rounds = {}
-        for title, operation in OPERATIONS.items():
-            play(servers, operation, WARM_UP_ROUNDS)
-            for server in servers.values():
-                os.kill(server.pid, signal.SIGUSR1)
-            play(servers, operation, 2)
-            rounds[title] = play(servers, operation, count)
+            for operation in operations:
+                for _ in range(operation.warm_up and 3):
+                    operation.send(server)
+            server.freeze_heap()
+        measured = {}
+        for operation in operations:
+            if operation.warm_up:
+                play(servers, operation, operation.warm_up)
+            measured[operation.title] = play(servers, operation, operation.rounds)
         for name, server in servers.items():
             server.check(name)
-        return rounds
+        return measured
 
 
-def ratio(rounds: Sequence[Round], name: str) -> float:
-    paired = statistics.median(each[name].serving / each[BASELINE].serving for each in rounds)
-    return paired + background_share(rounds, name)
-
-
-def background_share(rounds: Sequence[Round], name: str) -> float:
-    baseline = sum(each[BASELINE].serving for each in rounds)
-    return sum(each[name].background for each in rounds) / baseline
-
-
-def margin(sets: Sequence[Sequence[Round]], name: str) -> float:
-    """Two standard errors, from drawing again both the sets of servers and their rounds."""
-    draws = [
-        [
-            each
-            for rounds in random.choices(sets, k=len(sets))
-            for each in random.choices(rounds, k=len(rounds))
-        ]
-        for _ in range(RESAMPLES)
-    ]
-    return 2 * statistics.stdev(ratio(draw, name) for draw in draws)
-
-
-def report(plan: dict[str, Variant], results: dict[str, list[list[Round]]]) -> bool:
+def report(plan: dict[str, Variant], operations: Sequence[Operation], sets: list[Measured]) -> bool:
     """Prints the table, and returns whether a target was missed."""
-    missed = False
-    headings = "".join(f" {title} | In background |" for title in results)
-    print(f"| Server | Target |{headings}\n|---|--:|{'--:|--:|' * len(results)}")
-    for name, (title, _, target) in list(plan.items())[1:]:
-        cells = [title, f"{target:.2f}" if target else ""]
-        for sets in results.values():
-            rounds = [each for rounds in sets for each in rounds]
-            value, background = ratio(rounds, name), background_share(rounds, name)
-            over = target is not None and value > target
-            cells += [
-                f"{f'**{value:.3f}**' if over else f'{value:.3f}'} ± {margin(sets, name):.3f}",
-                f"{background:.3f}" if background else "",
-            ]
+    missed, names = False, list(plan)[1:]
+    headings = "".join(f" {plan[name].title} |" for name in names)
+    targets = "".join(f" {plan[name].target or ''} |" for name in names)
+    print(f"| Request | No plugin |{headings}\n|---|--:|{'--:|' * len(names)}")
+    print(f"| Target | |{targets}")
+    for operation in operations:
+        used = [each[operation.title] for each in sets]
+        baseline_ms = 1000 * statistics.mean(each[BASELINE].total for each in used)
+        cells = [operation.title, f"{baseline_ms / operation.rounds:,.1f} ms"]
+        for name in names:
+            ratios = [each[name].total / each[BASELINE].total for each in used]
+            background = statistics.mean(u[name].background / u[BASELINE].total for u in used)
+            value = statistics.mean(ratios)
+            over = value > (plan[name].target or value)
+            cell = f"**{value:.3f}**" if over else f"{value:.3f}"
+            if len(ratios) > 1:
+                cell += f" ± {2 * statistics.stdev(ratios) / len(ratios) ** 0.5:.3f}"
+            cells.append(cell + (f" ({background:.3f})" if background else ""))
             missed |= over
-        print(f"| {' | '.join(cells)} |")
-    print()
-    for title, sets in results.items():
-        cpu = [each[BASELINE].serving for rounds in sets for each in rounds]
-        print(
-            f"- {title}: the baseline takes {statistics.median(cpu) * 1000:.0f} ms of CPU.", end=" "
-        )
-        print(f"{len(cpu)} rounds, on {len(sets)} set{'s' * (len(sets) > 1)} of servers.")
+        print(f"| {' | '.join(cells)} |", flush=True)
     return missed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--quick", action="store_true", help=f"one set of servers, and only {QUICK}"
-    )
-    parser.add_argument("--only", help="the servers to set beside the baseline, with commas")
-    parser.add_argument("--sets", type=int, help="how often to start fresh servers (default: 4)")
-    parser.add_argument("--rounds", type=int, default=30, help="for each set and operation")
+    parser.add_argument("--quick", action="store_true", help="one set on SQLite; no slow request")
+    parser.add_argument("--on", default=",".join(PLACES), help="default: %(default)s")
+    parser.add_argument("--only", default=USUAL, help="the servers to set beside the baseline")
+    parser.add_argument("--sets", type=int, help="how often to start fresh servers")
     parser.add_argument("--redis", default="redis://127.0.0.1:6379")
     args = parser.parse_args()
     os.environ["PYTHONHASHSEED"] = "0"  # or dictionary layouts alone set servers apart
-    results: dict[str, list[list[Round]]] = defaultdict(list)
-    with sink() as collector:
+    places = ["sqlite"] if args.quick else args.on.split(",")
+    operations = OPERATIONS[:3] if args.quick else OPERATIONS
+    cores: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        cores.put(core)
+
+    def on_a_free_core(place: str) -> Measured:
+        core = cores.get()
+        try:
+            return measure(plan, place, operations, core, args.redis)
+        finally:
+            cores.put(core)
+
+    with sink() as collector, ThreadPoolExecutor(cores.qsize()) as pool:
         plan = variants(collector, args.redis)
-        if only := args.only or (args.quick and QUICK):
-            if not plan.keys() >= set(only.split(",")):
-                parser.error(f"--only takes {', '.join(list(plan)[1:])}")
-            plan = {name: plan[name] for name in (BASELINE, *only.split(","))}
-        for _ in range(args.sets or (1 if args.quick else 4)):
-            for title, rounds in measure(
-                plan, redis.Redis.from_url(args.redis), args.rounds
-            ).items():
-                results[title].append(rounds)
-    return int(report(plan, results))
+        if not (plan.keys() >= set(args.only.split(",")) and PLACES.keys() >= set(places)):
+            parser.error(f"--only takes {', '.join(list(plan)[1:])}; --on, {', '.join(PLACES)}")
+        plan = {name: plan[name] for name in (BASELINE, *args.only.split(","))}
+        counts = {place: args.sets or (1 if args.quick else PLACES[place][1]) for place in places}
+        results = {place: pool.map(on_a_free_core, [place] * n) for place, n in counts.items()}
+        missed = False
+        for place, sets in results.items():
+            print(f"\n{PLACES[place][0]}. Sets of servers: {counts[place]}.\n")
+            missed |= report(plan, operations, list(sets))
+    return int(missed)
 
 
 if __name__ == "__main__":
