@@ -2,9 +2,8 @@
 
     python -m benchmarks.overhead [--quick] [--on sqlite,uwsgi] [--only defaults,files]
 
-In each round, real servers that share one core get the same requests at the same moment. The
-kernel switches between them every few milliseconds, so the machine's moods hit all alike.
-`uwsgi` needs MariaDB and RabbitMQ, in the variables that the tests use.
+Real servers share one core, and take turns at the same request, so the machine's moods hit
+all alike. `uwsgi` needs MariaDB and RabbitMQ, in the variables that the tests use.
 It prints the tables of docs/results/cost.md. Exit status 1 means that a target was missed.
 """
 
@@ -168,8 +167,10 @@ def pin(pid: int, core: int) -> None:
 def play(servers: dict[str, Server], operation: Operation, rounds: int) -> dict[str, Used]:
     before = {name: server.used() for name, server in servers.items()}
     with ThreadPoolExecutor(len(servers)) as clients:
+        # One long request each would meet different moods, so those run side by side.
+        each = clients.map if rounds == 1 else map
         for _ in range(rounds):
-            list(clients.map(operation.send, random.sample(list(servers.values()), len(servers))))
+            list(each(operation.send, random.sample(list(servers.values()), len(servers))))
         list(clients.map(lambda server: server.lab.agent.wait_until_idle(), servers.values()))
     time.sleep(BY_NAME["export_delay"].default + 0.5)  # for the exporters' last batch
     return {

@@ -1,16 +1,14 @@
 """Keeps a ledger small and its totals exact, by letting one span stand for many calls."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from neutron_perf.counters.model import OTHER
 from neutron_perf.recording.callers import Stack
 from neutron_perf.recording.nodes import Node, SpanLabel, Statement, Work
+from neutron_perf.recording.tree import Tree
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
-
-if TYPE_CHECKING:
-    from neutron_perf.recording.ledger import Ledger
 
 # As shares of max_spans. Past the group's unfolded_spans, repeats merge, but up to OUTLINED a
 # heavy call keeps a span of its own. Beyond FULL, nothing new is named.
@@ -33,14 +31,14 @@ class Folding:
         self._outline: Node | None = None
 
     def node_for_call(
-        self, ledger: "Ledger", label: SpanLabel, stack: Stack | None, now: int
+        self, tree: Tree, label: SpanLabel, stack: Stack | None, now: int
     ) -> Node | None:
         if self._outline is not None:
             return None
-        if label.summed or not self._deserves_outline(ledger, label):
-            return self.merge(ledger, label, stack, now)
-        self._outline = Node(label, ledger.current, now)
-        ledger.append(self._outline, stack)
+        if label.summed or not self._deserves_outline(tree, label):
+            return self.merge(tree, label, stack, now)
+        self._outline = Node(label, tree.current, now)
+        tree.append(self._outline, stack)
         return self._outline
 
     def closed(self, node: Node, statements: int) -> None:
@@ -49,58 +47,54 @@ class Folding:
         if node is self._outline:
             self._outline = None
 
-    def merge(
-        self, ledger: "Ledger", label: SpanLabel, stack: Stack | None, now: int
-    ) -> Node | None:
+    def merge(self, tree: Tree, label: SpanLabel, stack: Stack | None, now: int) -> Node | None:
         """The span for one more such call beneath the current one. None if there is no room."""
-        key = (ledger.current.index, label, stack)
+        key = (tree.current.index, label, stack)
         if (node := self.merged.get(key)) is not None:
             node.shift = now - node.start - node.duration
             node.calls += 1
-        elif label is FOLDED or ledger.group.spans < ledger.group.max_spans * FULL:
-            node = self.merged[key] = Node(label, ledger.current, now)
-            ledger.append(node, stack)
+        elif label is FOLDED or tree.group.spans < tree.group.max_spans * FULL:
+            node = self.merged[key] = Node(label, tree.current, now)
+            tree.append(node, stack)
         return node
 
-    def fold_statement(self, ledger: "Ledger", statement: Statement, stack: Stack | None) -> None:
+    def fold_statement(self, tree: Tree, statement: Statement, stack: Stack | None) -> None:
         label, now = statement.label, statement.start
-        first = self._first_statement(ledger, label, stack) if self._outline else None
+        first = self._first_statement(tree, label, stack) if self._outline else None
         shares: tuple[Any, ...]
-        if first is None and (node := self.merge(ledger, label, stack, now)):
+        if first is None and (node := self.merge(tree, label, stack, now)):
             shares = (node,)
         else:
-            if first := first or self._first_statement(ledger, label, stack):
+            if first := first or self._first_statement(tree, label, stack):
                 by_text = first.folded_work = first.folded_work or Work()
             else:
-                by_text = without_span(ledger, label)
+                by_text = without_span(tree, label)
             statement.first = first
-            shares = (self.merge(ledger, FOLDED, None, now), by_text)
+            shares = (self.merge(tree, FOLDED, None, now), by_text)
         statement.stack, statement.shares = stack, shares
         for work in shares:
             work.statements += 1
 
-    def _deserves_outline(self, ledger: "Ledger", label: SpanLabel) -> bool:
+    def _deserves_outline(self, tree: Tree, label: SpanLabel) -> bool:
         if self._heavy is None:
-            self._heavy = _heavy_so_far(ledger.nodes)
+            self._heavy = _heavy_so_far(tree.nodes)
         return (
             label.layer == Layer.PLUGIN
             and label in self._heavy
-            and not ledger.current.shift
-            and ledger.group.spans < ledger.group.max_spans * OUTLINED
+            and not tree.current.shift
+            and tree.group.spans < tree.group.max_spans * OUTLINED
         )
 
-    def _first_statement(
-        self, ledger: "Ledger", label: SpanLabel, stack: Stack | None
-    ) -> Node | None:
-        for node in ledger.nodes[self._indexed :]:
-            if node.label.layer == Layer.SQL and node.index not in (ledger.sent or ()):
+    def _first_statement(self, tree: Tree, label: SpanLabel, stack: Stack | None) -> Node | None:
+        for node in tree.nodes[self._indexed :]:
+            if node.label.layer == Layer.SQL and node.index not in (tree.sent or ()):
                 self.first_statements.setdefault((node.label, node.stack), node)
-        self._indexed = len(ledger.nodes)
+        self._indexed = len(tree.nodes)
         return self.first_statements.get((label, stack))
 
 
-def without_span(ledger: "Ledger", label: SpanLabel) -> Work:
-    known = ledger.without_span
+def without_span(tree: Tree, label: SpanLabel) -> Work:
+    known = tree.without_span
     has_room = label in known or len(known) < MAX_WITHOUT_SPAN
     return known.setdefault(label if has_room else OTHER_STATEMENTS, Work())
 

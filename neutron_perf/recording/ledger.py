@@ -14,11 +14,11 @@ from types import FrameType
 from typing import Any
 
 from neutron_perf.recording.callers import Anchor, Stack, stack_of
-from neutron_perf.recording.clocks import Clocks
 from neutron_perf.recording.folding import Folding
 from neutron_perf.recording.gil import GilWaits
-from neutron_perf.recording.group import Group, new_id
-from neutron_perf.recording.nodes import Node, SpanLabel, Statement, Work
+from neutron_perf.recording.group import Group
+from neutron_perf.recording.nodes import Node, SpanLabel, Statement
+from neutron_perf.recording.tree import Tree
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
 
@@ -46,7 +46,7 @@ def traced() -> "Ledger | None":
     return ledger if ledger is not None and ledger.group.wanted else None
 
 
-class Ledger(Clocks):
+class Ledger(Tree):
     project = client = ""
     parent_id: str | None = None
     outer: "Ledger | None" = None  # of the work that this block is a part of
@@ -73,8 +73,6 @@ class Ledger(Clocks):
     handed_off = finished = False
     pending_entry: object = None  # its entry in group.unfinished
     leader: "Ledger | None" = None  # who started this thread
-    # Nodes that a partial export has sent in their final form, once there was one.
-    sent: set[int] | None = None
 
     folding: Folding | None = None
     _gil: GilWaits | None = None
@@ -82,15 +80,11 @@ class Ledger(Clocks):
 
     def __init__(self, label: SpanLabel, group: Group) -> None:
         super().__init__(label)
-        root = self.current = self.root
+        root = self.root
         self.operation = label.name
-        self.first_id = new_id(63)
-        self.nodes = [root]
         self.runs: dict[SpanLabel, int] = {}
         self.reads: set[int] = set()
         self.waits: dict[str, int] = {}
-        # Counted, but on no span: a block's statements, and new ones once the ledger is full.
-        self.without_span: dict[SpanLabel, Work] = {}
         # The threads that ended before this one, and leave with it.
         self.followers: list[Ledger] = []
         self.unsettled: dict[Statement, Callable[[], None]] = {}
@@ -126,9 +120,6 @@ class Ledger(Clocks):
         self.detailed = self.sums_calls = True
         self._gil, self._faults = GilWaits(), self.faults
         self._next_reading = self._next_rare_reading = 0
-
-    def span_id(self, node: Node) -> str:
-        return f"{self.first_id + node.index:016x}"
 
     @property
     def busy_node(self) -> Node:
@@ -196,16 +187,6 @@ class Ledger(Clocks):
             self.current = node.parent or node
         if self.folding is not None:
             self.folding.closed(node, self.statements - node.statements_entered)
-
-    def append(self, node: Node, stack: Stack | None) -> None:
-        if stack is not None:
-            node.stack = stack
-        if shift := self.current.shift:
-            node.shift = shift
-            node.start -= shift
-        node.index = len(self.nodes)
-        self.nodes.append(node)
-        self.group.spans += 1
 
     def add_past(self, label: SpanLabel, stack: Stack | None, started: int) -> Node | None:
         """Record a wait that has just ended. Even a folded call shows these."""

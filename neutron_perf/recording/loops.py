@@ -10,7 +10,10 @@ from types import CodeType
 
 JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 # After these, the next instruction does not run.
-DEAD_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
+DEAD_ENDS = (
+    *("RETURN_VALUE", "RETURN_CONST", "RAISE_", "RERAISE"),
+    *("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_ABSOLUTE"),
+)
 
 
 def line_at(code: CodeType, offset: int) -> int:
@@ -30,15 +33,18 @@ def outermost_loop(code: CodeType, offset: int) -> int | None:
     bytecode = dis.Bytecode(code)
     steps = list(bytecode)
     edges = list(_edges(steps))
-    for handled in bytecode.exception_entries:  # type: ignore[attr-defined]
+    # Python 3.10 has no such table: there, a handler is the target of a jump.
+    for handled in getattr(bytecode, "exception_entries", ()):
         edges += [
             (s.offset, handled.target) for s in steps if handled.start <= s.offset < handled.end
         ]
     # A frame that is in a call may point past the instruction, into its cache.
     here = max((step.offset for step in steps if step.offset <= offset), default=0)
     cycle = _reached(here, edges) & _reached(here, [edge[::-1] for edge in edges])
-    places = (step.positions for step in steps if step.offset in cycle)
-    return min((place.lineno for place in places if place and place.lineno), default=None)
+    lines = (
+        line for start, end, line in code.co_lines() if not cycle.isdisjoint(range(start, end))
+    )
+    return min(filter(None, lines), default=None)
 
 
 def _edges(steps: list[dis.Instruction]) -> Iterator[tuple[int, int]]:
