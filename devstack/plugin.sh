@@ -5,6 +5,8 @@
 _XTRACE_NEUTRON_PERF=$(set +o | grep xtrace)
 set +o xtrace
 
+# shellcheck source=lib/apache
+source "$NEUTRON_PERF_DIR/devstack/lib/apache"
 # shellcheck source=lib/config
 source "$NEUTRON_PERF_DIR/devstack/lib/config"
 # shellcheck source=lib/install
@@ -36,6 +38,7 @@ if is_service_enabled neutron; then
         "stack post-config")
             echo_summary "Configuring neutron-perf"
             neutron_perf_configure
+            neutron_perf_stamp_requests
             neutron_perf_limit_queue
             neutron_perf_start_jaeger
             ;;
@@ -48,9 +51,11 @@ if is_service_enabled neutron; then
             stop_process perf-metrics
             neutron_perf_unlimit_queue
             neutron_perf_unconfigure
+            neutron_perf_unstamp_requests
             ;;
         clean*)
             neutron_perf_unconfigure
+            neutron_perf_unstamp_requests
             neutron_perf_revert_patches
             neutron_perf_uninstall
             ;;

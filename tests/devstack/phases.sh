@@ -13,6 +13,8 @@ SERVICE_LISTEN_ADDRESS=127.0.0.1
 
 # Whatever would change the machine is recorded in ROOT/calls, or confined to ROOT.
 function record { echo "$*" >>"$ROOT/calls"; }
+function record_for_apache { echo "$*" >>"$ROOT/apache-calls"; }
+function a2query { return 1; }
 function ip { :; }
 function uuidgen { :; }
 function sleep { :; }
@@ -20,6 +22,10 @@ function sudo {
     if [[ $1 == rabbitmqctl ]]; then
         record "$@"
         [[ -z ${TEST_VHOST:-} ]] || "$@" --vhost "$TEST_VHOST"
+        return
+    fi
+    if [[ $1 == a2* ]]; then
+        record_for_apache "$@"
         return
     fi
     [[ ${!#} == "$ROOT"/* ]] || { echo "refused: sudo $*" >&2 && exit 1; }
@@ -57,8 +63,12 @@ GITDIR["neutron-perf"]=$here/../..
 mkdir -p "$FILES" "$NEUTRON_PERF_BIN_DIR"
 source "$ROOT/localrc"
 if [[ -n ${DEVSTACK_DIR:-} ]]; then
+    source "$TOP_DIR/lib/apache"
     source "$TOP_DIR/lib/neutron"
 fi
+function restart_apache_server { record_for_apache restart; }
+APACHE_CONF_DIR=$ROOT/sites
+mkdir -p "$APACHE_CONF_DIR"
 # A test that makes the virtual environment gets the real pip.
 if [[ ! -d $DEVSTACK_VENV ]]; then
     function pip_install { record pip install "$@"; }

@@ -23,6 +23,11 @@ function get_extra_file { echo "${1#file://}"; }
 function enable_service { ENABLED_SERVICES+=,$1; }
 function disable_service { DISABLED_SERVICES+=,$1; }
 
+function apache_site_config_for { echo "$APACHE_CONF_DIR/$1.conf"; }
+function enable_apache_mod { sudo a2enmod "$1"; }
+function enable_apache_site { sudo a2ensite "$1"; }
+function disable_apache_site { sudo a2dissite "$1"; }
+
 function trueorfalse {
     case ${!2:-} in
         1 | yes | true | True) echo True ;;

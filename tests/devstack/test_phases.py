@@ -31,6 +31,7 @@ def test_one_line_gives_a_traced_cloud(host):
         "counters_folder": f"{host.root}/data/neutron/neutron_perf/counters",
         "include": ANY,
         "exclude": ANY,
+        "proxy_sets_request_start": "True",
     }
     assert (config["profiler"]["enabled"], config["profiler"]["hmac_keys"]) == ("True", key)
     assert re.fullmatch("[0-9a-f]{48}", key)
@@ -64,6 +65,22 @@ def test_stacking_twice_changes_nothing_and_the_rest_undoes_it(host):
     assert host.calls()[-1] == "pip uninstall neutron-perf"
     assert not host.data.exists()
     assert not any((host.root / "bin").iterdir())
+
+
+def test_apache_stamps_requests_until_unstack(host):
+    site, calls = host.root / "sites/neutron-perf.conf", host.root / "apache-calls"
+    host.run("stack")
+    assert calls.read_text().splitlines() == ["a2enmod headers", "a2ensite neutron-perf", "restart"]
+    assert "RequestHeader set X-Request-Start" in site.read_text()
+    host.run("clean")
+    assert calls.read_text().splitlines()[3:] == ["a2dissite neutron-perf"]
+    assert not site.exists()
+
+
+def test_a_compute_node_leaves_apache_alone_and_trusts_no_header(host):
+    host.run("stack", "ENABLED_SERVICES=q-agt")
+    assert not (host.root / "apache-calls").exists()
+    assert "proxy_sets_request_start" not in host.config()["neutron_perf"]
 
 
 def test_without_a_virtual_environment_pip_puts_the_command_on_path_itself(host):
