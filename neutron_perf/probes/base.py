@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from neutron_perf.recording.ledger import CURRENT, Ledger, current
+from neutron_perf.recording.ledger import CURRENT, Ledger, count_failure, current
 from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.outages import Switch
 from neutron_perf.recording.run import RUN, Run
@@ -104,6 +104,8 @@ class Probe(Switch):
             except BaseException as error:
                 if node is not None:
                     self.safely(node.fail, type(error).__name__)
+                if wait is not None:
+                    self.safely(count_failure, wait[0])
                 raise
             finally:
                 ledger.anchor = anchor

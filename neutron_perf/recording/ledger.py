@@ -46,6 +46,16 @@ def traced() -> "Ledger | None":
     return ledger if ledger is not None and ledger.group.wanted else None
 
 
+def count(event: str) -> None:
+    """One more for the current work's counters, such as a miss of the token cache."""
+    if (ledger := current()) is not None:
+        ledger.events[event] = ledger.events.get(event, 0) + 1
+
+
+def count_failure(wait: str) -> None:
+    count(f"{wait.rpartition('/')[2]}_failures")
+
+
 class Ledger(Tree):
     project = client = ""
     parent_id: str | None = None
@@ -60,12 +70,14 @@ class Ledger(Tree):
 
     statements = sql_ns = load_ns = gc_ns = gc_cpu_ns = 0
     database_wait_ns = other_waits_ns = 0
+    unknown_waits: tuple[str, ...] = ()
+    turns_begun: tuple[int, int | None] | None = None  # the process's CPU time, and core waits
     gc_started: tuple[int, int] | None = None  # by the wall clock and the CPU clock
     executing: Statement | None = None
     loading: Statement | None = None
     last_statement: Statement | None = None
-    # When oslo.db last caught an error that it may retry, and the error's class.
-    retrying: tuple[int, str] | None = None
+    # When oslo.db last caught an error that it may retry, the error's class, and begin_wait().
+    retrying: tuple[int, str, int] | None = None
     # These are counted only in detail. The unit is the tag for the database's count of its work.
     objects, examined_unit = 0, ""
 
@@ -84,7 +96,9 @@ class Ledger(Tree):
         self.operation = label.name
         self.runs: dict[SpanLabel, int] = {}
         self.reads: set[int] = set()
+        # By a name of WAITS, which a service may follow: "http/nova".
         self.waits: dict[str, int] = {}
+        self.events: dict[str, int] = {}
         # The threads that ended before this one, and leave with it.
         self.followers: list[Ledger] = []
         self.unsettled: dict[Statement, Callable[[], None]] = {}
@@ -267,10 +281,11 @@ class Ledger(Tree):
         self.note_time(perf_counter_ns())
         return self.unnamed_wait_ns
 
-    def end_wait(self, name: str, begun: int) -> None:
+    def end_wait(self, name: str, begun: int) -> int:
         """Books the time off the CPU since begin_wait, less the waits that were booked since."""
         self._read_clock(perf_counter_ns())
-        self.book_wait(name, self.unnamed_wait_ns - begun)
+        self.book_wait(name, waited := self.unnamed_wait_ns - begun)
+        return waited
 
     def book_wait(self, name: str, waited_ns: int) -> None:
         if waited_ns > 0:

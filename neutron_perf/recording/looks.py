@@ -40,7 +40,7 @@ def _sleeps() -> int:
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
-def _waited_for_a_core_ns() -> int:
+def waited_for_a_core_ns() -> int:
     """This thread's running total. Python's own ways to read a file would let go of the GIL."""
     text = ctypes.create_string_buffer(64)
     file = _LIBC.open(b"/proc/thread-self/schedstat", os.O_RDONLY | os.O_CLOEXEC)
@@ -56,7 +56,7 @@ class Look:
     """Make it before the watcher's pause, and call `begin` straight after."""
 
     def __init__(self, pause_seconds: float) -> None:
-        self._sleeps, self._delays = _sleeps(), _waited_for_a_core_ns()
+        self._sleeps, self._delays = _sleeps(), waited_for_a_core_ns()
         self._due = perf_counter_ns() + int(pause_seconds * 1e9)
         self.found_gil_free = self.came_early = self.forced_a_switch = False
         self.followed_a_long_call = False
@@ -65,7 +65,7 @@ class Look:
         # A wait for the GIL is one sleep. It ends when the interval is up, or the holder lets go.
         late_ns, waits = perf_counter_ns() - self._due, _sleeps() - self._sleeps - 1
         self.found_gil_free = waits == 0 and 0 <= late_ns < PROMPT_NS
-        blocked_ns = late_ns - (_waited_for_a_core_ns() - self._delays)
+        blocked_ns = late_ns - (waited_for_a_core_ns() - self._delays)
         intervals, rest = divmod(blocked_ns, int(sys.getswitchinterval() * 1e9))
         self.came_early = intervals < 1
         # It came just one interval late, or no wait but the last was cut short.

@@ -1,6 +1,6 @@
 """Sums a ledger for the counters."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from neutron_perf.counters.model import DATABASE_WAIT, Counted, bounded
 from neutron_perf.recording import outages
@@ -9,7 +9,7 @@ from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.nodes import Node, SpanLabel, Work
 from neutron_perf.runtime import green
 from neutron_perf.traces import tags as tag
-from neutron_perf.traces.probes_off import unknown_counts
+from neutron_perf.traces.probes_off import unknown_counts, unknown_waits
 from neutron_perf.traces.statement_names import fingerprint
 from neutron_perf.traces.tags import Layer
 
@@ -36,12 +36,14 @@ def counted(
     tags = root.tags or {}
     statements, db_ns, rows, objects = map(sum, zip((0, 0, 0, 0), *sql.values(), strict=True))
     failed, status = bool(tags.get(tag.ERROR)), int(tags.get(tag.HTTP_STATUS, 0))
-    waits_us = {name: ns // 1000 for name, ns in ledger.waits.copy().items()}
-    if ledger.database_wait_ns > 0:
-        waits_us[DATABASE_WAIT] = waits_us.get(DATABASE_WAIT, 0) + ledger.database_wait_ns // 1000
+    waits_us, events = _waits_and_events(ledger)
     # A caller without a valid token filters nothing, and gets no series for each list.
     filters = status != UNAUTHORIZED and tags.get(tag.QUERY_KEYS)
     off = outages.off_since(root.start)
+    unknown: Collection[str] = ledger.unknown_waits
+    if off:
+        eventlet = green.under_eventlet()
+        unknown = {*unknown, *unknown_counts(off, eventlet=eventlet), *unknown_waits(off)}
     return Counted(
         operation=ledger.operation,
         filters=bounded("filters", str(filters)) if filters else "",
@@ -60,12 +62,13 @@ def counted(
         trace_id=trace_id,
         sql=_by_fingerprint(sql),
         probes_off=off,
-        unknown=unknown_counts(off, eventlet=green.under_eventlet()) if off else (),
+        unknown=unknown,
         request_id=str(tags.get(tag.REQUEST_ID, "")),
         started_us=(ledger.epoch_ns + root.start) // 1000,
         slow=slow,
         dropped=dropped,
         waits_us=waits_us,
+        events=events,
         code=_cpu_by_code(ledger.nodes) if code_weight else (),
         code_weight=code_weight,
     )
@@ -82,6 +85,23 @@ def hand_over(block: Ledger, outer: Ledger) -> None:
     outer.database_wait_ns += block.database_wait_ns
     for name, ns in block.waits.items():
         outer.book_wait(name, ns)
+
+
+def tag_waits(ledger: Ledger) -> None:
+    waits_us = _waits_and_events(ledger)[0]
+    ledger.root.set(tag.WAITS_US, ",".join(f"{name}={us}" for name, us in waits_us.items()))
+
+
+def _waits_and_events(ledger: Ledger) -> tuple[dict[str, int], dict[str, int]]:
+    """A service's part of a wait is an event, such as nova_us."""
+    waits_us = {DATABASE_WAIT: max(ledger.database_wait_ns, 0) // 1000}
+    events = ledger.events.copy()
+    for name, ns in ledger.waits.copy().items():
+        wait, _, service = name.partition("/")
+        waits_us[wait] = waits_us.get(wait, 0) + ns // 1000
+        if service:
+            events[f"{service}_us"] = ns // 1000
+    return waits_us, events
 
 
 def _by_statement(ledger: Ledger) -> dict[SpanLabel, Sums]:

@@ -60,6 +60,7 @@ class Tracer:
         self.count: Callable[[Counted], None] | None = None
         # These see each counted ledger on its own thread, just after its end. They must not raise.
         self.before_counting: list[Callable[[Ledger], object]] = []
+        self.after_beginning: list[Callable[[Ledger], object]] = []  # likewise, at its start
         self.may_force: Callable[[object], bool] = lambda context: False
         self.service = "neutron"
         self.process_tags: Tags = {}
@@ -91,6 +92,8 @@ class Tracer:
         run.growth = Growth(worker.gauge, ledger.root.start)
         ledger.root.tags = {tag.SAMPLE_RATE: rules.sample_rate}
         ledger.has_proved_slow = partial(self._has_proved_slow, run)
+        for listener in self.after_beginning:
+            listener(ledger)
         if anonymous:
             self._give_history(run, worker.anonymous)
         else:
@@ -126,6 +129,8 @@ class Tracer:
         if caller is not None:
             ledger.project, ledger.client = caller.project, caller.client
         run.growth = Growth(self._worker().gauge, ledger.root.start)
+        for listener in self.after_beginning:
+            listener(ledger)
 
     def watch(self, run: Run) -> None:
         """Call only once finish() is sure to follow, or the run would be reported as hung."""
@@ -219,6 +224,7 @@ class Tracer:
         traced = False
         if ledger.group.wanted or ledger.group.collect is not None:
             run.tag_calls()
+            totals.tag_waits(ledger)
             if grew >= JUMP_BYTES:
                 run.tag_jump(grew)
             traced = self._export(ledger)

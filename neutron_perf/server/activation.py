@@ -13,16 +13,18 @@ import neutron
 from oslo_config import cfg
 from osprofiler import notifier
 
+from neutron_perf.counters.model import Gauges
 from neutron_perf.counters.store.writer import CounterWriter
 from neutron_perf.export import ownership
 from neutron_perf.export.base import Destination
 from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.probes import catalog
+from neutron_perf.probes.process import web_server
 from neutron_perf.recording import outages
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.runtime import log, process
-from neutron_perf.server import neutron_code, policies, values
+from neutron_perf.server import facts, neutron_code, policies, values
 from neutron_perf.server.export_plan import ExportPlan
 from neutron_perf.server.live_rules import LiveRules
 
@@ -52,6 +54,7 @@ def _start_tracer() -> tuple[values.Settings, ExportPlan]:
         log.write(logging.ERROR, f"Ignoring a setting of neutron-perf: {problem}")
     destinations = [*plan.destinations, *_osprofiler(conf, plan)]
     pipeline = process.sink(lambda: Pipeline(destinations, plan.settings))
+    web_server.proxy_sets_request_start = settings["proxy_sets_request_start"]
     TRACER.rules = rules
     TRACER.submit = lambda *trace: pipeline().submit(*trace)
     TRACER.may_force = policies.may_trace
@@ -68,8 +71,12 @@ def _start_counting() -> None:
         folder = Path(settings["counters_folder"]).absolute()
         stores = [destination.name for destination in plan.destinations]
         max_bytes = settings["counters_max_mb"] * 2**20
-        writer = process.sink(lambda: CounterWriter(folder, max_bytes, stores, outages.off_since))
+        gauges = Gauges(lambda: TRACER.running(0), web_server.listen_queue, facts.of)
+        writer = process.sink(
+            lambda: CounterWriter(folder, max_bytes, stores, outages.off_since, gauges)
+        )
         TRACER.count = lambda counted: writer().submit(counted)
+        TRACER.after_beginning.append(lambda ledger: writer().start())  # The first may hang.
         outages.listeners.append(lambda: writer().start())
 
 

@@ -171,6 +171,13 @@ _COUNTING: list[cfg.Opt] = [
         help="Count every API request, RPC handler and periodic task, traced or not. "
         "`neutron-perf top` and `neutron-perf metrics` read these counters.",
     ),
+    cfg.BoolOpt(
+        "proxy_sets_request_start",
+        default=False,
+        help="Take a request's wait for a worker from its header `X-Request-Start`. Turn this on "
+        "only if a proxy in front of Neutron writes that header, and replaces any that a client "
+        "sent. Without it, the wait is known only for Neutron's own TCP socket.",
+    ),
     cfg.StrOpt(
         "counters_folder",
         default="$state_path/neutron_perf/counters",

@@ -8,6 +8,19 @@ _COUNTS: Final = {
     "sql": ("statements", "rows", "db_us", "examined"),
     "orm": ("objects",),
 }
+# By probe, the waits that it names.
+_WAITS: Final = {
+    "sql": ("database",),
+    "transactions": ("retry",),
+    "pool": ("pool",),
+    "tokens": ("token_cache",),
+    "http_client": ("keystone", "http"),
+    "ovsdb": ("ovsdb",),
+    "rpc": ("rpc", "broker"),
+    "locks": ("locks",),
+    "commands": ("command",),
+    "turns": ("gil", "core"),
+}
 # By probe, the work that is neither counted nor traced without it.
 _WORK: Final = {
     "http": "API requests",
@@ -28,6 +41,10 @@ def unknown_counts(probes_off: Iterable[str], *, eventlet: bool = False) -> froz
     """Under eventlet, only the runtime probe keeps one greenlet's CPU time from another's."""
     counts = {**_COUNTS, "runtime": ("cpu_us",)} if eventlet else _COUNTS
     return frozenset(count for probe in probes_off for count in counts.get(probe, ()))
+
+
+def unknown_waits(probes_off: Iterable[str]) -> list[str]:
+    return [wait for probe in probes_off for wait in _WAITS.get(probe, ())]
 
 
 def unseen_work(probes_off: Iterable[str]) -> list[str]:

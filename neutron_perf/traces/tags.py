@@ -114,6 +114,7 @@ RPC_METHOD: Final = "rpc.method"
 RPC_TOPIC: Final = "messaging.destination.name"
 RPC_TIMEOUT_S: Final = "neutron_perf.rpc_timeout_s"  # on calls and their handlers
 QUEUE_WAIT_US: Final = "neutron_perf.queue_wait_us"  # from sending to handling
+WAITS_US: Final = "neutron_perf.waits_us"  # the counters' split, such as "database=900,rpc=20"
 
 DB_SYSTEM: Final = "db.system.name"
 DB_STATEMENT: Final = "db.query.text"  # no values; an IN list reads "(...)"

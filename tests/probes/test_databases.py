@@ -15,14 +15,14 @@ from tests.probes.traces import named
 
 @pytest.fixture(params=["sqlite", "mysql"])
 def engine(request, tmp_path):
-    catalog.install(["sql", "orm", "locks"])
+    catalog.install(["sql", "orm", "pool"])
     url = sa.make_url(f"sqlite:///{tmp_path}/db")
     if request.param == "mysql":
         server, name = sa.create_engine(request.getfixturevalue("database_url")), uuid.uuid4().hex
         url = server.url.set(database=f"np_{name}")
         with server.begin() as connection:
             connection.exec_driver_sql(f"CREATE DATABASE {url.database}")
-    engine = sa.create_engine(url, pool_size=1, max_overflow=0, pool_timeout=0.05)
+    engine = sa.create_engine(url, pool_size=1, max_overflow=0, pool_timeout=0.1)
     with engine.begin() as connection:
         connection.exec_driver_sql("CREATE TABLE things (n INTEGER)")
         connection.execute(sa.text("INSERT INTO things VALUES (:n)"), [{"n": n} for n in range(50)])

@@ -8,6 +8,8 @@ import collections
 import concurrent.futures
 import itertools
 import json
+import os
+import subprocess
 import threading
 import time
 import uuid
@@ -24,7 +26,7 @@ from neutron_lib import exceptions, rpc
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
 from neutron_lib.services.base import ServicePluginBase
-from oslo_concurrency import lockutils
+from oslo_concurrency import lockutils, processutils
 from oslo_db import exception as db_exception
 from oslo_service import loopingcall
 
@@ -158,6 +160,34 @@ class Witness(ServicePluginBase):
 
     def do_burn(self, seconds):
         burn(float(seconds))
+
+    def do_share_gil(self, times):
+        """Runs statements beside a thread that never waits."""
+        done = []
+
+        def spin():
+            while not done:
+                pass
+
+        threading.Thread(target=spin).start()
+        try:
+            query("agents", int(times))
+        finally:
+            done.append(True)
+
+    def do_share_core(self, seconds):
+        """Burns beside a process that has only the same core."""
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {min(cores)})
+        with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+            try:
+                burn(float(seconds))
+            finally:
+                rival.kill()
+                os.sched_setaffinity(0, cores)
+
+    def do_nap(self, seconds):
+        processutils.execute("sleep", seconds)
 
     def do_retry(self, times):
         self.failures_left = int(times)

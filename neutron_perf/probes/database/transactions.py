@@ -66,12 +66,13 @@ class Transaction:
 
 def _note_error(ledger: Ledger, error: BaseException) -> None:
     cause = getattr(error, "inner_exc", None) or error
-    ledger.retrying = (perf_counter_ns(), type(cause).__name__)
+    ledger.retrying = (perf_counter_ns(), type(cause).__name__, ledger.begin_wait())
 
 
 def _add_retry(ledger: Ledger) -> None:
     if ledger.retrying is not None:
-        (started, error_type), ledger.retrying = ledger.retrying, None
+        (started, error_type, begun), ledger.retrying = ledger.retrying, None
+        ledger.end_wait("retry", begun)
         node = ledger.add_past(RETRY, ledger.stack(sys._getframe(3)), started)
         if node is not None:
             node.set(tag.ERROR_TYPE, error_type)

@@ -6,6 +6,8 @@ from typing import Any
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import client_name, tag_caller
 from neutron_perf.probes.neutron import routes
+from neutron_perf.probes.process import web_server
+from neutron_perf.probes.waiting import book_queue
 from neutron_perf.recording import totals, traceparent
 from neutron_perf.recording.ledger import CURRENT, Ledger, current, traced
 from neutron_perf.recording.nodes import SpanLabel
@@ -46,9 +48,11 @@ class Request:
 
     def __init__(self, environ: Environ) -> None:
         self._environ = environ
+        queued_us = web_server.queued_us(environ)
         route = _route(environ)
         self.run = run = TRACER.begin(_label(route.method, route.template), anonymous=True)
         ledger, rules = run.ledger, TRACER.last_rules
+        book_queue(ledger, queued_us)
         ledger.client = client_name(environ.get("HTTP_USER_AGENT"))
         if route.resource_id and rules.resource_ids:
             ledger.root.set(tag.RESOURCE_ID, route.resource_id)

@@ -6,11 +6,13 @@ our probes ignores such a key, whereas a new key inside OSProfiler's trace_info 
 
 import functools
 import time
+from contextvars import ContextVar
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import client_name, code_tags, longest_list, tag_caller
 from neutron_perf.probes.process import osprofiler
+from neutron_perf.probes.waiting import book_queue
 from neutron_perf.recording import traceparent
 from neutron_perf.recording.group import Group, new_id
 from neutron_perf.recording.ledger import Ledger, traced
@@ -26,12 +28,17 @@ SYSTEM = "oslo.messaging"
 # A stock agent's thread forwards the first OSProfiler trace that it saw for ever.
 STALE_SIGNATURE_SECONDS = 600
 
+# AMQP's driver starts one for each message that it takes from the broker.
+_stopwatch: ContextVar[Any] = ContextVar("neutron_perf.stopwatch", default=None)
+
 
 @functools.lru_cache(maxsize=1024)
 def _client_label(verb: str, method: str, topic: str) -> SpanLabel:
     kind = "client" if verb == "call" else "producer"
     tags: Tags = {tag.SPAN_KIND: kind, tag.RPC_SYSTEM: SYSTEM, tag.RPC_METHOD: method}
-    return SpanLabel(f"{verb} {method}", Layer.RPC_CLIENT, tags | {tag.RPC_TOPIC: topic})
+    tags[tag.RPC_TOPIC] = topic
+    wait = "rpc" if verb == "call" else "broker"
+    return SpanLabel(f"{verb} {method}", Layer.RPC_CLIENT, tags, wait=wait)
 
 
 def _sending(verb: str, client: Any, /, ctxt: Any, method: str, **arguments: Any) -> SpanLabel:
@@ -99,6 +106,12 @@ def _calling_host(arguments: Any) -> str:
     return client_name(arguments.get("host"))
 
 
+def _held_us() -> int | None:
+    """By default the broker hands messages over at once, so they queue here, for a thread."""
+    stopwatch = _stopwatch.get()
+    return None if stopwatch is None else int(stopwatch.elapsed() * 1e6)
+
+
 def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
     ctxt = ctxt if isinstance(ctxt, dict) else {}
     timeout = _carried(ctxt, "timeout", int | float)
@@ -114,6 +127,7 @@ def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
     run.ledger.client = _calling_host(arguments)
     group, parent_id = _join(ctxt)
     if group is None:
+        book_queue(run.ledger, _held_us())
         return TRACER.choose(run)
     ledger = run.ledger
     ledger.join(group, parent_id)
@@ -124,6 +138,8 @@ def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
         ledger.queue_wait_us = max(0, started_us - sent_us)
     elif group.signed:
         osprofiler.name_parent(ledger, ctxt["trace_info"])
+    # By the sender's clock, which may be wrong, the wait is only for the trace.
+    book_queue(ledger, _held_us(), show=False)
     return run
 
 
@@ -143,6 +159,14 @@ def install(probe: Probe) -> None:
             return original(transport, target, ctxt, *args, **kwargs)
 
         return send
+
+    def receiving(original: Function) -> Function:
+        @functools.wraps(original)
+        def receive(dispatcher: Any, incoming: Any) -> Any:
+            _stopwatch.set(getattr(incoming, "stopwatch", None))
+            return original(dispatcher, incoming)
+
+        return receive
 
     def handling(original: Function) -> Function:
         @functools.wraps(original)
@@ -169,6 +193,7 @@ def install(probe: Probe) -> None:
     probe.patch("oslo_messaging.transport:Transport._send", carrying)
     probe.patch(
         "oslo_messaging.transport:Transport._send_notification",
-        lambda original: probe.spanned(original, _notifying),
+        lambda original: probe.spanned(original, _notifying, stack=True),
     )
+    probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher.dispatch", receiving)
     probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher._do_dispatch", handling)

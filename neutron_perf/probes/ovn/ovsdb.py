@@ -7,7 +7,8 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import code_tags
-from neutron_perf.recording.ledger import Ledger
+from neutron_perf.probes.waiting import book_queue, waiting
+from neutron_perf.recording.ledger import Ledger, count_failure
 from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.tracer import TRACER
@@ -17,14 +18,15 @@ from neutron_perf.traces.tags import Layer, is_uuid
 
 # The column that holds Neutron's port id.
 PORT_COLUMNS = {"Logical_Switch_Port": "name", "Port_Binding": "logical_port"}
+READ = SpanLabel("wait ovsdb", Layer.WAIT, wait="ovsdb")
 
 
 @functools.lru_cache(maxsize=512)
 def _label(schema: str, commands: str) -> SpanLabel:
     tags: Tags = {tag.SPAN_KIND: "client", tag.DB_SYSTEM: "ovsdb", tag.DB_NAMESPACE: schema}
-    return SpanLabel(
-        f"ovsdb transaction {schema}", Layer.OVSDB, tags | {tag.OVSDB_COMMANDS: commands}
-    )
+    tags[tag.OVSDB_COMMANDS] = commands
+    wait = f"ovsdb/{schema.lower()}"
+    return SpanLabel(f"ovsdb transaction {schema}", Layer.OVSDB, tags, wait=wait)
 
 
 def _command_name(command: Any, tables: Any) -> str:
@@ -48,6 +50,7 @@ def _committed(
     # Without check_error, a failure is returned instead of raised.
     if not isinstance(result, list):
         node.fail(type(result.ex).__name__ if hasattr(result, "ex") else "NotCommitted")
+        count_failure(node.label.wait)
 
 
 class _QueuedEvent:
@@ -66,13 +69,15 @@ class _QueuedEvent:
     def _begin(self, row: Any) -> Run:
         table = str(self._match.table)
         tags: Tags = {tag.SPAN_KIND: "consumer", tag.OVSDB_TABLE: table}
-        tags[tag.QUEUE_WAIT_US] = (time.perf_counter_ns() - self._queued) // 1000
+        tags[tag.QUEUE_WAIT_US] = waited_us = (time.perf_counter_ns() - self._queued) // 1000
         port_id = getattr(row, PORT_COLUMNS[table], None) if table in PORT_COLUMNS else None
         if is_uuid(port_id) and TRACER.rules().resource_ids:
             tags[tag.PORT_ID] = str(port_id)
         name = f"ovsdb event {type(self._match).__name__}"
         label = SpanLabel(name, Layer.OVSDB_EVENT, tags | code_tags(self._match.run))
-        return TRACER.choose(TRACER.begin(label))
+        run = TRACER.begin(label)
+        book_queue(run.ledger, waited_us)
+        return TRACER.choose(run)
 
 
 def _measured(probe: Probe, item: Any) -> Any:
@@ -103,4 +108,7 @@ def install(probe: Probe) -> None:
         "ovsdbapp.backend.ovs_idl.transaction:Transaction.commit",
         lambda commit: probe.spanned(commit, _label_of, stack=True, after=_committed),
     )
+    # A read is from memory, but waits for the lock that the connection holds through a commit.
+    for read in (":Backend.lookup", ".command:BaseCommand.execute"):
+        probe.patch(f"ovsdbapp.backend.ovs_idl{read}", functools.partial(waiting, probe, READ))
     probe.patch("ovsdbapp.event:RowEventHandler.start", starting)

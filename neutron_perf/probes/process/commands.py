@@ -10,7 +10,7 @@ from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
-UNNAMED = SpanLabel("exec", Layer.COMMAND)
+UNNAMED = SpanLabel("exec", Layer.COMMAND, wait="command")
 # A generated script can have an id in its name.
 PROGRAM = re.compile(r"(?!.*[0-9a-f]{8})[A-Za-z][\w.+-]{0,39}", re.ASCII)
 # Neutron's execute() is imported under other names, but always ends in one of these.
@@ -36,9 +36,9 @@ def program_of(command: Sequence[object]) -> str | None:
 
 @functools.lru_cache(maxsize=256)
 def _label(program: str | None) -> SpanLabel:
-    return (
-        SpanLabel(f"exec {program}", Layer.COMMAND, {tag.PROGRAM: program}) if program else UNNAMED
-    )
+    if not program:
+        return UNNAMED
+    return SpanLabel(f"exec {program}", Layer.COMMAND, {tag.PROGRAM: program}, wait=UNNAMED.wait)
 
 
 def _neutron_label(cmd: Sequence[object], *args: Any, **kwargs: Any) -> SpanLabel:
