@@ -16,7 +16,7 @@ import time
 from functools import cache
 from pathlib import Path
 
-from neutron_perf.counters.model import MAXIMA, Counted
+from neutron_perf.counters.model import MAXIMA, SCALARS, Counted
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import Header, encode
 from neutron_perf.counters.store.merge import Merger
@@ -33,6 +33,7 @@ OPERATIONS = [(f"GET /v2.0/{name}", filters) for filters in FILTERS for name in 
 OPERATIONS += [(f"{verb} /v2.0/{n}/{{id}}", "") for verb in ("GET", "PUT") for n in RESOURCES]
 OPERATIONS += [(f"rpc method_{number}", "") for number in range(40)]
 CLIENTS = ["python-neutronclient", "openstacksdk", "gophercloud", "terraform", "horizon", "curl"]
+USUAL_WAITS = ["queue", "pool", "database", "token_cache", "gil", "core"]
 
 dice = random.Random(1)
 PROJECT_IDS = [f"{dice.getrandbits(128):032x}" for _ in range(PROJECTS)]
@@ -61,6 +62,12 @@ def request():
         items=dice.randrange(30),
         trace_id=f"{dice.getrandbits(128):032x}" if dice.random() < 0.02 else "",
         sql=sql,
+        request_id=f"req-{dice.getrandbits(144):036x}",
+        slow=time_us > 500_000,
+        waits_us={name: dice.randrange(time_us // 12) for name in USUAL_WAITS},
+        events={"pool_checkouts": 3, "token_cache_hits": 1},
+        code=[(f"function_{first % 90 + n}", "callback", 2, 300) for n in range(8)],
+        code_weight=10 * (dice.random() < 0.1),
     )
 
 
@@ -79,9 +86,9 @@ def period(tier, load):
         for key, row in table.items():
             factor = load * count / drawn * dice.uniform(0.9, 1.1)
             table[key] = row[:MAXIMA] + [round(number * factor) for number in row[MAXIMA:]]
-            if name != "statements" and count > drawn:
+            if len(row) > SCALARS and count > drawn:
                 table[key][-1:] = [dice.randrange(1, 500) for _ in range(5)]
-                del table[key][28:]
+                del table[key][SCALARS + 12 :]
     return tally
 
 
@@ -124,23 +131,26 @@ def measure(folder, repeats):
     cases = {
         "control: an empty folder": [str(empty)],
         **{f"--by {by}": [*days, "--by", by] for by in ("operation", "project", "client")},
-        "--by statement": [*days, "--by", "statement"],
+        **{f"--by {by}": [*days, "--by", by] for by in ("statement", "code")},
         "--by project --json": [*days, "--by", "project", "--json"],
         "--project ID": [*days, "--project", PROJECT_IDS[0]],
         "--since 7d --against 7d": [str(root.parent), "--since", "7d", "--against", "7d"],
         "--html": [*days, "--html", str(folder / "top.html")],
     }
     print(f"{'top --since 14d, median of ' + str(repeats):32}{'wall s':>8}{'CPU s':>8}")
+    slowest = 0.0
     for name, arguments in cases.items():
         command = [sys.executable, "-m", "neutron_perf", "top", *arguments]
         runs = [timed(*command) for _ in range(repeats)]
         wall, cpu = map(statistics.median, zip(*runs, strict=True))
+        slowest = max(slowest, wall)
         print(f"{name:32}{wall:8.2f}{cpu:8.2f}  {'missed' if wall > TARGET_SECONDS else 'met'}")
 
     sample.cache_clear()
     started = time.process_time()
     Merger(root, CAP_BYTES, print).run()
     print(f"One minute's merge, once per host: {time.process_time() - started:.2f} s of CPU")
+    return slowest <= TARGET_SECONDS
 
 
 def main():
@@ -150,8 +160,8 @@ def main():
     args = parser.parse_args()
     os.environ["COLUMNS"] = "160"
     with tempfile.TemporaryDirectory() as scratch:
-        measure(args.keep or Path(scratch), args.repeats)
+        return 0 if measure(args.keep or Path(scratch), args.repeats) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

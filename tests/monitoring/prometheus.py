@@ -60,6 +60,7 @@ def prometheus(folder, config):
         f"--web.listen-address={url.removeprefix('http://')}",
         f"--config.file={folder}/prometheus.yml",
         f"--storage.tsdb.path={folder}/data",
+        "--enable-feature=exemplar-storage",
         "--log.level=error",
     ]
 

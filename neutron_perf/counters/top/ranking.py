@@ -135,7 +135,7 @@ def _by_kind(operations: Sequence[Entry], windows: Windows) -> dict[str, Entry]:
 
 def _add_hints(entries: Sequence[Entry], query: Query, windows: Windows, hints: TraceHints) -> None:
     """A statement or a client cannot be sampled, but its costliest operation can."""
-    by = query.by
+    by = query.columns[0]
     for entry in entries:
         entry.hint = hints.to(entry.names, grew=_least_growth(query, entry))
     rest = {e.names[by]: e for e in entries if not e.hint.trace_id and e.names[by] != OTHER}
@@ -195,6 +195,11 @@ def _culprit(
         callers = [entry for entry in callers if entry.names["project"] == project.name]
     client = _main_caller(callers, "client", measure)
     hint = hints.to(names, grew=_least_growth(query, operation))
+    is_one_call = operation.change and operation.change.comes_from_one_call
+    if (
+        is_one_call or query.sort == "slowest"
+    ) and 0 < hint.time_us < operation.usage.slowest_us / 2:
+        hint = TraceHint()  # a healthy call would explain nothing
     return Culprit(operation, project, client, hint, None if operation is first else first)
 
 
