@@ -82,7 +82,7 @@ def period(tier, load):
     drawn = min(count, 30_000)
     tally = Tally()
     tally.add([sample(drawn)], tier.limits)
-    for name, table in tally.tables.items():
+    for table in tally.tables.values():
         for key, row in table.items():
             factor = load * count / drawn * dice.uniform(0.9, 1.1)
             table[key] = row[:MAXIMA] + [round(number * factor) for number in row[MAXIMA:]]
