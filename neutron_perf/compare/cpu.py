@@ -13,9 +13,7 @@ from neutron_perf.results.model import COUNTS, Sample
 from neutron_perf.traces.own_cpu import LOGGING, REST, SQL
 
 LEAST_RATIO = 1.5
-LEAST_US = 500
-# Of the request's CPU time. A function's work may only have moved from another, but not logging's.
-LEAST_LOGGING_CHANGE = 0.02
+LEAST_US = 300
 LEAST_PAIRS = 3
 # All later requests but this share must be dearer than was usual, by this ratio.
 STRAYS, CLEARLY = 0.02, 1.25
@@ -110,11 +108,13 @@ def _gains(old: _Side, new: _Side) -> Iterator[tuple[str, float]]:
         for name in old.typical | new.typical
     }
     for name, gain in gains.items():
-        if name == LOGGING:
-            is_large = gain > LEAST_LOGGING_CHANGE
-        else:
-            is_large = min(gain, sum(gains.values())) > LEAST_CHANGE and name not in (SQL, REST)
-        if not is_large or gain < (LEAST_RATIO - 1) * old.typical.get(name, 0):
+        # A small gain may only have moved here from another function, but not to logging.
+        is_large = name == LOGGING or min(gain, sum(gains.values())) > LEAST_CHANGE
+        if (
+            name in (SQL, REST)
+            or not is_large
+            or gain < (LEAST_RATIO - 1) * old.typical.get(name, 0)
+        ):
             continue
         # Where most other code got cheaper, its share has grown but its time has not.
         was, now = old.cpu_us(name), new.cpu_us(name)

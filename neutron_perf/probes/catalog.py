@@ -15,6 +15,7 @@ AGENT_PROBES = {
     "http_client": "process.http_client",
     "commands": "process.commands",
     "locks": "process.locks",
+    "logging": "process.logs",
     "runtime": "process.interpreter",
     "ovsdb": "ovn.ovsdb",
     "l2_agent": "neutron.l2_agent",
@@ -22,6 +23,7 @@ AGENT_PROBES = {
 }
 SERVER_PROBES = {
     "http": "neutron.http",
+    "middleware": "neutron.middleware",
     "plugins": "neutron.plugins",
     "ml2": "neutron.ml2",
     "callbacks": "neutron.callbacks",

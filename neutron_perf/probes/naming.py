@@ -13,6 +13,8 @@ from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
 
 _WORD = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
+# No client can just claim to be one of these services, or the row that sums the light ones.
+RESERVED = frozenset({OTHER, "nova", "octavia", "ironic", "manila"})
 
 
 def plain_word(text: object) -> str:
@@ -22,9 +24,13 @@ def plain_word(text: object) -> str:
 
 
 def client_name(text: object) -> str:
-    """A client may not take the name of the row that sums the light ones."""
     word = plain_word(text)
-    return f"{word}/" if word == OTHER else word
+    return f"{word}/" if word in RESERVED else word
+
+
+def project_name(project: object) -> str:
+    """A project's id, in any form that Keystone allows."""
+    return str(project) if project and plain_word(project) == project else ""
 
 
 def _innermost(function: Any) -> Any:
@@ -58,8 +64,8 @@ def code_tags(function: Any) -> Tags:
 
 
 def tag_caller(ledger: Ledger, project: object, request_id: object, global_id: object) -> None:
-    """Counters take a project's id in any form that Keystone allows; spans only a UUID."""
-    ledger.project = str(project) if project and plain_word(project) == project else ""
+    """Spans take a project's id only if it is a UUID."""
+    ledger.project = project_name(project)
     ids = {tag.REQUEST_ID: request_id, tag.GLOBAL_REQUEST_ID: global_id}
     if TRACER.last_rules.resource_ids:
         ids[tag.PROJECT_ID] = project

@@ -35,6 +35,8 @@ SLOW_CALL_NS = 100_000_000
 # ...and so has a call or statement that repeats: a number of runs in a row, and then a share.
 REPEATS, SAMPLED_REPEATS, WALKS_IN_A_ROW, THEN_ONE_IN = 12, 4, 20, 13
 
+Code = tuple[str, str]  # a function and its kind
+
 # Each thread and each greenlet has a context of its own, and starts with an empty one.
 CURRENT: ContextVar["Ledger | None"] = ContextVar("neutron_perf", default=None)
 current = CURRENT.get
@@ -58,6 +60,8 @@ def count_failure(wait: str) -> None:
 
 class Ledger(Tree):
     project = client = ""
+    # For a service's call, it sees each resource: see probes/neutron/identity.py.
+    on_resource: Callable[["Ledger", tuple[Any, ...]], None] | None = None
     parent_id: str | None = None
     outer: "Ledger | None" = None  # of the work that this block is a part of
 
@@ -65,6 +69,8 @@ class Ledger(Tree):
     brief_ns: int | None = None  # for how long it was brief, once that is over
     has_proved_slow: Callable[["Ledger"], bool] | None = None
     sums_calls = False  # whether labels that are `summed` get spans
+    code_weight = 0  # if all its code is timed, how many calls it stands for
+    log_question: tuple[object, int] = (None, 0)  # the logger that was last found enabled, and when
     repeats_from = REPEATS
     anchor: Anchor | None = None
 
@@ -88,7 +94,7 @@ class Ledger(Tree):
 
     folding: Folding | None = None
     _gil: GilWaits | None = None
-    _marks = _faults = 0
+    _marks = _faults = _booked_code_ns = 0
 
     def __init__(self, label: SpanLabel, group: Group) -> None:
         super().__init__(label)
@@ -99,6 +105,8 @@ class Ledger(Tree):
         # By a name of WAITS, which a service may follow: "http/nova".
         self.waits: dict[str, int] = {}
         self.events: dict[str, int] = {}
+        # Calls and CPU time, by code that has no span and the span that it ran in.
+        self.code_without_span: dict[tuple[Code, Node | None], tuple[int, int]] = {}
         # The threads that ended before this one, and leave with it.
         self.followers: list[Ledger] = []
         self.unsettled: dict[Statement, Callable[[], None]] = {}
@@ -119,7 +127,7 @@ class Ledger(Tree):
         self.group, self.parent_id = group, parent_id
         group.spans += len(self.nodes)
         if self.detailed:
-            self.detailed, self.sums_calls, self.brief_ns = False, False, None
+            self.detailed, self.sums_calls, self.brief_ns = False, bool(self.code_weight), None
         self.follow_group()
 
     def follow_group(self) -> None:
@@ -275,6 +283,18 @@ class Ledger(Tree):
             work.duration += elapsed
             work.cpu += cpu
             work.rows += rows
+
+    def code_clock(self) -> int:
+        """The CPU clock, less garbage collections and all that book_code has taken."""
+        return thread_time_ns() - self.cpu_elsewhere - self.gc_cpu_ns - self._booked_code_ns
+
+    def book_code(self, code: Code | None, began: int, inside: Node | None = None) -> None:
+        """`began` is by the code clock. Without a `code`, the time is only kept from its caller."""
+        own_ns = max(self.code_clock() - began, 0)
+        self._booked_code_ns += own_ns
+        if code is not None:
+            calls, ns = self.code_without_span.get((code, inside), (0, 0))
+            self.code_without_span[code, inside] = calls + 1, ns + own_ns
 
     def begin_wait(self) -> int:
         """Returns what end_wait needs."""

@@ -40,7 +40,7 @@ class Run:
     history: History | None = None  # only of a request, handler or task
     growth: Growth | None = None  # only if it is counted
     suspect_from_ns: float = math.inf  # the age from which it may end up slow
-    code_weight = sampled_at_ns = 0
+    sampled_at_ns = 0
     ended = reported = False
     _made_sampler: Sampler | None = None
     _last_place: Place | None = None  # at the last look that saw growth

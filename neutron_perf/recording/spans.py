@@ -5,6 +5,7 @@ from functools import lru_cache
 from time import perf_counter_ns
 
 from neutron_perf.recording.callers import Stack, stack_tags
+from neutron_perf.recording.code import logging_ns
 from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.nodes import Deferred, Node, SpanLabel
 from neutron_perf.traces import tags as tag
@@ -20,6 +21,7 @@ _TAGS_OF = {
     "objects": (tag.OBJECTS,),
     "db_us": (tag.SQL_US,),
     "examined": (tag.ROWS_EXAMINED, tag.SQLITE_STEPS),
+    "logging": (tag.LOGGING_CPU_US,),
     "runtime": (tag.GC_US, tag.GC_CPU_US),
 }
 
@@ -106,6 +108,7 @@ def _spans(ledger: Ledger, nodes: list[Node], process: Process) -> list[Span]:
             tags[tag.ENTRY] = True
             if ledger.brief_ns != 0:
                 tags[tag.BRIEF_US] = (ledger.brief_ns or duration) // 1000
+            tags[tag.LOGGING_CPU_US] = logging_ns(ledger) // 1000
             tags[tag.GC_US] = ledger.gc_ns // 1000
             tags[tag.GC_CPU_US] = ledger.gc_cpu_ns // 1000
         else:

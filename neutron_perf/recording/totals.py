@@ -4,18 +4,16 @@ from collections.abc import Collection, Iterator
 
 from neutron_perf.counters.model import DATABASE_WAIT, Counted, bounded
 from neutron_perf.recording import outages
+from neutron_perf.recording.code import cpu_by_code
 from neutron_perf.recording.folding import FOLDED, OTHER_STATEMENTS, without_span
 from neutron_perf.recording.ledger import Ledger
-from neutron_perf.recording.nodes import Node, SpanLabel, Work
+from neutron_perf.recording.nodes import SpanLabel, Work
 from neutron_perf.runtime import green
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.probes_off import unknown_counts, unknown_waits
 from neutron_perf.traces.statement_names import fingerprint
-from neutron_perf.traces.tags import Layer
 
 UNAUTHORIZED = 401
-# The calls whose CPU time is counted by function.
-CODE_LAYERS = frozenset({Layer.CALLBACK, Layer.DRIVER, Layer.EXTENDER, Layer.POLICY})
 
 # Statements, nanoseconds, rows and objects.
 Sums = tuple[int, int, int, int]
@@ -29,7 +27,6 @@ def counted(
     trace_id: str = "",
     slow: bool = False,
     dropped: bool = False,
-    code_weight: int = 0,
 ) -> Counted:
     """Another thread may ask while the work still runs."""
     root, sql = ledger.root, _by_statement(ledger)
@@ -69,8 +66,8 @@ def counted(
         dropped=dropped,
         waits_us=waits_us,
         events=events,
-        code=_cpu_by_code(ledger.nodes) if code_weight else (),
-        code_weight=code_weight,
+        code=cpu_by_code(ledger) if ledger.finished else (),
+        code_weight=ledger.code_weight,
     )
 
 
@@ -132,19 +129,3 @@ def _by_fingerprint(sql: dict[SpanLabel, Sums]) -> Iterator[tuple[str, int, int,
     for label, (statements, ns, rows, objects) in sql.items():
         name = fingerprint(label.name, label.tags.get(tag.DB_STATEMENT, ""))
         yield name, statements, ns // 1000, rows, objects
-
-
-def _cpu_by_code(nodes: list[Node]) -> list[tuple[str, str, int, int]]:
-    """A function's CPU time holds all that it calls, except other functions of CODE_LAYERS."""
-    owners: dict[Node | None, tuple[str, str] | None] = {None: None}
-    sums: dict[tuple[str, str], list[int]] = {}
-    for node in nodes:
-        owner = owners[node] = owners.get(node.parent)
-        if node.label.layer in CODE_LAYERS:
-            name = owners[node] = node.label.name, node.label.layer
-            own = sums.setdefault(name, [0, 0])
-            own[0] += node.calls
-            own[1] += node.cpu
-            if owner is not None:
-                sums[owner][1] -= node.cpu
-    return [(*name, calls, max(ns, 0) // 1000) for name, (calls, ns) in sums.items()]

@@ -98,6 +98,10 @@ class Tracer:
             self._give_history(run, worker.anonymous)
         else:
             self.identify(run)
+        if self.count is not None:  # Middleware runs before the caller is known.
+            history = worker.histories.get(ledger.operation, worker.anonymous)
+            ledger.code_weight = history.draw_code_weight()
+            ledger.sums_calls = bool(ledger.code_weight)
         return run
 
     def stop_trusting(self, run: Run) -> None:
@@ -109,11 +113,7 @@ class Tracer:
 
     def identify(self, run: Run) -> None:
         """Its caller is known, so it is judged by its own operation's past."""
-        history = self._worker().histories[run.ledger.operation]
-        self._give_history(run, history)
-        if self.count is not None:
-            run.code_weight = history.draw_code_weight()
-            run.ledger.sums_calls |= bool(run.code_weight)
+        self._give_history(run, self._worker().histories[run.ledger.operation])
 
     def start(self, group: Group | None, label: SpanLabel, parent_id: str | None = None) -> Run:
         """A thread or block. It is a part of the group's trace, and is not counted by default."""
@@ -239,7 +239,6 @@ class Tracer:
                     trace_id=ledger.group.trace_id if traced else "",
                     slow=slow,
                     dropped=dropped,
-                    code_weight=run.code_weight,
                 )
             )
 

@@ -47,7 +47,7 @@ def sizes(dear=()):
         (samples(3), samples(3, audit=24_000), "worse", ["audit"]),
         (samples(2), samples(2, audit=24_000), "same", []),
         (samples(), samples(update=75_000), "worse", ["update"]),  # it was half of the whole
-        (samples(), samples(logging=2500), "worse", ["logging"]),
+        (samples(), samples(logging=800), "worse", ["logging"]),
         (samples(logging=None), samples(logging=2500), "same", []),  # it was not measured
         (samples(), samples(audit=2500), "same", []),
         (samples(), samples(get=None, fetch=12_000), "same", []),  # renamed

@@ -6,8 +6,10 @@ now and then. A network whose description is "do:ACTION ARGUMENT" sets off that 
 
 import collections
 import concurrent.futures
+import functools
 import itertools
 import json
+import logging
 import os
 import subprocess
 import threading
@@ -54,6 +56,20 @@ def burn(seconds):
     until = time.thread_time() + seconds
     while time.thread_time() < until:
         pass
+
+
+def late_subscriber(resource, event, trigger, payload):
+    burn(payload.metadata["seconds"])
+
+
+class DearText:
+    @functools.cached_property
+    def text(self):
+        burn(0.001)
+        return "hello"
+
+    def __str__(self):
+        return self.text
 
 
 class Endpoint:
@@ -188,6 +204,23 @@ class Witness(ServicePluginBase):
 
     def do_nap(self, seconds):
         processutils.execute("sleep", seconds)
+
+    def do_nested(self, seconds):
+        """Burns once itself and twice in a new subscriber, and sleeps."""
+        registry.subscribe(late_subscriber, "witness", events.AFTER_READ)
+        payload = events.EventPayload(None, metadata={"seconds": 2 * float(seconds)})
+        registry.publish("witness", events.AFTER_READ, self, payload)
+        burn(float(seconds))
+        time.sleep(5 * float(seconds))
+
+    def do_debug(self, times):
+        """Each message takes 1 ms to build, and 1 ms to format."""
+        logger = logging.getLogger(__name__)
+        logger.setLevel(logging.DEBUG)
+        for _ in range(int(times)):
+            if logger.isEnabledFor(logging.DEBUG):
+                burn(0.001)
+                logger.debug("the witness says %s", DearText())
 
     def do_retry(self, times):
         self.failures_left = int(times)

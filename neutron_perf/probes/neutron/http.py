@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.probes.naming import client_name, tag_caller
-from neutron_perf.probes.neutron import routes
+from neutron_perf.probes.naming import tag_caller
+from neutron_perf.probes.neutron import identity, routes
 from neutron_perf.probes.process import web_server
 from neutron_perf.probes.waiting import book_queue
 from neutron_perf.recording import totals, traceparent
@@ -53,7 +53,7 @@ class Request:
         self.run = run = TRACER.begin(_label(route.method, route.template), anonymous=True)
         ledger, rules = run.ledger, TRACER.last_rules
         book_queue(ledger, queued_us)
-        ledger.client = client_name(environ.get("HTTP_USER_AGENT"))
+        ledger.client = identity.program_of(environ)
         if route.resource_id and rules.resource_ids:
             ledger.root.set(tag.RESOURCE_ID, route.resource_id)
         # In detail on trust, until OSProfiler has checked the signature, or policy the asker.
@@ -71,6 +71,8 @@ class Request:
         context = environ.get("neutron.context")
         request_ids = map(environ.get, ("openstack.request_id", "openstack.global_request_id"))
         tag_caller(ledger, getattr(context, "project_id", None), *request_ids)
+        if context is not None:
+            identity.identify(ledger, context)
         self._is_anonymous = False
         if query := environ.get("QUERY_STRING"):
             ledger.root.set(tag.QUERY_KEYS, routes.query_keys(query, routes.vocabulary()))
@@ -189,10 +191,13 @@ def install(probe: Probe) -> None:
         def filter_attributes(*args: Any, **kwargs: Any) -> Any:
             if probe.on and (ledger := current()) is not None:
                 ledger.root.items += 1
+                if ledger.on_resource:
+                    probe.safely(ledger.on_resource, ledger, args)
             return original(*args, **kwargs)
 
         return filter_attributes
 
+    identity.watch_fetches(probe)
     probe.patch("paste.urlmap:URLMap.__call__", outermost)
     probe.patch("neutron.api.extensions:ExtensionMiddleware.__call__", after_authentication)
     probe.patch(

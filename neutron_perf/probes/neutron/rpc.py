@@ -99,8 +99,10 @@ def _join(ctxt: dict[str, Any]) -> tuple[Group | None, str | None]:
     return None, None
 
 
-def _calling_host(arguments: Any) -> str:
+def _calling_host(endpoint: Any, arguments: Any) -> str:
     """Most of an agent's calls name its host. A state report has it two levels down."""
+    if getattr(getattr(endpoint, "target", None), "namespace", None) == "metadata":
+        return "metadata-agent"  # Its calls name no host.
     while isinstance(arguments.get("agent_state"), dict):
         arguments = arguments["agent_state"]
     return client_name(arguments.get("host"))
@@ -124,7 +126,7 @@ def _begin(endpoint: Any, method: str, ctxt: Any, arguments: Any) -> Run:
         tags[tag.RPC_TIMEOUT_S] = timeout
     run = TRACER.begin(SpanLabel(f"rpc {method}", Layer.RPC_HANDLER, tags))
     tag_caller(run.ledger, *map(ctxt.get, ("project_id", "request_id", "global_request_id")))
-    run.ledger.client = _calling_host(arguments)
+    run.ledger.client = _calling_host(endpoint, arguments)
     group, parent_id = _join(ctxt)
     if group is None:
         book_queue(run.ledger, _held_us())
