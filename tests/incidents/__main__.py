@@ -1,0 +1,56 @@
+"""Records incidents, and asks about the recordings. Only recording needs a cloud."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tests.incidents.further import FURTHER
+from tests.incidents.incident import Truth, median_seconds
+from tests.incidents.recording import record
+from tests.incidents.scoring import check_staging, top, top_against
+from tests.incidents.table import TABLE
+
+
+def score(incidents, folder, show):
+    print(f"{'':18} {'median ms before, during, after':>32} {'slowest':>8} host CPU  staging")
+    wrong = 0
+    for incident in incidents:
+        its = folder / incident.name
+        truth = Truth.load(its)
+        try:
+            check_staging(incident, its)
+            outcome = "right"
+        except AssertionError as error:
+            outcome, wrong = f"wrong {error}", wrong + 1
+        periods = (truth.before, truth.during, truth.after)
+        medians = "".join(f"{median_seconds(calls) * 1000:8.0f}" for calls in periods)
+        slowest = max(call.seconds for call in truth.calls) * 1000
+        busy = max(truth.host_cpu)
+        print(f"{incident.name:18} {medians:>32} {slowest:8.0f} {busy:6.0f} %  {outcome}")
+        if show:
+            print(f"Must say: {incident.must_say}\nMust not say: {incident.must_not_say}")
+            print(top(its), top_against(its), sep="\n")
+    return bool(wrong)
+
+
+parser = argparse.ArgumentParser(prog="python -m tests.incidents", description=__doc__)
+parser.add_argument("command", choices=("record", "score"))
+parser.add_argument("folder", type=Path)
+parser.add_argument("names", nargs="*", metavar="NAME", help="(default: all of table.py)")
+parser.add_argument("--further", action="store_true", help="also the incidents that are held out")
+parser.add_argument("--stretch", type=int, default=1, help="record periods so many times as long")
+parser.add_argument("--show", action="store_true", help="also print what top says")
+args = parser.parse_args()
+
+known = {incident.name: incident for incident in (*TABLE, *FURTHER * args.further)}
+if unknown := set(args.names) - set(known):
+    parser.error(f"there is no incident {min(unknown)}; choose from {', '.join(known)}")
+if args.stretch < 1:
+    parser.error("--stretch must be at least 1")
+chosen = [known[name] for name in dict.fromkeys(args.names or known)]
+if args.command == "record":
+    record(chosen, args.folder, args.stretch)
+elif missing := [each.name for each in chosen if not (args.folder / each.name).exists()]:
+    parser.error(f"{args.folder} has no recording of {', '.join(missing)}")
+else:
+    sys.exit(score(chosen, args.folder, args.show))

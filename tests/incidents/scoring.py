@@ -1,0 +1,40 @@
+"""Asks about a recorded incident as its user would, and says what came of it."""
+
+import contextlib
+import io
+
+from neutron_perf.cli.main import main
+from tests.incidents.incident import Truth
+from tests.incidents.recording import SLOT
+
+
+def ask(*words):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        status = main(list(map(str, words)))
+    assert status == 0, f"neutron-perf {words[0]} ended with status {status}"
+    return output.getvalue()
+
+
+def top(folder, *flags):
+    """Plain `top`. The times only stand in for its last hour, which a recording outlives."""
+    truth = Truth.load(folder)
+    return _top(folder, truth.since, truth.until, *flags)
+
+
+def top_against(folder, *flags):
+    """Roughly the incident's time, against the time before it."""
+    truth = Truth.load(folder)
+    return _top(folder, truth.start, truth.end + SLOT, *flags, "--against")
+
+
+def _top(folder, since, until, *flags):
+    window = ("--since", since, "--until", until)
+    return ask("top", folder / "counters", "--traces", folder / "traces", *window, *flags)
+
+
+def check_staging(incident, folder):
+    """Asserts that the incident happened, and that clients were served before and after it."""
+    truth = Truth.load(folder)
+    for period in (truth.before, truth.after):
+        assert {call.status for call in period} == {200}, "a healthy period had failures"
+    incident.check(truth)
