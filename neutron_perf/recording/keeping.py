@@ -18,8 +18,9 @@ WINDOW_SECONDS, TRACES, SPANS, WORSE = 600, 10, 5000, 1.1
 UNUSUAL, UNUSUAL_TRACES = "unusual", 3
 SLOW = "slow"
 MAX_OPERATIONS = 2000
-# On average, the CPU time of one call in so many is counted by function.
-CODE_ONE_IN = 10
+# On average, one call in so many has its extenders, policy checks and middleware timed. That costs
+# more for each item, so the gap grows with the operation's lists.
+CODE_ONE_IN, CODE_GAP_PER_ITEM, LONGEST_CODE_GAP = 10, 3, 70
 
 # For auto_traces_per_minute. min_duration_ms and min_statements replace the first four.
 COSTLY_US, MANY_STATEMENTS, MANY_ROWS, MANY_OBJECTS = 500_000, 250, 2000, 500
@@ -53,7 +54,7 @@ class History:
 
     def __init__(self) -> None:
         self.was_slow = False  # its last call
-        self._calls = self._untraced_us = 0
+        self._calls = self._untraced_us = self._items = 0
         self._log_of_usual = 0.0
         self._allowances: dict[str, Allowance] = defaultdict(Allowance)
         self._costly = MinuteBudget()
@@ -64,8 +65,9 @@ class History:
         """0 while it is not known."""
         return int(math.exp(self._log_of_usual)) if self._calls >= LEAST_CALLS else 0
 
-    def note(self, elapsed_ns: int, *, traced: bool) -> None:
+    def note(self, elapsed_ns: int, items: int, *, traced: bool) -> None:
         self._calls += 1
+        self._items = items
         change = math.log(elapsed_ns or 1) - self._log_of_usual
         self._log_of_usual += change / min(self._calls, USUAL_OF_CALLS)
         self._untraced_us = 0 if traced else self._untraced_us + elapsed_ns // 1000
@@ -106,7 +108,8 @@ class History:
         if self._calls_to_code > 0:
             return 0
         # At random, or it could fall into step with a client. The first gaps are short.
-        longest = min(2 * CODE_ONE_IN - 1, self._calls // 4 + 1)
+        mean = min(CODE_ONE_IN + CODE_GAP_PER_ITEM * max(self._items - 1, 0), LONGEST_CODE_GAP)
+        longest = min(2 * mean - 1, self._calls // 2 + 1)
         weight, self._code_gap = self._code_gap, _dice.randint(1, longest)
         self._calls_to_code = self._code_gap
         return weight

@@ -229,7 +229,7 @@ class Tracer:
                 run.tag_jump(grew)
             traced = self._export(ledger)
         if run.history is not None and run.history is not worker.anonymous:
-            run.history.note(ledger.elapsed_ns, traced=traced)
+            run.history.note(ledger.elapsed_ns, ledger.root.items, traced=traced)
         if run.counted and self.count is not None:
             self.count(
                 totals.counted(
