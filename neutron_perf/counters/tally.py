@@ -1,6 +1,5 @@
 """Sums counters, and keeps their tables bounded without changing a total."""
 
-import heapq
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -68,7 +67,7 @@ def summed(pairs: Iterable[tuple[Key, Row]]) -> Table:
     groups: dict[Key, list[Row]] = defaultdict(list)
     for key, row in pairs:
         groups[key].append(row)
-    return {key: total(rows) for key, rows in groups.items()}
+    return {key: total(rows) if len(rows) > 1 else rows[0] for key, rows in groups.items()}
 
 
 def sum_of(tables: Iterable[Table]) -> Table:
@@ -84,6 +83,9 @@ def narrowed(name: str, table: Table, where: Where) -> Table:
 
 def with_bounded_names(name: str, table: Table) -> Table:
     """Earlier releases stored names of any length."""
+    columns = zip(TABLES[name], zip(*table, strict=True), strict=False)
+    if all(bounded(column, each) == each for column, names in columns for each in set(names)):
+        return table
     return summed((tuple(map(bounded, TABLES[name], key)), row) for key, row in table.items())
 
 
@@ -98,7 +100,8 @@ def weight(row: Row) -> int:
 
 
 def heaviest(table: Table, count: float) -> list[Key]:
-    return heapq.nlargest(int(count), table, key=lambda key: weight(table[key]))
+    weights = dict(zip(table, map(weight, table.values()), strict=True))
+    return sorted(weights, key=weights.__getitem__, reverse=True)[: max(int(count), 0)]
 
 
 def fold(table: Table, limit: int, recent: Table) -> Table:

@@ -118,12 +118,15 @@ class CounterFile:
     def table(self, name: str, where: Where | None = None) -> Table:
         columns = TABLES[name]
         with self._checking():
-            stored = self._member(name)
-            pairs: Iterable[Any] = zip(stored["keys"], stored["rows"], strict=True)
+            keys, rows = _columns(self._text(name), lazily=bool(where))
+            pairs: Iterable[Any] = zip(keys, rows, strict=True)
             for column, values in (where or {}).items():
                 index = columns.index(column)
                 pairs = [pair for pair in pairs if pair[0][index] in values]
             table = {tuple(key): row for key, row in pairs}
+            if rows and isinstance(rows[0], bytes) and table:
+                chosen = json.loads(b"[[%b]]" % b"],[".join(table.values()))
+                table = dict(zip(table, chosen, strict=True))
             _check(table, len(columns))
             if self._fields != FIELDS and name != "workers":
                 return {key: self._in_our_order(row) for key, row in table.items()}
@@ -148,13 +151,16 @@ class CounterFile:
         return Tally(tables, self.examples(), self.probes_off.copy(), self.slow())
 
     def _member(self, name: str) -> Any:
+        return json.loads(self._text(name))
+
+    def _text(self, name: str) -> bytes:
         if name in _OPTIONAL and f"{name}.json" not in self._archive.NameToInfo:
-            return {"keys": [], "rows": []}
+            return b'{"keys":[],"rows":[]}'
         member = self._archive.getinfo(f"{name}.json")
         if member.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
             raise ValueError  # other methods unpack without a limit, and fail in ways of their own
         with self._archive.open(member) as stream:
-            return json.loads(stream.read(MAX_BYTES))
+            return stream.read(MAX_BYTES)
 
     def _in_our_order(self, row: Row) -> Row:
         """Another release may count more things, or fewer."""
@@ -183,6 +189,15 @@ class CounterFile:
 
 def newer_format(path: Path, version: object) -> str:
     return f"{path} holds counters of format {version}; update neutron-perf to read them"
+
+
+def _columns(text: bytes, *, lazily: bool) -> tuple[list[Any], list[Any]]:
+    """A table's keys and rows. Parsing numbers is most of a read, so rows may be left as text."""
+    keys, _, rows = text.rpartition(b',"rows":[[') if lazily else (b"", b"", b"")
+    if keys and rows.endswith(b"]]}") and b'"' not in rows:
+        return json.loads(keys + b"}")["keys"], rows[:-3].split(b"],[")
+    stored = json.loads(text)
+    return stored["keys"], stored["rows"]
 
 
 def _time(value: Any) -> int:

@@ -22,7 +22,7 @@ WAIT_NAMES = {
     "command": "external commands",
     "retry": "retries",
     "gil": "GIL",
-    "core": "free core",
+    "core": "wait for a core",
     "rest": "unnamed wait",
 }
 

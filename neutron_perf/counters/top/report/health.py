@@ -21,7 +21,7 @@ from neutron_perf.counters.top.windows import Entry
 from neutron_perf.render.sections import Block, Section, Text
 
 FEW = 3  # of each list, unless --limit asks for more
-LEAST_SHARE = 0.02  # of a call's time, for a part to be named
+LEAST_SHARE = 0.05  # of a call's time, for a part to be named
 CALLS = {"api": "An API request", "rpc": "An RPC handler"}
 
 
