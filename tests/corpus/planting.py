@@ -46,6 +46,11 @@ def server_with(bug, stock_lab):
             _swap(stock_lab, file, planted)
 
 
+def forget_slow_calls(lab):
+    file = lab.neutron_folder / "neutron/__init__.py"
+    _swap(lab, file, file.read_text())
+
+
 def _swap(lab, file, earlier):
     order = lab.neutron_folder / swapper.ORDER
     order.write_text(f"{file}\n{earlier}")

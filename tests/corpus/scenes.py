@@ -1,6 +1,6 @@
 """The data on which each bug shows, and the call that shows it.
 
-A scene fills a lab, and gives a trigger. The trigger makes one traced call, and gives its trace id.
+A scene fills a lab, and gives a trigger. That makes one call, and gives its trace id if it asked.
 """
 
 from typing import NamedTuple
@@ -16,9 +16,9 @@ class Request(NamedTuple):
     body: dict | None = None
     role: str = "admin"
 
-    def __call__(self, lab):
+    def __call__(self, lab, *, ask=True):
         client = Client(lab.url, lab.headers(self.role))
-        return client.request(self.method, self.path, self.body, trace=True).trace_id
+        return client.request(self.method, self.path, self.body, trace=ask).trace_id
 
 
 class Rpc(NamedTuple):
@@ -26,8 +26,17 @@ class Rpc(NamedTuple):
     arguments: dict
     role: str = "admin"
 
-    def __call__(self, lab):
-        return lab.agent.call(self.method, **self.arguments).trace_id
+    def __call__(self, lab, *, ask=True):
+        if ask:
+            return lab.agent.call(self.method, **self.arguments).trace_id
+        return lab.agent.tell(self.method, **self.arguments)
+
+
+def subports(ports):
+    return [
+        {"port_id": port, "segmentation_type": "vlan", "segmentation_id": vlan}
+        for vlan, port in enumerate(ports, 1)
+    ]
 
 
 class Scene:
@@ -70,12 +79,6 @@ class Scene:
                 action="access_as_shared",
                 target_tenant=f"{number:032x}",
             )
-
-    def _subports(self, ports):
-        return [
-            {"port_id": port, "segmentation_type": "vlan", "segmentation_id": vlan}
-            for vlan, port in enumerate(ports, 1)
-        ]
 
     def _router_on(self, subnets):
         router = self.admin.create("routers")["id"]
@@ -196,19 +199,19 @@ class Scene:
 
     def a_trunks_parent(self):
         parent, *ports = self._ports(21)
-        self.admin.create("trunks", port_id=parent, sub_ports=self._subports(ports))
+        self.admin.create("trunks", port_id=parent, sub_ports=subports(ports))
         return Request("GET", f"ports/{parent}")
 
     def many_trunks(self):
         ports = self._ports(24)
         for parent, port in zip(ports[::2], ports[1::2], strict=True):
-            self.admin.create("trunks", port_id=parent, sub_ports=self._subports([port]))
+            self.admin.create("trunks", port_id=parent, sub_ports=subports([port]))
         return Request("GET", "ports")
 
     def add_subports(self):
         parent, *ports = self._ports(16)
         path = f"trunks/{self.admin.create('trunks', port_id=parent)['id']}/add_subports"
-        return Request("PUT", path, {"sub_ports": self._subports(ports)})
+        return Request("PUT", path, {"sub_ports": subports(ports)})
 
     def the_firewall_asks(self):
         [group] = self._groups(1)

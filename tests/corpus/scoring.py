@@ -7,7 +7,7 @@ from neutron_perf.explaining.facts.series import MEASURES
 from neutron_perf.explaining.requests import split_requests
 from tests.corpus.comparisons import COUNTERS
 from tests.corpus.planting import lines_of, planted_source, stock_source
-from tests.corpus.recording import planted_folder, stock_folder
+from tests.corpus.recording import CONTROL, planted_folder, slow_folder, stock_folder
 
 FIRST, LATER, MENTIONED, MISSED = GRADES = "first", "later", "mentioned", "missed"
 # Traced calls and SQLite's steps vary a little. The other counts repeat exactly.
@@ -66,7 +66,15 @@ def _costs(traces):
 
 
 def score(bug, parent):
-    planted, stock = (read_traces([each(bug, parent)]) for each in (planted_folder, stock_folder))
+    return _score(bug, planted_folder(bug, parent), stock_folder(bug, parent))
+
+
+def score_slow(bug, parent, call):
+    return _score(bug, slow_folder(bug, parent, call), slow_folder(bug, parent, CONTROL))
+
+
+def _score(bug, *folders):
+    planted, stock = (read_traces([folder]) for folder in folders)
     with_bug, without = _costs(planted), _costs(stock)
     if count := COUNTERS.get(bug.name):
         with_bug["comparisons"] = count(planted_source(bug))

@@ -1,6 +1,7 @@
 """Runs inside the server, and gives its functions the code that a changed file now has.
 
-That spares a start of Neutron for each bug that changes only the bodies of functions.
+That spares a start of Neutron for each bug that changes only the bodies of functions. Like a start,
+it makes the profiler forget which calls were slow.
 """
 
 import gc
@@ -27,7 +28,16 @@ def _swap(order):
         if type(each) is types.FunctionType and (code := each.__code__).co_filename == file:
             _replaced.append(code)
             each.__code__ = changes.get((code.co_qualname, code.co_firstlineno)) or code
+    _forget_slow_calls()
     order.unlink()
+
+
+def _forget_slow_calls():
+    from neutron_perf.probes.database import examined
+    from neutron_perf.recording.tracer import TRACER
+
+    TRACER._worker().histories.clear()
+    examined._slow.clear()
 
 
 def _functions(text, file):
