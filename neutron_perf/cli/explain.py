@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         traces = sources.traces()
         runs = read_runs(sources.paths, problems.append)
-        explanation = explain(traces, steps_of(*runs))
+        explanation = explain(traces, steps_of(*runs), neighbours=sources.left_out)
         if not explanation.operations:
             raise UserError("the traces hold no request")
     except UserError:

@@ -124,6 +124,7 @@ class Kind(NamedTuple):
             also=tuple(dict.fromkeys(also)),
             faults=frozenset((fault, *faults)),
             trace_id=request.trace_id,
+            slow_request=request.which if request.is_slow else None,
             **fields,
         )
         _say_what_is_unknown(finding, request)

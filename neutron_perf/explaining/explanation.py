@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Final
 
 from neutron_perf.explaining.blame import Helpers, frames_of
@@ -85,15 +86,20 @@ def explain(
     traces: Iterable[Trace],
     steps: Mapping[str, Step] | None = None,
     detectors: Iterable[Detector] = DETECTORS,
+    *,
+    neighbours: Iterable[Trace] = (),
 ) -> Explanation:
-    """`steps` says, by trace id, at which size a workload made each trace."""
+    """`steps` says, by trace id, at which size a workload made each trace.
+
+    `neighbours` are not explained, but are searched for the holders of locks too.
+    """
     steps = steps or {}
     traces = traces if isinstance(traces, Sequence) else list(traces)
     helpers = helpers_of(traces)
     detectors = sorted(detectors, key=lambda each: (each.KIND.level, each.KIND.name))
 
     tables, sizes, ranking = Tables(), Sizes(steps), Ranking()
-    missing, holders = MissingData(), Holders(traces)
+    missing, holders = MissingData(), Holders(chain(traces, neighbours))
     slowest, outliers = SlowestRequests(), Outliers(steps)
     for index, trace in enumerate(traces):
         missing.add(trace)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
+from neutron_perf.basics.times import format_time
+from neutron_perf.basics.words import duration
 from neutron_perf.traces.frames import Frame
 
 # The place of a finding whose spans carry no stack and no code location.
@@ -52,6 +54,22 @@ class Declaration(NamedTuple):
         return f"{text}; {self.suits} may suit" if self.suits else text
 
 
+class Which(NamedTuple):
+    """Tells a request from the others of its operation."""
+
+    request_id: str = ""  # A task has none.
+    started_us: int = 0  # Unix time
+    usual_us: int = 0  # its operation's usual time, if the server gave that
+
+    def __str__(self) -> str:
+        words = f"{self.request_id} began at {format_time(self.started_us / 1e6)}".lstrip()
+        usual = f"; such a request usually takes {duration(self.usual_us)}"
+        return words + (usual if self.usual_us else "")
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value or None for key, value in self._asdict().items()}
+
+
 class Identity(NamedTuple):
     """What an accepted entry matches."""
 
@@ -85,6 +103,7 @@ class Finding:
     growth: Growth | None = None
     trace_id: str = ""
     span_id: str = ""
+    slow_request: Which | None = None  # if the worst request was slow
     requests: int = 1  # how many requests show it
     total_us: int = 0  # over all of them
     step: str | None = None  # the workload's name for the request
@@ -125,6 +144,7 @@ class Finding:
             "growth": {**growth._asdict(), "per_item": growth.per_item} if growth else None,
             "trace_id": self.trace_id,
             "span_id": self.span_id,
+            "slow_request": self.slow_request and self.slow_request.to_json(),
             "requests": self.requests,
             "total_us": self.total_us,
             "step": self.step,

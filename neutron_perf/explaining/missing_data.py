@@ -7,6 +7,7 @@ from itertools import groupby
 from neutron_perf.basics.words import counted
 from neutron_perf.explaining.requests import Request
 from neutron_perf.traces import tags as tag
+from neutron_perf.traces.headers import TRACE_REQUEST, TRACE_REQUEST_VALUE
 from neutron_perf.traces.model import Span, Trace
 from neutron_perf.traces.probes_off import unseen_work
 from neutron_perf.traces.tags import Layer
@@ -32,11 +33,12 @@ class MissingData:
         self.probes_off: Counter[str] = Counter()  # in how many requests
         self.uncounted = 0  # requests with a count that is not known, because a probe was off
         self._outages: Counter[tuple[frozenset[str], frozenset[str]]] = Counter()
-        self._untraced = 0
+        self._untraced = self._brief = 0
         self.unfinished = 0  # requests that were still running when they were exported
 
     def add_request(self, request: Request) -> None:
         self._untraced += request.has_only_counts
+        self._brief += request.is_brief
         self.unfinished += bool(request.root.tags.get(tag.PARTIAL))
         if off := request.probes_off:
             self.probes_off.update(off)
@@ -76,6 +78,13 @@ class MissingData:
             warnings.append(warning)
         if running := self.unfinished:
             warnings.append(f"{counted(running, 'request')} had not finished; figures are so far")
+        if self._brief:
+            warnings.append(
+                f"{counted(self._brief, 'request')} had only a brief trace. Times and counts are "
+                "whole, but a call or statement may lack its line, and rows examined and the "
+                "origins of joins and filters may be missing. For those, make the request again "
+                f"with the header `{TRACE_REQUEST}: {TRACE_REQUEST_VALUE}`"
+            )
         return warnings
 
     def unseen(self) -> list[str]:
@@ -86,6 +95,7 @@ class MissingData:
             and f"{counted(self._outages.total(), 'request')} ran with "
             f"{named_probes(self.probes_off)} off",
             self._untraced and f"{counted(self._untraced, 'request')} had only totals recorded",
+            self._brief and f"{counted(self._brief, 'request')} had only a brief trace",
             *(f"{counted(n, 'trace')} came from {source}" for source, n in self._sources.items()),
             self.unfinished and f"{counted(self.unfinished, 'request')} had not finished",
         ]

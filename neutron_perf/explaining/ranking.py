@@ -119,6 +119,7 @@ def variant_of(finding: Finding) -> Hashable:
         and not is_of_the_worker(finding)
         and (finding.operation, finding.statement or finding.subject),
         evidence.get("holder_line") or evidence.get("part") or evidence.get("queue"),
+        evidence.get("service"),
     )
 
 

@@ -9,9 +9,10 @@ from operator import attrgetter
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
+from neutron_perf.explaining.finding import Which
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Costs, Span, Trace
-from neutron_perf.traces.tags import Layer
+from neutron_perf.traces.tags import Layer, Reason
 
 SLOW_US = 1_000_000
 
@@ -70,7 +71,18 @@ class Request:
 
     @property
     def is_slow(self) -> bool:
-        return self.waited_us >= SLOW_US
+        """The server also keeps one that is far above its operation's usual time."""
+        return self.waited_us >= SLOW_US or self.root.tags.get(tag.REASON) == Reason.SLOW
+
+    @property
+    def is_brief(self) -> bool:
+        """For some of its time, only what repeated, was slow or was large got a stack."""
+        return tag.BRIEF_US in self.root.tags
+
+    @property
+    def which(self) -> Which:
+        root = self.root
+        return Which(root.text(tag.REQUEST_ID), root.start_us, root.count(tag.USUAL_US))
 
     @cached_property
     def loose_gc_share(self) -> float:

@@ -35,7 +35,9 @@ def find(facts: Facts) -> Iterator[Claim]:
         if all(cpu_us < max(least, share * request.costs.cpu_us) for least, share in LIMITS):
             continue
         statements = [child for node in nodes for child in node.children.values() if child.is_sql]
-        if not in_loops(facts).isdisjoint(statements) or explosions_of(facts).keys() & statements:
+        holds_up_loop = any(node in in_loops(facts) for node in nodes)  # by one stall
+        is_explained = in_loops(facts).union(explosions_of(facts)).intersection(statements)
+        if is_explained and not holds_up_loop:
             continue
         if cpu_us < CPU_US_PER_STATEMENT * len(statements):
             continue
@@ -54,7 +56,7 @@ def find(facts: Facts) -> Iterator[Claim]:
                 f"Each call is quick, but there are {calls // request.items:,} for each "
                 "item. Work out once what is the same for all of them."
             )
-        yield KIND.claim(
+        yield (KIND._replace(level=Level.WAIT) if holds_up_loop else KIND).claim(
             facts,
             node,
             where=lines[0],
@@ -64,7 +66,7 @@ def find(facts: Facts) -> Iterator[Claim]:
             + caveat(nodes, lines[0], on_cpu=True),
             suggestion=suggestion,
             also=also,
-            covers=statements or nodes,
+            covers=[] if holds_up_loop else statements or nodes,
             spent=Spent(nodes, [Activity.PYTHON]),
             evidence={"cpu_us": cpu_us, "calls": calls, "layer": node.layer},
             stack=lines if len(lines) > 1 else (),

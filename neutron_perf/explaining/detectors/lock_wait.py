@@ -49,7 +49,7 @@ def _claim(facts: Facts, node: Node, wait: LockWait) -> Claim:
         "holder_trace_id": holder.trace_id,
         "holder_span_id": holder.span_id,
         "holder_statement": lock.name,
-        "holder_line": str(took),
+        "holder_line": str(opened if took == NOWHERE else took),
         "holder_us": holder.duration_us,
     }
     return claim(

@@ -7,6 +7,7 @@ from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.sampled import caveat
+from neutron_perf.explaining.facts.services import advice_for
 from neutron_perf.explaining.facts.slices import STALLS, Activity
 from neutron_perf.explaining.facts.time_parts import LARGE_SHARE, Part, line_of, parts_of
 from neutron_perf.explaining.facts.waits import hung_threads
@@ -73,5 +74,5 @@ def _advice(node: Node, activity: Activity) -> str:
     if activity == Activity.PYTHON and node.is_sql:
         return "Load fewer rows and relationships: paginate, or select only the columns in use."
     if activity == Activity.PYTHON and node.layer in OUTSIDE:
-        return "Look at what the request waits for here, or ask less often."
+        return advice_for(node)
     return _ADVICE[activity]

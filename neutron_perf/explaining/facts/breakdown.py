@@ -28,12 +28,12 @@ _LABELS: dict[object, str] = {
     Layer.COMMAND: "external commands",
     Layer.RETRY: "database retries",
 }
+_QUEUES: dict[object, str] = {Layer.API: "API queue", Layer.OVSDB_EVENT: "OVSDB event queue"}
 
 
 def add_breakdown(times: dict[str, int], request: Request) -> None:
     """Adds microseconds by label to a defaultdict. They sum to the time and the queue wait."""
-    queue = "OVSDB event queue" if request.root.layer == Layer.OVSDB_EVENT else "RPC queue"
-    times[queue] += request.queue_us
+    times[_QUEUES.get(request.root.layer, "RPC queue")] += request.queue_us
     if request.has_only_counts:
         sql_us = min(request.root.count(tag.SQL_US), request.time_us)
         times["SQL"] += sql_us
@@ -49,6 +49,8 @@ def add_breakdown(times: dict[str, int], request: Request) -> None:
             times["ORM loading"] += span.count(tag.LOAD_US)
         else:
             known = labels.get(span.parent_id) if layer in BRACKETS else _LABELS.get(layer)
+            if layer == Layer.WAIT and span.name not in ("wait lock", "wait db connection"):
+                known = span.name.replace("wait", "waits:", 1)
             if tag.CPU_US not in span.tags and layer not in OUTSIDE:  # so it may have waited
                 known = "outside SQL, not traced"
             if not sees_sql and layer not in OUTSIDE:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import singular
 from neutron_perf.explaining.facts.core import Facts, fact
-from neutron_perf.explaining.facts.declarations import parts_of
+from neutron_perf.explaining.facts.declarations import eager_loader, parts_of
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
@@ -93,6 +93,8 @@ def is_own_statement(facts: Facts, node: Node) -> bool:
     """Neither a BEGIN or ping, nor an eager load that follows another statement."""
     if not node.is_sql or tag.DB_TABLE not in node.span.tags:
         return False
+    if eager_loader(node):
+        return False
     # An eager load goes by a list of keys, or by the first query as a subquery.
     text = node.statement or ""
     if node.span.tags.get(tag.LAZY_LOAD) or not (
@@ -104,8 +106,8 @@ def is_own_statement(facts: Facts, node: Node) -> bool:
 
 def first_read(facts: Facts, node: Node) -> Node:
     """For an eager load, the query that it follows."""
-    line = from_same_line(facts, node)
-    return next((each for each in line if each.is_read and tag.DB_TABLE in each.span.tags), node)
+    reads = (n for n in from_same_line(facts, node) if n.is_read and tag.DB_TABLE in n.span.tags)
+    return next((each for each in reads if not eager_loader(each)), node)
 
 
 def has_one_set_of_parameters(facts: Facts, runs: Sequence[Span]) -> bool:

@@ -8,8 +8,9 @@ from neutron_perf.basics.words import counted
 from neutron_perf.explaining.facts.breakdown import collection_labels
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.services import waited_for
 from neutron_perf.explaining.facts.slices import STALLS, Activity, Slice, slices_of
-from neutron_perf.explaining.finding import NOWHERE
+from neutron_perf.explaining.finding import NOWHERE, Which
 from neutron_perf.explaining.requests import OUTSIDE
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
@@ -37,6 +38,7 @@ class SlowRequest(NamedTuple):
     trace_id: str
     span_id: str
     rows: list[Row]  # largest first, and then the rest
+    which: Which = Which()
 
     @property
     def time_us(self) -> int:
@@ -44,7 +46,7 @@ class SlowRequest(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         parts = [{**row._asdict(), "where": row.where._asdict()} for row in self.rows]
-        ids = {"trace_id": self.trace_id, "span_id": self.span_id}
+        ids = {"trace_id": self.trace_id, "span_id": self.span_id, **self.which.to_json()}
         return {"operation": self.operation, **ids, "time_us": self.time_us, "parts": parts}
 
 
@@ -111,7 +113,7 @@ def _words(facts: Facts, activity: Activity, nodes: list[Node]) -> str:
     if facts.request.has_only_counts or tag.CPU_US not in facts.request.root.tags:
         return f"{node.name}, outside SQL" if node.parent else "outside SQL, not traced"
     calls = sum(each.calls for each in nodes)
-    name = node.name if node.parent else "the request's own code"
+    name = waited_for(node) if node.parent else "the request's own code"
     return name + (f", {calls:,} calls" if calls > 1 else "")
 
 
@@ -128,4 +130,6 @@ def _slow_request(facts: Facts) -> SlowRequest:
     rows.sort(key=lambda row: -row.time_us)
     if small:
         rows.append(Row(counted(len(small), "smaller part"), sum(small)))
-    return SlowRequest(request.operation, request.trace_id, request.root.span_id, rows)
+    return SlowRequest(
+        request.operation, request.trace_id, request.root.span_id, rows, request.which
+    )

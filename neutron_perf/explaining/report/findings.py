@@ -108,6 +108,8 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
             yield Text(f"{'>' if frame == finding.where else ' '} {frame}", "aside")
     elif callers := _callers(finding):
         yield Text(f"Called from {' < '.join(frame.function for frame in callers)}", "muted")
+    if finding.slow_request:
+        yield Text(f"Request {finding.slow_request}.", "aside")
     chosen = "One" if finding.growth else "Worst"  # Growth is shown at the largest size.
     seen = f"{chosen} of {finding.requests:,} requests: trace" if finding.requests > 1 else "Trace"
     yield Text(

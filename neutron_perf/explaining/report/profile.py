@@ -86,6 +86,7 @@ def account_sections(explanation: Explanation, limit: int | None) -> list[Sectio
         ]
         blocks += [
             Text(f"{account.operation}   {duration(total)}   trace {account.trace_id}", "strong"),
+            Text(f"Request {account.which}.", "aside"),
             TraceLink(account.trace_id, account.span_id),
             Table(("Part", "time", "share", "line"), rows, words=(0, 3)),
             Text(""),

@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -28,6 +28,11 @@ _VARIABLES = {
     "osprofiler": "OSPROFILER_CONNECTION_STRING",
 }
 _STORES = "--jaeger URL, --tempo URL or --osprofiler URL"
+_WHY_NOT_KEPT = (
+    "A request leaves a trace only if it was slow (see keep_slower_than_ms), sampled or asked "
+    "for, and only from the host that served it. `neutron-perf top` lists the slow requests, and "
+    "says which of them the budget dropped. A full trace folder also loses its oldest traces"
+)
 _LINK = re.compile(r"(.+?)/(trace|api/traces|api/v2/traces)/([^/?#]+)/?([?#].*)?")
 
 
@@ -80,6 +85,8 @@ class Sources:
         self._args = args
         self.paths = [source for source in args.sources if isinstance(source, Path)]
         self.problems: list[str] = []
+        self.left_out: Iterable[Trace] = ()  # those in the files that were not asked for
+        self._on_disk: Iterable[Trace] = ()
 
     def traces(self) -> Traces:
         """UserError if there are none."""
@@ -90,6 +97,9 @@ class Sources:
             store = "Jaeger" if self.jaeger else "Tempo"
             place = f"in {store}" if is_search else f"among the {len(found):,} that were read"
             raise UserError(f"there is no trace{selection} {place}")
+        if traces is not self._on_disk:
+            chosen = {trace.trace_id for trace in traces}
+            self.left_out = (trace for trace in self._on_disk if trace.trace_id not in chosen)
         return traces
 
     def _search(self) -> Iterator[Trace]:
@@ -103,7 +113,7 @@ class Sources:
                 ids.append(source)
             elif isinstance(source, str):
                 parts += self._follow(source)
-        traces = on_disk = read_traces(self.paths, self.problems.append)
+        traces = on_disk = self._on_disk = read_traces(self.paths, self.problems.append)
         for wanted in ids:
             parts += self._look_up(wanted, on_disk)
         if ids or parts:
@@ -133,9 +143,12 @@ class Sources:
             except UserError as error:
                 misses.append(str(error))
         advice = f"to find {wanted}, add a folder of traces, {_STORES}"
-        if on_disk:
+        if self.paths:
             advice = f"{wanted} is in none of the files; add {_STORES} to look there"
-        self.problems.append("; ".join(misses) or advice)
+        problem = "; ".join(misses) or advice
+        if wanted.lower().startswith("req-") and (misses or self.paths):
+            problem += f". {_WHY_NOT_KEPT}"
+        self.problems.append(problem)
         return []
 
     def _http_stores(self) -> Iterator[HttpStore]:
