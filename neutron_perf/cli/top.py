@@ -2,9 +2,11 @@
 
 import argparse
 import gc
+import glob
 import json
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from neutron_perf.basics import times
@@ -17,11 +19,16 @@ from neutron_perf.counters.store.reader import CounterFolders, usual_folders
 from neutron_perf.counters.top.ranking import CODE, Ranking, rank
 from neutron_perf.counters.top.report.document import document_of
 from neutron_perf.counters.top.selection import GROUPS, patterns_of
-from neutron_perf.counters.top.trace_hints import trace_stores
+from neutron_perf.counters.top.trace_hints import TraceStore, trace_stores
+from neutron_perf.counters.top.verdict.cause import Cause
+from neutron_perf.counters.top.verdict.judge import Verdict, judge
+from neutron_perf.counters.top.verdict.report import SHOWN, verdict_json, verdict_sections
 from neutron_perf.counters.top.windows import SORTS, Query
+from neutron_perf.render.sections import Section
 
 WINDOW_SECONDS, LIVE_WINDOW_SECONDS = 3600, 60
 ROWS = 10
+SMALL_TRACE_BYTES = 2**20
 PREVIOUS = "previous"
 
 
@@ -94,14 +101,14 @@ def run(args: argparse.Namespace) -> int:
     # Millions of numbers and no cycles: the collector would only walk them again and again.
     gc.disable()
     try:
-        ranking = rank(source, query, list(trace_stores(source, args.traces, args.jaeger)))
-        html = _page(source, ranking) if page else ""
+        ranking, verdict = _examine(source, query, args)
+        html = _page(source, ranking, verdict) if page else ""
     finally:
         gc.enable()
     if args.json:
-        print(json.dumps(document_of(ranking)))
+        print(json.dumps(document_of(ranking) | {"verdict": verdict and verdict_json(verdict)}))
     else:
-        _print(ranking)
+        _print(ranking, verdict)
     if page:
         write_whole(page, html.encode(errors="backslashreplace"))
         warn(f"wrote {str(args.html)!r}")
@@ -142,30 +149,64 @@ def _source(args: argparse.Namespace) -> Source:
     return CounterFolders(args.folders or usual_folders())
 
 
+def _examine(
+    source: Source, query: Query, args: argparse.Namespace
+) -> tuple[Ranking, Verdict | None]:
+    """A verdict is about the whole server, so there is none under a filter."""
+    stores = list(trace_stores(source, args.traces, args.jaeger))
+    ranking = rank(source, query, stores)
+    if query.patterns:
+        return ranking, None
+    verdict = judge(source, query.window, ranking.windows.asked_earlier)
+    for cause in verdict.causes[:SHOWN]:
+        if cause.request and (hint := ranking.hints.to_request(cause.request)).trace_id:
+            cause.command = hint.command or ""
+            _add_finding(cause, hint.trace_id, stores)
+    return ranking, verdict
+
+
+def _add_finding(cause: Cause, trace_id: str, stores: Sequence[TraceStore]) -> None:
+    """Explains the request's trace, if that is at hand and small."""
+    folders = (Path(store.arguments[0]) for store in stores if trace_id in (store.trace_ids or ()))
+    files = [file for folder in folders for file in folder.glob(f"{glob.escape(trace_id)}*")]
+    try:
+        if not 0 < sum(file.stat().st_size for file in files) <= SMALL_TRACE_BYTES:
+            return
+        from neutron_perf.explaining.explanation import explain
+        from neutron_perf.traces.trace_reader import read_traces
+
+        findings = explain(read_traces(files)).findings
+    except (OSError, UserError) as error:
+        cause.finding = f"Its trace cannot be read: {error}."
+        return
+    if worst := max(findings, key=lambda finding: finding.time_us, default=None):
+        cause.finding = f"Its trace says: {worst.summary.rstrip('.')}."
+        cause.line = str(worst.where) if worst.where.file else ""
+
+
 # JSON needs none of what these import, so it works on a server without the cli extra.
-def _print(ranking: Ranking) -> None:
+def _print(ranking: Ranking, verdict: Verdict | None) -> None:
     from neutron_perf.counters.top.report.sections import header_of, sections_of
     from neutron_perf.render.terminal import new_console, print_blocks, print_sections
 
     console = new_console()
     print_blocks(console, header_of(ranking))
-    print_sections(console, sections_of(ranking))
+    print_sections(console, [*sections_of(ranking), *verdict_sections(verdict)])
 
 
 def _watch(args: argparse.Namespace) -> int:
     from neutron_perf.counters.top.report.live import watch
     from neutron_perf.render.terminal import new_console
 
-    def ranker(by: str, fitting: int) -> Ranking:
-        source = _source(args)
-        query = _query(args, by, args.limit or fitting)
-        return rank(source, query, list(trace_stores(source, args.traces, args.jaeger)))
+    def ranker(by: str, fitting: int) -> tuple[Ranking, list[Section]]:
+        ranking, verdict = _examine(_source(args), _query(args, by, args.limit or fitting), args)
+        return ranking, verdict_sections(verdict)
 
     watch(new_console(), ranker, args.by)
     return 0
 
 
-def _page(source: Source, ranking: Ranking) -> str:
+def _page(source: Source, ranking: Ranking, verdict: Verdict | None) -> str:
     from neutron_perf.counters.top.report.page import top_page
 
-    return top_page(source, ranking)
+    return top_page(source, ranking, verdict_sections(verdict))

@@ -16,15 +16,15 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.counters.top.ranking import CODE, Ranking
 from neutron_perf.counters.top.report.sections import header_of, sections_of
 from neutron_perf.counters.top.selection import GROUPS
-from neutron_perf.render.sections import Text
+from neutron_perf.render.sections import Section, Text
 from neutron_perf.render.terminal import print_blocks, print_sections
 
 REFRESH_SECONDS = 2.5
 KEYS = {by[0]: by for by in GROUPS} | {"f": CODE}
 HELP = "   ".join([*(f"{by[0]}: {by}s" for by in GROUPS), "f: functions", "t: traces", "q: quit"])
 
-# Takes what to rank by, and the most rows.
-Ranker = Callable[[str, int], Ranking]
+# Takes what to rank by, and the most rows. Gives the verdict too.
+Ranker = Callable[[str, int], tuple[Ranking, list[Section]]]
 
 
 def watch(console: Console, ranker: Ranker, by: str) -> None:
@@ -45,7 +45,7 @@ def watch(console: Console, ranker: Ranker, by: str) -> None:
 
 def _drawing(console: Console, ranker: Ranker, by: str, hidden: str) -> Drawing:
     try:
-        ranking = ranker(by, console.height)
+        ranking, verdict = ranker(by, console.height)
     except UserError as error:  # such as a Prometheus that is restarting
         with console.capture() as capture:
             print_blocks(console, [Text(HELP, "muted"), Text(str(error), "bad")])
@@ -53,6 +53,7 @@ def _drawing(console: Console, ranker: Ranker, by: str, hidden: str) -> Drawing:
     while True:
         with console.capture() as capture:
             print_blocks(console, [Text(HELP, "muted"), *header_of(ranking)])
+            print_sections(console, verdict)  # first, since a full screen loses its end
             print_sections(console, (s for s in sections_of(ranking) if s.anchor != hidden))
         drawing = Drawing.from_ansi(capture.get())
         extra = len(drawing.wrap(console, console.width)) - console.height

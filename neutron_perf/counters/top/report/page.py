@@ -48,7 +48,7 @@ class Bars(NamedTuple):
     y_labels: list[str]
 
 
-def top_page(source: Source, ranking: Ranking) -> str:
+def top_page(source: Source, ranking: Ranking, verdict: Sequence[Section] = ()) -> str:
     windows = filter(None, (ranking.windows.earlier, ranking.windows.covered))
     timelines = [timeline_of(source, ranking, window) for window in windows]
     sections = sections_of(ranking)
@@ -56,7 +56,7 @@ def top_page(source: Source, ranking: Ranking) -> str:
     culprit = [section for section in sections if section.anchor == "story"]
     rows, *rest = (section for section in sections if section.anchor != "story")
     ordered = [*culprit, *_when_it_changed(ranking, timelines), rows, *_over_time(timelines), *rest]
-    return page_of("Where Neutron spends its time", ordered, header_of(ranking))
+    return page_of("Where Neutron spends its time", [*verdict, *ordered], header_of(ranking))
 
 
 def _when_it_changed(ranking: Ranking, timelines: Sequence[Timeline]) -> list[Section]:

@@ -1,0 +1,75 @@
+"""One request stalled, or hangs now."""
+
+from collections.abc import Iterator
+
+from neutron_perf.basics.words import counted
+from neutron_perf.counters.model import Window, worker_kind
+from neutron_perf.counters.top.report.figures import long_duration
+from neutron_perf.counters.top.verdict.cause import Cause, clock, name_of, spent_on
+from neutron_perf.counters.top.verdict.facts import Facts
+from neutron_perf.counters.top.verdict.rises import Rise
+from neutron_perf.counters.top.verdict.runs import overlap
+
+FEW = 2
+HANGING_US = 10_000_000
+ADVICE = {
+    "database": "Look for a long transaction that held a lock at that time, then at the plan.",
+}
+USUAL_ADVICE = "Look at the line where it stalled."
+
+
+def stalled(facts: Facts, rise: Rise) -> Cause | None:
+    """If a request or two lost most of the time."""
+    few = facts.slow(rise)[:FEW]
+    if sum(each.wait_us for each in few) < rise.lost_us * 2 / 3:
+        return None
+    request = few[0]
+    return Cause(
+        "stalled-request",
+        name_of(request),
+        Window(request.at, request.at + request.time_us / 1e6),
+        rise.lost_us,
+        f"One request stalled, {spent_on(rise.part)}.",
+        [f"So did {name_of(other)}, at {clock(other.at)}." for other in few[1:]],
+        ADVICE.get(rise.part, USUAL_ADVICE),
+        request=request,
+    )
+
+
+def hanging(facts: Facts) -> Iterator[Cause]:
+    """Requests that have not ended, and so are in no other count."""
+    usual_us = {each.name: each.usual_us for each in facts.history.operations}
+    unfinished = [
+        each
+        for each in facts.source.unfinished()
+        if worker_kind(each.request.operation)
+        and overlap(Window(each.request.at, each.seen), facts.window) > 0
+    ]
+    for is_running in (True, False):
+        found = [
+            each
+            for each in unfinished
+            if each.is_running == is_running
+            and each.request.time_us
+            >= is_running * (HANGING_US + 5 * usual_us.get(each.request.operation, 0))
+        ]
+        if not found:
+            continue
+        oldest = max(found, key=lambda each: each.request.time_us)
+        request, many = oldest.request, counted(len(found), "request")
+        yield Cause(
+            "hanging-request" if is_running else "lost-request",
+            name_of(request),
+            Window(request.at, facts.window.until if is_running else oldest.seen),
+            sum(each.request.time_us for each in found),
+            f"{many} {'has' if len(found) == 1 else 'have'} not ended, the oldest after "
+            f"{long_duration(request.time_us)}."
+            if is_running
+            else f"{many} never ended: a worker died or froze.",
+            [],
+            ADVICE.get(request.wait, USUAL_ADVICE)
+            if is_running
+            else "Look in the logs for uWSGI's harakiri, and for the kernel's OOM killer.",
+            request=request,
+            hosts=sorted({each.host for each in found}),
+        )
