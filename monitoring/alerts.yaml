@@ -72,6 +72,115 @@ groups:
           summary: "{{ $labels.operation }} grew workers on {{ $labels.instance }} by {{ $value | humanize1024 }}B in 30 minutes."
           next: neutron-perf top --prometheus URL --since 30m --sort memory
 
+      # Such as token_cache, keystone, ovsdb, pool or core.
+      - alert: NeutronWaitsForOneThing
+        expr: |
+          sum by (job, wait) (rate(neutron_perf_wait_seconds_total{operation=~"[A-Z]+ /.*",wait!~"queue|gil|database"}[5m]))
+            / on (job) group_left sum by (job) (rate(neutron_perf_time_seconds_total{operation=~"[A-Z]+ /.*"}[5m])) > 0.5
+          and sum by (job, wait) (rate(neutron_perf_wait_seconds_total{operation=~"[A-Z]+ /.*",wait!~"queue|gil|database"}[5m]))
+            / on (job) group_left sum by (job) (rate(neutron_perf_requests_total{operation=~"[A-Z]+ /.*"}[5m])) > 0.05
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "API requests spend {{ $value | humanizePercentage }} of their time in the wait {{ $labels.wait }}."
+          next: neutron-perf top --prometheus URL
+
+      # If one wait holds the workers, the queue is only its effect.
+      - alert: NeutronWorkersAreBusy
+        expr: |
+          sum by (job) (rate(neutron_perf_wait_seconds_total{operation=~"[A-Z]+ /.*",wait="queue"}[5m]))
+            / sum by (job) (rate(neutron_perf_requests_total{operation=~"[A-Z]+ /.*"}[5m])) > 0.25
+          unless on (job) sum by (job, wait) (rate(neutron_perf_wait_seconds_total{operation=~"[A-Z]+ /.*",wait!~"queue|gil|database"}[5m]))
+            / on (job) group_left sum by (job) (rate(neutron_perf_time_seconds_total{operation=~"[A-Z]+ /.*"}[5m])) > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "API requests queue for {{ $value | humanizeDuration }} before a worker takes them."
+          next: neutron-perf top --prometheus URL
+
+      - alert: NeutronListenQueueIsFull
+        expr: |
+          neutron_perf_listen_queue_peak >= ignoring (fact) neutron_perf_worker_fact{fact="listen_limit"}
+        labels:
+          severity: critical
+        annotations:
+          summary: "The listen queue on {{ $labels.instance }} is full, so clients are turned away."
+          next: neutron-perf top --prometheus URL
+
+      - alert: NeutronDatabaseGotSlower
+        expr: |
+          (sum by (job) (rate(neutron_perf_wait_seconds_total{wait="database"}[10m]))
+            / sum by (job) (rate(neutron_perf_statements_total[10m])))
+          > 0.001 + 2 * (sum by (job) (rate(neutron_perf_wait_seconds_total{wait="database"}[10m] offset 1d))
+            / sum by (job) (rate(neutron_perf_statements_total[10m] offset 1d)))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A statement waits {{ $value | humanizeDuration }} for the database, over twice as long as a day ago."
+          next: neutron-perf top --prometheus URL --against 1d
+
+      # With token_cache_failures, memcached is down and tokens are no longer cached.
+      - alert: NeutronServiceFails
+        expr: |
+          sum by (job, event) (increase(neutron_perf_events_total{event=~".+_failures",event!="rpc_failures"}[5m])) >= 10
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Calls to another service fail: {{ $labels.event }}."
+          next: neutron-perf top --prometheus URL
+
+      - alert: NeutronRequestHangs
+        expr: |
+          max by (job, instance, operation) (neutron_perf_unfinished_request_seconds{request_state="running",operation!~"(task|thread|ovsdb) .*"}) > 60
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.operation }} has run for {{ $value | humanizeDuration }} on {{ $labels.instance }}."
+          next: neutron-perf top --prometheus URL
+
+      - alert: NeutronFunctionGotDearer
+        expr: |
+          (sum by (job, code) (rate(neutron_perf_code_cpu_seconds_total[1h]))
+            / on (job) group_left sum by (job) (rate(neutron_perf_cpu_seconds_total[1h])))
+          > 0.1 + ((sum by (job, code) (rate(neutron_perf_code_cpu_seconds_total[1h] offset 1d))
+            / on (job) group_left sum by (job) (rate(neutron_perf_cpu_seconds_total[1h] offset 1d)))
+            or 0 * sum by (job, code) (rate(neutron_perf_code_cpu_seconds_total[1h])))
+          and on (job) sum by (job) (rate(neutron_perf_code_cpu_seconds_total[1h] offset 1d)) > 0.01
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.code }} now uses {{ $value | humanizePercentage }} of Neutron's CPU time."
+          next: neutron-perf top --prometheus URL --by code --against 1d
+
+      - alert: NeutronHostIsSlower
+        expr: |
+          (sum by (job, instance) (rate(neutron_perf_time_seconds_total{operation=~"[A-Z]+ /.*"}[10m]))
+            / sum by (job, instance) (rate(neutron_perf_requests_total{operation=~"[A-Z]+ /.*"}[10m]) > 0))
+          > on (job) group_left 0.05 + 3 * min by (job) (sum by (job, instance) (rate(neutron_perf_time_seconds_total{operation=~"[A-Z]+ /.*"}[10m]))
+            / sum by (job, instance) (rate(neutron_perf_requests_total{operation=~"[A-Z]+ /.*"}[10m]) > 0))
+          and sum by (job, instance) (increase(neutron_perf_requests_total{operation=~"[A-Z]+ /.*"}[10m])) >= 100
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A request takes {{ $value | humanizeDuration }} on {{ $labels.instance }}, over three times as long as on another host."
+          next: neutron-perf top --prometheus URL
+
+      - alert: NeutronSettingSlowsIt
+        expr: |
+          neutron_perf_worker_fact{fact="debug",worker_kind="api"} == 1 or neutron_perf_worker_fact{fact="token_cache"} == 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.fact }} is {{ $value }} on {{ $labels.instance }}, which slows every request."
+          next: Set debug = false, and [keystone_authtoken] memcached_servers.
+
       # Periodic tasks are counted too, so a living server is never quiet for this long.
       - alert: NeutronCountersAreStale
         expr: time() - neutron_perf_last_count_timestamp_seconds > 900

@@ -53,6 +53,7 @@ SLOW, SLOW_DROPPED = "slow", "slow_dropped"
 CODE_SAMPLES, CODE_WEIGHT = "code_samples", "code_weight"
 # Code of these kinds is timed in a share of the calls, and the other kinds in every call.
 SAMPLED_KINDS: Final = ("extender", "policy", "middleware")
+FIRST_CALLS: Final = "first_calls"  # the event of a worker's first call of an operation
 # A worker that has not reported its running requests for so long is taken to be dead.
 SILENT_SECONDS: Final = 20
 

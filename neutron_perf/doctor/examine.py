@@ -26,6 +26,8 @@ def examine(files: Iterable[Path], *, offline: bool) -> list[Note]:
         *tuning.check_workers(config),
         *tuning.check_logging(config),
         *tuning.check_database_pool(config),
+        *tuning.check_token_cache(config),
+        *tuning.check_listen_queue(config),
     ]
     notes += [
         Note("problem", f"[{s}] {name}", *fault) for (s, name), fault in config.faults.items()

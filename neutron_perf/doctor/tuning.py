@@ -9,6 +9,7 @@ from neutron_perf.server.config import Config
 
 # The defaults of oslo.db and oslo.messaging.
 POOL_SIZE, POOL_OVERFLOW, RPC_THREADS = 5, 50, 64
+UWSGI_LISTEN = 100  # its default
 LOGS_STATEMENTS = 50  # a lower connection_debug logs only warnings
 
 
@@ -59,4 +60,35 @@ def check_database_pool(config: Config) -> Iterator[Note]:
             f"and max_overflow give a pool of {size + overflow} connections for the {threads} "
             f"threads of {source}, so some wait if all use the database at once",
             f"Set max_overflow = {threads - size} if the database allows it, or use fewer threads.",
+        )
+
+
+def check_token_cache(config: Config) -> Iterator[Note]:
+    tokens = config.sections.get("keystone_authtoken")
+    if not tokens or config.get("DEFAULT", cfg.StrOpt("auth_strategy")) == "noauth":
+        return
+    has_cache = any(map(tokens.get, ("memcached_servers", "memcache_servers", "cache")))
+    if config.get("keystone_authtoken", cfg.BoolOpt("use_oslo_cache")):
+        if not config.get("cache", cfg.BoolOpt("enabled")):
+            message = "is off, so Keystone is asked about the token of every request"
+            yield Note("warning", "[cache] enabled", message, "Set enabled = true.")
+    elif not has_cache:
+        message = "is not set, so each worker asks Keystone about each token by itself"
+        fix = "Set memcached_servers = HOST:11211."
+        yield Note("warning", "[keystone_authtoken] memcached_servers", message, fix)
+
+
+def check_listen_queue(config: Config) -> Iterator[Note]:
+    uwsgi = config.sections.get("uwsgi", {})
+    if (listen := uwsgi.get("listen", "")).isdecimal() and float(listen) < UWSGI_LISTEN:
+        message = f"lets only {listen} requests wait for a worker, so a burst is turned away"
+        fix = "Set listen = 1024, and net.core.somaxconn as high."
+        yield Note("warning", "[uwsgi] listen", message, fix)
+    sockets = (uwsgi.get(name, "") for name in ("socket", "uwsgi-socket", "http-socket"))
+    if any("/" in path for path in sockets) and not config.ours["proxy_sets_request_start"]:
+        yield Note(
+            "warning",
+            "[neutron_perf] proxy_sets_request_start",
+            "is off and uWSGI has a Unix socket, so `top` cannot tell how long requests queued",
+            "Have the proxy set the header X-Request-Start, then set this option to true.",
         )

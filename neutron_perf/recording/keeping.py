@@ -61,6 +61,10 @@ class History:
         self._code_gap = self._calls_to_code = 2  # The first call fills caches.
 
     @property
+    def is_new(self) -> bool:
+        return not self._calls
+
+    @property
     def usual_ns(self) -> int:
         """0 while it is not known."""
         return int(math.exp(self._log_of_usual)) if self._calls >= LEAST_CALLS else 0

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from functools import partial
 
-from neutron_perf.counters.model import Counted
+from neutron_perf.counters.model import FIRST_CALLS, Counted
 from neutron_perf.recording import outages, sampling, spans, totals
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.keeping import Histories, History
@@ -229,6 +229,8 @@ class Tracer:
                 run.tag_jump(grew)
             traced = self._export(ledger)
         if run.history is not None and run.history is not worker.anonymous:
+            if run.history.is_new:  # so that `top` can tell a start-up from a fault
+                ledger.events[FIRST_CALLS] = 1
             run.history.note(ledger.elapsed_ns, ledger.root.items, traced=traced)
         if run.counted and self.count is not None:
             self.count(

@@ -115,6 +115,164 @@ tests:
               summary: list grew workers on a by 1.875GiB in 30 minutes.
               next: neutron-perf top --prometheus URL --since 30m --sort memory
 
+  - name: a wait must be both long and most of the time
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_requests_total{job="slow",operation="GET /"}', values: 0+100x20}
+      - {series: 'neutron_perf_time_seconds_total{job="slow",operation="GET /"}', values: 0+20x20}
+      - {series: 'neutron_perf_wait_seconds_total{job="slow",operation="GET /",wait="keystone"}', values: 0+15x20}
+      - {series: 'neutron_perf_requests_total{job="quick",operation="GET /"}', values: 0+100x20}
+      - {series: 'neutron_perf_time_seconds_total{job="quick",operation="GET /"}', values: 0+4x20}
+      - {series: 'neutron_perf_wait_seconds_total{job="quick",operation="GET /",wait="keystone"}', values: 0+3x20}
+      - {series: 'neutron_perf_requests_total{job="mixed",operation="GET /"}', values: 0+100x20}
+      - {series: 'neutron_perf_time_seconds_total{job="mixed",operation="GET /"}', values: 0+20x20}
+      - {series: 'neutron_perf_wait_seconds_total{job="mixed",operation="GET /",wait="keystone"}', values: 0+9x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: NeutronWaitsForOneThing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: slow, wait: keystone}
+            exp_annotations:
+              summary: "API requests spend 75% of their time in the wait keystone."
+              next: neutron-perf top --prometheus URL
+
+  - name: a queue behind a slow service is not put down to the workers
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_requests_total{job="busy",operation="GET /"}', values: 0+100x20}
+      - {series: 'neutron_perf_time_seconds_total{job="busy",operation="GET /"}', values: 0+20x20}
+      - {series: 'neutron_perf_wait_seconds_total{job="busy",operation="GET /",wait="queue"}', values: 0+200x20}
+      - {series: 'neutron_perf_requests_total{job="held",operation="GET /"}', values: 0+100x20}
+      - {series: 'neutron_perf_time_seconds_total{job="held",operation="GET /"}', values: 0+20x20}
+      - {series: 'neutron_perf_wait_seconds_total{job="held",operation="GET /",wait="queue"}', values: 0+200x20}
+      - {series: 'neutron_perf_wait_seconds_total{job="held",operation="GET /",wait="ovsdb"}', values: 0+15x20}
+      - {series: 'neutron_perf_requests_total{job="calm",operation="GET /"}', values: 0+100x20}
+      - {series: 'neutron_perf_time_seconds_total{job="calm",operation="GET /"}', values: 0+20x20}
+      - {series: 'neutron_perf_wait_seconds_total{job="calm",operation="GET /",wait="queue"}', values: 0+20x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: NeutronWorkersAreBusy
+        exp_alerts:
+          - exp_labels: {severity: warning, job: busy}
+            exp_annotations:
+              summary: "API requests queue for 2s before a worker takes them."
+              next: neutron-perf top --prometheus URL
+
+  - name: a listen queue is full only at its limit
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_listen_queue_peak{instance="a"}', values: 100x5}
+      - {series: 'neutron_perf_listen_queue_peak{instance="b"}', values: 99x5}
+      - {series: 'neutron_perf_worker_fact{instance="a",fact="listen_limit"}', values: 100x5}
+      - {series: 'neutron_perf_worker_fact{instance="b",fact="listen_limit"}', values: 100x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NeutronListenQueueIsFull
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: "The listen queue on a is full, so clients are turned away."
+              next: neutron-perf top --prometheus URL
+
+  - name: more statements are not slower ones
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_statements_total{job="far"}', values: 0+1000x1500}
+      - {series: 'neutron_perf_wait_seconds_total{job="far",wait="database"}', values: 0+1x1460 1466+6x39}
+      - {series: 'neutron_perf_statements_total{job="busy"}', values: 0+1000x1460 1466000+6000x39}
+      - {series: 'neutron_perf_wait_seconds_total{job="busy",wait="database"}', values: 0+1x1460 1466+6x39}
+    alert_rule_test:
+      - eval_time: 1490m
+        alertname: NeutronDatabaseGotSlower
+        exp_alerts:
+          - exp_labels: {severity: warning, job: far}
+            exp_annotations:
+              summary: "A statement waits 6ms for the database, over twice as long as a day ago."
+              next: neutron-perf top --prometheus URL --against 1d
+
+  - name: a few failures and misses are no outage
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_events_total{event="token_cache_failures"}', values: 0+5x20}
+      - {series: 'neutron_perf_events_total{event="nova_failures"}', values: 0+1x20}
+      - {series: 'neutron_perf_events_total{event="token_cache_misses"}', values: 0+50x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: NeutronServiceFails
+        exp_alerts:
+          - exp_labels: {severity: critical, event: token_cache_failures}
+            exp_annotations:
+              summary: "Calls to another service fail: token_cache_failures."
+              next: neutron-perf top --prometheus URL
+
+  - name: a task may run long
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_unfinished_request_seconds{instance="a",operation="PUT /",request_state="running"}', values: 90x5}
+      - {series: 'neutron_perf_unfinished_request_seconds{instance="a",operation="GET /",request_state="running"}', values: 50x5}
+      - {series: 'neutron_perf_unfinished_request_seconds{instance="a",operation="task sync",request_state="running"}', values: 90x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: NeutronRequestHangs
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, operation: PUT /}
+            exp_annotations:
+              summary: "PUT / has run for 1m 30s on a."
+              next: neutron-perf top --prometheus URL
+
+  - name: a function that was always dear has not got dearer
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_cpu_seconds_total{job="a"}', values: 0+10x1650}
+      - {series: 'neutron_perf_code_cpu_seconds_total{job="a",code="dear"}', values: 0+3x1650}
+      - {series: 'neutron_perf_code_cpu_seconds_total{job="a",code="new"}', values: _x1520 0+2x129}
+    alert_rule_test:
+      - eval_time: 1640m
+        alertname: NeutronFunctionGotDearer
+        exp_alerts:
+          - exp_labels: {severity: warning, job: a, code: new}
+            exp_annotations:
+              summary: "new now uses 20% of Neutron's CPU time."
+              next: neutron-perf top --prometheus URL --by code --against 1d
+
+  - name: one host is far behind its peers
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_requests_total{instance="a",operation="GET /"}', values: 0+100x40}
+      - {series: 'neutron_perf_time_seconds_total{instance="a",operation="GET /"}', values: 0+5x40}
+      - {series: 'neutron_perf_requests_total{instance="b",operation="GET /"}', values: 0+100x40}
+      - {series: 'neutron_perf_time_seconds_total{instance="b",operation="GET /"}', values: 0+12x40}
+      - {series: 'neutron_perf_requests_total{instance="c",operation="GET /"}', values: 0+100x40}
+      - {series: 'neutron_perf_time_seconds_total{instance="c",operation="GET /"}', values: 0+50x40}
+    alert_rule_test:
+      - eval_time: 35m
+        alertname: NeutronHostIsSlower
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: c}
+            exp_annotations:
+              summary: "A request takes 500ms on c, over three times as long as on another host."
+              next: neutron-perf top --prometheus URL
+
+  - name: debug is on, or no token cache is set
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_worker_fact{instance="a",worker_kind="api",fact="debug"}', values: 1x70}
+      - {series: 'neutron_perf_worker_fact{instance="a",worker_kind="api",fact="token_cache"}', values: 1x70}
+      - {series: 'neutron_perf_worker_fact{instance="b",worker_kind="api",fact="debug"}', values: 0x70}
+      - {series: 'neutron_perf_worker_fact{instance="b",worker_kind="api",fact="token_cache"}', values: 0x70}
+    alert_rule_test:
+      - eval_time: 65m
+        alertname: NeutronSettingSlowsIt
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a, worker_kind: api, fact: debug}
+            exp_annotations:
+              summary: "debug is 1 on a, which slows every request."
+              next: Set debug = false, and [keystone_authtoken] memcached_servers.
+          - exp_labels: {severity: info, instance: b, worker_kind: api, fact: token_cache}
+            exp_annotations:
+              summary: "token_cache is 0 on b, which slows every request."
+              next: Set debug = false, and [keystone_authtoken] memcached_servers.
+
   - name: the counters' own health
     interval: 1m
     input_series:

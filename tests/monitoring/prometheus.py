@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import requests
+import yaml
 
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import Header, encode
@@ -21,6 +22,19 @@ from tests.export.samples import wait_for
 
 MONITORING = Path(__file__).parents[2] / "monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
+ALERTS = MONITORING / "alerts.yaml"
+RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+# A healthy lab without uWSGI and Keystone lacks their series. test_incidents.py has them fire.
+NEED_A_FAULT = {
+    "NeutronListenQueueIsFull",
+    "NeutronRequestHangs",
+    "NeutronServiceFails",
+    "NeutronSettingSlowsIt",
+}
+
+
+def series_of(rule):
+    return re.findall(r"neutron_perf_\w+(?:\{.*?\})?", rule["expr"])
 
 
 def program(name):

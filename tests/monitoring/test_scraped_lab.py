@@ -8,23 +8,24 @@ import uuid
 from pathlib import Path
 
 import pytest
-import yaml
 
 from neutron_perf.cli.main import main
 from tests.export.samples import wait_for
 from tests.lab.client import Api
 from tests.monitoring.prometheus import (
+    ALERTS,
     DASHBOARD,
-    MONITORING,
+    NEED_A_FAULT,
+    RULES,
     as_grafana_sends,
     get,
     metrics,
     prometheus,
     promtool,
     query,
+    series_of,
 )
 
-ALERTS = MONITORING / "alerts.yaml"
 CLIENT = f"client-{uuid.uuid4().hex[:8]}"
 
 
@@ -67,10 +68,10 @@ def test_promtool_accepts_the_rules_and_each_fires_when_it_should():
 
 def test_the_rules_read_series_that_exist_and_are_quiet(scraped):
     url = scraped[0]
-    for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]:
+    for rule in RULES:
         assert not query(url, rule["expr"]), rule["alert"]
-        for name, matchers in re.findall(r"(neutron_perf_\w+)(\{.*?\})?", rule["expr"]):
-            assert query(url, name + matchers), (rule["alert"], name)
+        for series in () if rule["alert"] in NEED_A_FAULT else series_of(rule):
+            assert query(url, series), (rule["alert"], series)
 
 
 def test_every_query_of_the_dashboard_returns_data(scraped):

@@ -33,10 +33,11 @@ def named(found):
     return [(cause["kind"], cause["subject"]) for cause in found["causes"]]
 
 
-def wait(name, ms, operation=None, since=SINCE, until=UNTIL):
+def wait(name, ms, operation=None, since=SINCE, until=UNTIL, service=""):
     def fault(cloud):
         for call in cloud.during(since, until, operation):
             call.waits[name] += ms
+            call.events.update({f"{service}_us": ms * 1000} if service else {})
 
     return fault
 
@@ -129,6 +130,8 @@ FAULTS = {
     ("more-work", "GET /v2.0/networks"): more_statements,
     ("busy-workers", UPDATE): flood,
     ("small-pool", "pool"): small_pool,
+    ("slow-service", "nova"): wait("http", 900, UPDATE, service="nova"),
+    ("failing-service", "ovn_northbound"): failing(ovn_northbound_failures=1),
 }
 
 
@@ -196,7 +199,7 @@ def test_one_stalled_request_is_named_by_its_id_and_time(verdict, part):
 def test_a_queue_is_put_down_to_the_service_that_held_the_workers(verdict):
     wait("token_cache", 1500)(cloud := Cloud())
     (cause,) = verdict(cloud)["causes"]
-    assert (cause["subject"], cause["effects"]) == ("token_cache", ["queue"])
+    assert cause["subject"] == "token_cache" and "queue" in cause["effects"]
     assert "more workers are no cure" in " ".join(cause["evidence"])
 
 

@@ -18,16 +18,24 @@ WAITED_FOR: Final = {
     "database": "the database",
     "token_cache": "memcached, the token cache",
     "keystone": "Keystone",
-    "ovsdb": "an OVSDB server: with OVN, the northbound or the southbound database",
+    "ovsdb": "an OVSDB server",
     "rpc": "answers to RPC calls",
     "broker": "the message broker",
-    "http": "another HTTP service, such as Nova or Placement",
+    "http": "another HTTP service",
+    "command": "an external command",
     "locks": "a lock",
     "retry": "another try of a database transaction",
     "gil": "other threads of the worker",
     "core": "a free CPU core",
     REST: "something that no probe names, such as a sleep",
 }
+# Services that share a wait: which wait, and their names. Events tell them apart.
+SERVICES: Final = {
+    "ovn_northbound": ("ovsdb", "OVN's northbound database"),
+    "ovn_southbound": ("ovsdb", "OVN's southbound database"),
+    **{name: ("http", name.capitalize()) for name in ("nova", "placement", "designate", "ironic")},
+}
+WAITED_FOR.update({service: words for service, (_, words) in SERVICES.items()})
 
 
 @dataclass(slots=True)

@@ -1,12 +1,13 @@
 """What the rules for causes may know. It reads the counters as they ask."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from neutron_perf.counters.model import (
     CPU,
+    FIRST_CALLS,
     QUEUE_WAIT,
     REST,
     Key,
@@ -23,7 +24,6 @@ from neutron_perf.counters.top.verdict.rises import Rise, rises_in
 from neutron_perf.counters.top.verdict.runs import joined, overlap, quantile
 
 CALM_SECONDS = 900  # are enough to compare with
-FIRST_CALLS = "first_calls"  # the event of a worker's first call of an operation
 LEAST_FIRST_CALLS, FIRST_CALL_US = 2, 2_000_000
 COLD = {CPU, REST, QUEUE_WAIT, "core", "gil", "pool"}
 
@@ -90,8 +90,9 @@ class Facts:
     def rows(self, columns: Sequence[str], window: Window | None) -> dict[Key, Usage]:
         return select(self.source, columns, window, {}).rows if window else {}
 
-    def events(self, window: Window | None) -> Counter[str]:
-        return events_in(self.source, window, {}) if window else Counter()
+    def events(self, window: Window | None, operations: Collection[str] = ()) -> Counter[str]:
+        where = {"operation": operations} if operations else {}
+        return events_in(self.source, window, where) if window else Counter()
 
     def workers(self, window: Window, kind: str) -> list[Workers]:
         return [each for each in self.source.workers(window) if each.kind == kind]

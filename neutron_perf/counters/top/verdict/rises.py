@@ -68,7 +68,7 @@ def rises_in(history: History) -> list[Rise]:
     for (part, kind), each in series.items():
         # A fault may be large for one operation, or small for all of them.
         together = [excess for excesses in each for excess in excesses]
-        windows = (window for excesses in (*each, together) for window in _windows(excesses))
+        windows = (window for excesses in (*each, together) for window in _windows(part, excesses))
         found += [_rise(part, kind, window, together) for window in joined(windows)]
     return [rise for rise in found if rise.calls]
 
@@ -102,7 +102,7 @@ def _excesses(operation: Operation, part: str) -> list[_Excess]:
     return [each._replace(variance=variance * each.step.usage.calls) for each in found]
 
 
-def _windows(excesses: Sequence[_Excess]) -> Iterator[Window]:
+def _windows(part: str, excesses: Sequence[_Excess]) -> Iterator[Window]:
     if all(each.lost_us <= each.allowed_us for each in excesses):
         return
     by_step = defaultdict(list)
@@ -121,6 +121,7 @@ def _windows(excesses: Sequence[_Excess]) -> Iterator[Window]:
         worst = max(inside, key=lambda each: each.lost_us - each.allowed_us)
         usage = worst.step.usage
         hiccup = min(usage.slowest_us or usage.percentile_us(1) or 0, worst.lost_us, HICCUP_US)
+        hiccup *= part != SIZE  # One large call is worth a remark.
         deviation = math.sqrt(worst.variance / usage.calls)
         if run.score >= LEAST_LOST_US + max(hiccup, DEVIATIONS_A_RUN * deviation):
             yield run.window

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted
 from neutron_perf.counters.model import Usage, Window
-from neutron_perf.counters.top.verdict.cause import WAITED_FOR, Cause
+from neutron_perf.counters.top.verdict.cause import SERVICES, WAITED_FOR, Cause
 from neutron_perf.counters.top.verdict.facts import Facts
 from neutron_perf.counters.top.verdict.runs import Point, joined, runs
 
@@ -16,30 +16,36 @@ FAILURE_US = 1_000_000  # what a failed call weighs against lost time
 
 
 def failing_services(facts: Facts) -> Iterator[tuple[str, Window]]:
-    calls = facts.history.calls
+    """The failures of RPC calls are left out: most are the receiver's ordinary exceptions."""
     failed: dict[str, Counter[Window]] = defaultdict(Counter)
-    events = {wait + FAILURES for wait in WAITED_FOR}
+    events = {name + FAILURES for name in WAITED_FOR.keys() - {"rpc"}}
     for reading in facts.history.timelines("events", {"event": events})[0]:
         for (event, _), row in reading.rows.items():
             failed[event.removesuffix(FAILURES)][reading.covered] += Usage.from_row(row).calls
-    for wait, its in failed.items():
-        points = (
-            Point(w, its[w] - ALLOWED_SHARE * calls.get(w, 0)) for w in sorted({*calls, *its})
-        )
-        yield from ((wait, run.window) for run in runs(points, LEAST_FAILED))
+    for service, its in failed.items():
+        users: Counter[Window] = Counter()
+        for operation in facts.history.operations:
+            if _wait_of(service) in operation.usual:
+                users.update({step.window: step.usage.calls for step in operation.steps})
+        points = (Point(w, its[w] - ALLOWED_SHARE * users[w]) for w in sorted({*users, *its}))
+        yield from ((service, run.window) for run in runs(points, LEAST_FAILED))
 
 
-def failing_service(facts: Facts, wait: str, window: Window) -> Cause:
-    failures = facts.events(window)[wait + FAILURES]
+def _wait_of(service: str) -> str:
+    return SERVICES.get(service, [service])[0]
+
+
+def failing_service(facts: Facts, service: str, window: Window) -> Cause:
+    failures = facts.events(window)[service + FAILURES]
     return Cause(
         "failing-service",
-        wait,
+        service,
         window,
         failures * FAILURE_US,
-        f"Calls to {WAITED_FOR[wait]} failed.",
+        f"Calls to {WAITED_FOR[service]} failed.",
         [f"There were {counted(failures, 'failure')}."],
         "See whether it runs and can be reached. Neutron's log has the errors.",
-        explains=(wait, "rest", *(("pool", "retry") if wait == "database" else ())),
+        explains=(_wait_of(service), "rest", *(("pool", "retry") if service == "database" else ())),
     )
 
 

@@ -30,9 +30,7 @@ def debug_logging(facts: Facts) -> Iterator[Cause]:
             window,
             cpu_us,
             "Debug logging was on, and made every call dearer.",
-            [
-                f"Calls wrote {written}. Logging used {each} of CPU in each."
-            ],
+            [f"Calls wrote {written}. Logging used {each} of CPU in each."],
             "Set [DEFAULT] debug = false, and take DEBUG out of default_log_levels.",
             explains=(CPU,),
         )
