@@ -79,6 +79,7 @@ groups:
             / on (job) group_left sum by (job) (rate(neutron_perf_time_seconds_total{operation=~"[A-Z]+ /.*"}[5m])) > 0.5
           and sum by (job, wait) (rate(neutron_perf_wait_seconds_total{operation=~"[A-Z]+ /.*",wait!~"queue|gil|database"}[5m]))
             / on (job) group_left sum by (job) (rate(neutron_perf_requests_total{operation=~"[A-Z]+ /.*"}[5m])) > 0.05
+          and sum by (job, wait) (rate(neutron_perf_wait_seconds_total{operation=~"[A-Z]+ /.*",wait!~"queue|gil|database"}[5m])) > 0.1
         for: 5m
         labels:
           severity: warning

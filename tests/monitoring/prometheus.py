@@ -13,6 +13,7 @@ import pytest
 import requests
 import yaml
 
+from neutron_perf.counters.prometheus.metrics import FolderCollector
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import Header, encode
 from neutron_perf.counters.store.merge import Merger
@@ -24,7 +25,7 @@ MONITORING = Path(__file__).parents[2] / "monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 ALERTS = MONITORING / "alerts.yaml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
-# A healthy lab without uWSGI and Keystone lacks their series. test_incidents.py has them fire.
+# A healthy lab without uWSGI and Keystone lacks their series. test_faults.py has them fire.
 NEED_A_FAULT = {
     "NeutronListenQueueIsFull",
     "NeutronRequestHangs",
@@ -100,6 +101,15 @@ def metrics(*arguments):
             yield process.stdout.readline().split()[-1]
         finally:
             process.kill()
+
+
+def scrape(folder, moment, **target):
+    for family in FolderCollector(folder, pytest.fail).collect():
+        for sample in family.samples:
+            labels = (sample.labels | target).items()
+            escaped = {k: v.replace("\\", r"\\").replace('"', r"\"") for k, v in labels}
+            pairs = ",".join(f'{k}="{v}"'.replace("\n", r"\n") for k, v in escaped.items())
+            yield f"{sample.name}{{{pairs}}} {sample.value} {moment}\n"
 
 
 def store(folder, at, counted):

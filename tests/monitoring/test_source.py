@@ -9,7 +9,6 @@ import pytest
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.counters.model import TABLES, WAITS, Counted, Usage, Window
-from neutron_perf.counters.prometheus.metrics import FolderCollector
 from neutron_perf.counters.prometheus.reader import PrometheusSource
 from neutron_perf.counters.store.reader import CounterFolders
 from neutron_perf.counters.tally import summed
@@ -21,6 +20,7 @@ from tests.monitoring.prometheus import (
     prometheus,
     promtool,
     query,
+    scrape,
     store,
 )
 
@@ -58,15 +58,6 @@ def requests_at(minute, dice):
         yield blind(made, *OUTAGES.get(minute, ()))
 
 
-def scrape(folder, minute, **target):
-    for family in FolderCollector(folder, pytest.fail).collect():
-        for sample in family.samples:
-            labels = (sample.labels | target).items()
-            escaped = {k: v.replace("\\", r"\\").replace('"', r"\"") for k, v in labels}
-            pairs = ",".join(f'{k}="{v}"'.replace("\n", r"\n") for k, v in escaped.items())
-            yield f"{sample.name}{{{pairs}}} {sample.value} {at(minute)}\n"
-
-
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     root, dice, lines = tmp_path_factory.mktemp("fleet"), random.Random(12), []
@@ -80,8 +71,8 @@ def fleet(tmp_path_factory):
             unscraped = {"gap": 10 < minute < 50, "late": minute < 22, "gone": minute > 38}
             if not unscraped.get(host):
                 job = "well" if host in ("steady", "gap") else "troubled"
-                lines += scrape(root / host, minute, job=job, instance=host)
-    lines += scrape(root / "empty", -60, job="clash", instance="x", project="cloud")
+                lines += scrape(root / host, at(minute), job=job, instance=host)
+    lines += scrape(root / "empty", at(-60), job="clash", instance="x", project="cloud")
     (root / "samples").write_text("".join(lines) + "# EOF\n")
     promtool("tsdb", "create-blocks-from", "openmetrics", root / "samples", root / "data")
     with prometheus(root, {}) as url:

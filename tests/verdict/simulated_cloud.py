@@ -90,14 +90,19 @@ class Cloud:
         call.errors = int(chance() < 0.001)
         return call
 
-    def write(self, folder, *, listen_limit=100, shows_queue=True, running=()):
+    def write(self, folder, **how):
+        for _ in self.writing(folder, **how):
+            pass
+
+    def writing(self, folder, *, start=START, listen_limit=100, shows_queue=True, running=()):
+        """Pauses at the end of each minute, and gives its time."""
         slots, busy, waiting, deepest = defaultdict(list), defaultdict(Counter), [], Counter()
         count = self.facts["processes"] * self.facts["threads"]
         free = {"api": [0.0] * count, "rpc": [0.0] * 64}
         for number, call in enumerate(sorted(self.calls, key=lambda call: call.at)):
             kind = "rpc" if call.operation.startswith("rpc") else "api"
             began = max(call.at, heapq.heappop(free[kind]))
-            counted = _counted(call, number, began, shows_queue)
+            counted = _counted(call, number, start, began, shows_queue)
             ended = began + counted.time_us / 1e6
             heapq.heappush(free[kind], ended)
             slots[int(ended // SLOT)].append(counted)
@@ -106,27 +111,31 @@ class Cloud:
                 deepest[int(call.at // SLOT)] = max(deepest[int(call.at // SLOT)], len(waiting))
                 busy[int(ended // SLOT)].update(time=counted.time_us, cpu=counted.cpu_us)
         root = folder / layout.ROOT
-        for index, requests in sorted(slots.items()):
-            at = START + index * SLOT
-            tally, used = Tally.of(requests, at), busy[index]
+        for index in range(max(slots) + 1):
+            at = start + index * SLOT
+            if index * SLOT % 60 == 0:
+                yield at
+            if index not in slots:
+                continue
+            tally, used = Tally.of(slots[index], at), busy[index]
             full = count * SLOT * 10**6 * (used["time"] > 0.9e6 * count * SLOT)
             peak = min(deepest[index], listen_limit)
             tally.tables["workers"] = {
                 ("api",): [*Load(peak, listen_limit, full, used["time"], used["cpu"])]
             }
-            header = Header(folder.name, at, facts={"api": self.facts})
+            facts = self.facts | {"listen_limit": listen_limit}
+            header = Header(folder.name, at, facts={"api": facts})
             if running and index == max(slots):
                 header.running = {"abc": (at + SLOT, list(running))}
             name = f"{at}-{folder.name.encode().hex()[-12:]}-{next(_numbers)}.zip"
             layout.write(root / layout.INBOX / name, encode(header, tally))
         Merger(root, 2**30, print).run()
-        return folder
 
 
 _numbers = itertools.count()
 
 
-def _counted(call, number, began, shows_queue):
+def _counted(call, number, start, began, shows_queue):
     sql = [(name, n, round(n * call.each[name] * 1000), n, 0) for name, n in call.runs.items()]
     waits = {name: round(ms * 1000) for name, ms in call.waits.items()}
     waits["database"] = sum(each[2] for each in sql)
@@ -146,7 +155,7 @@ def _counted(call, number, began, shows_queue):
         items=call.items,
         sql=sql,
         request_id=f"req-{number}",
-        started_us=round((START + began) * 1e6),
+        started_us=round((start + began) * 1e6),
         slow=time_us >= 10**6,
         waits_us=waits | ({"queue": round((began - call.at) * 1e6)} if shows_queue else {}),
         events=call.events,

@@ -106,7 +106,8 @@ class Facts:
         """The slow requests that spent most of their time in the part that rose."""
         names = {operation.name for operation in rise.lost}
         found = self.source.slow(rise.window)
-        return [each for each in found if each.wait == rise.part and each.operation in names]
+        # Prometheus does not know a request's main wait.
+        return [each for each in found if each.wait in (rise.part, "") and each.operation in names]
 
     def is_start_up(self, rise: Rise) -> bool:
         """Whether it is the cost of workers' first calls, which import and compile."""

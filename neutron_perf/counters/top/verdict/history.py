@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import dropwhile
 from typing import Final, NamedTuple
 
 from neutron_perf.counters.model import (
@@ -83,7 +84,8 @@ class History:
         cut = min(max(MINUTES.start_of(fine) + MINUTES.seconds, since), window.until)
         self._pieces = Window(max(since, 0), cut), Window(cut, window.until)
         readings, baseline = self.timelines("operations", {})
-        self.usual_steps = [reading.covered for reading in baseline]
+        counting = dropwhile(lambda reading: not reading.rows, baseline)
+        self.usual_steps = [reading.covered for reading in counting]
         now = _by_operation(readings)
         before = _by_operation(baseline) if earlier else now
         self.operations = [Operation(key, now[key], before.get(key) or now[key]) for key in now]

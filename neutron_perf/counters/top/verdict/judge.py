@@ -28,6 +28,7 @@ CROWDING: Final = ("retry", "locks", "pool", "core", "gil", QUEUE_WAIT)
 ELASTIC: Final = {"database", CPU, REST, "core", "gil"}
 MAX_RISES = 40  # the worst are explained; each needs more of the counters to be read
 FULL_SECONDS = 10
+LEAST_RUSH = 0.2  # workers that the extra calls keep busy; less crowds nobody
 RUSH_US = 1_000_000  # of more work, for a harmless burst to be mentioned
 
 
@@ -131,7 +132,10 @@ def _origin(facts: Facts, rise: Rise, causes: Sequence[Cause]) -> Cause | None:
 def _is_from_load(facts: Facts, rise: Rise) -> bool:
     asked_us, usual_us = facts.demand_us(rise.window, rise.kind or "api")
     more_us = asked_us - usual_us
-    is_rush = more_us > usual_us and rise.lost_us < 3 * more_us
+    is_rush = (
+        more_us > max(usual_us, LEAST_RUSH * rise.window.seconds * 1e6)
+        and rise.lost_us < 3 * more_us
+    )
     return rise.part in (QUEUE_WAIT, "gil") or (
         rise.part in ELASTIC and is_rush and not stalls.stalled(facts, rise)
     )

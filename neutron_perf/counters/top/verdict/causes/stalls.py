@@ -21,7 +21,7 @@ USUAL_ADVICE = "Look at the line where it stalled."
 def stalled(facts: Facts, rise: Rise) -> Cause | None:
     """If a request or two lost most of the time."""
     few = facts.slow(rise)[:FEW]
-    if sum(each.wait_us for each in few) < rise.lost_us * 2 / 3:
+    if sum(each.wait_us or each.time_us for each in few) < rise.lost_us * 2 / 3:
         return None
     request = few[0]
     return Cause(
