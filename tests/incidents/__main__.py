@@ -7,30 +7,39 @@ from pathlib import Path
 from tests.incidents.further import FURTHER
 from tests.incidents.incident import Truth, median_seconds
 from tests.incidents.recording import record
-from tests.incidents.scoring import check_staging, top, top_against
+from tests.incidents.scoring import causes_in, check_staging, check_verdict, top, top_against
 from tests.incidents.table import TABLE
 
 
+def outcome(check, *arguments):
+    try:
+        check(*arguments)
+    except AssertionError as error:
+        return f"WRONG: {error}"
+    return "right"
+
+
 def score(incidents, folder, show):
-    print(f"{'':18} {'median ms before, during, after':>32} {'slowest':>8} host CPU  staging")
-    wrong = 0
+    times = f"{'median ms before, during, after':>32} {'slowest':>8}"
+    print(f"{'':18} {times} host CPU  staging, verdict")
+    right = 0
     for incident in incidents:
         its = folder / incident.name
         truth = Truth.load(its)
-        try:
-            check_staging(incident, its)
-            outcome = "right"
-        except AssertionError as error:
-            outcome, wrong = f"wrong {error}", wrong + 1
+        staging = outcome(check_staging, incident, its)
+        verdict = outcome(check_verdict, incident, truth, causes_in(its))
+        right += staging == verdict == "right"
         periods = (truth.before, truth.during, truth.after)
         medians = "".join(f"{median_seconds(calls) * 1000:8.0f}" for calls in periods)
         slowest = max(call.seconds for call in truth.calls) * 1000
         busy = max(truth.host_cpu)
-        print(f"{incident.name:18} {medians:>32} {slowest:8.0f} {busy:6.0f} %  {outcome}")
+        figures = f"{medians:>32} {slowest:8.0f} {busy:6.0f} %"
+        print(f"{incident.name:18} {figures}  {staging}, {verdict}")
         if show:
             print(f"Must say: {incident.must_say}\nMust not say: {incident.must_not_say}")
             print(top(its), top_against(its), sep="\n")
-    return bool(wrong)
+    print(f"{right} of {len(incidents)} are right.")
+    return right < len(incidents)
 
 
 parser = argparse.ArgumentParser(prog="python -m tests.incidents", description=__doc__)

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import json
 
 from neutron_perf.cli.main import main
+from tests.incidents.expected import EXPECTED
 from tests.incidents.incident import Truth
 from tests.incidents.recording import SLOT
 
@@ -38,3 +40,26 @@ def check_staging(incident, folder):
     for period in (truth.before, truth.after):
         assert {call.status for call in period} == {200}, "a healthy period had failures"
     incident.check(truth)
+
+
+def causes_in(folder):
+    return json.loads(top(folder, "--json"))["verdict"]["causes"]
+
+
+def check_verdict(incident, truth, causes):
+    """Asserts that the right cause is named, at the right time, and no other."""
+    named = [f"{cause['kind']} ({cause['subject']})" for cause in causes]
+    if incident.healthy:
+        assert not causes, f"a false alarm: {named}"
+        return
+    assert incident.name in EXPECTED, f"expected.py has no entry; the verdict names {named}"
+    expected = EXPECTED[incident.name](truth)
+    assert causes, "no cause"
+    first = causes[0]
+    assert first["kind"] == expected.kind and expected.subject in first["subject"], named
+    assert len(causes) == 1, f"other causes too: {named}"
+    missing = [words for words in expected.says if words not in json.dumps(first)]
+    assert not missing, f"it does not say {missing}"
+    off = first["start"] - truth.start, first["end"] - truth.end
+    assert max(map(abs, off)) <= SLOT, f"its start and end are off by {off} s"
+    assert first["start"] < truth.end and first["end"] > truth.start, "at another time"
