@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+import sqlalchemy
 
 from neutron_perf.cli.main import main
 from neutron_perf.counters.store import layout
@@ -204,3 +205,29 @@ def test_from_a_slow_cloud_to_the_line(catching_lab):
         (f["operation"], f["where"]["function"]) for f in findings if f["kind"] == "n-plus-one"
     }
     assert ("GET /v2.0/ports", "_extend_port_resource_request_bulk") in loops
+
+
+def test_a_request_shows_while_it_hangs_and_leads_to_its_own_trace_afterwards(real_lab):
+    tenant = Tenant(real_lab, "stalled")
+    port = tenant.port_on_new_network()["id"]
+    only = ("--project", tenant.project, "--operation", "PUT /v2.0/ports/{id}")
+    engine = sqlalchemy.create_engine(real_lab.database_url, poolclass=sqlalchemy.NullPool)
+    with ThreadPoolExecutor(1) as pool, engine.begin() as database:
+        database.exec_driver_sql("SELECT id FROM ports WHERE id = %s FOR UPDATE", (port,))
+        stalled = pool.submit(tenant.request, "PUT", f"ports/{port}", {"port": {"name": "late"}})
+        [hanging] = eventually(lambda: top(real_lab, *only)["unfinished"])
+    request_id = stalled.result().headers["x-openstack-request-id"]
+    assert (hanging["request_id"], hanging["is_running"]) == (request_id, True)
+
+    tenant.update("port", port, name="healthy")
+    eventually(lambda: top(real_lab, *only)["total"]["calls"] == 2)
+    eventually(lambda: any(each["command"] for each in top(real_lab, *only)["slowest"]))
+    document = top(real_lab, *only)
+    [slow] = (each for each in document["slowest"] if each["request_id"] == request_id)
+    assert not document["unfinished"]
+    assert slow["wait"] == "database" and slow["command"].endswith(request_id)
+    assert slow["trace_id"] in printed(*shlex.split(slow["command"])[1:], "--json")
+    total = document["total"]
+    inside = (us or 0 for name, us in total["waits_us"].items() if name != "queue")
+    assert total["cpu_us"] + sum(inside) == pytest.approx(total["time_us"], rel=0.01)
+    assert document["workers"][0]["facts"]["processes"] == real_lab.settings.api_workers
