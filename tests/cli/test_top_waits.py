@@ -195,6 +195,13 @@ def test_sampled_code_is_scaled_and_is_unknown_without_a_sample(top):
     assert "sample: 1 call of 10" in text
 
 
+def test_the_page_has_the_rows_of_code(top, tmp_path):
+    page = tmp_path / "pages" / "top.html"
+    page.parent.mkdir()
+    top([coded(GET)], [coded(GET, (*AUDIT, 1, 9000))], "--by", "code", "--against", "--html", page)
+    assert "callback audit (callback) now takes" in page.read_text()
+
+
 def test_code_cannot_be_filtered_by_project(host, capsys):
     host.count(START, GET)
     assert main(["top", str(host.folder), "--by", "code", "--project", "alpha"]) == 2

@@ -14,7 +14,7 @@ from neutron_perf.counters.tally import Tally
 from tests.counters.simulated_counters import EVER, usage_in
 
 SECOND, PATIENCE = 1_000_000, 60
-PUT = Counted("PUT /v2.0/ports/{id}", project="alpha", request_id="req-1")
+PUT = Counted("PUT /v2.0/ports/{id}", project="alpha", request_id="req-1", waits_us={})
 
 
 @pytest.fixture
@@ -85,6 +85,7 @@ def test_a_hanging_request_shows_until_it_ends_or_its_worker_falls_silent(
     seen = source()
     (hanging,) = seen.unfinished()
     assert (hanging.request.request_id, hanging.is_running) == ("req-1", True)
+    assert not hanging.request.wait
     (workers,) = seen.workers(Window(0, time.time() + 5))
     assert (workers.listen_peak, workers.load.busy_us) == (7, 30 * SECOND)
     assert workers.facts == {"processes": 4, "debug": 1, "listen_limit": 100}

@@ -63,5 +63,7 @@ class LoadMeter:
         hanging = thinned(slow_of(each, now) for each in running if each.time_us >= HANGING_US)
         had_any = bool(self.hanging and self.hanging[1])
         if hanging or had_any:
-            self.hanging = round(now, 3), hanging[:MAX_HANGING]
+            # A wait is booked when it ends, so the one that holds a request is not yet known.
+            longest = [each._replace(wait="", wait_us=0) for each in hanging[:MAX_HANGING]]
+            self.hanging = round(now, 3), longest
         return bool(hanging) or had_any

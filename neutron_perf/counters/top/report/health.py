@@ -97,19 +97,17 @@ def _hung(unfinished: Unfinished, ranking: Ranking) -> Iterator[Block]:
     state = f"still running after {age}"
     if not unfinished.is_running:
         state = f"never ended: its worker was last heard of after {age}"
-    yield Text(
-        f"{_clock(request.at)}  {_about(request, wait=False)}  {state}, on {unfinished.host}", "bad"
-    )
+    yield Text(f"{_clock(request.at)}  {_about(request)}  {state}, on {unfinished.host}", "bad")
     yield _way_to(request, ranking, "no trace so far")
 
 
-def _about(request: Slow, *, wait: bool = True) -> str:
+def _about(request: Slow) -> str:
     words = [f"{request.operation}?{request.filters}" if request.filters else request.operation]
     if request.project:
         words.append(f"project {request.project}")
-    if wait and request.wait:
+    if request.wait:
         words.append(f"{wait_name(request.wait)} {long_duration(request.wait_us)}")
-    if wait and request.queue_us and request.queue_us > LEAST_SHARE * request.time_us:
+    if request.queue_us and request.queue_us > LEAST_SHARE * request.time_us:
         words.append(f"after {long_duration(request.queue_us)} in the queue")
     return "  ".join(words)
 
