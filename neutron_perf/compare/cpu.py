@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from neutron_perf.compare.noise import LEAST_CHANGE, rank_shift, slack_of, values_of
+from neutron_perf.compare.noise import rank_shift, slack_of, values_of
 from neutron_perf.results.model import COUNTS, Sample
 from neutron_perf.traces.own_cpu import LOGGING, REST, SQL
 
 LEAST_RATIO = 1.5
 LEAST_US = 300
+LEAST_GAIN = 0.05  # of the whole
 LEAST_PAIRS = 3
 # All later requests but this share must be dearer than was usual, by this ratio.
 STRAYS, CLEARLY = 0.02, 1.25
@@ -109,7 +110,7 @@ def _gains(old: _Side, new: _Side) -> Iterator[tuple[str, float]]:
     }
     for name, gain in gains.items():
         # A small gain may only have moved here from another function, but not to logging.
-        is_large = name == LOGGING or min(gain, sum(gains.values())) > LEAST_CHANGE
+        is_large = name == LOGGING or min(gain, sum(gains.values())) > LEAST_GAIN
         if (
             name in (SQL, REST)
             or not is_large

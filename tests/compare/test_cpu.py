@@ -49,7 +49,7 @@ def sizes(dear=()):
         (samples(), samples(update=75_000), "worse", ["update"]),  # it was half of the whole
         (samples(), samples(logging=800), "worse", ["logging"]),
         (samples(logging=None), samples(logging=2500), "same", []),  # it was not measured
-        (samples(), samples(audit=2500), "same", []),
+        (samples(), samples(audit=1500), "same", []),
         (samples(), samples(get=None, fetch=12_000), "same", []),  # renamed
         (samples(), samples(SQL=40_000), "same", []),  # that follows the data
         (samples(), samples(statements=5, audit=24_000), "better", []),
