@@ -49,7 +49,7 @@ parser.add_argument("names", nargs="*", metavar="NAME", help="(default: all of t
 parser.add_argument("--further", action="store_true", help="also the incidents that are held out")
 parser.add_argument("--stretch", type=int, default=1, help="record periods so many times as long")
 parser.add_argument("--show", action="store_true", help="also print what top says")
-args = parser.parse_args()
+args = parser.parse_intermixed_args()
 
 known = {incident.name: incident for incident in (*TABLE, *FURTHER * args.further)}
 if unknown := set(args.names) - set(known):

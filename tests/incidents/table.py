@@ -11,7 +11,7 @@ from tests.incidents.incident import Incident, felt_by, is_update, median_second
 
 BUSY_CLIENTS = 60
 LOCK_SECONDS = 12
-POOL, THREADS = 2, 8
+POOL, THREADS = 3, 10
 
 
 def planted(function, text):
@@ -113,7 +113,9 @@ def requests_were_logged(truth):
 def threads_with_a_small_pool(cloud):
     """Only threads can want more connections than there are. The database is on another host,
     so that they hold a connection while they use no CPU, and a larger pool would help."""
-    cloud.restart_api({"database": {"max_pool_size": POOL, "max_overflow": 0}}, threads=THREADS)
+    # Some requests take a second connection, so threads can block one another until the timeout.
+    pool = {"max_pool_size": POOL, "max_overflow": 0, "pool_timeout": 3}
+    cloud.restart_api({"database": pool}, threads=THREADS)
     with cloud.relays["database"].slowed(0.005):
         yield
 
