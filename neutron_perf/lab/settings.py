@@ -34,6 +34,7 @@ class LabSettings:
 
     fill: int = 0  # other projects' ports, with all else in proportion
     ports_per_host: int = 100  # the fill adds a compute host for each so many ports
+    fixed_order: bool = False  # of rows in a page, which chance would otherwise choose
     from_dump: Path | None = None  # a mysqldump of Neutron's database, to start from a copy of
 
     backend: str = SIMULATED  # one of BACKENDS

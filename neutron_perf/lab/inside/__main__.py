@@ -37,7 +37,7 @@ def main(program: str, *arguments: str) -> Any:
 
     from neutron_perf.lab.inside import programs, steady
 
-    steady.keep_agent_versions()
+    steady.install()
     if program == "neutron-rpc-server":
         programs.say_when_rpc_is_ready()
         return rpc_server()

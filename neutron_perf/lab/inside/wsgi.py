@@ -6,7 +6,7 @@ import sys
 from neutron_perf.lab.inside import boots, config_arguments, say_api_is_ready, steady
 
 sys.argv = ["neutron-api", *config_arguments()]
-steady.keep_agent_versions()
+steady.install()
 application = importlib.import_module("neutron.wsgi.api").application
 boots.announce_if_wanted()
 say_api_is_ready()

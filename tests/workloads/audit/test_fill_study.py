@@ -54,6 +54,20 @@ def test_a_boot_and_the_agents_calls_can_be_measured(tmp_path):
     assert "rpc get_network_info" not in found
 
 
+@pytest.mark.slow
+def test_two_audits_of_pages_give_the_same_counts(tmp_path):
+    flags = ["--only", "list", "--resources", "ports,networks,qos-policies", "--fill", "50,300"]
+
+    def counts(folder):
+        _, result, found = audit(folder, *flags)
+        return set(found), [
+            (each.operation, each.size, each.items, each.statements, each.rows, each.objects)
+            for each in result.samples
+        ]
+
+    assert counts(tmp_path / "first") == counts(tmp_path / "second")
+
+
 def test_every_port_filter_of_neutron_lib_is_tried():
     definitions = importlib.import_module("neutron_lib.api.definitions")
     documented = set()
