@@ -5,10 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from sqlglot import exp
+
 from neutron_perf.traces.model import Trace
+from neutron_perf.traces.statement_text import MAX_LENGTH
 from neutron_perf.traces.statement_tree import parse_statement
 from neutron_perf.workloads.audit import fill_operations, indexes
-from neutron_perf.workloads.audit.conclusions import WITH_INDEX, growing_operations
+from neutron_perf.workloads.audit.conclusions import (
+    WITH_INDEX,
+    GrowingOperation,
+    growing_operations,
+)
 from neutron_perf.workloads.audit.operations import RESOURCES, Call, agent_calls
 from neutron_perf.workloads.audit.study import FILL_WORK, Study
 
@@ -79,8 +86,7 @@ class FillStudy(Study):
         dialect = "sqlite" if database_url.startswith("sqlite") else "mysql"
         hopes = defaultdict(list)
         for growing in growing_operations(self.result, self._traces_so_far()):
-            scans = [f for f in growing.findings if f.growth and f.growth.measure == "examined"]
-            trees = [tree for f in scans if (tree := parse_statement(f.statement or "", dialect))]
+            trees = self._read_scans(growing, dialect)
             filtered = {index for tree in trees for index in indexes.filtered_in(tree)}
             sorted_by = {index for tree in trees for index in indexes.sorted_in(tree)}
             candidates = (filtered | sorted_by) & possible - existing
@@ -94,6 +100,17 @@ class FillStudy(Study):
                 for _, operation in operations[:TRIALS_PER_INDEX]:
                     self._only = operation, f"{operation}{WITH_INDEX}{index}"
                     self._repeats[operation]()
+
+    def _read_scans(self, growing: GrowingOperation, dialect: str) -> list[exp.Expr]:
+        """The statements whose rows examined grew."""
+        scans = (f for f in growing.findings if f.growth and f.growth.measure == "examined")
+        trees = [parse_statement(scan.statement or "", dialect) for scan in scans]
+        if None in trees:
+            self.notes.append(
+                f"No index was tried for a statement of {growing.operation}: its text could not "
+                f"be read, as when it is cut at {MAX_LENGTH:,} characters."
+            )
+        return list(filter(None, trees))
 
     def _record(self, label: str, seconds: float, trace_id: str | None) -> None:
         if not self._only:

@@ -2,15 +2,18 @@ import importlib
 import json
 import pkgutil
 import warnings
+from types import SimpleNamespace
 
 import pytest
 
 from neutron_perf.cli.main import main
 from neutron_perf.results.result_file import read_result
+from neutron_perf.traces.statement_text import shape_of
 from neutron_perf.traces.statement_tree import parse_statement
 from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads.audit import fill_operations, indexes
-from neutron_perf.workloads.audit.conclusions import growing_operations, trials
+from neutron_perf.workloads.audit.conclusions import GrowingOperation, growing_operations, trials
+from neutron_perf.workloads.audit.fill_study import FillStudy
 
 
 def audit(folder, *flags):
@@ -92,6 +95,19 @@ def test_candidates_for_an_index_are_filtered_or_sorted_columns():
     )
     assert set(map(str, indexes.filtered_in(statement))) == {"tags(tag)", "ports(name)"}
     assert set(map(str, indexes.sorted_in(statement))) == {"ports(status)"}
+
+
+@pytest.mark.parametrize(("terms", "read"), [(10, 2), (1000, 1)])
+def test_a_statement_that_was_cut_is_named(terms, read):
+    def scan(statement):
+        growth = SimpleNamespace(measure="examined")
+        return SimpleNamespace(growth=growth, statement=shape_of(statement, "mysql").text)
+
+    query = "SELECT ports.id FROM ports WHERE ports.name = 1"
+    growing = GrowingOperation("list", [scan(query), scan(query + " OR ports.mtu = 2" * terms)])
+    study = FillStudy(None, None, None, None)
+    assert len(study._read_scans(growing, "mysql")) == read
+    assert ["statement of list" in note for note in study.notes] == [True] * (2 - read)
 
 
 @pytest.mark.parametrize(
