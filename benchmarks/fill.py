@@ -12,8 +12,8 @@ import sys
 import time
 
 from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.data import tables
-from neutron_perf.workloads.driver.client import Client
 
 TARGET_PORTS, TARGET_SECONDS = 20_000, 60  # and ten times as long for ten times as many
 CONTROL_PORTS = 10

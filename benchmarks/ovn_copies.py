@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from neutron_perf.lab import Lab
+from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.data.parts import MAC, NUMBER, UUID, Values
 from neutron_perf.lab.data.repeats import Repeater
-from neutron_perf.workloads.driver.client import Client, Resource
 from neutron_perf.workloads.trunk.ports import FIRST_VNI, SUBNET
 from tests.lab.backends import tool
 from tests.patches.many_subports import subport

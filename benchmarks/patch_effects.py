@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from neutron_perf.basics.flags import whole_number
 from neutron_perf.lab import LabSettings
+from neutron_perf.lab.client import Resource
 from neutron_perf.lab.services import database
 from neutron_perf.patching import applying, patch_files
 from neutron_perf.testing import measure
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.workloads.audit.cloud import Cloud
-from neutron_perf.workloads.driver.client import Resource
 from tests.patches.trunks import add_one, boot, new_trunk
 
 LARGE, BOUND, LISTED = 512, 4, 8

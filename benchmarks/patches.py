@@ -23,7 +23,7 @@ from typing import Any
 from benchmarks.cpu import cpu_seconds
 from neutron_perf.basics.flags import whole_number
 from neutron_perf.lab import Lab, LabSettings, flags
-from neutron_perf.workloads.driver.client import Client, Response
+from neutron_perf.lab.client import Client, Response
 from neutron_perf.workloads.trunk.ports import CopiedPorts, TrunkPorts
 from tests.patches.trunks import add_one, boot, new_trunk, remove_it
 

@@ -20,9 +20,9 @@ import sqlalchemy
 from benchmarks.cpu import cpu_seconds
 from neutron_perf.basics.flags import whole_number
 from neutron_perf.lab import Lab, LabSettings, patching
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.services import database
 from neutron_perf.patching.patch_files import LIBRARIES, NEUTRON
-from neutron_perf.workloads.driver.client import Client
 
 PORTS = 1000
 TARGET = 0.5

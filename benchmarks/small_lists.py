@@ -13,9 +13,9 @@ from collections import defaultdict
 
 from neutron_perf.basics.flags import whole_number
 from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.data import tables
 from neutron_perf.patching import indexes
-from neutron_perf.workloads.driver.client import Client
 from tests.patches.crowd import NETWORKS, OWNERS, SMALL_LISTS, Crowd
 
 SERVERS = ("stock", "control", "patched")

@@ -17,9 +17,9 @@ from benchmarks.ovn_copies import Northbound, OvnCopies
 from benchmarks.patches import usage
 from neutron_perf.basics.flags import whole
 from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.lab.bodies import boot_fields
+from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.settings import OVN
-from neutron_perf.workloads.driver.client import Client, Resource
-from neutron_perf.workloads.driver.compute import boot_fields
 from tests.patches.many_subports import northbound_commits, trunk_life
 
 VLANS = 4094

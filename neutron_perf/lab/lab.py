@@ -14,7 +14,8 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import checks, config, folders, identity, releases
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.backends.compute import ComputeHost
-from neutron_perf.lab.data import dump
+from neutron_perf.lab.client import Client
+from neutron_perf.lab.data import dump, samples
 from neutron_perf.lab.data.cloud import FilledCloud
 from neutron_perf.lab.inside import (
     CONFIG_FILE,
@@ -222,14 +223,7 @@ class Lab:
         secret_file = self.folder / identity.SECRET_FILE
         environment[identity.SECRET_FILE_VARIABLE] = str(secret_file) if self._secret else ""
         launcher = self._launcher = Launcher(
-            self._supervisor,
-            self.python,
-            self.plain_folder,
-            environment,
-            listener,
-            self.url,
-            self.trace_folder,
-            self.headers,
+            self._supervisor, self.python, self.plain_folder, environment, listener
         )
         nova_listener = stack.enter_context(listen(0))
         self._backend_options = [nova.neutron_options(url_of(nova_listener))]
@@ -254,7 +248,9 @@ class Lab:
             launcher.start_one_process()
         if settings.patched and not config.value_of(settings.config, "database", "connection"):
             indexes.change("create", self.database_url)
-        self._backend.start_agents(launcher)
+        self._backend.start_agents(launcher, self.trace_folder)
+        if self._backend.agents:
+            self._supervisor.wait_until(self._agents_are_alive, "the compute host's agent")
         if settings.fill:
             self._fill_first()
         elif settings.backend == SIMULATED and not settings.allow_database_changes:
@@ -262,6 +258,14 @@ class Lab:
             self._at_start = database.SavedRows(self.database_url, file)
         if settings.backend == SIMULATED:
             self._answer_for_dhcp_agents()
+
+    def _agents_are_alive(self) -> bool:
+        time.sleep(1)  # each question takes CPU from the agents as they start
+        admin = Client(self.url, self.headers(), timeout=60)
+        with contextlib.closing(admin), contextlib.suppress(UserError):
+            agents = admin.list("agents", host=Agent.host)
+            return sum(agent["alive"] for agent in agents) >= self._backend.agents
+        return False
 
     def _login(self, role: str) -> dict[str, Any]:
         """Its entry in clouds.yaml."""
@@ -276,13 +280,10 @@ class Lab:
             self.agent.answer_for_dhcp_agents(list(read(DHCP_HOSTS)))
 
     def _fill_first(self) -> None:
-        with self.naming_deaths():
+        admin = Client(self.url, self.headers() | samples.HEADERS)
+        with contextlib.closing(admin), self.naming_deaths():
             self.cloud = self._at_start = FilledCloud(
-                self.url,
-                self.headers(),
-                self.agent,
-                self.database_url,
-                self.settings.ports_per_host,
+                admin, self.agent, self.database_url, self.settings.ports_per_host
             )
         self.configure({})
         sampling_resumes = time.monotonic() + LIVE_OPTION_SECONDS

@@ -16,13 +16,13 @@ import urllib3
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.backends.agent import CallResult
+from neutron_perf.lab.bodies import boot_fields
+from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.settings import SIMULATED
 from neutron_perf.testing import outbound, waiting
 from neutron_perf.testing.measurement import CannotCount
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.trace_reader import parse_traces
-from neutron_perf.workloads.driver.client import Client, Resource
-from neutron_perf.workloads.driver.compute import boot_fields
 
 # By name, because importing it imports Neutron's server side.
 STEADY_PLUGIN = "neutron_perf.testing.steady_server.SteadyPlugin"

@@ -14,9 +14,9 @@ import pytest
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
+from neutron_perf.lab.client import Client
 from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads import trunk as op
-from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.driver.ownership import COLLECTIONS, Owner
 from tests.cli.nova import nova
 from tests.cli.relay import relay

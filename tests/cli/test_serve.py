@@ -15,8 +15,8 @@ import requests
 from neutron_perf.cli.main import main
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.store.reader import CounterFolder
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.services import broker
-from neutron_perf.workloads.driver.client import Client
 from tests.lab.traces import eventually
 
 

@@ -5,9 +5,9 @@ A scene fills a lab, and gives a trigger. That makes one call, and gives its tra
 
 from typing import NamedTuple
 
+from neutron_perf.lab.bodies import boot_fields
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.services import database
-from neutron_perf.workloads.driver.client import Client
-from neutron_perf.workloads.driver.compute import boot_fields
 
 
 class Request(NamedTuple):

@@ -11,8 +11,8 @@ from rich.console import Console
 from neutron_perf.explaining.explanation import Explanation, explain
 from neutron_perf.explaining.report.findings import print_findings
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.workloads.driver.client import Client
-from neutron_perf.workloads.driver.compute import boot_fields
+from neutron_perf.lab.bodies import boot_fields
+from neutron_perf.lab.client import Client
 from tests.lab.traces import whole_trace
 
 # These rest on time, which a busy or slow machine stretches. CPU time is no exception: the

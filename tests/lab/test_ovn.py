@@ -10,10 +10,10 @@ import pytest
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab import AgentError, Lab, LabSettings
+from neutron_perf.lab.bodies import boot_fields
 from neutron_perf.lab.serving import instructions
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
-from neutron_perf.workloads.driver.compute import boot_fields
 from tests.lab import backends
 from tests.lab.backends import nova_events, plugged_ports, timeline_of, tool
 from tests.lab.client import Api

@@ -1,7 +1,7 @@
 """Requests with several subports, each on a network of its own, for twins on any back end."""
 
+from neutron_perf.lab.client import Client
 from neutron_perf.traces.tags import PARTIAL, Layer
-from neutron_perf.workloads.driver.client import Client
 from tests.lab.traces import eventually, in_layer, whole_trace
 from tests.patches.scenario import STRANGER, UNKNOWN
 

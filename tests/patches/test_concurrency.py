@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.workloads.driver.client import Client
+from neutron_perf.lab.client import Client
 from tests.conftest import new_vhost
 from tests.lab.client import Api
 from tests.patches import fallbacks

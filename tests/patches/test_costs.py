@@ -3,7 +3,7 @@
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings
-from neutron_perf.workloads.driver.client import Client
+from neutron_perf.lab.client import Client
 from neutron_perf.workloads.trunk.ports import TrunkPorts
 from tests.patches.bulk_scenario import OTHER_HOST
 from tests.patches.many_subports import trunk_life

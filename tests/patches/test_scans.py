@@ -3,10 +3,10 @@
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.lab.client import Client
 from neutron_perf.workloads.audit import fill_operations
 from neutron_perf.workloads.audit.cloud import NEIGHBOUR_PROJECT, Cloud
 from neutron_perf.workloads.audit.operations import RESOURCES, Call
-from neutron_perf.workloads.driver.client import Client
 
 pytestmark = pytest.mark.slow
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.data import tables
 from neutron_perf.patching import indexes
-from neutron_perf.workloads.driver.client import Client
 from tests.patches.crowd import BY_MAC, OWNERS, SMALL_LISTS, Crowd
 from tests.patches.test_who_sees_what import holding, same_list
 

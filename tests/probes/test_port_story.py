@@ -1,7 +1,7 @@
 """A port's timeline on real Neutron, with the simulated agent."""
 
+from neutron_perf.lab.bodies import boot_fields
 from neutron_perf.traces import tags as tag
-from neutron_perf.workloads.driver.compute import boot_fields
 from tests.lab.backends import timeline_of
 from tests.lab.client import Api
 from tests.lab.traces import whole_trace

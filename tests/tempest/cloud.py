@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 from neutron_perf.lab import Lab, LabSettings, config, releases
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.process.environment import tool_environment
 from neutron_perf.lab.services.keystone import DOMAIN, REGION
-from neutron_perf.workloads.driver.client import Client
 
 PLUGINS = (*LabSettings().service_plugins, "port_forwarding")
 # Some tests create resources until the quota stops them, so these are Neutron's own limits.

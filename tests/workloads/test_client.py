@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from neutron_perf.workloads.driver.client import ApiError, Client, ServerGone, member_key
+from neutron_perf.lab.client import ApiError, Client, ServerGone, member_key
 from neutron_perf.workloads.driver.measuring import sample_of
 
 

@@ -1,5 +1,7 @@
 """What wires the lab's ports. The base class is the simulated agent's, which needs no daemon."""
 
+from pathlib import Path
+
 from neutron_perf.lab.process.daemons import Daemons
 from neutron_perf.lab.process.topology import Launcher
 from neutron_perf.lab.settings import Config, LabSettings
@@ -8,6 +10,7 @@ from neutron_perf.lab.settings import Config, LabSettings
 class Backend:
     version = ""  # known once it has started
     note = ""  # what a reader of its figures must know
+    agents = 0  # that the API must show alive before a port can be bound
     interface_type = ""  # of the interfaces that the simulated Nova plugs
 
     def __init__(self, settings: LabSettings) -> None:
@@ -20,5 +23,5 @@ class Backend:
     def options(self, daemons: Daemons) -> Config:
         return {}
 
-    def start_agents(self, launcher: Launcher) -> None:
-        """Once Neutron runs. Returns when a port can be bound."""
+    def start_agents(self, launcher: Launcher, trace_folder: Path) -> None:
+        """Once Neutron runs."""

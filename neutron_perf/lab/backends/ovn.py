@@ -15,7 +15,6 @@ from neutron_perf.lab.process.daemons import (
     version_of,
 )
 from neutron_perf.lab.process.processes import LOOPBACK
-from neutron_perf.lab.process.topology import Launcher
 from neutron_perf.lab.settings import Config, LabSettings
 
 PROGRAMS = (
@@ -43,6 +42,7 @@ def _swapped(names: Sequence[str], old: str, new: str) -> tuple[str, ...]:
 
 
 class Ovn(Backend):
+    agents = 1
     interface_type = "dummy"
 
     def __init__(self, settings: LabSettings) -> None:
@@ -92,6 +92,3 @@ class Ovn(Backend):
                 "dns_servers": "192.0.2.53",
             },
         }
-
-    def start_agents(self, launcher: Launcher) -> None:
-        launcher.wait_for_agents(1)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from neutron_perf.basics.errors import UserError
@@ -72,6 +73,7 @@ class Ovs(Backend):
         require(PROGRAMS, "--backend ovs")
         if settings.dhcp_agent:
             require(["dnsmasq", "iptables-save"], "--dhcp-agent")
+        self.agents = 1 + settings.dhcp_agent
         self._flags = namespace_flags()
         self._broker = urlsplit(settings.transport)
         self.note = "No L3 agent ran." if settings.dhcp_agent else "No L3 or DHCP agent ran."
@@ -92,24 +94,19 @@ class Ovs(Backend):
         daemons.run(*self._within, "ip", "link", "set", "lo", "up")
         daemons.start_switch("netdev", within=self._within)
 
-    def start_agents(self, launcher: Launcher) -> None:
-        config.write_config(launcher.folder / AGENT_CONFIG_FILE, self._agent_options(launcher))
+    def start_agents(self, launcher: Launcher, trace_folder: Path) -> None:
+        options = self._agent_options(launcher, trace_folder)
+        config.write_config(launcher.folder / AGENT_CONFIG_FILE, options)
         program = (launcher.python, "-m", INSIDE)
-        launcher.start(
-            "agent",
-            *self._within,
-            *program,
-            "neutron-openvswitch-agent",
-            patience=AGENT_STOP_SECONDS,
-        )
+        command = (*self._within, *program, "neutron-openvswitch-agent")
+        launcher.start("agent", *command, patience=AGENT_STOP_SECONDS)
         if self.settings.dhcp_agent:
             # In a user namespace, dnsmasq cannot change to the group and user that it prefers.
             (launcher.folder / DNSMASQ_FILE).write_text("user=root\ngroup=\n")
             command = (*self._within, *DHCP_SANDBOX, *program, "neutron-dhcp-agent")
             launcher.start("dhcp", *command, patience=0)  # unshare passes no signal on
-        launcher.wait_for_agents(1 + self.settings.dhcp_agent)
 
-    def _agent_options(self, launcher: Launcher) -> Config:
+    def _agent_options(self, launcher: Launcher, trace_folder: Path) -> Config:
         login, at, _ = self._broker.netloc.rpartition("@")
         relayed = self._broker._replace(netloc=f"{login}{at}{LOOPBACK}:{AMQP_PORT}")
         options: dict[str, dict[str, object]] = {
@@ -128,7 +125,7 @@ class Ovs(Backend):
                 "bridge_mappings": f"{config.PHYSICAL_NETWORK}:{PUBLIC_BRIDGE}",
             },
             "securitygroup": {"firewall_driver": "openvswitch"},
-            config.ALIAS: {"exporters": launcher.trace_folder.as_uri()},  # no collector is in reach
+            config.ALIAS: {"exporters": trace_folder.as_uri()},  # no collector is in reach
         }
         # This file is read last, and the user's own options still have the last word.
         for section, chosen in self.settings.config.items():

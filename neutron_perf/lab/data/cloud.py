@@ -1,6 +1,5 @@
 """Fills a running lab with other projects' resources, by copying samples in SQL."""
 
-from collections.abc import Mapping
 from datetime import datetime, timezone
 from itertools import chain
 
@@ -8,10 +7,11 @@ import sqlalchemy
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.backends.agent import Agent
+from neutron_perf.lab.client import ApiError, Client
 from neutron_perf.lab.data import tables
 from neutron_perf.lab.data.layout import Layout
 from neutron_perf.lab.data.parts import Copier, Recorder
-from neutron_perf.lab.data.samples import Samples
+from neutron_perf.lab.data.samples import REFUSED, Samples
 from neutron_perf.lab.services.database import restore
 from neutron_perf.lab.settings import MAX_FILL
 
@@ -21,18 +21,14 @@ SEED = 1
 class FilledCloud:
     """It starts with no ports. `grow` adds them."""
 
-    def __init__(
-        self,
-        url: str,
-        headers: Mapping[str, str],
-        agent: Agent,
-        database_url: str,
-        ports_per_host: int,
-    ) -> None:
+    def __init__(self, admin: Client, agent: Agent, database_url: str, ports_per_host: int) -> None:
         self._database_url = database_url
         recorder = Recorder(database_url, agent.wait_until_idle)
         agent.pause()  # the samples make the agents' calls themselves, in a fixed order
-        Samples(url, headers, agent, recorder).make()
+        try:
+            Samples(admin, agent, recorder).make()
+        except ApiError as error:
+            raise UserError(f"{REFUSED}: {error}") from None
         self._empty = recorder.before
         self._copier = Copier(recorder.parts(), SEED)
         self._written: dict[str, int] = {}  # how many copies of each part the database has

@@ -1,20 +1,17 @@
 """Has the running Neutron make one sample of each part of a cloud."""
 
 import uuid
-from collections.abc import Mapping
-from typing import Any
-
-import urllib3
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.backends.agent import Agent
+from neutron_perf.lab.bodies import provider_fields, rule_fields, share_fields, subport_fields
+from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.data.parts import NUMBER, Recorder
 
 OVS_AGENT, L3_AGENT, DHCP_AGENT = "Open vSwitch agent", "L3 agent", "DHCP agent"
-REQUEST_SECONDS = 600
 REFUSED = "the lab cannot be filled with these settings"
-CLIENT = "neutron-perf-fill"  # tells these requests from others in the counters
+HEADERS = {"User-Agent": "neutron-perf-fill"}  # tells these requests from others in the counters
 
 # The same in every cloud.
 OPERATOR = "0e" * 16  # the project that owns what others share
@@ -30,8 +27,6 @@ PROJECT, OTHER_PROJECT = "5a" * 16, "5b" * 16
 HOST, NODE = "sample-host", "sample-node"
 PREFIX = "10.250.250."
 
-Resource = dict[str, Any]
-
 
 def dhcp_identity(host: str) -> str:
     """What a DHCP agent puts into its ports' device_id."""
@@ -39,14 +34,11 @@ def dhcp_identity(host: str) -> str:
 
 
 class Samples:
-    def __init__(
-        self, url: str, headers: Mapping[str, str], agent: Agent, recorder: Recorder
-    ) -> None:
-        self._url, self._agent = url, agent
-        self._headers = {**headers, "User-Agent": CLIENT}
+    def __init__(self, admin: Client, agent: Agent, recorder: Recorder) -> None:
+        self._admin, self._agent = admin, agent
         self._part = recorder.part
         self._addresses = (f"{PREFIX}{n}" for n in range(101, 200))
-        self._features = {each["alias"] for each in self._request("GET", "extensions")}
+        self._features = {each["alias"] for each in admin.list("extensions")}
 
     def make(self) -> None:
         self._operator()
@@ -68,18 +60,16 @@ class Samples:
         with self._part("operator", **OPERATOR_VNIS) as named:
             own = {"project_id": OPERATOR}
             shared_vni, storage_vni = OPERATOR_VNIS.values()
-            provider = _segment("vlan", EXTERNAL_VLAN) | {
-                "provider:physical_network": PHYSICAL_NETWORK,
-                "router:external": True,
-            }
+            provider = provider_fields("vlan", EXTERNAL_VLAN, PHYSICAL_NETWORK)
+            provider["router:external"] = True
             self._external = self._create("networks", name="external", **provider | own)
             self._subnet(self._external, EXTERNAL_RANGE, "external", enable_dhcp=False)
             self._shared = self._create(
-                "networks", name="shared", shared=True, **_segment("vxlan", shared_vni) | own
+                "networks", name="shared", shared=True, **provider_fields("vxlan", shared_vni) | own
             )
             self._subnet(self._shared, SHARED_RANGE, "shared", enable_dhcp=False)
             self._storage = self._create(
-                "networks", name="storage", **_segment("vxlan", storage_vni) | own
+                "networks", name="storage", **provider_fields("vxlan", storage_vni) | own
             )
             self._subnet(self._storage, "172.20.0.0/16", "storage", enable_dhcp=False)
             self._monitoring = self._create("security-groups", name="monitoring", **own)
@@ -100,8 +90,8 @@ class Samples:
         with self._part("project", project=PROJECT):
             # The project's first group brings its default group with it.
             first = self._create("security-groups", name="first")
-            self._request("DELETE", f"security-groups/{first['id']}")
-            [self._default_group] = self._request("GET", f"security-groups?project_id={PROJECT}")
+            self._admin.delete("security-groups", first["id"])
+            [self._default_group] = self._admin.list("security-groups", project_id=PROJECT)
         with self._part("group"):
             self._group = self._create("security-groups", name=f"group-{NUMBER}")
         with self._part("rule", rule_port=50_001, remote="198.51.100.0/24"):
@@ -112,18 +102,18 @@ class Samples:
             with self._part("policy"):
                 self._policy = self._create("qos/policies", name=f"policy-{NUMBER}")
                 rules = f"qos/policies/{self._policy['id']}/bandwidth_limit_rules"
-                self._request("POST", rules, {"bandwidth_limit_rule": {"max_kbps": 100_000}})
+                self._admin.create(rules, max_kbps=100_000)
 
     def _network(self) -> None:
         with self._part("network", vni=FIRST_VNI, prefix=PREFIX) as named:
-            fields = _segment("vxlan", FIRST_VNI)
+            fields = provider_fields("vxlan", FIRST_VNI)
             self._own = self._create("networks", name=f"network-{NUMBER}", **fields)
             self._own_subnet = self._subnet(self._own, f"{PREFIX}0/24", f"subnet-{NUMBER}")
             named["network"] = self._own["id"]
             self._unschedule(self._own)  # the next part chooses its agent
         with self._part("dhcp") as named:
             hosted = f"agents/{self._dhcp_agent}/dhcp-networks"
-            self._request("POST", hosted, {"network_id": self._own["id"]})
+            self._admin.request("POST", hosted, {"network_id": self._own["id"]})
             device = f"dhcp{dhcp_identity(NODE)}-{self._own['id']}"
             port = self._port(
                 self._own, f"{PREFIX}2", device_owner="network:dhcp", device_id=device
@@ -138,13 +128,12 @@ class Samples:
             }
             router = self._create("routers", name=f"router-{NUMBER}", external_gateway_info=gateway)
             self._agent.tell("get_router_ids", host=NODE)
-            [port] = self._request("GET", f"ports?device_id={router['id']}")
+            [port] = self._admin.list("ports", device_id=router["id"])
             named |= {"router": router["id"], "port": self._plug(port["id"], NODE)}
         with self._part("interface") as named:
             path = f"routers/{router['id']}/add_router_interface"
-            self._request("PUT", path, {"subnet_id": self._own_subnet["id"]})
-            query = f"device_id={router['id']}&network_id={self._own['id']}"
-            [port] = self._request("GET", f"ports?{query}")
+            self._admin.request("PUT", path, {"subnet_id": self._own_subnet["id"]})
+            [port] = self._admin.list("ports", device_id=router["id"], network_id=self._own["id"])
             named["port"] = self._plug(port["id"], NODE)
         self._router_id = router["id"]
 
@@ -153,7 +142,7 @@ class Samples:
         with self._part("server", address=address) as named:
             server = named["port"] = self._plug(self._server(self._own, address), HOST)
         with self._part("tag", tag="sample-tag"):
-            self._request("PUT", f"ports/{server}/tags/sample-tag")
+            self._admin.request("PUT", f"ports/{server}/tags/sample-tag")
         if "router" in self._features:
             with self._part("floating IP", outside="198.18.200.102"):
                 floating = self._create(
@@ -169,13 +158,17 @@ class Samples:
                 )
         if "qos" in self._features:
             with self._part("server's policy"):
-                self._update(server, qos_policy_id=self._policy["id"])
+                self._admin.update("ports", server, qos_policy_id=self._policy["id"])
         second = next(self._addresses)
         with self._part("second address", address=second):
-            self._update(server, fixed_ips=[{"ip_address": address}, {"ip_address": second}])
+            self._admin.update(
+                "ports", server, fixed_ips=[{"ip_address": address}, {"ip_address": second}]
+            )
             self._agent.tell("dhcp_ready_on_ports", port_ids=[server])
         with self._part("address pair"):
-            self._update(server, allowed_address_pairs=[{"ip_address": f"{PREFIX}254"}])
+            self._admin.update(
+                "ports", server, allowed_address_pairs=[{"ip_address": f"{PREFIX}254"}]
+            )
         with self._part("shared server", address="172.16.200.101") as named:
             named["port"] = self._plug(self._server(self._shared, "172.16.200.101"), HOST)
 
@@ -188,8 +181,9 @@ class Samples:
         address = next(self._addresses)
         with self._part("subport", address=address, vlan=4001) as named:
             port = self._port(self._own, address, name=f"subport-{NUMBER}")
-            subport = {"port_id": port["id"], "segmentation_type": "vlan", "segmentation_id": 4001}
-            self._request("PUT", f"trunks/{trunk['id']}/add_subports", {"sub_ports": [subport]})
+            subport = subport_fields(port["id"], 4001)
+            path = f"trunks/{trunk['id']}/add_subports"
+            self._admin.request("PUT", path, {"sub_ports": [subport]})
             self._agent.tell("update_subport_bindings", parent_port_id=parent)
             named["port"] = self._report_up(port["id"], HOST)
             self._agent.tell("update_trunk_status", trunk_id=trunk["id"], status="ACTIVE")
@@ -201,35 +195,29 @@ class Samples:
             ("monitoring grant", "security_group", self._monitoring, PROJECT),
         ):
             with self._part(name, other_project=OTHER_PROJECT):
-                self._create(
-                    "rbac-policies",
-                    project_id=shared["project_id"],
-                    object_type=kind,
-                    object_id=shared["id"],
-                    action="access_as_shared",
-                    target_tenant=target,
-                )
+                fields = share_fields(kind, shared["id"], target)
+                self._create("rbac-policies", project_id=shared["project_id"], **fields)
 
     def _unschedule(self, network: Resource) -> None:
         """Neutron gives each new subnet's network to a DHCP agent of its own choice."""
-        for agent in self._request("GET", f"networks/{network['id']}/dhcp-agents"):
-            self._request("DELETE", f"agents/{agent['id']}/dhcp-networks/{network['id']}")
+        hosting = self._admin.request("GET", f"networks/{network['id']}/dhcp-agents")
+        for agent in hosting.body["agents"]:
+            self._admin.delete(f"agents/{agent['id']}/dhcp-networks", network["id"])
 
     def _start_agent(self, kind: str, host: str, tunnel_ip: str) -> str:
         self._agent.register(kind, host=host, tunnel_ip=tunnel_ip)
         if kind == OVS_AGENT:
             self._agent.tell("tunnel_sync", host=host, tunnel_ip=tunnel_ip, tunnel_type="vxlan")
-        agents = self._request("GET", f"agents?host={host}")
-        return str(next(agent["id"] for agent in agents if agent["agent_type"] == kind))
+        [agent] = self._admin.list("agents", host=host, agent_type=kind)
+        return str(agent["id"])
 
     def _subnet(self, network: Resource, cidr: str, name: str, **fields: object) -> Resource:
         fields |= {"network_id": network["id"], "project_id": network["project_id"]}
         return self._create("subnets", name=name, cidr=cidr, ip_version=4, **fields)
 
     def _rule(self, group: Resource, port: int, **fields: object) -> None:
-        fields |= {"security_group_id": group["id"], "project_id": group["project_id"]}
-        fields |= {"port_range_min": port, "port_range_max": port}
-        self._create("security-group-rules", direction="ingress", protocol="tcp", **fields)
+        fields |= rule_fields(group["id"], port)
+        self._create("security-group-rules", project_id=group["project_id"], **fields)
 
     def _port(self, network: Resource, address: str, **fields: object) -> Resource:
         fixed_ips = [{"ip_address": address}]
@@ -247,7 +235,8 @@ class Samples:
         return str(port["id"])
 
     def _plug(self, port_id: str, host: str) -> str:
-        if self._update(port_id, **{"binding:host_id": host})["binding:vif_type"] != "ovs":
+        port = self._admin.update("ports", port_id, **{"binding:host_id": host})
+        if port["binding:vif_type"] != "ovs":
             raise UserError(
                 f"{REFUSED}: Neutron could not bind a port. That takes the openvswitch "
                 "mechanism driver, and an agent_down_time of a minute or more"
@@ -259,26 +248,5 @@ class Samples:
         self._agent.tell("update_device_up", device=port_id, host=host)
         return port_id
 
-    def _update(self, port_id: str, **fields: object) -> Resource:
-        return dict(self._request("PUT", f"ports/{port_id}", {"port": fields}))
-
-    def _create(self, path: str, **fields: object) -> Resource:
-        kind = path.rpartition("/")[2].replace("-", "_").replace("ies", "y").removesuffix("s")
-        return dict(self._request("POST", path, {kind: {"project_id": PROJECT} | fields}))
-
-    def _request(self, method: str, path: str, body: object = None) -> Any:
-        """Gives what the answer wraps: a resource, or a list of them."""
-        with urllib3.PoolManager(retries=False, timeout=REQUEST_SECONDS) as pool:
-            url = f"{self._url}/v2.0/{path}"
-            answer = pool.request(method, url, json=body, headers=self._headers)
-        if answer.status >= 400:
-            raise UserError(
-                f"{REFUSED}: {method} /v2.0/{path} "
-                f"gave {answer.status}: {answer.data.decode(errors='replace').strip()}"
-            )
-        document = answer.json() if answer.data else None
-        return next(iter(document.values())) if document else None
-
-
-def _segment(kind: str, number: int) -> dict[str, object]:
-    return {"provider:network_type": kind, "provider:segmentation_id": number}
+    def _create(self, collection: str, **fields: object) -> Resource:
+        return self._admin.create(collection, **{"project_id": PROJECT} | fields)

@@ -2,11 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-
-import urllib3
 
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.inside import RPC_READY_FILE
@@ -23,9 +20,6 @@ class Launcher:
     folder: Path
     environment: dict[str, str]
     listener: socket.socket
-    url: str
-    trace_folder: Path
-    headers: Callable[[], dict[str, str]]  # an admin's
 
     def make_schema(self) -> None:
         self.start_inside("schema", "neutron-db-manage", "upgrade", "heads")
@@ -55,23 +49,6 @@ class Launcher:
 
     def start_inside(self, name: str, program: str, *arguments: str) -> None:
         self.start(name, self.python, "-m", INSIDE, program, *arguments)
-
-    def wait_for_agents(self, count: int) -> None:
-        """Until the API shows that many alive on the compute host."""
-        url, headers = f"{self.url}/v2.0/agents?host={Agent.host}", self.headers()
-
-        def are_alive() -> bool:
-            try:
-                answer = urllib3.request("GET", url, headers=headers, timeout=60, retries=False)
-                agents = answer.json()["agents"] if answer.status == 200 else []
-            except urllib3.exceptions.HTTPError:
-                agents = []
-            alive = sum(agent["alive"] for agent in agents)
-            if alive < count:
-                time.sleep(1)  # each question takes CPU from the agents as they start
-            return alive >= count
-
-        self.supervisor.wait_until(are_alive, "the compute host's agent")
 
     def _wait_for_api(self, workers: int) -> None:
         self.supervisor.wait_until(

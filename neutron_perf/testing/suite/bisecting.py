@@ -10,10 +10,10 @@ from pytest import ExitCode
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.messages import warn
+from neutron_perf.lab.client import ApiError, ServerGone
 from neutron_perf.lab.process.processes import ProcessFailed
 from neutron_perf.lab.releases import cache_folder
 from neutron_perf.testing.suite.runner import SuiteRun
-from neutron_perf.workloads.driver.client import ApiError, ServerGone
 
 GOOD, BAD, SKIP = 0, 1, 125
 

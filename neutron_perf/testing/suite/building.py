@@ -1,6 +1,6 @@
 """Makes what the suite's operations work on."""
 
-from neutron_perf.workloads.driver.client import Client, Resource
+from neutron_perf.lab.client import Client, Resource
 
 
 def networks(client: Client, count: int, **fields: object) -> list[Resource]:

@@ -1,19 +1,18 @@
 """What other projects own adds nothing to a list, a boot or an agent's call."""
 
 from collections.abc import Callable
-from datetime import datetime, timezone
 from functools import partial
 
 import pytest
 
 from neutron_perf.explaining.detectors import scan
 from neutron_perf.explaining.explanation import explain
+from neutron_perf.lab.bodies import boot_fields, state_report
+from neutron_perf.lab.client import Resource
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measuring import measure
 from neutron_perf.testing.suite import building
 from neutron_perf.testing.suite.runner import GrowthCase, SuitePerf
-from neutron_perf.workloads.driver.client import Resource
-from neutron_perf.workloads.driver.compute import boot_fields
 
 CONSTANT = {"statements": 0, "rows": 0, "objects": 0}
 INDEXED = ("id", "device_id", "network_id", "project_id")
@@ -110,15 +109,11 @@ def _boot(lab: CountedLab, port: Resource) -> Operations:
 
 def _agents_calls(lab: CountedLab, port: Resource, router: Resource) -> Operations:
     [agent] = lab.admin.list("agents", host=lab.agent.host, binary="neutron-l3-agent")
-    state = {name: agent[name] for name in ("agent_type", "binary", "host", "topic")}
     calls: dict[str, Resource] = {
         "get_device_details": {"device": port["id"]},
         "security_group_info_for_devices": {"devices": [port["id"]]},
         "get_network_info": {"network_id": port["network_id"]},
         "sync_routers": {"router_ids": [router["id"]]},
-        "report_state": {
-            "agent_state": {"agent_state": state | {"configurations": agent["configurations"]}},
-            "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f"),
-        },
+        "report_state": state_report(agent),
     }
     return {f"rpc {name}": partial(lab.agent.call, name, **given) for name, given in calls.items()}

@@ -1,9 +1,9 @@
 """Create, show, list, update and delete of the core resources, as a project member."""
 
+from neutron_perf.lab.client import Resource, member_key
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite import building
 from neutron_perf.testing.suite.runner import SuitePerf
-from neutron_perf.workloads.driver.client import Resource, member_key
 
 
 def test_life_cycles(lab: CountedLab, perf: SuitePerf) -> None:

@@ -1,9 +1,9 @@
 """A list costs the same number of statements however long, and nothing for what it leaves out."""
 
+from neutron_perf.lab.client import Resource
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite import building
 from neutron_perf.testing.suite.runner import SuitePerf
-from neutron_perf.workloads.driver.client import Resource
 
 
 def test_ports_with_a_qos_policy(lab: CountedLab, perf: SuitePerf) -> None:

@@ -1,11 +1,12 @@
 """The three costs that grow with a trunk's subports."""
 
+from neutron_perf.lab.bodies import subport_fields
+from neutron_perf.lab.client import Resource
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure
 from neutron_perf.testing.suite import building
 from neutron_perf.testing.suite.runner import SIZES, SuitePerf
-from neutron_perf.workloads.driver.client import Resource
 
 CASCADE = "bind all subports"
 LIST = "list ports of the parent's device"
@@ -35,10 +36,7 @@ def test_trunk_costs(lab: CountedLab, perf: SuitePerf) -> None:
 
 def _measure_trunk(lab: CountedLab, network: Resource, size: int) -> dict[str, Measurement]:
     parent, *others = building.ports(lab.admin, [network] * (size + 2))
-    spare, *subports = (
-        {"port_id": port["id"], "segmentation_type": "vlan", "segmentation_id": vlan}
-        for vlan, port in enumerate(others, 1)
-    )
+    spare, *subports = (subport_fields(port["id"], vlan) for vlan, port in enumerate(others, 1))
     trunk = lab.admin.create("trunks", port_id=parent["id"], sub_ports=subports)
     device = lab.boot(parent["id"])["device_id"]
 

@@ -40,9 +40,9 @@ class Agent(ABC):
     """With `most`, it handles only that many of its ports, networks or routers."""
 
     def __init__(self, described: dict[str, Any], most: int | None = None) -> None:
-        self.host, self.most = described["host"], most
+        self.host, self.most = described["state"]["host"], most
         self.port_ids: list[str] = described["port_ids"][:most]
-        self.state = described["state"] | {"host": self.host, "start_flag": True}
+        self.state = described["state"] | {"start_flag": True}
         self.timeouts: dict[str, int] = defaultdict(lambda: cfg.CONF.rpc_response_timeout)
         self.context = context.get_admin_context_without_session()
         self.state_rpc = agent_rpc.PluginReportStateAPI(topics.REPORTS)

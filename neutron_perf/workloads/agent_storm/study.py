@@ -15,18 +15,18 @@ from neutron_perf.counters.model import Usage, Window
 from neutron_perf.counters.store.layout import SLOTS
 from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.lab import Lab
+from neutron_perf.lab.bodies import AGENT_STATE
+from neutron_perf.lab.client import ServerGone, TimedOut
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.results.storm import RpcCost, Storm
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.agent_storm import ALONE, BEFORE, MEANWHILE, RPC
 from neutron_perf.workloads.agent_storm.journal import AGENTS_FILE, GO_FILE, Call, Journal
 from neutron_perf.workloads.agent_storm.plan import Plan
-from neutron_perf.workloads.driver.client import ServerGone, TimedOut
 from neutron_perf.workloads.driver.measuring import cpu_seconds_of, sample_of
 from neutron_perf.workloads.driver.workload import BaseStudy
 
 PROGRAM = "simulated-agents"
-STATE = ("agent_type", "binary", "topic", "availability_zone", "configurations")
 PAUSE_SECONDS = 0.5  # between two requests to the API
 # They also keep the rehearsal's calls out of the counters' slot in which the storm begins.
 REQUESTS_BEFORE = 18
@@ -76,11 +76,7 @@ class Study(BaseStudy[Plan]):
         """Each reports the state that the server has for it. The busiest compute host is last."""
         known = {agent["id"]: agent for agent in self.server.client.list("agents")}
         return [
-            {
-                "host": host.name,
-                "port_ids": host.port_ids,
-                "state": {key: known[agent_id][key] for key in STATE},
-            }
+            {"port_ids": host.port_ids, "state": {key: known[agent_id][key] for key in AGENT_STATE}}
             for host in sorted(lab.cloud.hosts, key=lambda h: (-len(h.agents), len(h.port_ids)))
             for agent_id in host.agents.values()
         ]

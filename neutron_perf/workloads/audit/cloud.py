@@ -6,15 +6,20 @@ a router with N interfaces, a group with N rules, and so on.
 """
 
 import itertools
-from collections.abc import Mapping
 from functools import partial
 from typing import Any, Final
 
 from neutron_perf.lab import Lab
+from neutron_perf.lab.bodies import (
+    boot_fields,
+    provider_fields,
+    rule_fields,
+    share_fields,
+    subport_fields,
+)
+from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.lab.data.repeats import Repeater
-from neutron_perf.workloads.driver.client import Client, Resource
-from neutron_perf.workloads.driver.compute import boot_fields
 
 MAX_SIZE: Final = 250
 # Numbers that no unit of the fill uses, for what the measurements create and delete.
@@ -77,7 +82,7 @@ class Cloud:
         self.neighbour.list("security-groups")  # makes its default group
         self.external = admin.create("networks", **{"router:external": True})["id"]
         _subnet(admin, self.external, "100.64.0.0/20", enable_dhcp=False)
-        self.routed = admin.create("networks", shared=True, **_provider(self.vlan(0)))["id"]
+        self.routed = admin.create("networks", shared=True, **provider_fields(**self.vlan(0)))["id"]
         hubs["segments"] = admin.list("segments", network_id=self.routed)[0]["id"]
 
         hubs["address-scopes"] = member.create("address-scopes", name="hub", ip_version=4)["id"]
@@ -121,7 +126,7 @@ class Cloud:
             "networks",
             project_id=self.member_project,
             qos_policy_id=policy,
-            **_provider(self.vlan(1000 + number)),
+            **provider_fields(**self.vlan(1000 + number)),
         )["id"]
         subnet = self._pooled_subnet(network, pool)
         router = self._router(subnet, number)
@@ -153,7 +158,7 @@ class Cloud:
         theirs = self.admin.create(
             "networks",
             project_id=NEIGHBOUR_PROJECT,
-            **_provider({"network_type": "vxlan", "segmentation_id": _marks(number)["vni"]}),
+            **provider_fields("vxlan", _marks(number)["vni"]),
         )["id"]
         _subnet(self.neighbour, theirs, f"172.16.{number}.0/24")
         _share(self.neighbour, "network", theirs, self.member_project)
@@ -251,36 +256,9 @@ def _marks(number: int) -> dict[str, Any]:
     }
 
 
-def subport_fields(port: str, vlan: int) -> Resource:
-    return {"port_id": port, "segmentation_type": "vlan", "segmentation_id": vlan}
-
-
-def rule_fields(group: str, port: int) -> Resource:
-    return {
-        "security_group_id": group,
-        "direction": "ingress",
-        "protocol": "tcp",
-        "port_range_min": port,
-        "port_range_max": port,
-    }
-
-
-def share_fields(kind: str, id: str, project: str) -> Resource:
-    return {
-        "object_type": kind,
-        "object_id": id,
-        "action": "access_as_shared",
-        "target_tenant": project,
-    }
-
-
 def _share(client: Client, kind: str, id: str, project: str) -> str:
     return str(client.create("rbac-policies", **share_fields(kind, id, project))["id"])
 
 
 def _subnet(client: Client, network: str, cidr: str, **more: object) -> None:
     client.create("subnets", network_id=network, cidr=cidr, ip_version=4, **more)
-
-
-def _provider(segment: Mapping[str, object]) -> Resource:
-    return {f"provider:{name}": value for name, value in segment.items()}

@@ -1,13 +1,12 @@
 """What the audit asks among other projects' resources. No answer grows with the cloud."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timezone
 from typing import Final
 
+from neutron_perf.lab.bodies import boot_fields, state_report
+from neutron_perf.lab.client import Resource
 from neutron_perf.workloads.audit.cloud import Cloud
 from neutron_perf.workloads.audit.operations import RESOURCES, Call, RpcCall, Send
-from neutron_perf.workloads.driver.client import Resource
-from neutron_perf.workloads.driver.compute import boot_fields
 
 NAME: Final = "audited"  # the name, description and tag of what the filters look for
 PAGE: Final = {"limit": "2"}
@@ -160,12 +159,6 @@ def agent_calls(cloud: Cloud) -> Iterator[RpcCall]:
         arguments = {"resource_type": kind, "filter_kwargs": {name: [id]}}
         yield RpcCall(f"rpc bulk_pull of {kind} by {name}", "bulk_pull", arguments)
     for found in cloud.admin.list("agents", host=cloud.agent.host):
-        names = ("agent_type", "binary", "host", "topic", "availability_zone", "configurations")
-        state = {name: found[name] for name in names}
-        for label, more in (("", {}), (" at its start", {"start_flag": True})):
-            arguments = {
-                "agent_state": {"agent_state": state | more},
-                "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f"),
-            }
-            label = f"rpc report_state of the {found['agent_type']}{label}"
-            yield RpcCall(label, "report_state", arguments)
+        label = f"rpc report_state of the {found['agent_type']}"
+        yield RpcCall(label, "report_state", state_report(found))
+        yield RpcCall(f"{label} at its start", "report_state", state_report(found, start_flag=True))

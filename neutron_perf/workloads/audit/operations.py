@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Final, NamedTuple
 
-from neutron_perf.workloads.audit.cloud import (
-    SPARE,
-    Cloud,
+from neutron_perf.lab.bodies import (
     rule_fields,
     share_fields,
     subport_fields,
 )
-from neutron_perf.workloads.driver.client import Resource, member_key
+from neutron_perf.lab.client import Resource, member_key
+from neutron_perf.workloads.audit.cloud import SPARE, Cloud
 
 VERBS: Final = ("list", "show", "create", "update", "delete", "boot", "rpc")
 ROLES: Final = ("admin", "member")

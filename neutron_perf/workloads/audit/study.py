@@ -10,6 +10,7 @@ from typing import Any
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
 from neutron_perf.compare.known import cpu_by_code, figures_of
+from neutron_perf.lab.client import ApiError, Resource
 from neutron_perf.lab.settings import MAX_FILL
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces import tags as tag
@@ -26,7 +27,6 @@ from neutron_perf.workloads.audit.operations import (
     agent_calls,
     exercise,
 )
-from neutron_perf.workloads.driver.client import ApiError, Resource
 from neutron_perf.workloads.driver.workload import BasePlan, BaseStudy
 
 DEFAULT_SIZES = "2,4,8"

@@ -1,1 +1,1 @@
-"""What every workload is built from: its base classes, the client, and the store of traces."""
+"""What every workload is built from: its base classes, its clean-up, and the store of traces."""

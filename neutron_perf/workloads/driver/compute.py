@@ -1,9 +1,9 @@
 """How workloads boot a server on a port."""
 
-import uuid
 from typing import NamedTuple, Protocol
 
-from neutron_perf.workloads.driver.client import Client, Response
+from neutron_perf.lab.bodies import boot_fields
+from neutron_perf.lab.client import Client, Response
 
 
 class Booted(NamedTuple):
@@ -27,8 +27,3 @@ class Binder:
         fields = boot_fields(self._host)
         response = self._admin.request("PUT", f"ports/{port_id}", {"port": fields}, trace=trace)
         return Booted(response, fields["device_id"])
-
-
-def boot_fields(host: str) -> dict[str, str]:
-    """The port update with which Nova boots a new server on that host."""
-    return {"binding:host_id": host, "device_owner": "compute:nova", "device_id": str(uuid.uuid4())}

@@ -6,8 +6,8 @@ from typing import Any
 
 import psutil
 
+from neutron_perf.lab.client import Response
 from neutron_perf.results.model import ALL_COUNTS, Sample
-from neutron_perf.workloads.driver.client import Response
 
 TIMES = {"total": "server_seconds", "cpu": "cpu_seconds", "sql": "sql_seconds"}
 

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.workloads.driver.client import ApiError, Client, Resource
+from neutron_perf.lab.client import ApiError, Client, Resource
 from neutron_perf.workloads.driver.threads import for_each
 
 THREADS = 8

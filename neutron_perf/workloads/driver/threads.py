@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from neutron_perf.workloads.driver.client import Stopped
+from neutron_perf.lab.client import Stopped
 
 Item = TypeVar("Item")
 

@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 import psutil
 
 from neutron_perf.lab import Lab
+from neutron_perf.lab.client import Client
 from neutron_perf.results.fitting import fit_curves
 from neutron_perf.results.model import Result
 from neutron_perf.traces.model import Trace
-from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.driver.compute import Compute
 from neutron_perf.workloads.driver.ownership import Owner
 from neutron_perf.workloads.driver.progress import RunProgress

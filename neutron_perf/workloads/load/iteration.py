@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.lab.client import ApiError, Response, TimedOut, member_key
 from neutron_perf.results.calls import UNTIL_ACTIVE
 from neutron_perf.results.model import Outcome
-from neutron_perf.workloads.driver.client import ApiError, Response, TimedOut, member_key
 from neutron_perf.workloads.driver.workload import Server
 from neutron_perf.workloads.load.plan import Plan
 from neutron_perf.workloads.load.port_watch import PortWatch

@@ -8,7 +8,7 @@ from typing import Any
 
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
-from neutron_perf.workloads.driver.client import MAX_IDLE_CONNECTIONS
+from neutron_perf.lab.client import MAX_IDLE_CONNECTIONS
 from neutron_perf.workloads.driver.workload import BasePlan
 from neutron_perf.workloads.load import ALL
 from neutron_perf.workloads.load.scenarios import SCENARIOS, rehearse

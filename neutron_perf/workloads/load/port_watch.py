@@ -8,7 +8,7 @@ import threading
 import time
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.workloads.driver.client import Client, Stopped
+from neutron_perf.lab.client import Client, Stopped
 
 POLL_SECONDS = 0.1
 IDS_PER_POLL = 100  # keeps the URL within every proxy's limit

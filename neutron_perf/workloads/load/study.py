@@ -8,10 +8,10 @@ from typing import Any, Final
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.groups import group_by
 from neutron_perf.explaining.facts.provisioning import Event, port_events, summarize, timelines
+from neutron_perf.lab.client import Response, ServerGone
 from neutron_perf.results.calls import ITERATION, operation
 from neutron_perf.results.model import Outcome, Result, Round, Sla
 from neutron_perf.traces.model import Trace
-from neutron_perf.workloads.driver.client import Response, ServerGone
 from neutron_perf.workloads.driver.measuring import cpu_seconds_of, sample_of
 from neutron_perf.workloads.driver.threads import for_each
 from neutron_perf.workloads.driver.workload import BaseStudy

@@ -14,7 +14,7 @@ import yaml
 from openstack.config import loader
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.workloads.driver.client import ApiError, Client, Response, ServerGone, one_line
+from neutron_perf.lab.client import ApiError, Client, Response, ServerGone, one_line
 from neutron_perf.workloads.driver.compute import Booted
 from neutron_perf.workloads.runner.quotas import Quota
 

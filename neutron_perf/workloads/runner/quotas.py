@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.workloads.driver.client import Client
+from neutron_perf.lab.client import Client
 
 
 class Quota(NamedTuple):

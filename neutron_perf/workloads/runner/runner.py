@@ -17,12 +17,12 @@ from neutron_perf.explaining.explanation import Explanation, explain
 from neutron_perf.explaining.report.html import write_report
 from neutron_perf.explaining.sizes import steps_of
 from neutron_perf.lab import Jaeger, Lab, flags, identity
+from neutron_perf.lab.client import Client
 from neutron_perf.render.sections import Text
 from neutron_perf.results.model import Result
 from neutron_perf.results.report.tables import header_of, trace_labels
 from neutron_perf.results.result_file import write_result
 from neutron_perf.results.stopping import measure_then_publish
-from neutron_perf.workloads.driver.client import Client
 from neutron_perf.workloads.driver.compute import Binder
 from neutron_perf.workloads.driver.ownership import Owner
 from neutron_perf.workloads.driver.progress import RunProgress

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Callable
 
 from neutron_perf.lab import Lab
+from neutron_perf.lab.bodies import provider_fields, subport_fields
+from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.data.repeats import Repeater
 from neutron_perf.lab.settings import SIMULATED
-from neutron_perf.workloads.driver.client import Client, Resource
 
 # Each bulk request is one transaction, and must be short enough for progress to show.
 BULK = 32
@@ -39,10 +40,7 @@ class TrunkPorts:
             made = self._ports(vlans[start : start + BULK])
             self._on_port(len(made))
             ports += made
-        return [
-            {"port_id": port, "segmentation_type": "vlan", "segmentation_id": vlan}
-            for port, vlan in zip(ports, vlans, strict=True)
-        ]
+        return list(map(subport_fields, ports, vlans))
 
     def _ports(self, vlans: range) -> list[str]:
         create = self._client.create_many
@@ -73,7 +71,7 @@ class CopiedPorts(TrunkPorts):
         return size > COPIED_ABOVE and settings.backend == SIMULATED and is_empty
 
     def _make_sample(self) -> None:
-        segment = {"provider:network_type": "vxlan", "provider:segmentation_id": FIRST_VNI}
+        segment = provider_fields("vxlan", FIRST_VNI)
         network = self._client.create("networks", name="neutron-perf-NUMBER", **segment)["id"]
         self._client.create("subnets", network_id=network, **SUBNET)
         self._sample = self._client.create("ports", network_id=network)["id"]

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.lab.client import Resource, Response
 from neutron_perf.results.model import Outcome, Result
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import trunk as op
-from neutron_perf.workloads.driver.client import Resource, Response
 from neutron_perf.workloads.driver.measuring import sample_of
 from neutron_perf.workloads.driver.threads import for_each
 from neutron_perf.workloads.driver.workload import BaseStudy

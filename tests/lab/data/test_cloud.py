@@ -273,7 +273,7 @@ def test_what_cannot_be_filled_is_refused_before_anything_starts(settings, reaso
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"config": {"ml2": {"type_drivers": "vxlan"}}}, "POST /v2.0/networks gave 400.*vlan"),
+        ({"config": {"ml2": {"type_drivers": "vxlan"}}}, "400 to POST networks.*vlan"),
         ({"config": {"DEFAULT": {"agent_down_time": 1}}}, "could not bind a port"),
     ],
 )

@@ -22,10 +22,10 @@ import sqlalchemy
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab import Lab, LabSettings
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.data import dump, dump_file, tables
 from neutron_perf.lab.services import database
 from neutron_perf.lab.serving import instructions
-from neutron_perf.workloads.driver.client import Client
 from tests.export.samples import wait_for
 
 ATTRIBUTES = "standardattributes"

@@ -39,7 +39,7 @@ def record(name, conventions, **settings):
     from osprofiler import _utils
 
     from neutron_perf.lab import Lab, LabSettings
-    from neutron_perf.workloads.driver.client import Client
+    from neutron_perf.lab.client import Client
 
     os.environ["OTEL_SEMCONV_STABILITY_OPT_IN"] = conventions
     plugins = ["tests.traces.others.otel_plugin.Plugin"]

@@ -3,10 +3,10 @@ import contextlib
 import pytest
 
 from neutron_perf.lab import Lab
+from neutron_perf.lab.client import Client
 from neutron_perf.lab.data import tables
 from neutron_perf.lab.data.parts import RECOUNTED
 from neutron_perf.workloads.audit.cloud import Cloud
-from neutron_perf.workloads.driver.client import Client
 
 
 def contents(lab, admin, copy_rows):

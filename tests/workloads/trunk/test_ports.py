@@ -1,5 +1,5 @@
-from neutron_perf.workloads.driver.client import Client
-from neutron_perf.workloads.driver.compute import boot_fields
+from neutron_perf.lab.bodies import boot_fields
+from neutron_perf.lab.client import Client
 from neutron_perf.workloads.trunk.ports import CopiedPorts, TrunkPorts
 from tests.lab.traces import whole_trace
 
