@@ -13,7 +13,6 @@ from neutron_perf.basics.outputs import Outputs
 from neutron_perf.lab import Lab, flags
 from neutron_perf.lab.services import rally
 from neutron_perf.lab.serving import TraceLinks, instructions
-from neutron_perf.workloads.runner.settings import settings_of
 
 NEUTRON_PORT = 9696
 POLL_SECONDS = 0.5
@@ -72,8 +71,7 @@ def run(args: argparse.Namespace) -> int:
         with Lab(settings) as lab, contextlib.suppress(KeyboardInterrupt):
             links = TraceLinks(lab.trace_folder, jaeger) if jaeger else None
             rally_command = rally.prepare(lab) if args.rally else None
-            version = settings_of(lab).neutron_label
-            print(instructions(lab, version, jaeger, rally_command), flush=True)
+            print(instructions(lab, jaeger, rally_command), flush=True)
             while True:
                 time.sleep(POLL_SECONDS)
                 lab.check()

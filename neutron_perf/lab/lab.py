@@ -31,6 +31,7 @@ from neutron_perf.lab.services import broker, database, nova
 from neutron_perf.lab.services.keystone import Keystone
 from neutron_perf.lab.settings import SIMULATED, Config, LabSettings
 from neutron_perf.patching import applying, indexes
+from neutron_perf.results.model import Settings
 
 UNSAMPLED = {config.ALIAS: {"sample_rate": 0.0}}
 LIVE_OPTION_SECONDS = 1  # how often the plugin looks at the configuration
@@ -104,27 +105,27 @@ class Lab:
         return self._daemons.sockets
 
     @property
-    def description(self) -> dict[str, Any]:
+    def description(self) -> Settings:
         """What a result should record. It holds no secrets and no paths."""
         settings = self.settings
-        return {
-            "neutron": self.neutron_version,
-            "checkout": settings.source is not None,
-            "commit": self.commit,
-            "patched": settings.patched,
-            "database": "sqlite" if self._on_sqlite else "mysql",
-            "transport": "rabbit" if settings.transport else "memory",
-            "api_workers": settings.api_workers if settings.transport else 1,
-            "rpc_workers": settings.rpc_workers if settings.transport else 1,
-            "rpc_response_timeout": settings.rpc_response_timeout,
-            "fill": self.cloud.ports if settings.fill else None,
-            "dump_ports": self._dump_ports,
-            "backend": settings.backend,
-            "backend_version": self._backend.version,
-            "backend_note": self._backend.note,
-            "service_plugins": ",".join(settings.service_plugins),
-            "extension_drivers": ",".join(settings.extension_drivers),
-        }
+        return Settings(
+            neutron=self.neutron_version,
+            checkout=settings.source is not None,
+            commit=self.commit,
+            patched=settings.patched,
+            database="sqlite" if self._on_sqlite else "mysql",
+            transport="rabbit" if settings.transport else "memory",
+            api_workers=settings.api_workers if settings.transport else 1,
+            rpc_workers=settings.rpc_workers if settings.transport else 1,
+            rpc_timeout_s=settings.rpc_response_timeout,
+            fill=self.cloud.ports if settings.fill else None,
+            dump_ports=self._dump_ports,
+            agent=settings.backend,
+            backend_version=self._backend.version,
+            backend_note=self._backend.note,
+            service_plugins=",".join(settings.service_plugins),
+            extension_drivers=",".join(settings.extension_drivers),
+        )
 
     @property
     def _on_sqlite(self) -> bool:

@@ -10,9 +10,7 @@ from neutron_perf.traces import headers
 from neutron_perf.traces.trace_reader import read_traces
 
 
-def instructions(
-    lab: Lab, version: str, jaeger: Jaeger | None, rally_command: Path | None = None
-) -> str:
+def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None) -> str:
     traces = shlex.quote(str(lab.trace_folder))
     ask = f"{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}"
     simulated = lab.settings.backend == SIMULATED
@@ -22,7 +20,7 @@ def instructions(
         "",
     ]
     lines = [
-        f"Neutron {version} is ready at {lab.url}",
+        f"Neutron {lab.description.neutron_label} is ready at {lab.url}",
         *([f"Other projects own {lab.cloud.ports:,} ports in it."] if lab.settings.fill else []),
         *([f"Keystone is at {lab.keystone.url}"] if lab.keystone else []),
         "",
@@ -69,10 +67,10 @@ def _curl(lab: Lab) -> str:
 def _backend_lines(lab: Lab) -> list[str]:
     described, folder = lab.description, shlex.quote(str(lab.switch_folder))
     return [
-        f"Look into {described['backend_version']}:",
+        f"Look into {described.backend_version}:",
         f"  export OVS_RUNDIR={folder} OVN_RUNDIR={folder}",
         "  ovn-nbctl show" if lab.settings.backend == OVN else "  ovs-vsctl show",
-        *([f"  {described['backend_note']}"] if described["backend_note"] else []),
+        *([f"  {described.backend_note}"] if described.backend_note else []),
         "",
     ]
 

@@ -69,7 +69,7 @@ class CountedLab(Lab):
 
     @property
     def database(self) -> str:
-        return str(self.description["database"])
+        return self.description.database
 
     def boot(self, port_id: str) -> Resource:
         """Bind a port as Nova would, and wait until the agent has plugged it."""

@@ -166,8 +166,8 @@ def test_a_port_that_never_comes_up_is_a_failure(ovn, network, monkeypatch):
 
 
 def test_it_says_what_it_runs_and_what_it_cannot_do(ovn):
-    assert ovn.description["backend"] == "ovn"
-    version = ovn.description["backend_version"].removeprefix("OVN ")
+    assert ovn.description.agent == "ovn"
+    version = ovn.description.backend_version.removeprefix("OVN ")
     assert f"ovn-northd {version}" in tool(ovn, "ovn-northd", "--version")
     assert f"OVN_RUNDIR={ovn.switch_folder}" in instructions(ovn, ovn.neutron_version, None)
     with pytest.raises(UserError, match="only a lab with the simulated agent"):

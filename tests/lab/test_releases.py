@@ -39,7 +39,7 @@ def test_the_latest_point_releases_bind_a_port(release):
     with Lab(LabSettings(release=release)) as lab:
         api = Api(lab)
         assert api.boot(api.port_on_new_network()["id"])["binding:vif_type"] == "ovs"
-        assert lab.description["neutron"] == release
+        assert lab.description.neutron == release
 
 
 @pytest.mark.slow

@@ -38,26 +38,13 @@ def cloud_settings(args: argparse.Namespace) -> Settings:
 
 
 def settings_of(lab: Lab, *, flame: bool = False) -> Settings:
-    described = lab.description
-    same_name = (
-        *("neutron", "checkout", "commit", "patched", "database", "transport"),
-        *("api_workers", "rpc_workers", "service_plugins", "extension_drivers", "fill"),
-    )
+    settings = dataclasses.replace(machine_settings(lab.description), flame=flame)
+    return dataclasses.replace(settings, python="") if lab.settings.python else settings
+
+
+def machine_settings(software: Settings | None = None) -> Settings:
     return dataclasses.replace(
-        machine_settings(),
-        **{name: described[name] for name in same_name},
-        dump_ports=described["dump_ports"],
-        agent=described["backend"],
-        backend_version=described.get("backend_version", ""),
-        backend_note=described.get("backend_note", ""),
-        rpc_timeout_s=described["rpc_response_timeout"],
-        flame=flame,
-        python="" if lab.settings.python else platform.python_version(),
-    )
-
-
-def machine_settings() -> Settings:
-    return Settings(
+        software or Settings(),
         python=platform.python_version(),
         cpu=_processor(),
         cores=len(os.sched_getaffinity(0)),

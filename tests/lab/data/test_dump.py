@@ -129,7 +129,7 @@ def test_a_lab_serves_a_copy_and_leaves_the_original(original, text, lab_setting
         folder.mkdir(0o755)
     settings = dataclasses.replace(settings, **folders)
     with Lab(settings) as lab, contextlib.closing(Client(lab.url, lab.headers())) as admin:
-        assert lab.description["dump_ports"] == len(before["ports"])
+        assert lab.description.dump_ports == len(before["ports"])
         assert admin.show("networks", network["id"])["description"] == ODD_TEXT
         added = admin.create("ports", network_id=network["id"])
         assert added["fixed_ips"] != port["fixed_ips"]
