@@ -1,7 +1,6 @@
 """Makes the trunk study's ports as cheaply as it can."""
 
 import itertools
-from collections.abc import Callable
 
 from neutron_perf.lab import Lab
 from neutron_perf.lab.bodies import provider_fields, subport_fields
@@ -9,7 +8,7 @@ from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.data.repeats import Repeater
 from neutron_perf.lab.settings import SIMULATED
 
-# Each bulk request is one transaction, and must be short enough for progress to show.
+# Each bulk request is one transaction, and must end well within the client's timeout.
 BULK = 32
 # Wide enough for a port per trunk on each network, whatever the sizes.
 CIDR = "10.0.0.0/20"
@@ -26,9 +25,8 @@ class TrunkPorts:
     again, and unbinding it costs as much as making another.
     """
 
-    def __init__(self, client: Client, on_port: Callable[[int], None]) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
-        self._on_port = on_port
         self._networks: list[str] = []  # by VLAN id; parents are on the first
 
     def parent(self) -> str:
@@ -37,9 +35,7 @@ class TrunkPorts:
     def subports(self, vlans: range) -> list[Resource]:
         ports = []
         for start in range(0, len(vlans), BULK):
-            made = self._ports(vlans[start : start + BULK])
-            self._on_port(len(made))
-            ports += made
+            ports += self._ports(vlans[start : start + BULK])
         return list(map(subport_fields, ports, vlans))
 
     def _ports(self, vlans: range) -> list[str]:
@@ -55,8 +51,8 @@ class TrunkPorts:
 class CopiedPorts(TrunkPorts):
     """The API makes one network with its subnet and port, and the rest are copies of its rows."""
 
-    def __init__(self, client: Client, on_port: Callable[[int], None], lab: Lab) -> None:
-        super().__init__(client, on_port)
+    def __init__(self, client: Client, lab: Lab) -> None:
+        super().__init__(client)
         self._vnis = itertools.count(FIRST_VNI + 1)
         # A project's first network brings its default security group, which must not be copied.
         client.create("networks", name="neutron-perf-first")
