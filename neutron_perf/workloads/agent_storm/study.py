@@ -64,13 +64,9 @@ class Study(BaseStudy[Plan]):
         while not self._read_costs(since) and time.monotonic() < deadline:
             time.sleep(PAUSE_SECONDS)
 
-    def so_far(self) -> Result:
-        return self.result
-
     def conclude(self, traces: Sequence[Trace]) -> Result:
-        result = self.result
-        result.samples = [self.store.describe(sample) for sample in result.samples]
-        return result
+        samples = list(map(self.store.describe, self.result.samples))
+        return dataclasses.replace(self.result, samples=samples)
 
     def _agents(self, lab: Lab) -> list[dict[str, Any]]:
         """Each reports the state that the server has for it. The busiest compute host is last."""

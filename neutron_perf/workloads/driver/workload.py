@@ -89,11 +89,8 @@ class BaseStudy(ABC, Generic[PlanT]):
 
     @abstractmethod
     def drive(self) -> None:
-        """Makes the load. progress.checkpoint() saves so_far(), in case the run is killed."""
+        """Makes the load. progress.checkpoint() saves the result so far, in case the run is killed."""
 
     def conclude(self, traces: Sequence[Trace]) -> Result:
-        """What result.json holds. It is also called after drive() was cut short."""
+        """What result.json holds. It is also called at checkpoints, and after an early end."""
         return dataclasses.replace(self.result, curves=fit_curves(self.result.samples))
-
-    def so_far(self) -> Result:
-        return self.conclude(())

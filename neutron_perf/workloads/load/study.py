@@ -1,5 +1,6 @@
 """Runs the load workloads: rounds of iterations, so many at a time, each round on a clean slate."""
 
+import dataclasses
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -63,16 +64,13 @@ class Study(BaseStudy[Plan]):
                     self._settle()
                     self.store.collect()
 
-    def so_far(self) -> Result:
-        return self.result
-
     def conclude(self, traces: Sequence[Trace]) -> Result:
-        result = self.result
+        samples = self.result.samples
         # A cloud keeps its own traces, which `explain` can fetch by these ids.
-        if not result.settings.cloud:
-            result.samples = [self.store.describe(sample) for sample in result.samples]
-        result.provisioning = summarize(timelines(self._events), self._booted)
-        return result
+        if not self.result.settings.cloud:
+            samples = list(map(self.store.describe, samples))
+        stages = summarize(timelines(self._events), self._booted)
+        return dataclasses.replace(self.result, samples=samples, provisioning=stages)
 
     def _warm_up(self, workload: str, workers: int) -> None:
         """So that no sample pays for imports or compiling SQL. Here a failure ends the run."""

@@ -200,7 +200,7 @@ class _Runner:
         if not self.cloud:
             busy = result.settings.api_workers if result.is_load else 1
             settings.note_machine_load(result, own=busy or 1)
-        so_far = dataclasses.replace(self.study.so_far(), stopped="it was cut off")
+        so_far = dataclasses.replace(self.study.conclude(()), stopped="it was cut off")
         if not self.cloud:  # The traces' files are written at the end.
             so_far.samples = [dataclasses.replace(each, trace_id=None) for each in so_far.samples]
         write_result(so_far, self._folder)
