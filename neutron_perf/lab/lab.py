@@ -23,7 +23,7 @@ from neutron_perf.lab.inside import (
     FOLDER_VARIABLE,
     NOVA_SOCKET_VARIABLE,
 )
-from neutron_perf.lab.process.daemons import SWITCH_DATABASE, Daemons
+from neutron_perf.lab.process.daemons import Daemons
 from neutron_perf.lab.process.environment import for_neutron
 from neutron_perf.lab.process.processes import Supervisor, listen, url_of
 from neutron_perf.lab.process.topology import Launcher
@@ -314,9 +314,7 @@ class Lab:
         if not self.settings.transport:
             launcher.environment["ASGI_WORKERS"] = "1"  # OVN's hash ring asks the web server this
         self._backend_options.append(self._backend.options(daemons))
-        launcher.start_nova(
-            listener, daemons.address(SWITCH_DATABASE), self._backend.interface_type
-        )
+        launcher.start_nova(listener, daemons.address(), self._backend.interface_type)
         self._supervisor.wait_until(inbox.exists, "the simulated Nova")
         self.agent = ComputeHost(self.database_url, self.check)
 

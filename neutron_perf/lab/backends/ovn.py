@@ -8,7 +8,6 @@ from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.config import AGENT_HOST, PHYSICAL_NETWORK
 from neutron_perf.lab.process.daemons import (
     PUBLIC_BRIDGE,
-    SWITCH_DATABASE,
     Daemons,
     find_schema,
     require,
@@ -77,7 +76,7 @@ class Ovn(Backend):
         }
         columns = (f'external_ids:{key}="{value}"' for key, value in chassis.items())
         daemons.vsctl("set", "Open_vSwitch", ".", *columns)
-        daemons.start("ovn-controller", "ovn-controller", daemons.address(SWITCH_DATABASE))
+        daemons.start("ovn-controller", "ovn-controller", daemons.address())
 
     def options(self, daemons: Daemons) -> Config:
         workers = self.settings.api_workers if self.settings.transport else 1

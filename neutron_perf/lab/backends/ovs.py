@@ -11,7 +11,6 @@ from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.inside import AGENT_CONFIG_FILE
 from neutron_perf.lab.process.daemons import (
     PUBLIC_BRIDGE,
-    SWITCH_DATABASE,
     Daemons,
     require,
     search_path,
@@ -119,7 +118,7 @@ class Ovs(Backend):
             # They are root within the namespace already.
             "agent": {"root_helper": "env", "tunnel_types": "vxlan"},
             "ovs": {
-                "ovsdb_connection": self._daemons.address(SWITCH_DATABASE),
+                "ovsdb_connection": self._daemons.address(),
                 "datapath_type": "netdev",
                 "local_ip": LOOPBACK,
                 "bridge_mappings": f"{config.PHYSICAL_NETWORK}:{PUBLIC_BRIDGE}",

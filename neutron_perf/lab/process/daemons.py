@@ -1,11 +1,12 @@
 """Runs the programs of Open vSwitch and OVN on Unix sockets in one private folder."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
@@ -94,22 +95,23 @@ class Daemons:
         sockets.mkdir(0o700)
         self.sockets = sockets
         self.variables = dict.fromkeys(FOLDER_VARIABLES, str(sockets)) | {"PATH": search_path()}
-        self._supervisor = supervisor
+        self.supervisor = supervisor
         self._logs = logs
+        self._environment = os.environ | self.variables
 
-    def address(self, database: str) -> str:
+    def address(self, database: str = SWITCH_DATABASE) -> str:
         return f"unix:{self.sockets / database}.sock"
 
     def start(self, name: str, *command: object) -> None:
         quiet = ("-vsyslog:off", "-vconsole:info", "--no-chdir")
-        self._supervisor.start(name, [*command, *quiet], self._logs, self._environment())
+        self.supervisor.start(name, [*command, *quiet], self._logs, self._environment)
 
     def start_database(self, name: str, database: str, schema: Path) -> None:
         file = self.sockets / f"{database}.db"
         self.run("ovsdb-tool", "create", file, schema)
         control, remote = file.with_suffix(".ctl"), f"p{self.address(database)}"
         self.start(name, "ovsdb-server", file, f"--remote={remote}", f"--unixctl={control}")
-        self._supervisor.wait_until(control.exists, name)  # made once it listens on the others
+        self.supervisor.wait_until(control.exists, name)  # made once it listens on the others
 
     def start_switch_database(self, name: str) -> None:
         schema = find_schema("ovs-vsctl", "openvswitch", "vswitch.ovsschema")
@@ -118,9 +120,9 @@ class Daemons:
     def start_relay(self, name: str, *arguments: object, within: Sequence[object] = ()) -> int:
         """Returns its process id."""
         command = [*within, sys.executable, "-I", relay.__file__, *arguments]
-        self._supervisor.start(name, command, self._logs, self._environment())
-        child = self._supervisor.children[name]
-        self._supervisor.wait_until(lambda: relay.READY in child.log.read_text(), name)
+        self.supervisor.start(name, command, self._logs, self._environment)
+        child = self.supervisor.children[name]
+        self.supervisor.wait_until(lambda: relay.READY in child.log.read_text(), name)
         return child.process.pid
 
     def start_switch(self, datapath: str, *options: str, within: Sequence[object] = ()) -> None:
@@ -131,20 +133,28 @@ class Daemons:
             settings = (f"datapath_type={datapath}", "fail_mode=secure")
             self.vsctl("add-br", bridge, "--", "set", "Bridge", bridge, *settings)
         options = ("--disable-system", "--disable-system-route", *options)
-        self.start("ovs-vswitchd", *within, "ovs-vswitchd", self.address(SWITCH_DATABASE), *options)
-        self._supervisor.wait_until(self._has_configured, "ovs-vswitchd")
+        self.start("ovs-vswitchd", *within, "ovs-vswitchd", self.address(), *options)
+        self.supervisor.wait_until(self._has_configured, "ovs-vswitchd")
         if not (self.sockets / f"{INTEGRATION_BRIDGE}.mgmt").exists():
             raise UserError("ovs-vswitchd could not make a bridge; --lab-folder DIR keeps its log")
 
     def vsctl(self, *arguments: object) -> str:
-        database = f"--db={self.address(SWITCH_DATABASE)}"
+        database = f"--db={self.address()}"
         return self.run("ovs-vsctl", database, "--no-wait", "--retry", "-vsyslog:off", *arguments)
 
     def run(self, *command: object) -> str:
-        return _run(command, self._environment())
+        return _run(command, self._environment)
 
     def _has_configured(self) -> bool:
         return self.vsctl("get", "Open_vSwitch", ".", "datapath_types") != "[]"
 
-    def _environment(self) -> Mapping[str, str]:
-        return os.environ | self.variables
+
+@contextlib.contextmanager
+def lone_switch_database() -> Iterator[Daemons]:
+    """An ovsdb-server that no ovs-vswitchd reads, so that its bridges and ports are only rows."""
+    require(["ovsdb-tool", "ovsdb-server"], "this command")
+    with contextlib.closing(Supervisor()) as supervisor:
+        folder = supervisor.temporary_folder()
+        daemons = Daemons(supervisor, folder / "switch", folder)
+        daemons.start_switch_database("ovsdb-server")
+        yield daemons

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
-from neutron_perf.lab.process.daemons import find_program, version_of
-from neutron_perf.lab.services.ovsdb_server import OvsdbServer
+from neutron_perf.lab.process.daemons import find_program, lone_switch_database, version_of
 from neutron_perf.results import calls
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces.model import Trace
@@ -59,16 +58,16 @@ class Study(BaseStudy[Plan]):
         with contextlib.ExitStack() as stack:
             ready = []
             for method in ports:
-                server = stack.enter_context(OvsdbServer())
-                plain = Vsctl(program, server.remote)
-                with server.naming_deaths():
+                server = stack.enter_context(lone_switch_database())
+                plain = Vsctl(program, server.address())
+                with server.supervisor.naming_deaths():
                     plain.make_bridge()
                 client: Native | Vsctl = plain
                 try:
                     if method == names.NATIVE:
-                        client = stack.enter_context(contextlib.closing(Native(server.remote)))
+                        client = stack.enter_context(contextlib.closing(Native(server.address())))
                     elif method in names.AS_ROOT:
-                        client = plain.as_root(method, server.folder)
+                        client = plain.as_root(method, server.sockets)
                     ready.append((method, server, client, plain))
                 except NotAllowed as reason:
                     if self.plan.methods:
@@ -79,7 +78,7 @@ class Study(BaseStudy[Plan]):
                     self.progress.warn(f"leaving {method} out: {reason}")
                     self.progress.advance(2 * ports[method])
             for method, server, client, plain in ready:
-                with server.naming_deaths():
+                with server.supervisor.naming_deaths():
                     self.measure(method, client, plain, ports[method])
                 self.progress.checkpoint()
 

@@ -16,7 +16,6 @@ import pytest
 from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab.process import daemons
-from neutron_perf.lab.services import ovsdb_server
 from neutron_perf.results.model import Result
 from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads.driver.progress import RunProgress
@@ -123,10 +122,10 @@ def test_a_port_too_many_or_a_refused_transaction_is_an_error(vsctl, tmp_path):
     study = Study(
         None, Result(workload="", samples=[]), RunProgress(1), TraceStore(tmp_path, print)
     )
-    with ovsdb_server.OvsdbServer() as server:
-        command = Vsctl(vsctl, server.remote)
+    with daemons.lone_switch_database() as server:
+        command = Vsctl(vsctl, server.address())
         command.make_bridge()
-        native = Native(server.remote)
+        native = Native(server.address())
         try:
             native.add("stray")
             with pytest.raises(UserError, match="constraint violation"):
