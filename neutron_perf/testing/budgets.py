@@ -3,8 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from neutron_perf.compare.fingerprints import changes, total
 from neutron_perf.results.model import ALL_COUNTS
@@ -62,14 +61,7 @@ class budget:
         )
         if any(test(function) for test in returns_at_once):
             raise TypeError("budget decorates plain functions; elsewhere use `with budget(...)`")
-
-        @wraps(function)
-        def budgeted(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
-            with self._block(getattr(function, "__name__", "budget")):
-                return function(*args, **kwargs)
-
-        return cast(Function, budgeted)
+        return self._block(getattr(function, "__name__", "budget"))(function)
 
     @contextlib.contextmanager
     def _block(self, name: str) -> Iterator[Measurement]:

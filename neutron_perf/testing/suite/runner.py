@@ -19,16 +19,13 @@ from neutron_perf.testing.measuring import measure
 FOLDER = Path(__file__).parent
 SIZES = (2, 4)
 
+Operations = dict[str, Callable[[], object]]  # by name
+
 
 class Taken(NamedTuple):
     operation: str
     size: int
     measurement: Measurement
-
-
-class GrowthCase(NamedTuple):
-    operation: Callable[[], object]
-    limits: Mapping[str, float]  # for each item
 
 
 class SuitePerf(Perf):
@@ -57,21 +54,22 @@ class SuitePerf(Perf):
     def limit_growth(
         self,
         build: Callable[[int], object],
-        cases: Mapping[str, GrowthCase],
+        operations: Operations,
+        limits: Mapping[str, float],
         sizes: Sequence[int] = SIZES,
     ) -> None:
-        """Several operations on one build. They have only limits, and need no baselines."""
-        measured: dict[str, dict[int, Measurement]] = {name: {} for name in cases}
+        """Several operations on one build. They have only limits per item, and no baselines."""
+        measured: dict[str, dict[int, Measurement]] = {name: {} for name in operations}
         for size in sizes:
             build(size)
-            for name, case in cases.items():
+            for name, operation in operations.items():
                 if size == sizes[0]:
-                    case.operation()  # to warm up
+                    operation()  # to warm up
                 with measure(name) as measured[name][size]:
-                    case.operation()
-        for name, case in cases.items():
-            self._taken += [Taken(name, *pair) for pair in measured[name].items()]
-            if not self._go_on_after(judge_growth, measured[name], case.limits):
+                    operation()
+        for name, by_size in measured.items():
+            self._taken += [Taken(name, *pair) for pair in by_size.items()]
+            if not self._go_on_after(judge_growth, by_size, limits):
                 self.faults[-1] = f"{name}: {self.faults[-1]}"
 
     def judge(self, name: str, measured: dict[int, Measurement], limits: dict[str, int]) -> None:

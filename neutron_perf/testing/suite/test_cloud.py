@@ -1,6 +1,5 @@
 """What other projects own adds nothing to a list, a boot or an agent's call."""
 
-from collections.abc import Callable
 from functools import partial
 
 import pytest
@@ -12,14 +11,13 @@ from neutron_perf.lab.client import Resource
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measuring import measure
 from neutron_perf.testing.suite import building
-from neutron_perf.testing.suite.runner import GrowthCase, SuitePerf
+from neutron_perf.testing.suite.runner import Operations, SuitePerf
 
 CONSTANT = {"statements": 0, "rows": 0, "objects": 0}
 INDEXED = ("id", "device_id", "network_id", "project_id")
 # A scan examines at least one row for each further port. MariaDB scans any table of a few rows.
 NO_SCAN, SCANS_COUNT_AT = {"examined": 0.5}, (12, 32)
 SCANS_SHOW_FROM = 2000  # ports
-Operations = dict[str, Callable[[], object]]
 
 
 def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
@@ -41,9 +39,7 @@ def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
             other.create("routers")
 
     operations = _lists(lab, port) | _boot(lab, port) | _agents_calls(lab, port, router)
-    perf.limit_growth(
-        build, {name: GrowthCase(operation, CONSTANT) for name, operation in operations.items()}
-    )
+    perf.limit_growth(build, operations, CONSTANT)
 
 
 def test_lookups_examine_no_other_port(lab: CountedLab, perf: SuitePerf) -> None:
@@ -60,8 +56,7 @@ def test_lookups_examine_no_other_port(lab: CountedLab, perf: SuitePerf) -> None
         for name in INDEXED
     }
     operations["find a port to show it"] = partial(lab.member.show, "ports", port["id"])
-    cases = {name: GrowthCase(each, NO_SCAN) for name, each in operations.items()}
-    perf.limit_growth(build, cases, SCANS_COUNT_AT)
+    perf.limit_growth(build, operations, NO_SCAN, SCANS_COUNT_AT)
 
 
 def test_lookups_scan_nothing(lab: CountedLab, perf: SuitePerf) -> None:

@@ -5,7 +5,7 @@ from itertools import count
 
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite import building
-from neutron_perf.testing.suite.runner import GrowthCase, SuitePerf
+from neutron_perf.testing.suite.runner import Operations, SuitePerf
 
 READ = {"statements": 0, "rows": 1, "objects": 1}
 UPDATE = {"statements": 0, "rows": 6, "objects": 6}  # it reads the port six times
@@ -26,14 +26,11 @@ def test_port_with_several_fixed_ips(lab: CountedLab, perf: SuitePerf) -> None:
     def rename() -> None:
         client.update("ports", port["id"], name=next(names))
 
-    by_address = partial(client.list, "ports", fixed_ips="ip_address=10.0.0.100")
-    perf.limit_growth(
-        build,
-        {
-            "show a port with fixed IPs": GrowthCase(
-                partial(client.show, "ports", port["id"]), READ
-            ),
-            "list a port by one of its fixed IPs": GrowthCase(by_address, READ),
-            "update a port with fixed IPs": GrowthCase(rename, UPDATE),
-        },
-    )
+    reads: Operations = {
+        "show a port with fixed IPs": partial(client.show, "ports", port["id"]),
+        "list a port by one of its fixed IPs": partial(
+            client.list, "ports", fixed_ips="ip_address=10.0.0.100"
+        ),
+    }
+    perf.limit_growth(build, reads, READ)
+    perf.limit_growth(build, {"update a port with fixed IPs": rename}, UPDATE)
