@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.messages import warn
 from neutron_perf.patching import patch_tree
 from neutron_perf.patching.patch_files import LIBRARIES, NEUTRON, Patch, choose, read_series
-from neutron_perf.patching.report import warn
 
 _SHIPPED = Path(__file__).with_name("series")
 _MIGRATION_ADVICE = {

@@ -11,7 +11,7 @@ import sqlalchemy
 from oslo_config import cfg
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.patching.report import warn
+from neutron_perf.basics.messages import warn
 
 COLUMNS = (
     ("floatingips", "fixed_ip_address"),

@@ -1,13 +1,9 @@
 """How the patching and indexes commands tell of a problem."""
 
-import sys
 from collections.abc import Iterable
 
 from neutron_perf.basics.errors import UserError
-
-
-def warn(problem: object) -> None:
-    print(f"neutron-perf: {problem}", file=sys.stderr)
+from neutron_perf.basics.messages import warn
 
 
 def print_steps(lines: Iterable[str]) -> int:

@@ -29,7 +29,8 @@ class Switch:
         if port["bridge"] and port["id"] not in self._bridges:
             self._plug(port)
         elif not port["bridge"] and port["id"] in self._bridges:
-            self._unplug(port["id"])
+            del self._bridges[port["id"]]
+            self._api.del_port(_interface_name(port["id"])).execute(check_error=True)
 
     def _plug(self, port: dict[str, Any]) -> None:
         api, bridge, name = self._api, port["bridge"], _interface_name(port["id"])
@@ -40,24 +41,16 @@ class Switch:
             "vm-uuid": port["device_id"],
         }
         with api.transaction(check_error=True) as transaction:
-            if _is_trunk_bridge(bridge):
+            if bridge.startswith("tbr-"):  # a trunk's
                 transaction.add(api.add_br(bridge, datapath_type="netdev"))
             transaction.add(api.add_port(bridge, name))
             columns = (("type", self._interface_type), ("external_ids", external_ids))
             transaction.add(api.db_set("Interface", name, *columns))
         self._bridges[port["id"]] = bridge
 
-    def _unplug(self, port_id: str) -> None:
-        self._bridges.pop(port_id)
-        self._api.del_port(_interface_name(port_id)).execute(check_error=True)
-
 
 def _interface_name(port_id: str) -> str:
     return f"tap{port_id}"[:14]
-
-
-def _is_trunk_bridge(name: str) -> bool:
-    return name.startswith("tbr-")
 
 
 def plug_ports(switch_database: str, interface_type: str) -> None:

@@ -1,9 +1,9 @@
 """A storm's report: in full for the page, and as one screen for the terminal."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
+from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
 from neutron_perf.explaining.detectors import slow_request
 from neutron_perf.explaining.finding import Finding
@@ -44,11 +44,8 @@ def report(
 
 
 def _named(result: Result, prefix: str) -> dict[str, list[Sample]]:
-    named = defaultdict(list)
-    for sample in result.samples:
-        if sample.operation.startswith(prefix):
-            named[sample.operation.removeprefix(prefix)].append(sample)
-    return dict(named)
+    named = (sample for sample in result.samples if sample.operation.startswith(prefix))
+    return group_by(named, lambda sample: sample.operation.removeprefix(prefix))
 
 
 def _settling(storm: Storm, workers: int) -> list[Text]:

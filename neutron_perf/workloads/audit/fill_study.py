@@ -78,14 +78,14 @@ class FillStudy(Study):
 
     def _try_indexes(self, database_url: str) -> None:
         """Each alone, on the operations for which it is most likely the cure."""
-        existing, possible = indexes.existing_and_possible(database_url)
+        missing = indexes.missing(database_url)
         dialect = "sqlite" if database_url.startswith("sqlite") else "mysql"
         hopes = defaultdict(list)
         for growing in growing_operations(self.result, self._traces_so_far()):
             trees = self._read_scans(growing, dialect)
             filtered = {index for tree in trees for index in indexes.filtered_in(tree)}
             sorted_by = {index for tree in trees for index in indexes.sorted_in(tree)}
-            candidates = (filtered | sorted_by) & possible - existing
+            candidates = (filtered | sorted_by) & missing
             for index in candidates:
                 doubt = index not in filtered, len(candidates)
                 hopes[index].append((doubt, growing.operation))

@@ -46,19 +46,18 @@ def _indexes_on(statement: exp.Expr, terms: Iterable[exp.Expr]) -> set[Index]:
     }
 
 
-def existing_and_possible(database_url: str) -> tuple[set[Index], set[Index]]:
-    """The first column of every index, and every column."""
-    engine = sqlalchemy.create_engine(database_url, poolclass=sqlalchemy.NullPool)
-    with engine.connect() as connection:
+def missing(database_url: str) -> set[Index]:
+    """Every column that is not the first of an index."""
+    found = set()
+    with tables.transaction(database_url) as connection:
         schema = sqlalchemy.inspect(connection)
-        existing, possible = set(), set()
         for table in schema.get_table_names():
-            possible |= {Index(table, column["name"]) for column in schema.get_columns(table)}
             keys = [each["column_names"] for each in schema.get_indexes(table)]
             keys += [each["column_names"] for each in schema.get_unique_constraints(table)]
             keys.append(schema.get_pk_constraint(table)["constrained_columns"])
-            existing |= {Index(table, str(columns[0])) for columns in keys if columns}
-    return existing, possible
+            columns = {column["name"] for column in schema.get_columns(table)}
+            found |= {Index(table, name) for name in columns - {key[0] for key in keys if key}}
+    return found
 
 
 @contextlib.contextmanager
