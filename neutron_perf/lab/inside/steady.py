@@ -18,7 +18,7 @@ def install() -> None:
     # Once a minute, one request that pushes to agents would also read the agents table.
     version_manager.VERSIONS_TTL = 10**9
     if os.environ[FIXED_ORDER_VARIABLE]:
-        uuidutils.uuid = SimpleNamespace(UUID=uuid.UUID, uuid4=_rising_id)
+        vars(uuidutils)["uuid"] = SimpleNamespace(UUID=uuid.UUID, uuid4=_rising_id)
         _fix_tie_breakers()
 
 

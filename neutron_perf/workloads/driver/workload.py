@@ -89,7 +89,7 @@ class BaseStudy(ABC, Generic[PlanT]):
 
     @abstractmethod
     def drive(self) -> None:
-        """Makes the load. progress.checkpoint() saves the result so far, in case the run is killed."""
+        """Makes the load. progress.checkpoint() saves the result, in case the run is killed."""
 
     def conclude(self, traces: Sequence[Trace]) -> Result:
         """What result.json holds. It is also called at checkpoints, and after an early end."""
