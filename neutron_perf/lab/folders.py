@@ -7,7 +7,7 @@ from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.identity import SECRET_FILE
-from neutron_perf.lab.inside import CONFIG_FOLDER
+from neutron_perf.lab.inside import CONFIG_FOLDER, FIXED_ORDER_FILE
 from neutron_perf.lab.settings import LabSettings
 
 
@@ -24,6 +24,9 @@ def make(settings: LabSettings, scratch: Path) -> tuple[Path, Path, Path]:
     if any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give the lab a new folder")
     (folder / CONFIG_FOLDER).mkdir()
+    # MariaDB gives a fill's samples by id, and their order decides the ids of their copies.
+    if settings.fill or settings.fixed_order:
+        (folder / FIXED_ORDER_FILE).touch()
     for each in (traces, counters):
         each.mkdir(0o700, parents=True, exist_ok=True)
     return folder, traces, counters

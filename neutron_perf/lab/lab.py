@@ -20,6 +20,7 @@ from neutron_perf.lab.data.cloud import FilledCloud
 from neutron_perf.lab.inside import (
     CONFIG_FILE,
     CONTROL_SOCKET_VARIABLE,
+    FIXED_ORDER_FILE,
     FOLDER_VARIABLE,
     NOVA_SOCKET_VARIABLE,
 )
@@ -286,6 +287,8 @@ class Lab:
             self.cloud = self._at_start = FilledCloud(
                 admin, self.agent, self.database_url, self.settings.ports_per_host
             )
+        if not self.settings.fixed_order:
+            (self.folder / FIXED_ORDER_FILE).unlink()
         self.configure({})
         sampling_resumes = time.monotonic() + LIVE_OPTION_SECONDS
         self.cloud.grow(self.settings.fill)

@@ -6,12 +6,12 @@ from pathlib import Path
 CONFIG_FILE = "neutron.conf"
 CONFIG_FOLDER = "neutron.conf.d"
 FOLDER_VARIABLE = "NEUTRON_PERF_LAB_FOLDER"
-FIXED_ORDER_VARIABLE = "NEUTRON_PERF_LAB_FIXED_ORDER"
 CONTROL_SOCKET_VARIABLE = "NEUTRON_PERF_CONTROL_SOCKET"
 NOVA_SOCKET_VARIABLE = "NEUTRON_PERF_NOVA_SOCKET"
 NOVA_EVENTS_FILE = "nova-events.jsonl"
 AGENT_CONFIG_FILE = "agents.conf"
 RPC_READY_FILE = "rpc.ready"
+FIXED_ORDER_FILE = "fixed-order"  # while it exists, chance does not order rows
 TABLES_FILE = "tables.txt"  # those that this Neutron needs
 
 

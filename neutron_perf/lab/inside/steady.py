@@ -11,19 +11,21 @@ from neutron.api.rpc.callbacks import version_manager
 from oslo_db.sqlalchemy import utils as sql_utils
 from oslo_utils import uuidutils
 
-from neutron_perf.lab.inside import FIXED_ORDER_VARIABLE
+from neutron_perf.lab.inside import FIXED_ORDER_FILE
 
 
 def install() -> None:
     # Once a minute, one request that pushes to agents would also read the agents table.
     version_manager.VERSIONS_TTL = 10**9
-    if os.environ[FIXED_ORDER_VARIABLE]:
+    if os.path.exists(FIXED_ORDER_FILE):
         vars(uuidutils)["uuid"] = SimpleNamespace(UUID=uuid.UUID, uuid4=_rising_id)
         _fix_tie_breakers()
 
 
 def _rising_id() -> uuid.UUID:
     """Pages go by id. These sort as they were made, and halfway through a fill's."""
+    if not os.path.exists(FIXED_ORDER_FILE):
+        return uuid.uuid4()
     return uuid.UUID(f"8000{time.monotonic_ns():016x}{secrets.token_hex(6)}")
 
 
@@ -39,8 +41,10 @@ def _fix_tie_breakers() -> None:
     """
     unique_keys = sql_utils.get_unique_keys
 
-    def in_order(model: object) -> list[_Columns] | None:
+    def in_order(model: object) -> object:
         keys = unique_keys(model)
-        return keys and sorted(map(_Columns, keys), key=lambda key: (key == {"id"}, list(key)))
+        if not (keys and os.path.exists(FIXED_ORDER_FILE)):
+            return keys
+        return sorted(map(_Columns, keys), key=lambda key: (key == {"id"}, list(key)))
 
     sql_utils.get_unique_keys = in_order

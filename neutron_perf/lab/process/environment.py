@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from neutron_perf.lab import releases
-from neutron_perf.lab.inside import FIXED_ORDER_VARIABLE
 from neutron_perf.lab.process.processes import LOOPBACK, Supervisor
 from neutron_perf.lab.settings import LabSettings
 
@@ -27,7 +26,6 @@ def for_neutron(
     path = [supervisor.plain(each) if os.pathsep in str(each) else each for each in path]
     environment["PYTHONPATH"] = os.pathsep.join(map(str, path))
     environment["TMPDIR"] = environment["XDG_CACHE_HOME"] = str(scratch)
-    environment[FIXED_ORDER_VARIABLE] = "yes" if settings.fixed_order else ""
 
     # Compiling Neutron takes longer than starting it, so keep the bytecode somewhere.
     forbidden = environment.pop("PYTHONDONTWRITEBYTECODE", None)

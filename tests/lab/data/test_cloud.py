@@ -282,6 +282,22 @@ def test_settings_under_which_neutron_makes_no_sample_are_named(settings, reason
         pass
 
 
+@pytest.mark.slow
+def test_two_fills_on_mariadb_give_each_resource_the_same_id(database_url):
+    def ids():
+        with Lab(LabSettings(fill=60, database=database_url)) as lab:
+            with database.reader(lab.database_url) as read:
+                found = [
+                    read(f"SELECT id FROM {table} ORDER BY standard_attr_id")
+                    for table in ("networks", "subnets", "ports", "securitygrouprules")
+                ]
+            # Only the fill's samples had rising ids.
+            assert not Api(lab).create("network")["id"].startswith("80000")
+            return found
+
+    assert ids() == ids()
+
+
 def test_an_empty_lab_cannot_grow():
     with pytest.raises(UserError, match="started with a fill"):
         Lab().fill(10)
