@@ -166,24 +166,20 @@ class Client:
 
     def create(self, collection: str, /, **fields: object) -> Resource:
         member = member_key(collection)
-        created: Resource = self.request("POST", collection, {member: fields}).body[member]
-        return created
+        return self.request("POST", collection, {member: fields}).body[member]
 
     def create_many(self, collection: str, items: Sequence[Resource]) -> builtins.list[Resource]:
         if not items:
             return []
         key = collection_key(collection)
-        created: list[Resource] = self.request("POST", collection, {key: items}).body[key]
-        return created
+        return self.request("POST", collection, {key: items}).body[key]
 
     def show(self, collection: str, id: str, /) -> Resource:
-        shown: Resource = self.request("GET", f"{collection}/{id}").body[member_key(collection)]
-        return shown
+        return self.request("GET", f"{collection}/{id}").body[member_key(collection)]
 
     def list(self, collection: str, /, **filters: object) -> builtins.list[Resource]:
         key = collection_key(collection)
-        listed: list[Resource] = self.whole_list(collection, query=filters).body[key]
-        return listed
+        return self.whole_list(collection, query=filters).body[key]
 
     def whole_list(
         self, collection: str, *, query: Mapping[str, object] | None = None, trace: bool = False
@@ -201,8 +197,7 @@ class Client:
 
     def update(self, collection: str, id: str, /, **fields: object) -> Resource:
         member = member_key(collection)
-        updated: Resource = self.request("PUT", f"{collection}/{id}", {member: fields}).body[member]
-        return updated
+        return self.request("PUT", f"{collection}/{id}", {member: fields}).body[member]
 
     def delete(self, collection: str, id: str, /) -> None:
         self.request("DELETE", f"{collection}/{id}")

@@ -183,8 +183,7 @@ def _unpacked(path: Path) -> IO[bytes]:
     with path.open("rb") as file:
         head = file.read(8)
     opener = next((each for magic, each in _OPENERS.items() if head.startswith(magic)), open)
-    stream: IO[bytes] = opener(path, "rb")
-    return stream
+    return opener(path, "rb")
 
 
 def _require_short(path: Path, number: int, size: int) -> None:

@@ -1,5 +1,6 @@
 """How workloads boot a server on a port."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from neutron_perf.lab.bodies import boot_fields
@@ -16,14 +17,14 @@ class Compute(Protocol):
         """Returns once the request is accepted, which is before the port is ACTIVE."""
 
 
+@dataclass
 class Binder:
     """Binds the port as Nova would. Something on the host must plug it, as the lab's agent does."""
 
-    def __init__(self, admin: Client, host: str) -> None:
-        self._admin = admin
-        self._host = host
+    admin: Client
+    host: str
 
     def boot(self, port_id: str, *, trace: bool) -> Booted:
-        fields = boot_fields(self._host)
-        response = self._admin.request("PUT", f"ports/{port_id}", {"port": fields}, trace=trace)
+        fields = boot_fields(self.host)
+        response = self.admin.request("PUT", f"ports/{port_id}", {"port": fields}, trace=trace)
         return Booted(response, fields["device_id"])
