@@ -289,6 +289,8 @@ class Lab:
             )
         if not self.settings.fixed_order:
             (self.folder / FIXED_ORDER_FILE).unlink()
+        if self.settings.sample_rate:  # or the sending of the samples' last events would be traced
+            nova.wait_for_last_batch(self.folder)
         self.configure({})
         sampling_resumes = time.monotonic() + LIVE_OPTION_SECONDS
         self.cloud.grow(self.settings.fill)
