@@ -13,7 +13,7 @@ import sqlalchemy
 
 from neutron_perf.cli.main import main
 from neutron_perf.lab import Lab
-from neutron_perf.workloads.driver.client import Client
+from neutron_perf.lab.client import Client
 from tests.explaining.test_causes_on_neutron import STUCK
 from tests.lab.traces import eventually
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from neutron_perf.workloads.driver.client import Client
+from neutron_perf.lab.client import Client
 from tests.explaining.test_kept import explained, send
 from tests.incidents.cloud import WORKERS, running_cloud
 from tests.incidents.site.acme_inventory import STALLING_NAME

@@ -169,7 +169,7 @@ def test_it_says_what_it_runs_and_what_it_cannot_do(ovn):
     assert ovn.description.agent == "ovn"
     version = ovn.description.backend_version.removeprefix("OVN ")
     assert f"ovn-northd {version}" in tool(ovn, "ovn-northd", "--version")
-    assert f"OVN_RUNDIR={ovn.switch_folder}" in instructions(ovn, ovn.neutron_version, None)
+    assert f"OVN_RUNDIR={ovn.switch_folder}" in instructions(ovn, None, None)
     with pytest.raises(UserError, match="only a lab with the simulated agent"):
         ovn.reset()
     with pytest.raises(AgentError, match="only the simulated agent"):
