@@ -196,6 +196,19 @@ def test_one_stalled_request_is_named_by_its_id_and_time(verdict, part):
     assert found["causes"][0]["start"] == pytest.approx(START + call.at, abs=0.1)
 
 
+def test_a_stall_is_found_among_many_calls_and_in_long_steps(verdict):
+    cloud = Cloud()
+    cloud.during(SINCE, UNTIL, LIST)[0].waits["rest"] += 8000
+    (cause,) = verdict(cloud, since=-86_400)["causes"]
+    assert cause["kind"] == "stalled-request"
+
+
+def test_five_seconds_are_found_in_an_hour(verdict):
+    further_database(cloud := Cloud(seconds=3600), 1000, 1005, 10)
+    (cause,) = verdict(cloud)["causes"]
+    assert (cause["kind"], cause["start"]) == ("database-latency", START + 1000)
+
+
 def test_a_queue_is_put_down_to_the_service_that_held_the_workers(verdict):
     wait("token_cache", 1500)(cloud := Cloud())
     (cause,) = verdict(cloud)["causes"]

@@ -1,7 +1,7 @@
 """What the rules for causes may know. It reads the counters as they ask."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -93,6 +93,15 @@ class Facts:
     def events(self, window: Window | None, operations: Collection[str] = ()) -> Counter[str]:
         where = {"operation": operations} if operations else {}
         return events_in(self.source, window, where) if window else Counter()
+
+    def event_steps(self, names: Iterable[str]) -> dict[str, Counter[Window]]:
+        """Of those that ever happened."""
+        found: dict[str, Counter[Window]] = defaultdict(Counter)
+        if present := self.events(self.history.reach).keys() & names:
+            for reading in self.history.timelines("events", {"event": present})[0]:
+                for (name, _), row in reading.rows.items():
+                    found[name][reading.covered] += Usage.from_row(row).calls
+        return found
 
     def workers(self, window: Window, kind: str) -> list[Workers]:
         return [each for each in self.source.workers(window) if each.kind == kind]

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import dropwhile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import dropwhile, pairwise
 from typing import Final, NamedTuple
 
 from neutron_perf.counters.model import (
@@ -19,11 +19,14 @@ from neutron_perf.counters.model import (
     worker_kind,
 )
 from neutron_perf.counters.store.layout import MINUTES, SLOTS
+from neutron_perf.counters.tally import sum_of
 from neutron_perf.counters.top.verdict.runs import quantile
 
 LOOK_BACK_SECONDS = 3 * 3600
 # Older slots may be gone, and then a timeline has only coarse steps.
 FINE_SECONDS = SLOTS.seconds * SLOTS.files - MINUTES.seconds
+PIECE_SECONDS = 1800
+ROWS_A_PIECE = 5000  # A host with many operations gets longer steps, so that `top` stays quick.
 
 PARTS: Final = (*WAITS, REST, CPU)
 # A request that waits longer than this for one of these is never healthy, however long that has
@@ -44,6 +47,7 @@ class Step(NamedTuple):
     window: Window
     usage: Usage
     parts: Mapping[str, int]  # microseconds, of the parts that it has
+    size: float = 1  # how many usual calls one of these is worth
 
 
 class Operation:
@@ -51,27 +55,29 @@ class Operation:
         self.name, filters = key
         self.label = f"{self.name}?{filters}" if filters else self.name
         self.kind = worker_kind(self.name)
-        self.steps, self.baseline = steps, baseline
+        spans = [(step, step.window.seconds) for step in baseline]
         self.counts = {
-            count: quantile((s.usage.mean_of(count) or 0, s.window.seconds) for s in baseline)
+            count: quantile((getattr(s.usage, count) / s.usage.calls, span) for s, span in spans)
             for count in EMPTY_CALL
         }
         self.usual: dict[str, float] = {}
         for part in {part for step in (*steps, *baseline) for part in step.parts}:
-            means = ((s.parts.get(part, 0) / s.usage.calls, s.window.seconds) for s in baseline)
+            means = ((s.parts.get(part, 0) / s.usage.calls, span) for s, span in spans)
             most = MOST_USUAL.get(part, math.inf) if self.kind else math.inf
-            self.usual[part] = min(quantile(means), most)
+            self.usual[part] = min(quantile(means), most) if most else 0
         self.usual_us = sum(self.usual.values())
-        self.sizes = {step.window: self.size_of(step.usage) for step in (*steps, *baseline)}
+        self.steps = self._sized(steps)
+        self.baseline = self.steps if baseline is steps else self._sized(baseline)
 
-    def size_of(self, usage: Usage, counts: Sequence[str] = (*EMPTY_CALL,)) -> float:
+    def _sized(self, steps: Sequence[Step]) -> list[Step]:
+        return [Step(*step[:3], size_of(step.usage, self.counts)) for step in steps]
+
+    def size_of(self, usage: Usage, counts: Iterable[str] = EMPTY_CALL) -> float:
         return size_of(usage, {count: self.counts[count] for count in counts})
 
     def demand_us(self, step: Step) -> float:
         """How long these calls would have taken on a healthy server."""
-        return step.usage.calls * min(
-            self.usual_us * self.sizes[step.window], step.usage.time_us / step.usage.calls
-        )
+        return min(step.usage.calls * step.size * self.usual_us, step.usage.time_us)
 
 
 class History:
@@ -80,9 +86,8 @@ class History:
     def __init__(self, source: Source, window: Window, earlier: Window | None) -> None:
         self.source, self.window, self.earlier = source, window, earlier
         since = window.since - (0 if earlier else max(LOOK_BACK_SECONDS, window.seconds))
-        fine = window.until - min(FINE_SECONDS, window.seconds + 2 * MINUTES.seconds)
-        cut = min(max(MINUTES.start_of(fine) + MINUTES.seconds, since), window.until)
-        self._pieces = Window(max(since, 0), cut), Window(cut, window.until)
+        self.reach = Window(max(since, 0), window.until)
+        self._joined: dict[Window, int] = {}  # how many steps of each piece are taken as one
         readings, baseline = self.timelines("operations", {})
         counting = dropwhile(lambda reading: not reading.rows, baseline)
         self.usual_steps = [reading.covered for reading in counting]
@@ -97,27 +102,43 @@ class History:
         self.whole = Window(min(calls).since, max(calls).until) if calls else window
 
     def timelines(self, table: str, where: Where) -> tuple[list[Reading], list[Reading]]:
-        """The steps to judge, and those that say what is usual."""
+        """The steps to judge, and those that say what is usual. They are alike for each table."""
+        judged = [step for piece in self._pieces() for step in self._read(table, piece, where)]
+        return judged, self._read(table, self.earlier, where) if self.earlier else judged
 
-        def read(*windows: Window) -> list[Reading]:
-            parts = (self.source.timeline(table, w, where) for w in windows if w.seconds > 0)
-            return [each for part in parts for each in part if each.covered.seconds > 0]
+    def _pieces(self) -> Iterator[Window]:
+        """A source chooses its steps by the length that is asked for."""
+        since, until = self.reach
+        fine = until - min(FINE_SECONDS, self.window.seconds + 2 * MINUTES.seconds)
+        cuts = range(MINUTES.start_of(fine) + MINUTES.seconds, math.ceil(until), PIECE_SECONDS)
+        inside = [at for at in cuts if at > since and self.window.seconds <= LOOK_BACK_SECONDS]
+        return map(Window._make, pairwise([since, *inside, until]))
 
-        judged = read(*self._pieces)
-        return judged, read(self.earlier) if self.earlier else judged
+    def _read(self, table: str, piece: Window, where: Where) -> list[Reading]:
+        steps = [s for s in self.source.timeline(table, piece, where) if s.covered.seconds > 0]
+        rows = sum(len(step.rows) for step in steps)
+        size = self._joined.setdefault(piece, math.ceil(rows / ROWS_A_PIECE) or 1)
+        groups = (steps[start : start + size] for start in range(0, len(steps), size))
+        return [
+            Reading(Window(g[0].covered.since, g[-1].covered.until), sum_of(s.rows for s in g))
+            for g in groups
+        ]
 
 
 def size_of(usage: Usage, usual: Mapping[str, float]) -> float:
     """How many calls with the usual counts one of these is worth."""
-    means = {count: usage.mean_of(count) or 0 for count in usual}
-    return max(1, *((means[c] + EMPTY_CALL[c]) / (usual[c] + EMPTY_CALL[c]) for c in usual))
+    size = 1.0
+    for count, mean in usual.items():
+        empty = EMPTY_CALL[count]
+        size = max(size, (getattr(usage, count) / usage.calls + empty) / (mean + empty))
+    return size
 
 
 def parts_of(usage: Usage) -> dict[str, int]:
-    parts = {name: us for name, us in usage.waits_us.items() if us}
-    if not usage.calls_with_wait(REST):  # older counters, or eventlet
-        parts[REST] = max(usage.time_us - usage.cpu_us - sum(usage.waits[1:]), 0)
-    return parts | {CPU: usage.cpu_us}
+    """What was not measured is in the rest."""
+    rest = usage.time_us - usage.cpu_us - sum(usage.waits[1:])
+    named = zip(PARTS, (*usage.waits, rest, usage.cpu_us), strict=True)
+    return {name: us for name, us in named if us > 0}
 
 
 def _by_operation(readings: Sequence[Reading]) -> dict[Key, list[Step]]:

@@ -66,6 +66,7 @@ def judge(source: Source, window: Window, earlier: Window | None = None) -> Verd
             name = rise.lost.most_common(1)[0][0].label
             notes.append(f"At {clock(rise.window.since)}, {name} was slow because it was large.")
     causes += _busy_workers(facts, crowded, causes)
+    causes += stalls.lone_stalls(facts)
     causes += _errors(facts, causes)
     for cause in causes:
         _complete(facts, cause)

@@ -3,10 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product, repeat
+from operator import gt
 from typing import Final, NamedTuple
 
 from neutron_perf.counters.model import CPU, QUEUE_WAIT, REST, Window
-from neutron_perf.counters.top.verdict.history import History, Operation, Step
+from neutron_perf.counters.top.verdict.history import PARTS, History, Operation, Step
 from neutron_perf.counters.top.verdict.runs import Point, joined, noise, overlap, runs
 
 SIZE: Final = "size"  # the time that calls gained by being larger
@@ -28,7 +30,7 @@ LEAST_LOST_US, HICCUP_US = 500_000, 2_500_000
 DEVIATIONS_A_STEP, DEVIATIONS_A_RUN = 2, 8
 # Work in the background sleeps and computes as it likes. Only its services are judged.
 OF_THE_BACKGROUND: Final = {"database", "keystone", "ovsdb", "rpc", "broker", "http"}
-_SAME_AT_ANY_SIZE = {QUEUE_WAIT, "token_cache", "keystone"}
+_SAME_AT_ANY_SIZE = {QUEUE_WAIT, "token_cache", "keystone", SIZE}
 # On a host that is short of CPU, these seem slower too.
 _STRETCHED = {"database", "token_cache", "keystone", "ovsdb", "broker", REST, CPU}
 
@@ -55,51 +57,49 @@ class _Excess(NamedTuple):
     step: Step
     lost_us: float
     allowed_us: float
-    variance: float  # of the step's sum
+    variance: float  # of one call
 
 
 def rises_in(history: History) -> list[Rise]:
-    series: dict[tuple[str, str], list[list[_Excess]]] = defaultdict(list)
-    for operation in history.operations:
-        for part in (*operation.usual, SIZE):
-            if operation.kind or part in OF_THE_BACKGROUND:
-                series[part, operation.kind].append(_excesses(operation, part))
     found = []
-    for (part, kind), each in series.items():
+    for kind, part in product(("api", "rpc", ""), (*PARTS, SIZE)):
+        operations = [
+            each
+            for each in history.operations
+            if each.kind == kind and (part in each.usual or part == SIZE)
+            if kind or part in OF_THE_BACKGROUND
+        ]
+        series = [_excesses(operation, part) for operation in operations]
         # A fault may be large for one operation, or small for all of them.
-        together = [excess for excesses in each for excess in excesses]
-        windows = (window for excesses in (*each, together) for window in _windows(part, excesses))
+        together = [excess for excesses in series for excess in excesses]
+        windows = (window for each in (*series, together) for window in _windows(part, each))
         found += [_rise(part, kind, window, together) for window in joined(windows)]
     return [rise for rise in found if rise.calls]
 
 
-def _lost_us(operation: Operation, step: Step, part: str) -> float:
-    calls = step.usage.calls
+def _lost_us(operation: Operation, steps: Sequence[Step], part: str) -> list[float]:
     if part == SIZE:
-        return max(operation.demand_us(step) - calls * operation.usual_us, 0)
-    size = 1 if part in _SAME_AT_ANY_SIZE else operation.sizes[step.window]
-    return step.parts.get(part, 0) - calls * size * operation.usual[part]
+        return [max(operation.demand_us(s) - s.usage.calls * operation.usual_us, 0) for s in steps]
+    usual, grows = operation.usual[part], part not in _SAME_AT_ANY_SIZE
+    return [s.parts.get(part, 0) - s.usage.calls * usual * s.size**grows for s in steps]
 
 
 def _excesses(operation: Operation, part: str) -> list[_Excess]:
     fixed_us, share = ALLOWED.get(part, ALLOWED_ELSE)
     if (part, operation.kind) == (QUEUE_WAIT, "rpc"):
         fixed_us = RPC_QUEUE_US
-    found = []
-    for step in operation.steps:
-        size = 1 if part in _SAME_AT_ANY_SIZE or part == SIZE else operation.sizes[step.window]
-        allowed = step.usage.calls * (fixed_us + share * size * operation.usual_us)
-        if part in _STRETCHED:
-            allowed += step.parts.get("core", 0) / 2
-        found.append(_Excess(operation, step, _lost_us(operation, step, part), allowed, 0))
-    if all(each.lost_us <= each.allowed_us for each in found):  # as most are
-        return found
-    means = [
-        (max(_lost_us(operation, step, part), 0) / step.usage.calls, step.usage.calls)
-        for step in operation.baseline
+    steps, usual_us = operation.steps, share * operation.usual_us
+    grows, stretch = part not in _SAME_AT_ANY_SIZE, (part in _STRETCHED) / 2
+    lost = _lost_us(operation, steps, part)
+    allowed = [
+        s.usage.calls * (fixed_us + usual_us * s.size**grows) + stretch * s.parts.get("core", 0)
+        for s in steps
     ]
-    variance = noise(means) ** 2
-    return [each._replace(variance=variance * each.step.usage.calls) for each in found]
+    variance = 0.0
+    if any(map(gt, lost, allowed)):  # seldom
+        past = zip(_lost_us(operation, operation.baseline, part), operation.baseline, strict=True)
+        variance = noise([(max(us, 0) / s.usage.calls, s.usage.calls) for us, s in past]) ** 2
+    return list(map(_Excess._make, zip(repeat(operation), steps, lost, allowed, repeat(variance))))
 
 
 def _windows(part: str, excesses: Sequence[_Excess]) -> Iterator[Window]:
@@ -112,7 +112,7 @@ def _windows(part: str, excesses: Sequence[_Excess]) -> Iterator[Window]:
         Point(
             window,
             sum(each.lost_us - each.allowed_us for each in its)
-            - DEVIATIONS_A_STEP * math.sqrt(sum(each.variance for each in its)),
+            - DEVIATIONS_A_STEP * math.sqrt(sum(e.variance * e.step.usage.calls for e in its)),
         )
         for window, its in sorted(by_step.items())
     ]
@@ -122,7 +122,7 @@ def _windows(part: str, excesses: Sequence[_Excess]) -> Iterator[Window]:
         usage = worst.step.usage
         hiccup = min(usage.slowest_us or usage.percentile_us(1) or 0, worst.lost_us, HICCUP_US)
         hiccup *= part != SIZE  # One large call is worth a remark.
-        deviation = math.sqrt(worst.variance / usage.calls)
+        deviation = math.sqrt(worst.variance)
         if run.score >= LEAST_LOST_US + max(hiccup, DEVIATIONS_A_RUN * deviation):
             yield run.window
 

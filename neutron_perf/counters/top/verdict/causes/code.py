@@ -1,7 +1,7 @@
 """A function uses more CPU than it did, or calls do more work."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from neutron_perf.basics.words import counted
 from neutron_perf.counters.model import CPU, OTHER, REST, SAMPLED_KINDS, Reading, Usage, Window
@@ -125,12 +125,12 @@ def _dearer(
     """`alike` differ only in their filters."""
     if sum(usage.time_us for usage in costs.values()) < LEAST_US:
         return
-    now = _sized([(each, step) for each in alike for step in each.steps])
-    before = _sized([(each, step) for each in alike for step in each.baseline])
+    now = _sized(step for each in alike for step in each.steps)
+    before = _sized(step for each in alike for step in each.baseline)
     means = {w: (old[w].time_us if w in old else 0) / calls for w, calls in before.items()}
     usual = quantile((mean, window.seconds) for window, mean in means.items())
     deviation = noise([(means[window], calls) for window, calls in before.items()])
-    allowed = 2 * usual + ALLOWED_US + ALLOWED_SHARE * min(each.usual[CPU] for each in alike)
+    allowed = 2 * usual + ALLOWED_US + ALLOWED_SHARE * min(each.usual.get(CPU, 0) for each in alike)
     points = (
         Point(
             window,
@@ -146,9 +146,9 @@ def _dearer(
             yield run.window
 
 
-def _sized(steps: Sequence[tuple[Operation, Step]]) -> dict[Window, float]:
+def _sized(steps: Iterable[Step]) -> dict[Window, float]:
     """How many usual calls each step's are worth."""
     calls: dict[Window, float] = defaultdict(float)
-    for operation, step in steps:
-        calls[step.window] += step.usage.calls * operation.sizes[step.window]
+    for step in steps:
+        calls[step.window] += step.usage.calls * step.size
     return dict(sorted(calls.items()))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import Usage, Window
+from neutron_perf.counters.model import Window
 from neutron_perf.counters.top.verdict.cause import SERVICES, WAITED_FOR, Cause
 from neutron_perf.counters.top.verdict.facts import Facts
 from neutron_perf.counters.top.verdict.runs import Point, joined, runs
@@ -17,12 +17,9 @@ FAILURE_US = 1_000_000  # what a failed call weighs against lost time
 
 def failing_services(facts: Facts) -> Iterator[tuple[str, Window]]:
     """The failures of RPC calls are left out: most are the receiver's ordinary exceptions."""
-    failed: dict[str, Counter[Window]] = defaultdict(Counter)
     events = {name + FAILURES for name in WAITED_FOR.keys() - {"rpc"}}
-    for reading in facts.history.timelines("events", {"event": events})[0]:
-        for (event, _), row in reading.rows.items():
-            failed[event.removesuffix(FAILURES)][reading.covered] += Usage.from_row(row).calls
-    for service, its in failed.items():
+    for event, its in facts.event_steps(events).items():
+        service = event.removesuffix(FAILURES)
         users: Counter[Window] = Counter()
         for operation in facts.history.operations:
             if _wait_of(service) in operation.usual:
@@ -55,7 +52,7 @@ def failing_calls(facts: Facts) -> Iterator[Cause]:
         operations = [each for each in facts.history.operations if each.kind == kind]
         series: dict[str, dict[Window, float]] = defaultdict(lambda: defaultdict(float))
         for operation in operations:
-            for window, usage, _ in operation.steps:
+            for window, usage, *_ in operation.steps:
                 for name in (operation.label, ""):
                     series[name][window] += usage.errors - ALLOWED_SHARE * usage.calls
         found = (runs(map(Point._make, sorted(s.items())), LEAST_FAILED) for s in series.values())

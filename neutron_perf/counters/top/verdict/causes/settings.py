@@ -1,10 +1,9 @@
 """Faults that may have been there all along, so that nothing rose."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import CPU, Usage, Window
+from neutron_perf.counters.model import CPU, Usage
 from neutron_perf.counters.top.report.figures import long_duration
 from neutron_perf.counters.top.verdict.cause import Cause
 from neutron_perf.counters.top.verdict.facts import Facts
@@ -15,9 +14,7 @@ FAR_US, LEAST_STATEMENTS = 15_000, 100
 
 
 def debug_logging(facts: Facts) -> Iterator[Cause]:
-    lines: Counter[Window] = Counter()
-    for reading in facts.history.timelines("events", {"event": [DEBUG_LINES]})[0]:
-        lines[reading.covered] = sum(Usage.from_row(row).calls for row in reading.rows.values())
+    lines = facts.event_steps([DEBUG_LINES])[DEBUG_LINES]
     calls = facts.history.calls
     for window, _ in runs((Point(w, lines[w] - calls[w] / 10) for w in calls), LEAST_DEBUG_LINES):
         cpu_us = facts.rows(["code"], window).get(("logging",), Usage()).time_us

@@ -1,16 +1,19 @@
 """One request stalled, or hangs now."""
 
+import math
 from collections.abc import Iterator
+from itertools import islice
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import Window, worker_kind
+from neutron_perf.counters.model import CPU, Slow, Window, worker_kind
 from neutron_perf.counters.top.report.figures import long_duration
 from neutron_perf.counters.top.verdict.cause import Cause, clock, name_of, spent_on
 from neutron_perf.counters.top.verdict.facts import Facts
-from neutron_perf.counters.top.verdict.rises import Rise
+from neutron_perf.counters.top.verdict.rises import SIZE, Rise
 from neutron_perf.counters.top.verdict.runs import overlap
 
-FEW = 2
+FEW, MOST_LONE = 2, 5
+STALL_US = 3_000_000
 HANGING_US = 10_000_000
 ADVICE = {
     "database": "Look for a long transaction that held a lock at that time, then at the plan.",
@@ -23,17 +26,35 @@ def stalled(facts: Facts, rise: Rise) -> Cause | None:
     few = facts.slow(rise)[:FEW]
     if sum(each.wait_us or each.time_us for each in few) < rise.lost_us * 2 / 3:
         return None
-    request = few[0]
-    return Cause(
-        "stalled-request",
-        name_of(request),
-        Window(request.at, request.at + request.time_us / 1e6),
-        rise.lost_us,
-        f"One request stalled, {spent_on(rise.part)}.",
-        [f"So did {name_of(other)}, at {clock(other.at)}." for other in few[1:]],
-        ADVICE.get(rise.part, USUAL_ADVICE),
-        request=request,
+    cause = _stall(few[0], rise.part, rise.lost_us)
+    cause.evidence += (f"So did {name_of(other)}, at {clock(other.at)}." for other in few[1:])
+    return cause
+
+
+def lone_stalls(facts: Facts) -> Iterator[Cause]:
+    """Among many healthy calls, one that stalls moves no mean."""
+    usual_us = {each.name: each.usual_us for each in facts.history.operations if each.kind}
+    found = (
+        _stall(request, request.wait, request.wait_us)
+        for request in facts.source.slow(facts.window)
+        if request.wait not in ("", CPU, "gil", "core")  # which a large request is made of too
+        and request.wait_us >= STALL_US + 10 * usual_us.get(request.operation, math.inf)
     )
+    unseen = (c for c in found if all(overlap(c.window, r.window) <= 0 for r in _rises(facts, c)))
+    return islice(unseen, MOST_LONE)
+
+
+def _rises(facts: Facts, cause: Cause) -> Iterator[Rise]:
+    """Those that account for its request."""
+    assert cause.request
+    parts, name = (cause.request.wait, SIZE), cause.request.operation
+    return (r for r in facts.rises if r.part in parts and any(o.name == name for o in r.lost))
+
+
+def _stall(request: Slow, part: str, lost_us: float) -> Cause:
+    window = Window(request.at, request.at + request.time_us / 1e6)
+    summary, advice = f"One request stalled, {spent_on(part)}.", ADVICE.get(part, USUAL_ADVICE)
+    return Cause("stalled-request", name_of(request), window, lost_us, summary, [], advice, request)
 
 
 def hanging(facts: Facts) -> Iterator[Cause]:
