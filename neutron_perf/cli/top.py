@@ -152,10 +152,10 @@ def _source(args: argparse.Namespace) -> Source:
 def _examine(
     source: Source, query: Query, args: argparse.Namespace
 ) -> tuple[Ranking, Verdict | None]:
-    """A verdict is about the whole server, so there is none under a filter."""
+    """A verdict is about the whole server, so there is none once the question is narrower."""
     stores = list(trace_stores(source, args.traces, args.jaeger))
     ranking = rank(source, query, stores)
-    if query.patterns:
+    if query.patterns or query.by != "operation":
         return ranking, None
     verdict = judge(source, query.window, ranking.windows.asked_earlier)
     for cause in verdict.causes[:SHOWN]:

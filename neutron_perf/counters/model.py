@@ -53,6 +53,7 @@ SLOW, SLOW_DROPPED = "slow", "slow_dropped"
 CODE_SAMPLES, CODE_WEIGHT = "code_samples", "code_weight"
 # Code of these kinds is timed in a share of the calls, and the other kinds in every call.
 SAMPLED_KINDS: Final = ("extender", "policy", "middleware")
+MAX_STEPS: Final = 400  # of a timeline
 FIRST_CALLS: Final = "first_calls"  # the event of a worker's first call of an operation
 # A worker that has not reported its running requests for so long is taken to be dead.
 SILENT_SECONDS: Final = 20
@@ -348,8 +349,10 @@ class Source(Protocol):
 
     def by_host(self, table: str, window: Window) -> dict[str, Table]: ...
 
-    def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
-        """The window in consecutive steps, oldest first: at most a few hundred of them."""
+    def timeline(
+        self, table: str, window: Window, where: Where, most: int = MAX_STEPS
+    ) -> list[Reading]:
+        """The window in consecutive steps, oldest first: about `most` of them at most."""
 
     def examples(self, window: Window) -> dict[Key, Example]:
         """The costliest traced request of each series of "requests" that has one."""

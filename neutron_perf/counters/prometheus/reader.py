@@ -18,6 +18,7 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import format_time
 from neutron_perf.counters.model import (
     BUCKETS_US,
+    MAX_STEPS,
     SCALARS,
     SLOW,
     TABLES,
@@ -95,8 +96,12 @@ class PrometheusSource:
         gains = (gain for _, _, gain in self._gains(table, grid, where))
         return Reading(Window(first / 1000, last / 1000), sum_of(gains))
 
-    def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
-        grid = _grid(window, min(TIMELINE_STEPS, int(window.seconds // SHORTEST_STEP_SECONDS) or 1))
+    def timeline(
+        self, table: str, window: Window, where: Where, most: int = MAX_STEPS
+    ) -> list[Reading]:
+        grid = _grid(
+            window, min(TIMELINE_STEPS, most, int(window.seconds // SHORTEST_STEP_SECONDS) or 1)
+        )
         steps: list[list[Table]] = [[] for _ in grid]
         for _, moment, gain in self._gains(table, grid, where):
             steps[bisect_left(grid, moment)].append(gain)

@@ -12,6 +12,7 @@ from typing import TypeVar
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import format_duration, format_time
 from neutron_perf.counters.model import (
+    MAX_STEPS,
     SILENT_SECONDS,
     TABLES,
     Example,
@@ -40,7 +41,6 @@ from neutron_perf.counters.tally import (
     with_bounded_names,
 )
 
-MAX_STEPS = 400
 SEARCH_DEPTH = 4
 REMEMBERED_COVERS = 2
 # Periodic tasks keep a living server's counts fresher than this.
@@ -364,12 +364,14 @@ class CounterFolders:
                 add_to(hosts.setdefault(folder.host, {}), rows)
         return hosts
 
-    def timeline(self, table: str, window: Window, where: Where) -> list[Reading]:
+    def timeline(
+        self, table: str, window: Window, where: Where, most: int = MAX_STEPS
+    ) -> list[Reading]:
         firsts = (folder.first for folder in self.folders if folder.furthest)
         since = max(window.since, min(firsts, default=math.inf))
         if since >= window.until:
             return []
-        needed = (window.until - since) / MAX_STEPS
+        needed = (window.until - since) / most
         for tier in TIERS:
             step = tier.seconds * math.ceil(needed / tier.seconds)
             starts = range(tier.start_of(since), math.ceil(window.until), step)

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 from neutron_perf.counters.model import (
     CPU,
+    MAX_STEPS,
     REST,
     WAITS,
     Key,
@@ -25,7 +26,7 @@ from neutron_perf.counters.top.verdict.runs import quantile
 LOOK_BACK_SECONDS = 3 * 3600
 # Older slots may be gone, and then a timeline has only coarse steps.
 FINE_SECONDS = SLOTS.seconds * SLOTS.files - MINUTES.seconds
-PIECE_SECONDS = 1800
+PIECE_SECONDS, COARSE_STEPS = 1800, 100
 ROWS_A_PIECE = 5000  # A host with many operations gets longer steps, so that `top` stays quick.
 
 PARTS: Final = (*WAITS, REST, CPU)
@@ -85,7 +86,7 @@ class History:
 
     def __init__(self, source: Source, window: Window, earlier: Window | None) -> None:
         self.source, self.window, self.earlier = source, window, earlier
-        since = window.since - (0 if earlier else max(LOOK_BACK_SECONDS, window.seconds))
+        since = window.since - (0 if earlier else LOOK_BACK_SECONDS)
         self.reach = Window(max(since, 0), window.until)
         self._joined: dict[Window, int] = {}  # how many steps of each piece are taken as one
         readings, baseline = self.timelines("operations", {})
@@ -103,7 +104,11 @@ class History:
 
     def timelines(self, table: str, where: Where) -> tuple[list[Reading], list[Reading]]:
         """The steps to judge, and those that say what is usual. They are alike for each table."""
-        judged = [step for piece in self._pieces() for step in self._read(table, piece, where)]
+        judged: list[Reading] = []
+        for step in (step for piece in self._pieces() for step in self._read(table, piece, where)):
+            # Where only long steps are stored, two pieces may get the same one.
+            if not judged or step.covered.since >= judged[-1].covered.until:
+                judged.append(step)
         return judged, self._read(table, self.earlier, where) if self.earlier else judged
 
     def _pieces(self) -> Iterator[Window]:
@@ -111,11 +116,14 @@ class History:
         since, until = self.reach
         fine = until - min(FINE_SECONDS, self.window.seconds + 2 * MINUTES.seconds)
         cuts = range(MINUTES.start_of(fine) + MINUTES.seconds, math.ceil(until), PIECE_SECONDS)
-        inside = [at for at in cuts if at > since and self.window.seconds <= LOOK_BACK_SECONDS]
+        inside = [at for at in cuts if at > since and self.window.seconds <= 86_400]
         return map(Window._make, pairwise([since, *inside, until]))
 
     def _read(self, table: str, piece: Window, where: Where) -> list[Reading]:
-        steps = [s for s in self.source.timeline(table, piece, where) if s.covered.seconds > 0]
+        most = MAX_STEPS if piece.seconds <= PIECE_SECONDS else COARSE_STEPS
+        steps = [
+            s for s in self.source.timeline(table, piece, where, most) if s.covered.seconds > 0
+        ]
         rows = sum(len(step.rows) for step in steps)
         size = self._joined.setdefault(piece, math.ceil(rows / ROWS_A_PIECE) or 1)
         groups = (steps[start : start + size] for start in range(0, len(steps), size))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
+from neutron_perf.basics.times import format_duration
 from neutron_perf.counters.model import CPU, QUEUE_WAIT, REST, Source, Usage, Window
 from neutron_perf.counters.top.verdict.cause import Cause, clock, held_by
 from neutron_perf.counters.top.verdict.causes import (
@@ -27,7 +28,7 @@ CROWDING: Final = ("retry", "locks", "pool", "core", "gil", QUEUE_WAIT)
 # These rise with the load itself.
 ELASTIC: Final = {"database", CPU, REST, "core", "gil"}
 MAX_RISES = 40  # the worst are explained; each needs more of the counters to be read
-FULL_SECONDS = 10
+FULL_SECONDS, LONG_STEP_SECONDS = 10, 600
 LEAST_RUSH = 0.2  # workers that the extra calls keep busy; less crowds nobody
 RUSH_US = 1_000_000  # of more work, for a harmless burst to be mentioned
 
@@ -221,6 +222,12 @@ def _remarks(facts: Facts) -> Iterator[str]:
         yield "These counters have no waits, so a cause can seldom be named."
     elif usage.calls and usage.mean_wait(QUEUE_WAIT) is None:
         yield "How long calls queued before a worker took them is not known on this server."
+    longest = max(
+        (w.seconds for w in facts.history.calls if w.until > facts.window.since), default=0
+    )
+    if longest > LONG_STEP_SECONDS:
+        step = format_duration(longest)
+        yield f"It was judged in steps of up to {step}. A shorter window shows shorter incidents."
     window = facts.busiest()
     asked_us, usual_us = facts.demand_us(window, "api")
     caller = facts.main_caller(window, "api") if asked_us > 2 * usual_us + RUSH_US else None

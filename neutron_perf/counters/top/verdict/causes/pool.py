@@ -13,7 +13,8 @@ def small_pool(facts: Facts, rise: Rise) -> Cause:
     if not (size and threads):
         advice = "Raise [database] max_pool_size to the number of threads in a worker."
         return cause_of(rise, "small-pool", "pool", f"{summary}.", advice, "Its size is not known.")
-    if overflow is None or size + overflow > threads:
+    # A request can hold two connections at once.
+    if overflow is None or size + overflow >= 2 * threads:
         advice = (
             "Look at how long the database takes to accept a connection. With [database] "
             f"max_pool_size = {max(size, threads)}, each thread's connection stays open."
@@ -22,7 +23,7 @@ def small_pool(facts: Facts, rise: Rise) -> Cause:
         return cause_of(rise, "slow-service", "database", summary, advice, "The pool has room.")
     has = f"A worker has {counted(threads, 'thread')} and {counted(size + overflow, 'connection')}."
     advice = (
-        f"Set [database] max_pool_size = {max(threads, size + 1)}, if the database's "
-        "max_connections allows that for every worker."
+        f"Set [database] max_pool_size = {max(threads, size)} and max_overflow = {threads}, if the "
+        "database's max_connections allows that for every worker."
     )
     return cause_of(rise, "small-pool", "pool", f"{summary}, which is too small.", advice, has)
