@@ -4,23 +4,27 @@ import threading
 from resource import RUSAGE_THREAD, getrusage
 from time import clock_gettime_ns, perf_counter_ns, pthread_getcpuclockid, thread_time_ns, time_ns
 
-from neutron_perf.recording.nodes import Node, SpanLabel
+from neutron_perf.recording.nodes import SpanLabel, new_node
 from neutron_perf.runtime import green
 
 
 class Clocks:
     """They run while the root span is open. Another thread may ask for the two times."""
 
-    # The CPU time and page faults of other greenlets on this thread, and when they took over.
-    cpu_elsewhere = faults_elsewhere = 0
+    # Slots are for what each span or statement touches. They are the quickest to reach.
+    __slots__ = ("__dict__", "cpu_elsewhere", "root")
+
+    # The page faults and CPU time of other greenlets on this thread, and when they took over.
+    faults_elsewhere = 0
     _paused: tuple[int, int] | None = None
 
     def __init__(self, label: SpanLabel) -> None:
+        self.cpu_elsewhere = 0
         self.thread_id = threading.get_ident()
         self.real_thread = green.real_threads().get_ident()
         self._cpu_clock = pthread_getcpuclockid(self.real_thread)
         self.first_usage = self.last_usage = getrusage(RUSAGE_THREAD)
-        self.root = root = Node(label, None, perf_counter_ns())
+        self.root = root = new_node(label, None, perf_counter_ns())
         self.epoch_ns = time_ns() - root.start
         root.entered, root.cpu_entered = root.start, thread_time_ns()
 

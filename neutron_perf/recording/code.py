@@ -27,6 +27,8 @@ def cpu_by_code(ledger: Ledger) -> list[tuple[str, str, int, int]]:
     owners: dict[Node | None, list[int]] = {}
     collecting_ns = 0
     for node in ledger.nodes:
+        if node.statements and not node.tags:  # as most are
+            continue
         owner = owners.get(node.parent)
         if (layer := node.label.layer) in layers:
             if owner is not None:

@@ -3,9 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from neutron_perf.counters.model import OTHER
 from neutron_perf.recording.callers import Stack
-from neutron_perf.recording.nodes import Node, SpanLabel, Statement, Work
+from neutron_perf.recording.nodes import Node, SpanLabel, Statement, Work, new_node
 from neutron_perf.recording.tree import Tree
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
@@ -14,10 +13,8 @@ from neutron_perf.traces.tags import Layer
 # heavy call keeps a span of its own. Beyond FULL, nothing new is named.
 OUTLINED, FULL = 1.1, 1.4
 HEAVY_STATEMENTS = 15
-MAX_WITHOUT_SPAN = 500
 
 FOLDED = SpanLabel("SQL (folded)", Layer.SQL, {tag.FOLDED: True})
-OTHER_STATEMENTS = SpanLabel(OTHER, Layer.SQL)
 
 
 class Folding:
@@ -37,7 +34,7 @@ class Folding:
             return None
         if label.summed or not self._deserves_outline(tree, label):
             return self.merge(tree, label, stack, now)
-        self._outline = Node(label, tree.current, now)
+        self._outline = new_node(label, tree.current, now)
         tree.append(self._outline, stack)
         return self._outline
 
@@ -54,7 +51,7 @@ class Folding:
             node.shift = now - node.start - node.duration
             node.calls += 1
         elif label is FOLDED or tree.group.spans < tree.group.max_spans * FULL:
-            node = self.merged[key] = Node(label, tree.current, now)
+            node = self.merged[key] = new_node(label, tree.current, now)
             tree.append(node, stack)
         return node
 
@@ -68,8 +65,8 @@ class Folding:
             if first := first or self._first_statement(tree, label, stack):
                 by_text = first.folded_work = first.folded_work or Work()
             else:
-                by_text = without_span(tree, label)
-            statement.first = first
+                by_text = tree.work_without_span(label.fingerprint)
+            statement.first, tree.has_folded = first, True
             shares = (self.merge(tree, FOLDED, None, now), by_text)
         statement.stack, statement.shares = stack, shares
         for work in shares:
@@ -91,12 +88,6 @@ class Folding:
                 self.first_statements.setdefault((node.label, node.stack), node)
         self._indexed = len(tree.nodes)
         return self.first_statements.get((label, stack))
-
-
-def without_span(tree: Tree, label: SpanLabel) -> Work:
-    known = tree.without_span
-    has_room = label in known or len(known) < MAX_WITHOUT_SPAN
-    return known.setdefault(label if has_room else OTHER_STATEMENTS, Work())
 
 
 def _heavy_so_far(nodes: list[Node]) -> set[SpanLabel]:

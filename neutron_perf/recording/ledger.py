@@ -17,7 +17,7 @@ from neutron_perf.recording.callers import Anchor, Stack, stack_of
 from neutron_perf.recording.folding import Folding
 from neutron_perf.recording.gil import GilWaits
 from neutron_perf.recording.group import Group
-from neutron_perf.recording.nodes import Node, SpanLabel, Statement
+from neutron_perf.recording.nodes import Node, SpanLabel, Statement, new_node
 from neutron_perf.recording.tree import Tree
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
@@ -33,7 +33,7 @@ REVIEW_NS = 50_000_000
 # In a brief ledger, a call has its stack if it was this slow...
 SLOW_CALL_NS = 100_000_000
 # ...and so has a call or statement that repeats: a number of runs in a row, and then a share.
-REPEATS, SAMPLED_REPEATS, WALKS_IN_A_ROW, THEN_ONE_IN = 12, 4, 20, 13
+REPEATS, SAMPLED_REPEATS, WALKS_IN_A_ROW, THEN_ONE_IN = 25, 5, 8, 23
 
 Code = tuple[str, str]  # a function and its kind
 
@@ -59,29 +59,28 @@ def count_failure(wait: str) -> None:
 
 
 class Ledger(Tree):
+    __slots__ = (
+        *("_next_rare_reading", "_next_reading", "_off_cpu", "anchor", "database_wait_ns"),
+        *("detailed", "executing", "folding", "last_statement", "loading", "other_waits_ns"),
+        *("has_details", "plain_runs", "reads", "runs", "statement_ns", "statements", "sums_calls"),
+    )
+
     project = client = ""
     # For a service's call, it sees each resource: see probes/neutron/identity.py.
     on_resource: Callable[["Ledger", tuple[Any, ...]], None] | None = None
     parent_id: str | None = None
     outer: "Ledger | None" = None  # of the work that this block is a part of
 
-    detailed = False
     brief_ns: int | None = None  # for how long it was brief, once that is over
     has_proved_slow: Callable[["Ledger"], bool] | None = None
-    sums_calls = False  # whether labels that are `summed` get spans
     code_weight = 0  # if all its code is timed, how many calls it stands for
     log_question: tuple[object, int] = (None, 0)  # the logger that was last found enabled, and when
     repeats_from = REPEATS
-    anchor: Anchor | None = None
 
-    statements = sql_ns = load_ns = gc_ns = gc_cpu_ns = 0
-    database_wait_ns = other_waits_ns = 0
+    gc_ns = gc_cpu_ns = 0
     unknown_waits: tuple[str, ...] = ()
     turns_begun: tuple[int, int | None] | None = None  # the process's CPU time, and core waits
     gc_started: tuple[int, int] | None = None  # by the wall clock and the CPU clock
-    executing: Statement | None = None
-    loading: Statement | None = None
-    last_statement: Statement | None = None
     # When oslo.db last caught an error that it may retry, the error's class, and begin_wait().
     retrying: tuple[int, str, int] | None = None
     # These are counted only in detail. The unit is the tag for the database's count of its work.
@@ -92,7 +91,6 @@ class Ledger(Tree):
     pending_entry: object = None  # its entry in group.unfinished
     leader: "Ledger | None" = None  # who started this thread
 
-    folding: Folding | None = None
     _gil: GilWaits | None = None
     _marks = _faults = _booked_code_ns = 0
 
@@ -100,6 +98,17 @@ class Ledger(Tree):
         super().__init__(label)
         root = self.root
         self.operation = label.name
+        self.detailed = False
+        self.has_details = False  # Some statement has a stack, or shares a span.
+        self.sums_calls = False  # whether labels that are `summed` get spans
+        self.plain_runs = REPEATS  # Before this run of a statement, it is only timed and counted.
+        self.statements = self.database_wait_ns = self.other_waits_ns = 0
+        self.statement_ns = 0  # in the database, and in loading objects
+        self.anchor: Anchor | None = None
+        self.executing: Statement | None = None
+        self.loading: Statement | None = None
+        self.last_statement: Statement | None = None
+        self.folding: Folding | None = None
         self.runs: dict[SpanLabel, int] = {}
         self.reads: set[int] = set()
         # By a name of WAITS, which a service may follow: "http/nova".
@@ -128,6 +137,7 @@ class Ledger(Tree):
         group.spans += len(self.nodes)
         if self.detailed:
             self.detailed, self.sums_calls, self.brief_ns = False, bool(self.code_weight), None
+            self.plain_runs = REPEATS
         self.follow_group()
 
     def follow_group(self) -> None:
@@ -135,11 +145,12 @@ class Ledger(Tree):
         if self.group.detailed:
             self.add_detail(from_the_start=True)
         elif self.group.wanted:
-            self.repeats_from = SAMPLED_REPEATS
+            self.repeats_from, self.plain_runs = SAMPLED_REPEATS, 0
 
     def add_detail(self, *, from_the_start: bool = False) -> None:
         self.brief_ns = 0 if from_the_start else self.elapsed_ns
         self.detailed = self.sums_calls = True
+        self.plain_runs = 0
         self._gil, self._faults = GilWaits(), self.faults
         self._next_reading = self._next_rare_reading = 0
 
@@ -159,9 +170,12 @@ class Ledger(Tree):
         return stack_of(frame or sys._getframe(1), self.anchor)
 
     def wants_stack(self, label: SpanLabel) -> bool:
-        """Ask once for each run of a call or statement."""
+        """Ask once for each run of a call."""
         runs = self.runs[label] = self.runs.get(label, 0) + 1
-        if runs == 1 and len(self.runs) > MAX_LABELS:
+        return (runs >= self.repeats_from or self.detailed) and self.wants_stack_at(runs)
+
+    def wants_stack_at(self, runs: int) -> bool:
+        if len(self.runs) > MAX_LABELS:
             self.runs.clear()
         repeats = runs - self.repeats_from
         return self.detailed or (
@@ -185,10 +199,13 @@ class Ledger(Tree):
             self._read_clock(now)
         node: Node | None
         if label.summed or self.group.spans >= self.group.unfolded_spans:
-            if (node := self._folding().node_for_call(self, label, stack, now)) is None:
+            self.folding = self.folding or Folding()
+            if (node := self.folding.node_for_call(self, label, stack, now)) is None:
                 return None
         else:
-            self.append(node := Node(label, self.current, now), stack)
+            node = Node()
+            node.label, node.parent, node.start = label, self.current, now
+            self.append(node, stack)
         node.entered = now
         node.cpu_entered = now - self._off_cpu
         node.statements_entered = self.statements
@@ -214,7 +231,7 @@ class Ledger(Tree):
         """Record a wait that has just ended. Even a folded call shows these."""
         node: Node | None
         if self.group.spans < self.group.unfolded_spans:
-            self.append(node := Node(label, self.current, started), stack)
+            self.append(node := new_node(label, self.current, started), stack)
         else:
             node = self._folding().merge(self, label, stack, started)
         if node is not None:
@@ -225,30 +242,53 @@ class Ledger(Tree):
         """Record an instant. Its own time and tags are what it is for, so it is never folded."""
         if self._marks < MAX_MARKS:
             self._marks += 1
-            node = Node(label, self.root if self.current.shift else self.current, perf_counter_ns())
+            node = new_node(
+                label, self.root if self.current.shift else self.current, perf_counter_ns()
+            )
             node.index, node.tags = len(self.nodes), tags
             self.nodes.append(node)
 
-    def begin_statement(
-        self, label: SpanLabel, stack: Stack | None, read_key: int | None
-    ) -> Statement:
-        """`read_key` is a hash of a read and its parameters, or None if it is no read."""
-        now = perf_counter_ns()
-        if now >= self._next_reading:
-            self._read_clock(now)
-        statement = Statement(label, self.current, now)
-        statement.started = now
-        if self.group.spans < self.group.unfolded_spans:
-            self.append(statement, stack)
-        else:
+    def begin_statement(self, label: SpanLabel, stack: Stack | None = None) -> Statement:
+        statement, parent, group = Statement(), self.current, self.group
+        statement.label, statement.parent, statement.start = label, parent, perf_counter_ns()
+        if group.spans >= group.unfolded_spans:
             self._folding().fold_statement(self, statement, stack)
+            self.has_details = True
+        elif stack is not None or parent.shift:
+            self.append(statement, stack)
+            self.has_details |= stack is not None
+        else:  # The same, written out for most statements.
+            statement.index = len(self.nodes)
+            self.nodes.append(statement)
+            group.spans += 1
         self.statements += 1
-        if read_key in self.reads:
-            statement.node.duplicates += 1
-        elif read_key is not None and len(self.reads) < MAX_READS:
-            self.reads.add(read_key)
         self.executing = self.last_statement = statement
         return statement
+
+    def end_statement(self, statement: Statement) -> None:
+        """However short, executing is a wait that must not pass for CPU time."""
+        now = perf_counter_ns()
+        off_cpu = now - thread_time_ns() + self.cpu_elsewhere
+        elapsed, waited = now - statement.start - statement.shift, off_cpu - self._off_cpu
+        if waited > elapsed:  # The rest was before it began.
+            waited = elapsed
+        self._off_cpu, self._next_reading = off_cpu, now + READING_NS
+        statement.duration, statement.cpu = elapsed, elapsed - waited
+        self.database_wait_ns += waited
+        self.statement_ns += elapsed
+        self.executing = None
+        for work in statement.shares:
+            work.duration += elapsed
+            work.cpu += elapsed - waited
+        if now >= self._next_rare_reading:
+            self._read_rarely(now, statement)
+
+    def note_read(self, statement: Statement, key: int) -> None:
+        """`key` is a hash of a read and its parameters."""
+        if key in self.reads:
+            statement.node.duplicates += 1
+        elif len(self.reads) < MAX_READS:
+            self.reads.add(key)
 
     def repeat_statement(self, statement: Statement, more: int) -> None:
         """The driver has sent it `more` further times, for the rows of an executemany."""
@@ -266,19 +306,17 @@ class Ledger(Tree):
         for work in statement.works:
             work.examined += count
 
-    def charge_database_time(self, statement: Statement, started: int, rows: int = 0) -> None:
-        """For executing and for fetching: SQLite does most of its work in the fetch."""
+    def add_fetch(self, statement: Statement, started: int, rows: int) -> None:
+        """SQLite does most of its work in the fetch, and a streamed result waits in it."""
         now = perf_counter_ns()
         cpu = elapsed = now - started
-        # However short, executing is a wait that must not pass for CPU time.
-        if statement is self.executing or now >= self._next_reading:
+        if elapsed >= READING_NS:
             off_cpu = self._off_cpu
             self._read_clock(now, statement)
             waited = min(self._off_cpu - off_cpu, elapsed)
             self.database_wait_ns += waited
             cpu -= waited
-            self.executing = None
-        self.sql_ns += elapsed
+        self.statement_ns += elapsed
         for work in (statement, *statement.shares):
             work.duration += elapsed
             work.cpu += cpu
@@ -298,13 +336,15 @@ class Ledger(Tree):
 
     def begin_wait(self) -> int:
         """Returns what end_wait needs."""
-        self.note_time(perf_counter_ns())
-        return self.unnamed_wait_ns
+        if (now := perf_counter_ns()) >= self._next_reading:
+            self._read_clock(now)
+        return self._off_cpu - self.database_wait_ns - self.other_waits_ns
 
     def end_wait(self, name: str, begun: int) -> int:
         """Books the time off the CPU since begin_wait, less the waits that were booked since."""
         self._read_clock(perf_counter_ns())
-        self.book_wait(name, waited := self.unnamed_wait_ns - begun)
+        waited = self._off_cpu - self.database_wait_ns - self.other_waits_ns - begun
+        self.book_wait(name, waited)
         return waited
 
     def book_wait(self, name: str, waited_ns: int) -> None:
@@ -334,12 +374,13 @@ class Ledger(Tree):
 
     def _read_clock(self, now: int, in_database: Statement | None = None) -> None:
         self._next_reading = now + READING_NS
-        cpu = thread_time_ns()
-        self._off_cpu = now - cpu + self.cpu_elsewhere
-        if now < self._next_rare_reading:
-            return
+        self._off_cpu = now - thread_time_ns() + self.cpu_elsewhere
+        if now >= self._next_rare_reading:
+            self._read_rarely(now, in_database)
+
+    def _read_rarely(self, now: int, in_database: Statement | None) -> None:
         if self.detailed:
-            self._read_stalls(now, cpu, in_database)
+            self._read_stalls(now, now - self._off_cpu + self.cpu_elsewhere, in_database)
         else:
             self._next_rare_reading = now + REVIEW_NS
             if self.has_proved_slow is not None and self.has_proved_slow(self):

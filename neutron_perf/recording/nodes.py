@@ -21,7 +21,7 @@ class SpanLabel:
     A call's time off the CPU is booked under the name `wait`, if it has one.
     """
 
-    __slots__ = ("layer", "name", "summed", "tags", "wait")
+    __slots__ = ("fingerprint", "layer", "name", "summed", "tags", "wait")
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class SpanLabel:
         summed: bool = False,
         wait: str = "",
     ) -> None:
-        self.name = name
+        self.name = self.fingerprint = name  # Counters know a statement by the second.
         self.layer = layer
         self.tags: Tags = {tag.LAYER: layer, **(tags or {})}
         self.summed = summed
@@ -54,17 +54,15 @@ class Node(Work):
     that line, so children stay inside their parent.
     """
 
+    label: SpanLabel
+    parent: "Node | None"
+    start: int
     index = shift = entered = cpu_entered = statements_entered = 0
     calls = 1
     stack: Stack | None = None
     tags: Tags | None = None
     deferred: Deferred = ()
     folded_work: Work | None = None
-
-    def __init__(self, label: SpanLabel, parent: "Node | None", start: int) -> None:
-        self.label = label
-        self.parent = parent
-        self.start = start
 
     def get(self, key: str, default: TagValue) -> TagValue:
         return self.tags.get(key, default) if self.tags else default
@@ -91,11 +89,17 @@ class Node(Work):
         self.set(tag.ERROR_TYPE, error_type)
 
 
+def new_node(label: SpanLabel, parent: Node | None, start: int) -> Node:
+    """Node has no __init__, so that the hot path can do this without a call."""
+    node = Node()
+    node.label, node.parent, node.start = label, parent, start
+    return node
+
+
 class Statement(Node):
     """One run of a statement. It is its own span, until the ledger is so large that it folds."""
 
     statements = 1
-    started = 0  # unlike `start`, never shifted
     # Once folded: the span that stands for it, and then the totals for its text and stack.
     shares: tuple[Any, ...] = ()
     first: Node | None = None  # the span with that text and stack, if its own has none

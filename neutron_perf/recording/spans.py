@@ -14,6 +14,7 @@ from neutron_perf.traces.model import Process, Span, Tags, Trace
 from neutron_perf.traces.tags import Layer
 
 MAX_PLACES = 4096
+LENT_FROM_RUNS = 4  # of a call or statement. Fewer may well come from different lines.
 # By count, or by the probe that measures them.
 _TAGS_OF = {
     "statements": (tag.STATEMENTS,),
@@ -74,7 +75,7 @@ def _spans(ledger: Ledger, nodes: list[Node], process: Process) -> list[Span]:
         if entered := node.entered:
             duration += max(0, now - entered)
         elif executing is not None and node is executing.node:
-            duration += now - executing.started
+            duration += now - executing.start - executing.shift
         statements[index] += node.statements
         rows[index] += node.rows
         objects[index] += node.objects
@@ -133,7 +134,7 @@ def _spans(ledger: Ledger, nodes: list[Node], process: Process) -> list[Span]:
 
 def _lenders(ledger: Ledger, nodes: list[Node]) -> dict[Node, Node]:
     """For repeats that have no stack: the nearest that has one, beneath the same calls."""
-    repeated = {label for label, runs in ledger.runs.copy().items() if runs >= ledger.repeats_from}
+    repeated = {label for label, runs in ledger.runs.copy().items() if runs >= LENT_FROM_RUNS}
     if ledger.brief_ns == 0 or not repeated:
         return {}
     paths: dict[Node | None, int] = {None: 0}

@@ -1,22 +1,20 @@
 """Sums a ledger for the counters."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from neutron_perf.counters.model import DATABASE_WAIT, Counted, bounded
 from neutron_perf.recording import outages
 from neutron_perf.recording.code import cpu_by_code
-from neutron_perf.recording.folding import FOLDED, OTHER_STATEMENTS, without_span
+from neutron_perf.recording.folding import FOLDED
 from neutron_perf.recording.ledger import Ledger
-from neutron_perf.recording.nodes import SpanLabel, Work
 from neutron_perf.runtime import green
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.probes_off import unknown_counts, unknown_waits
-from neutron_perf.traces.statement_names import fingerprint
 
 UNAUTHORIZED = 401
 
-# Statements, nanoseconds, rows and objects.
-Sums = tuple[int, int, int, int]
+# As in Counted.sql.
+Row = tuple[str, int, int, int, int]
 
 
 def counted(
@@ -31,7 +29,7 @@ def counted(
     """Another thread may ask while the work still runs."""
     root, sql = ledger.root, _by_statement(ledger)
     tags = root.tags or {}
-    statements, db_ns, rows, objects = map(sum, zip((0, 0, 0, 0), *sql.values(), strict=True))
+    _, statements, db_us, rows, objects = zip(("", 0, 0, 0, 0), *sql, strict=True)
     failed, status = bool(tags.get(tag.ERROR)), int(tags.get(tag.HTTP_STATUS, 0))
     waits_us, events = _waits_and_events(ledger)
     # A caller without a valid token filters nothing, and gets no series for each list.
@@ -50,14 +48,14 @@ def counted(
         client_errors=int(not failed and status >= 400),
         time_us=ledger.elapsed_ns // 1000,
         cpu_us=ledger.cpu_ns // 1000,
-        db_us=db_ns // 1000,
-        statements=statements,
-        rows=rows,
-        objects=objects,
+        db_us=sum(db_us),
+        statements=sum(statements),
+        rows=sum(rows),
+        objects=sum(objects),
         items=root.items,
         memory_bytes=grew,
         trace_id=trace_id,
-        sql=_by_fingerprint(sql),
+        sql=sql,
         probes_off=off,
         unknown=unknown,
         request_id=str(tags.get(tag.REQUEST_ID, "")),
@@ -73,10 +71,10 @@ def counted(
 
 def hand_over(block: Ledger, outer: Ledger) -> None:
     """A block has a trace of its own, but the request round it goes on counting its work."""
-    for label, (statements, ns, rows, objects) in _by_statement(block).items():
-        work = without_span(outer, label)
+    for fingerprint, statements, us, rows, objects in _by_statement(block):
+        work = outer.work_without_span(fingerprint)
         work.statements += statements
-        work.duration += ns
+        work.duration += us * 1000
         work.rows += rows
         work.objects += objects
     outer.database_wait_ns += block.database_wait_ns
@@ -101,31 +99,16 @@ def _waits_and_events(ledger: Ledger) -> tuple[dict[str, int], dict[str, int]]:
     return waits_us, events
 
 
-def _by_statement(ledger: Ledger) -> dict[SpanLabel, Sums]:
-    works: list[tuple[SpanLabel, Work]] = list(ledger.without_span.copy().items())
-    for node in ledger.nodes:
-        if node.statements:
-            # What a folded span holds is also in the totals for each text.
-            if node.label is not FOLDED:
-                works.append((node.label, node))
-            if node.folded_work is not None:
-                works.append((node.label, node.folded_work))
-        elif node.objects:  # A merge loads an object with no query.
-            works.append((OTHER_STATEMENTS, loaded := Work()))
-            loaded.objects = node.objects
-    sums: dict[SpanLabel, Sums] = {}
-    for label, work in works:
-        statements, ns, rows, objects = sums.get(label, (0, 0, 0, 0))
-        sums[label] = (
-            statements + work.statements,
-            ns + work.duration,
-            rows + work.rows,
-            objects + work.objects,
-        )
-    return sums
-
-
-def _by_fingerprint(sql: dict[SpanLabel, Sums]) -> Iterator[tuple[str, int, int, int, int]]:
-    for label, (statements, ns, rows, objects) in sql.items():
-        name = fingerprint(label.name, label.tags.get(tag.DB_STATEMENT, ""))
-        yield name, statements, ns // 1000, rows, objects
+def _by_statement(ledger: Ledger) -> list[Row]:
+    rows = [
+        (node.label.fingerprint, node.statements, node.duration // 1000, node.rows, node.objects)
+        for node in ledger.nodes
+        # What a folded span holds is in the totals for each text, below.
+        if node.statements and node.label is not FOLDED
+    ]
+    works = list(ledger.without_span.copy().items())
+    if ledger.has_folded:
+        works += [(n.label.fingerprint, n.folded_work) for n in ledger.nodes if n.folded_work]
+    for name, work in works:
+        rows.append((name, work.statements, work.duration // 1000, work.rows, work.objects))
+    return rows

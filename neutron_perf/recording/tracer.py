@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from functools import partial
 
-from neutron_perf.counters.model import FIRST_CALLS, Counted
+from neutron_perf.counters.model import FIRST_CALLS, QUEUE_WAIT, Counted
 from neutron_perf.recording import outages, sampling, spans, totals
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.keeping import Histories, History
@@ -288,13 +288,15 @@ class Tracer:
     def _is_slow(self, history: History, ledger: Ledger) -> bool:
         limit_ns = self.last_rules.keep_slower_than_ms * 10**6
         history.was_slow = slow = 0 < history.slow_from_ns(limit_ns) <= ledger.elapsed_ns
-        return slow
+        return slow or 0 < limit_ns <= _seen_by_caller_ns(ledger)
 
     def _keep_if_notable(self, history: History, ledger: Ledger, slow: bool, grew: int) -> bool:
         """Returns whether it deserved a trace, and the budget had no room for one."""
-        rules, elapsed, size = self.last_rules, ledger.elapsed_ns, len(ledger.nodes)
+        rules, elapsed, size = self.last_rules, _seen_by_caller_ns(ledger), len(ledger.nodes)
         limit_ns = rules.keep_slower_than_ms * 10**6
         is_slow = slow and rules.allows(ledger.operation, ledger.project)
+        if is_slow and history.usual_ns:
+            ledger.root.set(tag.USUAL_US, history.usual_ns // 1000)
         if self.keeps(ledger):
             if is_slow and not ledger.group.detailed:  # The budget also bounds the cost of detail.
                 history.take_slow(elapsed, limit_ns, size)
@@ -304,8 +306,6 @@ class Tracer:
             _keep(ledger, Reason.MEMORY)
         elif is_slow and history.take_slow(elapsed, limit_ns, size):
             _keep(ledger, Reason.SLOW)
-            if history.usual_ns:
-                ledger.root.set(tag.USUAL_US, history.usual_ns // 1000)
         elif (
             rules.auto_traces_per_minute
             and history is not self._worker().anonymous
@@ -337,6 +337,10 @@ class Tracer:
             build = partial(spans.to_compact_trace, batch, self.process)
             self.submit(build, size, group.signed, group.sampled)
         return kept
+
+
+def _seen_by_caller_ns(ledger: Ledger) -> int:
+    return ledger.elapsed_ns + ledger.waits.get(QUEUE_WAIT, 0)
 
 
 def _keep(ledger: Ledger, reason: str) -> None:

@@ -21,7 +21,7 @@ CARRIERS = {
     *("extenders.extend", "extenders.get_funcs", "http.call", "http.filter_attributes"),
     *("http_client.request", "http_client.calling", "locks.lock", "locks.held"),
     *("waiting.waiting", "waiting.wrapper", "pool.connect", "rpc.receive"),
-    *("orm.instances", "orm.loaded", "orm._as_loading", "orm._timed_chunks"),
+    *("orm.instances", "orm.loaded", "orm._timed_chunks"),
     *("interpreter.collecting", "ledger.traced", "process.own", "osprofiler.init"),
     *("osprofiler.point", "osprofiler.<lambda>", "provisioning.wrapper", "rpc.send"),
     *("rpc.dispatch", "statements.execute", "statements.fetch", "tasks.start"),

@@ -31,8 +31,8 @@ steps = st.recursive(
 
 def perform(ledger, step, ran):
     if isinstance(step, SpanLabel):
-        statement = ledger.begin_statement(step, EMPTY, None)
-        ledger.charge_database_time(statement, statement.started)
+        statement = ledger.begin_statement(step, EMPTY)
+        ledger.end_statement(statement)
         ran[step.name] += 1
         return
     label, times, inner = step

@@ -1,65 +1,63 @@
 """The objects that the ORM builds from each statement, and whether a lazy load asked."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial, wraps
 from itertools import chain
 from time import perf_counter_ns
 from typing import Any
 
+from neutron_perf.counters.model import OTHER
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.database.statements import LINK
 from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import Statement
 from neutron_perf.traces import tags as tag
 
+_name_of = lru_cache(maxsize=2048)(str)
 
-def _leave(ledger: Ledger, statement: Statement, started: int) -> None:
+
+def _credit(ledger: Ledger, statement: Statement, started: int, rows: Sequence[Any]) -> None:
+    """`started` leaves out the statements that eager loaders have run since."""
     now = perf_counter_ns()
-    ledger.note_time(now)
-    elapsed = now - ledger.sql_ns - ledger.load_ns - started
-    ledger.load_ns += elapsed
+    elapsed = now - ledger.statement_ns - started
+    ledger.statement_ns += elapsed
     statement.load_ns += elapsed
-    for work in statement.shares:
-        work.load_ns += elapsed
-
-
-def _as_loading(probe: Probe, statement: Statement, work: Function, first: Any, second: Any) -> Any:
-    """Credit `work` to a statement, less the statements that eager loaders run inside it."""
-    ledger = current()
-    if ledger is None:
-        return work(first, second)
-    outer, ledger.loading = ledger.loading, statement
-    started = perf_counter_ns() - ledger.sql_ns - ledger.load_ns
-    try:
-        return work(first, second)
-    finally:
-        try:
-            _leave(ledger, statement, started)
-        except Exception:
-            probe.fail()
-        ledger.loading = outer
+    if statement.stack is not None or statement.shares:
+        ledger.note_time(now)
+        for work in statement.shares:
+            work.load_ns += elapsed
+    if rows:
+        statement.node.items += len(set(map(id, rows)))
 
 
 def _timed_chunks(
     probe: Probe, statement: Statement, chunks: Function, size: int | None
 ) -> Iterator[Any]:
     remaining = iter(chunks(size))
-    while (rows := _as_loading(probe, statement, next, remaining, None)) is not None:
-        if rows:
-            (statement.shares or (statement,))[0].items += len(set(map(id, rows)))
-        yield rows
-        if not size:  # That was all.
+    while (ledger := current()) is not None:
+        outer, ledger.loading, rows = ledger.loading, statement, None
+        started = perf_counter_ns() - ledger.statement_ns
+        try:
+            rows = next(remaining, None)
+        finally:
+            try:
+                if rows or ledger.has_details:
+                    _credit(ledger, statement, started, rows or ())
+            except Exception:
+                probe.fail()
+            ledger.loading = outer
+        if rows is not None:
+            yield rows
+        if rows is None or not size:  # That was all.
             return
+    yield from remaining
 
 
-def _watch(probe: Probe, statement: Statement, context: Any, result: Any) -> None:
-    if context.load_options._lazy_loaded_from is not None and len(statement.shares) < 2:
+def _note_lazy_load(statement: Statement, context: Any) -> None:
+    if len(statement.shares) < 2:
         statement.node.set(tag.LAZY_LOAD, True)
         if path := context.compile_state.current_path.path:
-            statement.node.set(tag.RELATIONSHIP, str(path[-1]))
-    # The ORM builds objects later, when the caller first draws on this iterator.
-    result.chunks = functools.partial(_timed_chunks, probe, statement, result.chunks)
-    result.iterator = chain.from_iterable(result.chunks(context.yield_per or None))
+            statement.node.set(tag.RELATIONSHIP, _name_of(path[-1]))
 
 
 def _loaded(ledger: Ledger, statement: Statement, state: Any) -> None:
@@ -72,19 +70,32 @@ def _loaded(ledger: Ledger, statement: Statement, state: Any) -> None:
     entities[state.class_] = entities.get(state.class_, 0) + 1
 
 
+def _merged(ledger: Ledger) -> None:
+    ledger.work_without_span(OTHER).objects += 1
+
+
 def install(probe: Probe) -> None:
     from sqlalchemy import event
     from sqlalchemy.orm import Mapper
 
     def watching(original: Function) -> Function:
-        @functools.wraps(original)
+        @wraps(original)
         def instances(cursor: Any, context: Any) -> Any:
-            statement = getattr(getattr(cursor, "context", None), LINK, None)
-            if statement is None or not probe.on:
+            ledger, statement = current(), getattr(getattr(cursor, "context", None), LINK, None)
+            if ledger is None or statement is None or not probe.on:
                 return original(cursor, context)
-            result = _as_loading(probe, statement, original, cursor, context)
+            started = ledger.has_details and perf_counter_ns() - ledger.statement_ns
+            result = original(cursor, context)
             try:
-                _watch(probe, statement, context, result)
+                if started:
+                    _credit(ledger, statement, started, ())
+                if context.load_options._lazy_loaded_from is not None:
+                    _note_lazy_load(statement, context)
+                # The ORM builds objects later, when the caller first draws on this iterator.
+                # MySQL's drivers tell at once that there will be none.
+                if cursor.cursor is None or cursor.cursor.rowcount:
+                    chunks = result.chunks = partial(_timed_chunks, probe, statement, result.chunks)
+                    result.iterator = chain.from_iterable(chunks(context.yield_per or None))
             except Exception:
                 probe.fail()
             return result
@@ -97,9 +108,10 @@ def install(probe: Probe) -> None:
             return
         if (statement := ledger.loading) is None:  # A merge loads an object with no query.
             ledger.current.objects += 1
+            probe.safely(_merged, ledger)
             return
         statement.objects += 1
-        if statement.stack is not None or statement.shares:
+        if ledger.has_details and (statement.stack is not None or statement.shares):
             try:
                 _loaded(ledger, statement, state)
             except Exception:

@@ -8,11 +8,13 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.database import examined, executemany, filters
+from neutron_perf.probes.database.examined import QUICKEST_NS
 from neutron_perf.recording.callers import Stack, stack_tags
 from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import SpanLabel, Statement
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Tags
+from neutron_perf.traces.statement_names import fingerprint
 from neutron_perf.traces.statement_text import shape_of
 from neutron_perf.traces.tags import Layer
 
@@ -51,6 +53,7 @@ class StatementLabel(SpanLabel):
         if table:
             tags[tag.DB_TABLE] = table
         super().__init__(f"{operation} {table}".strip(), Layer.SQL, tags)
+        self.fingerprint = fingerprint(self.name, text)
         self.has_table = bool(table)
         self.reads = self.has_table and operation == "SELECT"
         self.writes = operation in WRITES
@@ -83,48 +86,45 @@ def _new_label(text: str, dialect: str) -> StatementLabel:
     return label
 
 
-def _begin(ledger: Ledger, dialect: Any, text: str, parameters: Any, context: Any) -> Statement:
-    key, read_key, counter = hash(text), None, -1
-    label = _labels.get(key) or _new_label(text, dialect.name)
-    if label.reads:
-        values = parameters.values() if isinstance(parameters, dict) else parameters or ()
-        try:
-            read_key = hash((key, *values))
-        except TypeError:
-            read_key = None
-    elif label.writes:
-        ledger.reads.clear()
+def _begin(
+    ledger: Ledger, label: StatementLabel, text: str, parameters: Any, context: Any
+) -> Statement:
+    """Of a statement that repeats, or whose ledger is sampled or detailed."""
+    counter, stack = -1, None
     if context is not None and (ledger.detailed or ledger.group.sampled):
         counter = examined.before_statement(ledger, context.root_connection, label, text)
     # BEGIN and the pool's ping repeat in every request.
-    if (label.has_table or ledger.detailed) and ledger.wants_stack(label):
-        statement = _begin_with_stack(ledger, label, read_key, context)
-    else:
-        statement = ledger.begin_statement(label, None, read_key)
-    if context is not None:
-        setattr(context, LINK, statement)
-        if counter >= 0:
-            examined.Open(ledger, statement, context, counter)
-    return statement
-
-
-def _begin_with_stack(
-    ledger: Ledger, label: StatementLabel, read_key: int | None, context: Any
-) -> Statement:
-    origin = stack = ledger.stack(sys._getframe(3))
-    if ledger.flushing and label.writes and context is not None:
-        for origin_of in ON_FLUSHED_WRITE:
-            origin = origin_of(ledger, str(label.tags[tag.DB_OPERATION]), context) or origin
-    statement = ledger.begin_statement(label, origin, read_key)
-    if origin.code is not stack.code or origin.caller is not stack.caller:
+    if (label.has_table or ledger.detailed) and ledger.wants_stack_at(ledger.runs.get(label, 0)):
+        stack = ledger.stack(sys._getframe(2))
+    origin = stack
+    if ledger.detailed:
+        if ledger.flushing and label.writes and context is not None:
+            for origin_of in ON_FLUSHED_WRITE:
+                origin = origin_of(ledger, str(label.tags[tag.DB_OPERATION]), context) or origin
+        ledger.note_time(perf_counter_ns())
+    read_key = _read_key(text, parameters) if label.reads else None
+    statement = ledger.begin_statement(label, origin)
+    if read_key is not None:
+        ledger.note_read(statement, read_key)
+    if origin and stack and (origin.code is not stack.code or origin.caller is not stack.caller):
         statement.named_node.defer(tag.FLUSH_STACK, _stack_text, stack)
         statement.named_node.defer(tag.FLUSH_LOOPS, _loops_text, stack)
+    if counter >= 0:
+        examined.Open(ledger, statement, context, counter)
     return statement
+
+
+def _read_key(text: str, parameters: Any) -> int | None:
+    values = parameters.values() if isinstance(parameters, dict) else parameters or ()
+    try:
+        return hash((text, *values))
+    except TypeError:
+        return None
 
 
 def _add_stack(ledger: Ledger, statement: Statement) -> None:
     """It has turned out slow or large. An eager load comes from the line of what it loads for."""
-    stack = ledger.stack()
+    stack, ledger.has_details = ledger.stack(), True
     for each in filter(None, (statement, ledger.loading)):
         each.stack = each.stack or stack
         each.named_node.stack = each.named_node.stack or stack
@@ -138,7 +138,7 @@ def _ended_late(ledger: Ledger, statement: Statement, context: Any) -> None:
 
 
 def _failed(ledger: Ledger, statement: Statement, context: Any, error: BaseException) -> None:
-    ledger.charge_database_time(statement, statement.started)
+    ledger.end_statement(statement)
     statement.node.fail(type(error).__name__)
     if statement.stack is None:
         _add_stack(ledger, statement)
@@ -146,12 +146,8 @@ def _failed(ledger: Ledger, statement: Statement, context: Any, error: BaseExcep
         examined.failed(context.root_connection)
 
 
-def _fetched(ledger: Ledger, context: Any, rows: Sequence[Any], started: int) -> None:
-    if not hasattr(context, LINK):
-        return
-    statement: Statement = getattr(context, LINK)
-    ledger.charge_database_time(statement, started, len(rows))
-    if statement.duration >= examined.QUICKEST_NS and statement is ledger.last_statement:
+def _fetched(ledger: Ledger, statement: Statement, context: Any, rows: Sequence[Any]) -> None:
+    if statement.duration >= QUICKEST_NS and statement is ledger.last_statement:
         _ended_late(ledger, statement, context)
     if statement.stack is None and statement.rows >= MANY_ROWS:
         _add_stack(ledger, statement)
@@ -170,15 +166,25 @@ def install(probe: Probe) -> None:
         def execute(
             dialect: Any, cursor: Any, text: str, parameters: Any, context: Any = None
         ) -> Any:
-            ledger, statement = current(), None
+            if (ledger := current()) is None or not probe.on:
+                return original(dialect, cursor, text, parameters, context)
             try:
-                if ledger is not None and probe.on:
-                    statement = _begin(ledger, dialect, text, parameters, context)
+                label = _labels.get(hash(text)) or _new_label(text, dialect.name)
+                runs = ledger.runs[label] = ledger.runs.get(label, 0) + 1
+                if label.writes:
+                    ledger.reads.clear()
+                if runs < ledger.plain_runs:
+                    statement = ledger.begin_statement(label)
+                else:
+                    statement = _begin(ledger, label, text, parameters, context)
+                if context is not None:
+                    context._neutron_perf = statement
             except examined.Interrupted as ours:
                 raise ours.error from None
             except Exception:
                 probe.fail()
-            if ledger is None or statement is None:
+                statement = None
+            if statement is None:
                 return original(dialect, cursor, text, parameters, context)
             try:
                 result = original(dialect, cursor, text, parameters, context)
@@ -186,8 +192,8 @@ def install(probe: Probe) -> None:
                 probe.safely(_failed, ledger, statement, context, error)
                 raise
             try:
-                ledger.charge_database_time(statement, statement.started)
-                if statement.duration >= examined.QUICKEST_NS:
+                ledger.end_statement(statement)
+                if statement.duration >= QUICKEST_NS:
                     _ended_late(ledger, statement, context)
             except Exception:
                 probe.fail()
@@ -220,10 +226,18 @@ def install(probe: Probe) -> None:
         def fetch(strategy: Any, result: Any, /, *args: Any, **kwargs: Any) -> Any:
             started = perf_counter_ns()
             fetched = original(strategy, result, *args, **kwargs)
+            # Most of Neutron's queries find nothing, and such a fetch takes no time.
+            if (ledger := current()) is None or not (
+                fetched or ledger.has_details or perf_counter_ns() - started >= QUICKEST_NS
+            ):
+                return fetched
             try:
-                if probe.on and (ledger := current()) is not None:
+                if probe.on and (statement := getattr(result.context, LINK, None)):
                     rows = () if fetched is None else (fetched,) if single else fetched
-                    _fetched(ledger, result.context, rows, started)
+                    ledger.add_fetch(statement, started, len(rows))
+                    is_small = statement.rows < MANY_ROWS and statement.duration < QUICKEST_NS
+                    if not is_small or statement.stack is not None:
+                        _fetched(ledger, statement, result.context, rows)
             except Exception:
                 probe.fail()
             return fetched
