@@ -101,7 +101,7 @@ def assert_closed_to_others(lab, network, tmp_path):
         assert status(token) == 401
     for cloud in json.loads(lab.clouds_file.read_text())["clouds"].values():
         assert status(cloud["auth"]["token"]) == 200
-    printed = instructions(lab, lab.neutron_version, None)
+    printed = instructions(lab, None, None)
     [curl] = [line for line in printed.splitlines() if "curl" in line]
     curl = curl.replace("member", f"member:{network['project_id']}")
     answer = subprocess.check_output(["sh", "-c", curl], env=os.environ | {"no_proxy": "*"})
