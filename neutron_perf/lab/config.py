@@ -52,15 +52,15 @@ LIVE_DEFAULTS = {
 def neutron_options(
     settings: LabSettings, folder: Path, trace_folder: Path, counters: Path, database_url: str
 ) -> Config:
-    def with_ours(names: Sequence[str]) -> list[str]:
-        ours = [ALIAS] if settings.plugin else []
+    def with_ours(names: Sequence[str], wanted: bool) -> list[str]:
+        ours = [ALIAS] if settings.plugin and wanted else []
         return [*ours, *names] if settings.load_first else [*names, *ours]
 
     options: dict[str, dict[str, object]] = {
         "DEFAULT": {
             "host": "lab-controller",
             "core_plugin": "ml2",
-            "service_plugins": with_ours(settings.service_plugins),
+            "service_plugins": with_ours(settings.service_plugins, True),
             "state_path": folder,
             "transport_url": settings.transport or "fake:/",
             "rpc_response_timeout": settings.rpc_response_timeout,
@@ -79,12 +79,12 @@ def neutron_options(
         "ml2": {
             "type_drivers": ["vxlan", "vlan", "flat"],
             "tenant_network_types": "vxlan",
-            "mechanism_drivers": with_ours(settings.mechanism_drivers),
+            "mechanism_drivers": with_ours(settings.mechanism_drivers, settings.driver),
             "extension_drivers": settings.extension_drivers,
         },
         "ml2_type_vxlan": {"vni_ranges": "1:10000"},
         "ml2_type_vlan": {"network_vlan_ranges": [f"{PHYSICAL_NETWORK}:100:1099", "elsewhere"]},
-        "agent": {"extensions": with_ours([])},
+        "agent": {"extensions": with_ours([], settings.agent_extension)},
     }
     if settings.from_dump:
         options["ml2"]["type_drivers"] = ["vxlan", "vlan", "flat", "geneve", "gre", "local"]

@@ -48,6 +48,8 @@ class LabSettings:
     policy: Mapping[str, str] = field(default_factory=dict)
 
     plugin: bool = True
+    driver: bool = True  # only with the plugin
+    agent_extension: bool = True  # only with the plugin
     load_first: bool = False  # the plugin and the driver each lead their list
     members_may_trace: bool = True
     sample_rate: float = 0.0
