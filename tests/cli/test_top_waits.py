@@ -183,6 +183,13 @@ def test_the_culprit_of_a_rise_in_cpu_comes_with_its_function(top):
     assert "logging (logging) now takes 8.0 ms of CPU in a request" in text
 
 
+@pytest.mark.parametrize(("kind", "is_named"), [("logging", True), ("callback", False)])
+def test_two_percent_more_cpu_names_only_logging(top, kind, is_named):
+    before, now = (coded(GET, ("it", kind, calls, 10 * calls)) for calls in (1, 21))
+    _, document = top([before] * 5, [now] * 5, "--by", "code", "--against")
+    assert bool(document["dearer_code"]) == is_named
+
+
 def test_sampled_code_is_scaled_and_is_unknown_without_a_sample(top):
     sampled = coded(GET, ("policy checks", "policy", 4, 2000), (*AUDIT, 1, 100), weight=7)
     rest = [coded(GET, (*AUDIT, 1, 100))] * 9

@@ -18,6 +18,8 @@ from neutron_perf.counters.top.change import NOTABLE_RATIO, SAME_WITHIN
 from neutron_perf.counters.top.selection import grouped
 
 NOTABLE_SHARE = 0.05  # of the CPU time of the requests that call the function
+# Debug logging adds only a few percent, and usual logging next to nothing.
+NOTABLE_SHARES = {"logging": 0.005}
 # Collections are rare and long, so it takes so many to tell a change from chance.
 LUMPY_KIND, LEAST_LUMPS = "gc", 200
 
@@ -60,7 +62,7 @@ class CodeRow(NamedTuple):
         now, before = self.compared
         return (
             now.cpu_us > NOTABLE_RATIO * before.cpu_us
-            and self.dearer_us >= NOTABLE_SHARE * now.requests_cpu_us
+            and self.dearer_us >= NOTABLE_SHARES.get(self.kind, NOTABLE_SHARE) * now.requests_cpu_us
             and (self.kind != LUMPY_KIND or now.calls >= LEAST_LUMPS)
         )
 
