@@ -18,7 +18,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,12 +32,12 @@ from neutron_perf.server.options import BY_NAME
 from tests.conftest import new_vhost, service_url
 from tests.lab.client import Api
 
-PORTS, BULK_PORTS = 20, 100
+PORTS, BULK_PORTS = 20, 70
 KEY = "benchmark"
 BASELINE, STOCK = "baseline", "osprofiler"
 USUAL = "control,defaults,files"
 # Each with its title, and how often its servers are started afresh.
-PLACES = {"sqlite": ("SQLite, in one process", 6), "uwsgi": ("MariaDB, under uWSGI", 4)}
+PLACES = {"uwsgi": ("MariaDB, under uWSGI", 3), "sqlite": ("SQLite, in one process", 4)}
 
 
 class Variant(NamedTuple):
@@ -79,9 +79,7 @@ def variants(collector: str, redis_url: str) -> dict[str, Variant]:
     )
     return {
         BASELINE: Variant("No plugin", lab("Roomy", plugin=False)),
-        "control": Variant(
-            "Control: a second server like the baseline", lab("Roomy", plugin=False)
-        ),
+        "control": Variant("Control", lab("Roomy", plugin=False)),
         "defaults": Variant("Defaults", ours(0), 1.02),
         "files": Variant("`sample_rate = 1`, to files", ours(1), 1.06),
         "otlp": Variant("The same, to OTLP", ours(1, exporters=f"otlp+{collector}"), 1.06),
@@ -149,30 +147,29 @@ def _update(server: Server) -> None:
 
 
 # A warm-up outlasts the first calls of an operation, of which more are timed by function.
-SMALL = Operation("Empty list", lambda s: s.ask("GET", "address-scopes"), 80, 300)
-LIST = Operation(f"List of {PORTS} ports", lambda s: s.ask("GET", "ports"), 50, 100)
-UPDATE = Operation("Port update", _update, 30, 40)
+SMALL = Operation("Empty list", lambda s: s.ask("GET", "address-scopes"), 60, 300)
+LIST = Operation(f"List of {PORTS} ports", lambda s: s.ask("GET", "ports"), 40, 120)
+UPDATE = Operation("Port update", _update, 24, 50)
 # A worker's first slow call is recorded in detail and kept. That uses up the operation's budget.
 FIRST_SLOW = Operation(f"{BULK_PORTS} new ports, kept", lambda s: s.add_ports(BULK_PORTS), 0, 1)
 NEXT_SLOW = FIRST_SLOW._replace(title="The same again")
 OPERATIONS = (UPDATE, LIST, SMALL, FIRST_SLOW, NEXT_SLOW)
 
 
-def pin(pid: int, core: int) -> None:
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        with suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), {core})
+def settle(servers: dict[str, Server]) -> None:
+    for server in servers.values():
+        server.lab.agent.wait_until_idle()
+    time.sleep(BY_NAME["export_delay"].default + 0.2)  # for the exporters' last batch
 
 
-def play(servers: dict[str, Server], operation: Operation, rounds: int) -> dict[str, Used]:
+def play(servers: dict[str, Server], operation: Operation) -> dict[str, Used]:
     before = {name: server.used() for name, server in servers.items()}
     with ThreadPoolExecutor(len(servers)) as clients:
         # One long request each would meet different moods, so those run side by side.
-        each = clients.map if rounds == 1 else map
-        for _ in range(rounds):
+        each = clients.map if operation.rounds == 1 else map
+        for _ in range(operation.rounds):
             list(each(operation.send, random.sample(list(servers.values()), len(servers))))
-        list(clients.map(lambda server: server.lab.agent.wait_until_idle(), servers.values()))
-    time.sleep(BY_NAME["export_delay"].default + 0.5)  # for the exporters' last batch
+    settle(servers)
     return {
         name: Used(*(now - then for now, then in zip(server.used(), before[name], strict=True)))
         for name, server in servers.items()
@@ -180,7 +177,7 @@ def play(servers: dict[str, Server], operation: Operation, rounds: int) -> dict[
 
 
 def measure(
-    plan: dict[str, Variant], place: str, operations: Sequence[Operation], core: int, url: str
+    plan: dict[str, Variant], place: str, operations: Sequence[Operation], url: str
 ) -> Measured:
     """Starts one set of servers. Two equal processes differ a little, so a run has several."""
     with ExitStack() as stack:
@@ -195,16 +192,15 @@ def measure(
             store = redis.Redis.from_url(url) if name == STOCK else None
             servers[name] = Server(stack.enter_context(Lab(settings)), store)
         for server in servers.values():
-            pin(server.pid, core)
             for operation in operations:
                 for _ in range(operation.warm_up and 3):
                     operation.send(server)
             server.freeze_heap()
-        measured = {}
         for operation in operations:
-            if operation.warm_up:
-                play(servers, operation, operation.warm_up)
-            measured[operation.title] = play(servers, operation, operation.rounds)
+            for server in list(servers.values()) * operation.warm_up:
+                operation.send(server)
+        settle(servers)
+        measured = {operation.title: play(servers, operation) for operation in operations}
         for name, server in servers.items():
             server.check(name)
         return measured
@@ -252,8 +248,9 @@ def main() -> int:
 
     def on_a_free_core(place: str) -> Measured:
         core = cores.get()
+        os.sched_setaffinity(0, {core})  # of this thread, and so of all that it starts
         try:
-            return measure(plan, place, operations, core, args.redis)
+            return measure(plan, place, operations, args.redis)
         finally:
             cores.put(core)
 

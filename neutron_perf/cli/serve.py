@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import secrets
 import signal
 import sys
@@ -11,6 +12,7 @@ from neutron_perf.basics.files import FOLDER
 from neutron_perf.basics.flags import fraction, whole
 from neutron_perf.basics.outputs import Outputs
 from neutron_perf.lab import Lab, flags
+from neutron_perf.lab.config import IN_FULL, merge
 from neutron_perf.lab.services import rally
 from neutron_perf.lab.serving import TraceLinks, instructions
 
@@ -66,6 +68,7 @@ def run(args: argparse.Namespace) -> int:
             osprofiler_key=args.os_profile or (secrets.token_hex(16) if args.rally else None),
             keystone=args.keystone or args.rally,
         )
+        settings = dataclasses.replace(settings, config=merge(IN_FULL, settings.config))
         if sys.stderr.isatty():
             print("Starting Neutron...", end="\r", file=sys.stderr, flush=True)
         with Lab(settings) as lab, contextlib.suppress(KeyboardInterrupt):

@@ -47,6 +47,7 @@ LIVE_DEFAULTS = {
     "resource_ids": True,
     "max_spans": 5000,
 }
+IN_FULL: Config = {ALIAS: {"sample_in_full": True}}  # where what a trace costs does not matter
 
 
 def neutron_options(
@@ -100,6 +101,7 @@ def neutron_options(
         }
         if settings.follow_ports and not settings.sample_rate:
             options[ALIAS] |= {"sample_rate": 1.0, "include": PROVISIONING_OPERATIONS}
+            options[ALIAS] |= IN_FULL[ALIAS]
     if settings.osprofiler_key:
         options["profiler"] = {
             "enabled": True,

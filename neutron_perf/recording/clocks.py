@@ -29,6 +29,16 @@ class Clocks:
         root.entered, root.cpu_entered = root.start, thread_time_ns()
 
     @property
+    def native_thread(self) -> int:
+        """Linux makes the id of a thread's CPU clock from the thread's."""
+        return ~(self._cpu_clock >> 3)
+
+    @property
+    def has_its_thread(self) -> bool:
+        """False while another greenlet has."""
+        return self._paused is None
+
+    @property
     def elapsed_ns(self) -> int:
         entered = self.root.entered
         return perf_counter_ns() - entered if entered else self.root.duration

@@ -4,9 +4,7 @@ The watcher needs the GIL to look. A busy thread is made to give it up after a s
 gives it up sooner at any system call. So a look tends to land on such a call, however quick it is.
 """
 
-import ctypes
 import inspect
-import os
 import resource
 import sys
 from collections import Counter
@@ -16,6 +14,7 @@ from typing import NamedTuple
 
 from neutron_perf.recording.callers import Stack, stack_of
 from neutron_perf.recording.clocks import Clocks
+from neutron_perf.recording.procfs import is_runnable, waited_for_a_core_ns
 from neutron_perf.traces.frames import Seen
 
 PROMPT_NS = 500_000  # a timer is this exact, if a core is free
@@ -30,8 +29,6 @@ EARLY_SHARE = 0.15
 MAX_INSTRUCTIONS = 2000
 RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
-_LIBC = ctypes.PyDLL(None)
-
 Sample = tuple[Seen, Stack]
 Instruction = tuple[int, int]  # its code's id, and its offset
 
@@ -40,23 +37,14 @@ def _sleeps() -> int:
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
-def waited_for_a_core_ns() -> int:
-    """This thread's running total. Python's own ways to read a file would let go of the GIL."""
-    text = ctypes.create_string_buffer(64)
-    file = _LIBC.open(b"/proc/thread-self/schedstat", os.O_RDONLY | os.O_CLOEXEC)
-    if file < 0:  # Then fewer looks count as early.
-        return 0
-    _LIBC.read(file, text, ctypes.c_size_t(len(text) - 1))
-    _LIBC.close(file)
-    fields = text.value.split()
-    return int(fields[1]) if len(fields) > 1 else 0
-
-
 class Look:
-    """Make it before the watcher's pause, and call `begin` straight after."""
+    """Make it before the watcher's pause, and call `begin` straight after.
 
-    def __init__(self, pause_seconds: float) -> None:
-        self._sleeps, self._delays = _sleeps(), waited_for_a_core_ns()
+    Only one that is `exact` tells a wait for a core from a wait for the GIL, which costs more.
+    """
+
+    def __init__(self, pause_seconds: float, *, exact: bool = True) -> None:
+        self._sleeps, self._delays = _sleeps(), waited_for_a_core_ns() if exact else None
         self._due = perf_counter_ns() + int(pause_seconds * 1e9)
         self.found_gil_free = self.came_early = self.forced_a_switch = False
         self.followed_a_long_call = False
@@ -65,7 +53,8 @@ class Look:
         # A wait for the GIL is one sleep. It ends when the interval is up, or the holder lets go.
         late_ns, waits = perf_counter_ns() - self._due, _sleeps() - self._sleeps - 1
         self.found_gil_free = waits == 0 and 0 <= late_ns < PROMPT_NS
-        blocked_ns = late_ns - (waited_for_a_core_ns() - self._delays)
+        delayed_ns = 0 if self._delays is None else waited_for_a_core_ns() - self._delays
+        blocked_ns = late_ns - delayed_ns
         intervals, rest = divmod(blocked_ns, int(sys.getswitchinterval() * 1e9))
         self.came_early = intervals < 1
         # It came just one interval late, or no wait but the last was cut short.
@@ -123,10 +112,14 @@ class Sampler:
         if cpu < IDLE_SHARE * elapsed:
             return Sighting((Seen.WAITING, stack))
         if look.found_gil_free:
-            return Sighting((Seen.RUNNING if self._clocks.cpu_ns > now[1] else Seen.WAITING, stack))
+            # Not by its CPU clock: that stands still while the watcher has its core.
+            runs = self._clocks.has_its_thread and is_runnable(self._clocks.native_thread)
+            return Sighting((Seen.RUNNING if runs else Seen.WAITING, stack))
+        if lasting is None:
+            return None
         outer = stack_of(lasting)
         # If what lasted is a library's frame, the line that called it is certain.
-        is_own = lasting is not None and outer.code is lasting.f_code
+        is_own = outer.code is lasting.f_code
         certain = Seen.WITHIN if is_own else Seen.RUNNING, outer
         if cpu < HOLDER_SHARE * all_cpu or len(self._landings) >= MAX_INSTRUCTIONS:
             return Sighting(certain)

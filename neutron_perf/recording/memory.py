@@ -3,11 +3,10 @@
 Threads share the memory but not their page faults, which count the pages that each first touched.
 """
 
-import os
 import resource
-from io import FileIO
 
 from neutron_perf.recording.clocks import Clocks
+from neutron_perf.recording.procfs import resident_pages
 
 PAGE_BYTES = resource.getpagesize()
 # Growth from which a trace names the line, and an untraced request is kept.
@@ -18,30 +17,19 @@ GROWING_BYTES = 2**20
 FRESH_NS = 250_000_000
 
 
-def faults_and_peak() -> tuple[int, int]:
-    """Of the whole process. Unlike Gauge.resident(), this does not let another thread run."""
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    return usage.ru_minflt, usage.ru_maxrss * 1024
+def resident_bytes() -> int:
+    """0 if /proc is hidden."""
+    return resident_pages() * PAGE_BYTES
 
 
 class Gauge:
     """One process's memory. A forked worker needs its own."""
 
-    def __init__(self) -> None:
-        self._latest, self._stale_at = (0, 0), 0
-        try:
-            self._statm: FileIO | None = FileIO("/proc/self/statm")
-        except OSError:
-            self._statm = None
-
-    def resident(self) -> int:
-        """In bytes, or 0 if /proc is hidden."""
-        statm = self._statm
-        return int(os.pread(statm.fileno(), 128, 0).split()[1]) * PAGE_BYTES if statm else 0
+    _latest, _stale_at = (0, 0), 0
 
     def read(self) -> tuple[int, int]:
         """The process's page faults and resident bytes."""
-        self._latest = faults_and_peak()[0], self.resident()
+        self._latest = resource.getrusage(resource.RUSAGE_SELF).ru_minflt, resident_bytes()
         return self._latest
 
     def recent(self, now: int) -> tuple[int, int]:

@@ -39,7 +39,7 @@ class _Worker:
 
     def __init__(self, tracer: "Tracer") -> None:
         self.gauge = Gauge()
-        self.watcher = Watcher(tracer.report_overdue, self.gauge)
+        self.watcher = Watcher(tracer.report_overdue)
         self.cap = sampling.RateCap()
         self.histories = Histories()
         # One for all callers without a token, or they could fill the store.

@@ -1,37 +1,39 @@
 """The thread that looks at running work: where it is slow or hangs, and where memory grows."""
 
+import math
 import random
 from collections.abc import Callable
 from functools import partial
 
-from neutron_perf.recording import memory
 from neutron_perf.recording.looks import Look
-from neutron_perf.recording.memory import GROWING_BYTES, Gauge
+from neutron_perf.recording.memory import GROWING_BYTES, resident_bytes
 from neutron_perf.recording.run import Run
 from neutron_perf.runtime import log
 from neutron_perf.runtime.threads import Thread, frames_of_others
 
 # Between two looks. Each takes the interpreter from a request for about 0.1 ms.
 TICK_SECONDS, WHILE_GROWING_SECONDS = 0.1, 0.02
+# After so many without work it sleeps. To be woken for each request would cost more.
+IDLE_TICKS = 3
 # Of a stack, over the second half of the time until it is overdue.
 SAMPLES = 20
 
 
 class Watcher:
-    def __init__(self, report: Callable[[Run], None], gauge: Gauge) -> None:
+    def __init__(self, report: Callable[[Run], None]) -> None:
         self.overdue_ns = 0  # 0 means never
         self._report = report
-        self._gauge = gauge
         self._running: set[Run] = set()
         self._thread = Thread(self._watch)
         self._asleep, self._was_growing = True, False
-        self._faults = self._peak = 0
+        self._idle_ticks = IDLE_TICKS
         self._fault: str | None = None
         self._told = False
         self._jitter = random.Random()
 
     def add(self, run: Run) -> None:
         self._running.add(run)
+        self._idle_ticks = 0
         if self._asleep and self._thread.start():
             self._thread.wake()
 
@@ -43,13 +45,18 @@ class Watcher:
 
     def _watch(self) -> None:
         while True:
-            self._asleep = True
-            self._thread.wait(until=lambda: self._running)
+            self._idle_ticks += 1
+            if self._idle_ticks > IDLE_TICKS:
+                self._asleep = True
+                self._thread.wait(until=lambda: self._running)
             self._asleep = False
             pause = WHILE_GROWING_SECONDS if self._was_growing else TICK_SECONDS
             pause *= self._jitter.uniform(0.8, 1.2)  # or it could fall into step with a loop
-            look = Look(pause)
+            look = Look(pause, exact=self._was_growing or self._expects_to_sample(pause))
             self._thread.wait(pause)
+            if not self._running:
+                self._was_growing = False
+                continue
             look.begin()
             self._safely(self._look_at_stacks, look)
             self._safely(self._look_at_memory, look)
@@ -57,6 +64,13 @@ class Watcher:
             if self._fault and not self._told:
                 self._told = True
                 log.warn(f"could not look at a running request: {self._fault}")
+
+    def _expects_to_sample(self, pause_seconds: float) -> bool:
+        half_overdue = self.overdue_ns / 2 or math.inf
+        return any(
+            run.ledger.elapsed_ns + pause_seconds * 1e9 >= min(run.sampled_from_ns, half_overdue)
+            for run in self.running()
+        )
 
     def _safely(self, look: Callable[..., None], *args: object) -> None:
         try:
@@ -83,19 +97,14 @@ class Watcher:
                 self._safely(self._report, run)
 
     def _look_at_memory(self, look: Look) -> None:
-        faults_before, peak_before = self._faults, self._peak
-        self._faults, self._peak = memory.faults_and_peak()
-        was_growing, self._was_growing = self._was_growing, False
-        touched = (self._faults - faults_before) * memory.PAGE_BYTES
-        if max(touched, self._peak - peak_before) < GROWING_BYTES:
-            return
-        with frames_of_others() as threads:
-            places = [(run, run.place(look, threads)) for run in self.running() if run.history]
-        resident = self._gauge.resident()
-        for run, place in places:
-            if growth := run.growth:
-                grown = resident - growth.highest
+        was_growing, resident, grown = self._was_growing, resident_bytes(), {}
+        for run in self.running():
+            if run.history and (growth := run.growth):
+                if resident - growth.highest >= GROWING_BYTES:
+                    grown[run] = resident - growth.highest
                 growth.highest = max(growth.highest, resident)
-                self._was_growing |= grown >= GROWING_BYTES
-                if grown >= GROWING_BYTES:
-                    run.grew(grown, look, place, also_at_last_look=was_growing)
+        self._was_growing = bool(grown)
+        if grown:
+            with frames_of_others() as threads:
+                for run, size in grown.items():
+                    run.grew(size, look, run.place(look, threads), also_at_last_look=was_growing)

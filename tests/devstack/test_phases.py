@@ -27,6 +27,7 @@ def test_one_line_gives_a_traced_cloud(host):
     assert config["ml2"]["mechanism_drivers"] == "ovn,neutron_perf"
     assert config["neutron_perf"] == {
         "sample_rate": "1.0",
+        "sample_in_full": "true",
         "exporters": f"jaeger+http://127.0.0.1:14268,file://{host.data}/traces",
         "counters_folder": f"{host.root}/data/neutron/neutron_perf/counters",
         "include": ANY,

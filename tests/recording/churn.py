@@ -11,13 +11,12 @@ import time
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.looks import Look
-from neutron_perf.recording.memory import Gauge
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
 
 LOOKS = 150
-watcher = Watcher(lambda run: None, Gauge())
+watcher = Watcher(lambda run: None)
 watcher.overdue_ns = 1
 runs = []
 

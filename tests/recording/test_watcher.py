@@ -11,7 +11,6 @@ from neutron_perf.recording.callers import EMPTY, Stack
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.looks import Look, Sighting
-from neutron_perf.recording.memory import Gauge
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.watcher import Watcher
@@ -43,7 +42,7 @@ def test_the_watcher_goes_on_after_a_fault_and_tells_of_it_once(caplog):
         reports.append(run)
         raise OSError("a user's value")
 
-    watcher = Watcher(report, Gauge())
+    watcher = Watcher(report)
     watcher.overdue_ns = 1
     runs = [Run(Ledger(SpanLabel("task", "task"), Group(100))) for _ in range(3)]
     for run in runs:

@@ -11,7 +11,7 @@ from time import process_time_ns
 from neutron_perf.counters.model import QUEUE_WAIT
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording.ledger import Ledger
-from neutron_perf.recording.looks import waited_for_a_core_ns
+from neutron_perf.recording.procfs import waited_for_a_core_ns
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.runtime.green import under_eventlet
 
