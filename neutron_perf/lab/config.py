@@ -44,6 +44,7 @@ LIVE_DEFAULTS = {
     "min_statements": 0,
     "max_traces_per_second": 0,
     "partial_after_seconds": 30,
+    "keep_slower_than_ms": 1000,
     "resource_ids": True,
     "max_spans": 5000,
 }

@@ -128,8 +128,16 @@ def records_no_more(rules, than):
             if rules.allows(operation, project) and rules.reaches_threshold(ms * 10**6, statements)
         }
         amounts = [rules.resource_ids, rules.sample_rate, rules.auto_traces_per_minute]
-        amounts += [rules.max_spans, rules.max_traces_per_second or float("inf")]
-        waits = (rules.partial_after_seconds, rules.explain_slower_than_ms)
+        amounts += [
+            rules.sample_in_full,
+            rules.max_spans,
+            rules.max_traces_per_second or float("inf"),
+        ]
+        waits = (
+            rules.partial_after_seconds,
+            rules.explain_slower_than_ms,
+            rules.keep_slower_than_ms,
+        )
         return kept, amounts + [wait and 1 / wait for wait in waits]
 
     (kept, amounts), (others, limits) = recorded(rules), recorded(than)
@@ -147,6 +155,8 @@ VALUES = {
     "min_statements": ["0", "50", "500"],
     "partial_after_seconds": ["0", "10", "120"],
     "explain_slower_than_ms": ["0", "50", "500"],
+    "keep_slower_than_ms": ["0", "200", "5000"],
+    "sample_in_full": ["true", "false"],
     "include": ["", "a", "a,b", "*x"],
     "exclude": ["", "a,b", "b,\n  a,\n  * /healthcheck*"],
     "projects": ["", "p", "p,q"],
