@@ -143,7 +143,7 @@ def traffic(lab, act):
 
 def dearer(before, after):
     found = compare_folders(before, after)
-    return found.failed, [change.function for each in found.operations for change in each.cpu]
+    return found.failed, {change.function for each in found.operations for change in each.cpu}
 
 
 def test_compare_names_the_callback_that_burns_and_passes_the_control(witnessed_lab, do):
@@ -151,8 +151,8 @@ def test_compare_names_the_callback_that_burns_and_passes_the_control(witnessed_
         traffic(witnessed_lab, lambda api, s=seconds: do(f"burn {s}", api))
         for seconds in (0, 0, 0.024)
     )
-    assert dearer(usual, again) == (False, [])
-    assert dearer(usual, burning) == (True, ["callback Witness.act"])
+    assert dearer(usual, again) == (False, set())
+    assert dearer(usual, burning) == (True, {"callback Witness.act"})
 
 
 def test_compare_names_debug_logging(witnessed_lab):
@@ -163,4 +163,4 @@ def test_compare_names_debug_logging(witnessed_lab):
     settings = witnessed_lab.settings
     debugging = dataclasses.replace(settings, config={"DEFAULT": {"debug": True}})
     with Lab(debugging) as lab:
-        assert dearer(updates(witnessed_lab), updates(lab)) == (True, ["logging"])
+        assert dearer(updates(witnessed_lab), updates(lab)) == (True, {"logging"})
