@@ -189,15 +189,14 @@ def test_from_a_slow_cloud_to_the_line(catching_lab):
 
     # Both windows must be as long, however long a busy machine took to make the trace.
     window[-1] = f"{slot.start_of(time.time() - began) + slot.seconds}s"
-    story = (
-        printed("top", lab.counters_folder, *window)
-        .partition("What changed most\n")[2]
-        .splitlines()
-    )
+    text = printed("top", lab.counters_folder, *window)
+    story = text.partition("What changed most\n")[2].splitlines()
     assert story[0] == "GET /v2.0/ports"
     assert f"Project {poller.project} accounts for 100 % of the time gained." in story
     assert "Client inventory-sync accounts for 100 % of that." in story
-    program, *command = shlex.split(story[-1])
+    way = top(lab, *window)["story"]["command"]
+    assert way in text
+    program, *command = shlex.split(way)
     assert (program, command[0]) == ("neutron-perf", "explain")
     findings = json.loads(printed(*command, "--json"))["findings"]
     # A worker whose policy cache is cold has a second loop, in the policy checks.

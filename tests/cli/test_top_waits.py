@@ -66,6 +66,10 @@ def test_a_wait_that_was_not_measured_is_null_and_counts_as_the_rest(top):
     assert "queue is not known" in text
 
 
+def test_the_main_wait_may_be_one_without_a_name(top):
+    assert "unnamed 80 %" in top([], [GET._replace(time_us=99_000)])[0]
+
+
 def test_older_files_have_no_waits_and_take_new_ones(host, capsys):
     shutil.copytree(Path(__file__).parents[1] / "counters" / "counters", host.folder)
 
@@ -130,7 +134,7 @@ def test_top_leads_to_the_very_request_days_later(host, top, tmp_path):
     assert (kept["at"], kept["project"], kept["wait"]) == (START, "beta", "database")
     command = f"neutron-perf explain {traces} req-1"
     assert kept["command"] == document["rows"][0]["command"] == command
-    assert document["story"]["command"] == command and command in text
+    assert document["story"]["command"] == command and text.count(command) == 1
     assert (document["slow_requests"], document["slow_dropped"]) == (2, 1)
     assert "2 slow calls in all, of which the budget dropped the traces of 1" in text
     assert len(top([], [])[1]["slowest"]) == MAX_SLOW

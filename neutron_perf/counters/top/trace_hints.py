@@ -44,6 +44,7 @@ class TraceHint(NamedTuple):
     command: str | None = None  # to run now if there is a trace, or else after the settings
     settings: Mapping[str, str] = {}  # of [neutron_perf]
     time_us: int = 0  # of the traced call
+    is_slow: bool = False
 
 
 class TraceHints:
@@ -73,7 +74,7 @@ class TraceHints:
             return TraceHint()
         by_request = worker_kind(request.operation) == "api" and store and len(store.arguments) == 1
         name = (by_request and request.request_id) or request.trace_id
-        return TraceHint(request.trace_id, _explain(store, name), {}, request.time_us)
+        return TraceHint(request.trace_id, _explain(store, name), {}, request.time_us, is_slow=True)
 
     def to(self, names: Mapping[str, str], *, grew: int = 0) -> TraceHint:
         """For the requests that have these names.

@@ -17,6 +17,7 @@ from neutron_perf.counters.top.report.figures import (
     signed,
     wait_name,
 )
+from neutron_perf.counters.top.report.health import listed_slow
 from neutron_perf.counters.top.trace_hints import TraceHint
 from neutron_perf.counters.top.windows import SORTS, Entry
 from neutron_perf.render.sections import Block, Section, Text
@@ -28,6 +29,11 @@ def culprit_section(ranking: Ranking) -> Section:
     blocks: list[Block] = []
     if culprit:
         blocks += _told(culprit, sort, ranking.dearer_code)
+        if culprit.hint.trace_id in (each.trace_id for each in listed_slow(ranking)):
+            took = long_duration(culprit.hint.time_us)
+            blocks.append(Text(f'Its call of {took} is under "Slowest requests", with its trace.'))
+        else:
+            blocks += follow(culprit.hint)
         if ranking.other_is_first:
             folded = 'The calls that are summed as "other" come before it, but cannot be named.'
             blocks.insert(1, Text(folded, "muted"))
@@ -73,7 +79,6 @@ def _told(culprit: Culprit, sort: str | None, code: CodeRow | None) -> Iterator[
             yield Text(f"{kind} {caller.name} made that call.")
         elif caller:
             yield Text(_caller(kind, caller, whole))
-    yield from follow(culprit.hint)
 
 
 def _measured(entry: Entry, sort: str) -> str:
@@ -158,10 +163,12 @@ def follow(hint: TraceHint) -> Iterator[Block]:
             "The counters name no trace that shows it. To get one, set this in [neutron_perf]:"
         )
         yield from (Text(f"{name} = {value}", "place") for name, value in hint.settings.items())
-        if hint.command:
-            yield Text("Then run:")
+        back = "Afterwards write the old values back, such as `include =` for none."
+        yield Text(f"{back} Once it has a trace, run:" if hint.command else back)
     elif hint.trace_id:
-        took = f"One traced call took {long_duration(hint.time_us)}."
+        took = (
+            f"One {'slow' if hint.is_slow else 'traced'} call took {long_duration(hint.time_us)}."
+        )
         yield Text(
             f"{took} To explain it:" if hint.command else f"{took} Its trace is {hint.trace_id}."
         )

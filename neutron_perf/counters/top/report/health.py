@@ -25,8 +25,17 @@ LEAST_SHARE = 0.05  # of a call's time, for a part to be named
 CALLS = {"api": "An API request", "rpc": "An RPC handler"}
 
 
+def _most(ranking: Ranking) -> int | None:
+    return FEW if ranking.query.is_brief else ranking.query.limit
+
+
+def listed_slow(ranking: Ranking) -> list[Slow]:
+    """Nobody waits for a task, so it must not push a request off a short list."""
+    return sorted(ranking.slow, key=lambda each: not worker_kind(each.operation))[: _most(ranking)]
+
+
 def health_sections(ranking: Ranking) -> list[Section]:
-    most = FEW if ranking.query.is_brief else ranking.query.limit
+    most = _most(ranking)
     busiest = sorted(ranking.workers, key=lambda each: each.busy or 0, reverse=True)[:most]
     lines = [line for kind, entry in ranking.kinds.items() for line in _parts(kind, entry)]
     lines += map(_workers, busiest)
@@ -36,7 +45,7 @@ def health_sections(ranking: Ranking) -> list[Section]:
     return [
         Section("waits", "Where the time went", [*map(Text, lines)]),
         Section("unfinished", "Requests that have not ended", unfinished),
-        Section("slowest", "Slowest requests", list(_slowest(ranking, most))),
+        Section("slowest", "Slowest requests", list(_slowest(ranking))),
     ]
 
 
@@ -78,9 +87,8 @@ def _workers(workers: Workers) -> str:
     return f"{workers.host}: {said}."
 
 
-def _slowest(ranking: Ranking, most: int | None) -> Iterator[Block]:
-    # Nobody waits for a task, so it must not push a request off a short list.
-    shown = sorted(ranking.slow, key=lambda each: not worker_kind(each.operation))[:most]
+def _slowest(ranking: Ranking) -> Iterator[Block]:
+    shown = listed_slow(ranking)
     for request in shown:
         yield Text(f"{_clock(request.at)}  {long_duration(request.time_us)}  {_about(request)}")
         yield _way_to(request, ranking, "its trace is gone" if request.trace_id else "not kept")

@@ -54,7 +54,9 @@ def _drawing(console: Console, ranker: Ranker, by: str, hidden: str) -> Drawing:
         with console.capture() as capture:
             print_blocks(console, [Text(HELP, "muted"), *header_of(ranking)])
             print_sections(console, verdict)  # first, since a full screen loses its end
-            print_sections(console, (s for s in sections_of(ranking) if s.anchor != hidden))
+            print_sections(
+                console, (s for s in sections_of(ranking, with_traces=True) if s.anchor != hidden)
+            )
         drawing = Drawing.from_ansi(capture.get())
         extra = len(drawing.wrap(console, console.width)) - console.height
         if extra <= 0 or len(ranking.entries) <= 3:

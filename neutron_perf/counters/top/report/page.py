@@ -51,7 +51,7 @@ class Bars(NamedTuple):
 def top_page(source: Source, ranking: Ranking, verdict: Sequence[Section] = ()) -> str:
     windows = filter(None, (ranking.windows.earlier, ranking.windows.covered))
     timelines = [timeline_of(source, ranking, window) for window in windows]
-    sections = sections_of(ranking)
+    sections = sections_of(ranking, with_traces=True)
     # The terminal ends with the culprit, where the eye rests; a page begins with it.
     culprit = [section for section in sections if section.anchor == "story"]
     rows, *rest = (section for section in sections if section.anchor != "story")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import QUEUE_WAIT, WAITS, Usage
+from neutron_perf.counters.model import QUEUE_WAIT, REST, WAITS, Usage
 from neutron_perf.counters.top.change import Change
 from neutron_perf.counters.top.ranking import CODE, Ranking
 from neutron_perf.counters.top.report.code import code_sections
@@ -21,7 +21,7 @@ from neutron_perf.counters.top.report.figures import (
     wait_name,
     window_text,
 )
-from neutron_perf.counters.top.report.health import FEW, health_sections
+from neutron_perf.counters.top.report.health import health_sections
 from neutron_perf.counters.top.trace_hints import SAMPLE_ALL
 from neutron_perf.counters.top.windows import SORTS, Entry, Query
 from neutron_perf.render.sections import Block, Cell, Section, Table, Text
@@ -29,7 +29,7 @@ from neutron_perf.render.sections import Block, Cell, Section, Table, Text
 # A window that is off by more than this share of its length is pointed out.
 NOTABLY_OFF = 0.02
 FINEST_SECONDS = 5
-NOTABLE_WAIT = 0.1  # of the time that the client saw
+NOTABLE_WAIT = 0.25  # of the time that the client saw
 LONGEST_HINT_SECONDS = 14 * 86_400
 NO_STORE = "Add --traces DIR or --jaeger URL, to say where the servers' traces are."
 
@@ -57,7 +57,7 @@ def header_of(ranking: Ranking) -> list[Block]:
     return blocks + [Text(warning, "warn") for warning in ranking.warnings]
 
 
-def sections_of(ranking: Ranking) -> list[Section]:
+def sections_of(ranking: Ranking, *, with_traces: bool = False) -> list[Section]:
     query = ranking.query
     if query.by == CODE:
         return code_sections(ranking)
@@ -67,7 +67,9 @@ def sections_of(ranking: Ranking) -> list[Section]:
         empty = Section("rows", "No rows", [Text(f"{what} in this window.{hint}")])
         return [section for section in (empty, *health_sections(ranking)) if section.blocks]
     order = query.sort or ("time gained" if ranking.windows.earlier else "time")
-    hinted = ranking.entries[: FEW if query.is_brief else None]
+    hinted = ranking.entries
+    if query.is_brief and not with_traces:  # A culprit comes with its own trace.
+        hinted = [] if ranking.culprit else hinted[:1]
     sections = [
         Section("rows", f"{query.by.capitalize()}s by {order}", list(_rows(ranking))),
         *health_sections(ranking),
@@ -89,11 +91,7 @@ def _rows(ranking: Ranking) -> Iterator[Block]:
         for place, (entry, row) in enumerate(zip(ranking.entries, cells, strict=True), 1)
     ]
     headings = [ranking.query.by.capitalize(), *headings]
-    words = [
-        index
-        for index, heading in enumerate(headings)
-        if not index or heading in ("Why", "Main wait")
-    ]
+    words = [index for index, heading in enumerate(headings) if not index or heading == "Why"]
     split = next((i for i, h in enumerate(headings) if h in ("CPU", "Calls before")), 0)
     yield Table(headings, rows, words=words, split_at=split)
     notes = [] if ranking.windows.earlier else ["Figures from Mean on are for one call."]
@@ -142,10 +140,12 @@ def _plain(usage: Usage, ranking: Ranking) -> dict[str, Cell]:
 def _main_wait(usage: Usage) -> str:
     if not usage.calls_with_waits:
         return ""
-    means = {name: usage.mean_wait(name) or 0 for name in WAITS}
+    means = {name: usage.mean_wait(name) or 0 for name in (*WAITS, REST)}
     name = max(means, key=means.__getitem__)
-    is_notable = means[name] > NOTABLE_WAIT * (usage.time_us / usage.calls + means[QUEUE_WAIT])
-    return f"{wait_name(name)} {long_duration(means[name])}" if is_notable else ""
+    share = means[name] / (usage.time_us / usage.calls + means[QUEUE_WAIT] or 1)
+    return (
+        f"{'unnamed' if name == REST else name} {percent(share)}" if share >= NOTABLE_WAIT else ""
+    )
 
 
 def _mean(usage: Usage, count: str) -> str:
@@ -179,7 +179,8 @@ def _hints(entries: Sequence[Entry]) -> Iterator[Block]:
     numbered = [(f"{place:>2}.", entry.hint) for place, entry in enumerate(entries, 1)]
     for place, hint in numbered:
         if hint.trace_id:
-            yield Text(f"{place} {hint.command or f'trace {hint.trace_id}'}", "place")
+            way = hint.command or f"trace {hint.trace_id}"
+            yield Text(f"{place} {way}{'  # a slow call' * hint.is_slow}", "place")
     untraced = [(place, hint) for place, hint in numbered if hint.settings]
     if untraced:
         shared = " and ".join(f"`{name} = {value}`" for name, value in SAMPLE_ALL.items())
