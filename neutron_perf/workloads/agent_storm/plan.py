@@ -22,6 +22,10 @@ class Plan(BasePlan):
     time_limit: int = flags.number(1, 86_400, "seconds after which to give up on the storm", 900)
 
     @property
+    def work(self) -> int:
+        return 100  # per cent of the agents
+
+    @property
     def request_timeout(self) -> float:
         return API_SECONDS
 

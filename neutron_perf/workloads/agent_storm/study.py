@@ -116,7 +116,7 @@ class Study(BaseStudy[Plan]):
         )
         workers_before, agents_before = cpu_seconds_of(workers), cpu_seconds_of(agents)
         (self._lab.folder / GO_FILE).touch()
-        deadline = time.monotonic() + self.plan.time_limit
+        deadline, shown = time.monotonic() + self.plan.time_limit, 0
         try:
             while len(journal.settled) < total and time.monotonic() < deadline:
                 self.progress.begin(
@@ -126,6 +126,9 @@ class Study(BaseStudy[Plan]):
                 self._ask_api(MEANWHILE)
                 self._lab.check()
                 journal.catch_up()
+                done = self.plan.work * len(journal.settled) // total
+                self.progress.advance(done - shown)
+                shown = done
         finally:
             journal.catch_up()
             if (began := journal.began) is not None:

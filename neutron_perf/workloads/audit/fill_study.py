@@ -17,7 +17,7 @@ from neutron_perf.workloads.audit.conclusions import (
     growing_operations,
 )
 from neutron_perf.workloads.audit.operations import RESOURCES, Call, agent_calls
-from neutron_perf.workloads.audit.study import Study
+from neutron_perf.workloads.audit.study import FILL_WORK, Study
 
 TRACE_WAIT_SECONDS = 30
 TRIALS_PER_INDEX = 2
@@ -42,13 +42,16 @@ class FillStudy(Study):
             own = cloud.admin.show(RESOURCES[resource], cloud.hubs[RESOURCES[resource]])
             for role in self.plan.roles:
                 self._lists[resource, role] = list(fill_operations.lists(resource, own, role))
+        self.progress.advance(FILL_WORK)
         for ports in self.plan.fills:
             self.progress.begin(f"filling to {ports:,} ports")
             lab.fill(ports)
+            self.progress.advance(FILL_WORK)
             self._size = ports
             self._measure_all()
             self.store.collect()
         self._try_indexes(lab.database_url)
+        self.progress.advance(FILL_WORK)
 
     def _measure_all(self) -> None:
         plan, cloud, doing = self.plan, self._cloud, f"{self._size:,} ports"
@@ -69,6 +72,7 @@ class FillStudy(Study):
             # Unfiltered, bulk_pull answers with the whole cloud.
             self._call_as_agent(doing, (c for c in agent_calls(cloud) if c.method != "bulk_pull"))
             self._call_as_agent(doing, fill_operations.agent_calls(cloud))
+        self.progress.advance(FILL_WORK)
 
     def _measure(self, work: Callable[[], object]) -> None:
         """Remembers how to repeat each operation, for the trials."""

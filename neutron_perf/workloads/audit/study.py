@@ -34,6 +34,9 @@ DEFAULT_SIZES = "2,4,8"
 _REFUSALS = (403, 404)
 # A boot and the agents' calls belong to no one resource or role.
 _WHOLE = {"boot", "rpc"}
+# Shares of the progress bar.
+_UNIT_WORK, _READ_WORK, _WRITE_WORK, _RPC_WORK = 30, 1, 3, 100
+FILL_WORK = 10
 _FILL_RPC_TIMEOUT = 3600  # a call that loops over the whole cloud is a finding, not a failure
 
 
@@ -80,6 +83,19 @@ class Plan(BasePlan):
             config["DEFAULT"]["rpc_response_timeout"] = _FILL_RPC_TIMEOUT
         return {"config": config, "fill": min(self.fills, default=0), "fixed_order": True}
 
+    @property
+    def resource_work(self) -> int:
+        rest = (verb for verb in self.verbs if verb not in _WHOLE)
+        return sum(_READ_WORK if verb in ("list", "show") else _WRITE_WORK for verb in rest)
+
+    @property
+    def work(self) -> int:
+        rest = len(self.resources) * len(self.roles) * self.resource_work
+        if self.grows_the_cloud:
+            return len(self.fills) * (rest + 2 * FILL_WORK) + 2 * FILL_WORK
+        rounds = len(self.sizes) + 1
+        return self.sizes[-1] * _UNIT_WORK + rounds * (rest + _RPC_WORK * ("rpc" in self.verbs))
+
 
 class Study(BaseStudy[Plan]):
     plan_type = Plan
@@ -96,8 +112,10 @@ class Study(BaseStudy[Plan]):
     def drive(self) -> None:
         cloud = self._cloud = self._empty_cloud()
         for size in self.plan.sizes:
-            self.progress.begin(f"filling to size {size}")
-            cloud.grow_to(size)
+            while cloud.size < size:
+                self.progress.begin(f"filling to size {size}")
+                cloud.grow_to(cloud.size + 1)
+                self.progress.advance(_UNIT_WORK)
             self._size = size
             if size == self.plan.sizes[0]:
                 self._round(measured=False)  # fills the server's caches
@@ -136,14 +154,16 @@ class Study(BaseStudy[Plan]):
     def _round(self, *, measured: bool) -> None:
         doing = f"size {self._size}" if measured else "warming up"
         self._exercise_resources(doing, set(self.plan.verbs), measured=measured)
-        if "rpc" in self.plan.verbs and measured:
-            self._call_as_agent(doing, agent_calls(self._cloud))
+        if "rpc" in self.plan.verbs:
+            self._call_as_agent(doing, agent_calls(self._cloud) if measured else ())
+            self.progress.advance(_RPC_WORK)
 
     def _exercise_resources(self, doing: str, verbs: set[str], *, measured: bool) -> None:
         for resource, role in itertools.product(self.plan.resources, self.plan.roles):
             self.progress.begin(f"{doing}: {resource} as {role}")
             send = partial(self._send, role, measured)
             self._measure(partial(exercise, self._cloud, resource, verbs, send))
+            self.progress.advance(self.plan.resource_work)
 
     def _call_as_agent(self, doing: str, calls: Iterable[RpcCall]) -> None:
         for call in calls:

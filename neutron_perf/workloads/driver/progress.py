@@ -13,7 +13,7 @@ LOG_SECONDS = 10
 
 
 class RunProgress:
-    def __init__(self, work: int | None) -> None:
+    def __init__(self, work: int) -> None:
         self.on_checkpoint: Callable[[], None] = lambda: None
         self.on_begin: Callable[[str], None] = lambda step: None
         self.warnings: list[str] = []
@@ -45,8 +45,7 @@ class RunProgress:
         self._bar.update(self._task, description=step)
         if self._bar.disable and time.monotonic() - self._logged > LOG_SECONDS:
             self._logged = time.monotonic()
-            [task] = self._bar.tasks
-            self._console.print(f"{task.percentage:3.0f} %  {step}" if task.total else step)
+            self._console.print(f"{self._bar.tasks[0].percentage:3.0f} %  {step}")
 
     def advance(self, work: int) -> None:
         self._bar.advance(self._task, work)

@@ -31,9 +31,9 @@ class BasePlan:
     workload: str  # the name on the command line, and then of the result
 
     @property
-    def work(self) -> int | None:
-        """The length of the progress bar, if the steps are alike. Otherwise their names show."""
-        return None
+    def work(self) -> int:
+        """The length of the progress bar."""
+        return 1
 
     @property
     def needs(self) -> Mapping[str, int]:

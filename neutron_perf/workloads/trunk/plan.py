@@ -15,6 +15,9 @@ MAX_REPEATS: Final = 100
 BATCHES: Final = 8  # as in the published study
 WARM_UP_SUBPORTS: Final = 2
 
+# Rough costs, only to make the progress bar even.
+PORT_WORK, BIND_WORK, REQUEST_WORK = 1, 4, 4
+
 
 @dataclass
 class Plan(BasePlan):
@@ -60,3 +63,14 @@ class Plan(BasePlan):
     def batch_ends(self) -> range:
         """Only whole batches, so that they can be compared."""
         return range(self.batch, self.sizes[-1] + 1, self.batch)
+
+    @property
+    def work(self) -> int:
+        subport = PORT_WORK + BIND_WORK
+        adds = self.sizes[-1] + (self.repeats - 1) * len(self.sizes)
+        by_workflow = {
+            "one-by-one": adds * (subport + REQUEST_WORK),
+            "at-boot": sum(self.sizes) * subport + len(self.sizes) * REQUEST_WORK,
+            "batches": self.batch_ends[-1] * subport + len(self.batch_ends) * REQUEST_WORK,
+        }
+        return sum(by_workflow[name] for name in self.workflows)

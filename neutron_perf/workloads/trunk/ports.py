@@ -1,6 +1,7 @@
 """Makes the trunk study's ports as cheaply as it can."""
 
 import itertools
+from collections.abc import Callable
 
 from neutron_perf.lab import Lab
 from neutron_perf.lab.bodies import provider_fields, subport_fields
@@ -8,7 +9,7 @@ from neutron_perf.lab.client import Client, Resource
 from neutron_perf.lab.data.repeats import Repeater
 from neutron_perf.lab.settings import SIMULATED
 
-# Each bulk request is one transaction, and must end well within the client's timeout.
+# Each bulk request is one transaction, and must be short enough for progress to show.
 BULK = 32
 # Wide enough for a port per trunk on each network, whatever the sizes.
 CIDR = "10.0.0.0/20"
@@ -25,8 +26,9 @@ class TrunkPorts:
     again, and unbinding it costs as much as making another.
     """
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, on_port: Callable[[int], None]) -> None:
         self._client = client
+        self._on_port = on_port
         self._networks: list[str] = []  # by VLAN id; parents are on the first
 
     def parent(self) -> str:
@@ -35,7 +37,9 @@ class TrunkPorts:
     def subports(self, vlans: range) -> list[Resource]:
         ports = []
         for start in range(0, len(vlans), BULK):
-            ports += self._ports(vlans[start : start + BULK])
+            made = self._ports(vlans[start : start + BULK])
+            self._on_port(len(made))
+            ports += made
         return list(map(subport_fields, ports, vlans))
 
     def _ports(self, vlans: range) -> list[str]:
@@ -51,8 +55,8 @@ class TrunkPorts:
 class CopiedPorts(TrunkPorts):
     """The API makes one network with its subnet and port, and the rest are copies of its rows."""
 
-    def __init__(self, client: Client, lab: Lab) -> None:
-        super().__init__(client)
+    def __init__(self, client: Client, on_port: Callable[[int], None], lab: Lab) -> None:
+        super().__init__(client, on_port)
         self._vnis = itertools.count(FIRST_VNI + 1)
         # A project's first network brings its default security group, which must not be copied.
         client.create("networks", name="neutron-perf-first")

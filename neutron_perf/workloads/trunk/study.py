@@ -17,7 +17,13 @@ from neutron_perf.workloads.driver.threads import for_each
 from neutron_perf.workloads.driver.workload import BaseStudy
 from neutron_perf.workloads.trunk.conclusions import conclude
 from neutron_perf.workloads.trunk.measured_request import MeasuredRequest
-from neutron_perf.workloads.trunk.plan import WARM_UP_SUBPORTS, Plan
+from neutron_perf.workloads.trunk.plan import (
+    BIND_WORK,
+    PORT_WORK,
+    REQUEST_WORK,
+    WARM_UP_SUBPORTS,
+    Plan,
+)
 from neutron_perf.workloads.trunk.ports import CopiedPorts, TrunkPorts
 
 # Generous: the agent's work on one request, and a trunk that an idle agent leaves unfinished.
@@ -37,7 +43,7 @@ class Study(BaseStudy[Plan]):
         self._client, self._compute = self.server.client, self.server.compute
         self._patience = STUCK_SECONDS if self.server.lab else CLOUD_STUCK_SECONDS
         self._known_errors = len(self._agent_errors())
-        self._ports = TrunkPorts(self._client)
+        self._ports = TrunkPorts(self._client, self._made_ports)
         workflows = {
             "one-by-one": self._one_by_one,
             "at-boot": self._at_boot,
@@ -59,7 +65,9 @@ class Study(BaseStudy[Plan]):
     def _warm_up(self) -> None:
         """Runs each operation once, so that no sample pays for imports or compiling SQL."""
         self.progress.begin("warming up")
-        first, second = TrunkPorts(self._client).subports(range(1, WARM_UP_SUBPORTS + 1))
+        first, second = TrunkPorts(self._client, lambda count: None).subports(
+            range(1, WARM_UP_SUBPORTS + 1)
+        )
         parent = self._ports.parent()
         trunk = self._create_trunk(parent, [first], trace=True).body["trunk"]["id"]
         booted, device = self._compute.boot(parent, trace=True)
@@ -72,7 +80,10 @@ class Study(BaseStudy[Plan]):
         for query in ({"device_id": device}, {}):
             self._client.whole_list("ports", query=query, trace=True)
         if (lab := self.server.lab) and CopiedPorts.suit(lab, self.plan.sizes[-1]):
-            self._ports = CopiedPorts(self._client, lab)
+            self._ports = CopiedPorts(self._client, self._made_ports, lab)
+
+    def _made_ports(self, count: int) -> None:
+        self.progress.advance(count * PORT_WORK)
 
     def _one_by_one(self) -> None:
         self.progress.begin("one by one: booting")
@@ -111,7 +122,7 @@ class Study(BaseStudy[Plan]):
         self.progress.begin(f"one by one: adding subport {size:,}")
         response = self._put_subports(trunk, "add", [subport], trace=True)
         measured = self._record(response, op.ADD_ONE, size, keep=keep)
-        return self._settle(measured, trunk, op.ADD_ONE_SETTLED)
+        return self._settle(measured, trunk, 1, op.ADD_ONE_SETTLED)
 
     def _at_boot(self) -> None:
         for size in self.plan.sizes:
@@ -123,7 +134,7 @@ class Study(BaseStudy[Plan]):
             self._wait_for_agent()
             booted, _ = self._compute.boot(parent, trace=True)
             measured = self._record(booted, op.BOOT, size, keep=True)
-            self._settle(measured, created.body["trunk"]["id"], op.BOOT_SETTLED, op.BOOT_BIND)
+            self._settle(measured, created.body["trunk"]["id"], size, op.BOOT_SETTLED, op.BOOT_BIND)
             self.progress.checkpoint()
 
     def _batches(self) -> None:
@@ -136,7 +147,7 @@ class Study(BaseStudy[Plan]):
             response = self._put_subports(trunk, "add", subports, trace=True)
             keep = size in (ends[0], ends[-1])
             measured = self._record(response, op.ADD_BATCH, size, keep=keep)
-            outcome = self._settle(measured, trunk, op.BATCH_SETTLED, op.BATCH_BIND)
+            outcome = self._settle(measured, trunk, batch, op.BATCH_SETTLED, op.BATCH_BIND)
             self.progress.checkpoint()
             if outcome != "ok":
                 return  # Later batches would meet a trunk that is only partly wired.
@@ -184,7 +195,7 @@ class Study(BaseStudy[Plan]):
         return self._requests[-1]
 
     def _settle(
-        self, measured: MeasuredRequest, trunk: str, whole: str, binding: str = ""
+        self, measured: MeasuredRequest, trunk: str, subports: int, whole: str, binding: str = ""
     ) -> Outcome:
         """Waits for all that a measured request set off, and records how it ended."""
         answered = time.perf_counter()
@@ -195,6 +206,7 @@ class Study(BaseStudy[Plan]):
         if outcome == "timeout":
             self._wait_for_handler(measured.request.trace_id or "")
         self.store.collect()
+        self.progress.advance(subports * BIND_WORK + REQUEST_WORK)
         return outcome
 
     def _require_active(self, trunk: str) -> None:

@@ -7,8 +7,8 @@ from tests.lab.traces import whole_trace
 def test_copied_ports_cost_a_binding_what_ports_from_the_api_do(clean_lab):
     client = Client(clean_lab.url, clean_lab.headers())
     clean_lab.agent.pause()
-    made = TrunkPorts(client)
-    copied = CopiedPorts(client, clean_lab)
+    made = TrunkPorts(client, lambda count: None)
+    copied = CopiedPorts(client, lambda count: None, clean_lab)
     costs = []
     for ports in (made, made, copied):
         parent, subports = ports.parent(), ports.subports(range(1, 4))
