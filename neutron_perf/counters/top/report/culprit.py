@@ -29,7 +29,7 @@ def culprit_section(ranking: Ranking) -> Section:
     blocks: list[Block] = []
     if culprit:
         blocks += _told(culprit, sort, ranking.dearer_code)
-        if culprit.hint.trace_id in (each.trace_id for each in listed_slow(ranking)):
+        if any(each.trace_id == culprit.hint.trace_id for each in listed_slow(ranking)):
             took = long_duration(culprit.hint.time_us)
             blocks.append(Text(f'Its call of {took} is under "Slowest requests", with its trace.'))
         else:
