@@ -13,7 +13,7 @@ from neutron_perf.explaining.facts.series import MEASURES
 from neutron_perf.explaining.facts.slices import WORK, Activity
 from neutron_perf.explaining.finding import NOWHERE, Finding
 from neutron_perf.explaining.missing_data import named_probes
-from neutron_perf.explaining.requests import Request
+from neutron_perf.explaining.requests import OUTSIDE, Request
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
 
@@ -128,6 +128,8 @@ class Kind(NamedTuple):
             **fields,
         )
         _say_what_is_unknown(finding, request)
+        if request.is_brief and where == facts.place(node):
+            _say_what_is_brief(finding, node)
         return Claim(self, finding, covers, spent or spent_in(node, covers, time_us), link)
 
 
@@ -138,6 +140,14 @@ def spent_in(node: Node, covers: Sequence[Node], time_us: int) -> Spent:
     inline = [each for each in nodes if each.thread is node.thread or not node.parent]
     # A statement's time leaves its stalls out. A call's has them.
     return Spent(inline, WORK) if node.is_sql else Spent(inline)
+
+
+def _say_what_is_brief(finding: Finding, node: Node) -> None:
+    if node.layer in OUTSIDE and not node.stack:
+        finding.evidence["line_unknown"] = True
+        finding.summary += ". The brief trace does not have its line"
+        if finding.where != NOWHERE:
+            finding.summary += ", only this function that led to it"
 
 
 def _say_what_is_unknown(finding: Finding, request: Request) -> None:

@@ -32,6 +32,9 @@ def claim_loop(facts: Facts, kind: Kind, loop: Loop, remark: str = "", **details
         "rows": sum(each.rows for each in loop.repeated),
         "objects": sum(each.objects for each in loop.repeated),
     }
+    if request.is_brief and node.inferred:
+        evidence["inferred"] = node.inferred
+        summary += f". For {node.inferred:,} of those times, the line is inferred from the others"
     if relationship := node.span.tags.get(tag.RELATIONSHIP):
         evidence["relationship"] = str(relationship)
     builders = []

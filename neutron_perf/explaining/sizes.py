@@ -1,11 +1,11 @@
 """Picks requests of several sizes from each operation, to set them side by side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from neutron_perf.explaining.facts.core import call_tree
-from neutron_perf.explaining.facts.series import MEASURES, Series, SizeCounts, statement_key
+from neutron_perf.explaining.facts.series import MEASURES, Key, Series, SizeCounts, statement_key
 from neutron_perf.explaining.requests import Request, split_requests
 from neutron_perf.results.model import Result
 from neutron_perf.traces import tags as tag
@@ -97,7 +97,7 @@ class Sizes:
             *smaller, top = _spread(sorted(by_size))
             largest = read(by_size[top])
             inner = max(_lists(largest), key=_length, default=None) if by == _INNER_LIST else None
-            counts = {top: _counts(top, largest)}
+            counts = {top: _counts(top, largest)._replace(is_largest=True)}
             for size in smaller:
                 request = read(by_size[size])
                 # Its own longest list may be quite another one.
@@ -118,7 +118,7 @@ class Sizes:
 
 
 def _counts(size: int, request: Request) -> SizeCounts:
-    counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    counts: dict[Key, Counter[str]] = defaultdict(Counter)
     for node in call_tree(request):
         if node.is_sql:
             counts[statement_key(node)].update({name: getattr(node, name) for name in MEASURES})

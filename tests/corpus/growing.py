@@ -79,6 +79,7 @@ NOT_SLOW = {
 _FRESH = {
     "mac_address": lambda n: "fa:16:3f:" + n.to_bytes(3, "big").hex(":"),
     "ip_address": lambda n: "11." + ".".join(map(str, n.to_bytes(3, "big"))),
+    "cidr": lambda n: f"12.{n >> 8}.{n & 255}.0/24",
     "segmentation_id": int,
     "port_range_min": int,
     "port_range_max": int,

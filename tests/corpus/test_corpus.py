@@ -5,9 +5,10 @@ import ast
 import pytest
 
 from tests.corpus.bugs import BUGS
+from tests.corpus.growing import NOT_SLOW
 from tests.corpus.planting import lines_of, planted_source, stock_source
-from tests.corpus.recording import record, stock_server
-from tests.corpus.scoring import FIRST, LATER, MENTIONED, MISSED, score
+from tests.corpus.recording import ASKED, KEPT, record, record_slow, stock_server
+from tests.corpus.scoring import FIRST, LATER, MENTIONED, MISSED, score, score_slow
 
 # The order of findings rests on time, so a place that is named may come first or later.
 NOT_NAMED = {

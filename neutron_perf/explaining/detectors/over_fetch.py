@@ -11,7 +11,6 @@ from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_excess
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.single_work import single_statements
-from neutron_perf.traces import tags as tag
 
 KIND = Kind("over-fetch", "Loads more than it returns", Level.VOLUME)
 
@@ -30,7 +29,8 @@ def find(facts: Facts) -> Iterator[Claim]:
     items = 0 if request.is_empty_list else request.items
     sites = reads.fetch_sites(facts, reading)
     for nodes in group_by(reading, lambda node: sites[node].line).values():
-        by_call = group_by(nodes, lambda n: sites[n].call or (n.parent, n.span.tags.get(tag.STACK)))
+        # Statements without a stack may be from any lines, so each is a read by itself.
+        by_call = group_by(nodes, lambda n: sites[n].call or (n.parent, n.stack or n))
         # Many small reads are another fault, so the widest alone must be too wide.
         read = max(by_call.values(), key=partial(_fetched_at_once, facts))
         widest = max(read, key=lambda node: (node.objects or node.rows) / node.runs)

@@ -113,7 +113,11 @@ def fact(work: Callable[[Facts], T]) -> Callable[[Facts], T]:
 
 
 def call_tree(request: Request) -> list[Node]:
-    return fold(request.root, request.spans[1:], _call_identity).walk()
+    nodes = fold(request.root, request.spans[1:], _call_identity).walk()
+    for node in nodes if request.is_brief else ():
+        # One whose stack was walked also has its details.
+        node.span = next((s for s in node.spans if tag.STACK_INFERRED not in s.tags), node.span)
+    return nodes
 
 
 def _call_identity(span: Span) -> Hashable:

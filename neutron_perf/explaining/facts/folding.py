@@ -52,6 +52,11 @@ class Node:
         return self.calls - self.total(tag.EXTRA_STATEMENTS) if self.is_sql else self.calls
 
     @property
+    def inferred(self) -> int:
+        """How many of its calls only borrowed their stack from a neighbour."""
+        return sum(span.calls for span in self.spans if tag.STACK_INFERRED in span.tags)
+
+    @property
     def duration_us(self) -> int:
         return sum(span.duration_us for span in self.spans)
 

@@ -153,7 +153,16 @@ def _is_repeated(facts: Facts, node: Node) -> bool:
             return False
         if node.is_sql and not is_own_statement(facts, node):
             return False
-    return node.asked >= MIN_REPEATS * _caller(node).calls
+    return node.asked - _doubtful(facts, node) >= MIN_REPEATS * _caller(node).calls
+
+
+def _doubtful(facts: Facts, node: Node) -> int:
+    """Its calls with a borrowed stack, unless that was seen twice, and no other stack was."""
+    if not (facts.request.is_brief and node.parent and (inferred := node.inferred)):
+        return 0
+    siblings = node.parent.children.values()
+    rivals = (n for n in siblings if (n.name, n.statement) == (node.name, node.statement))
+    return inferred if node.calls - inferred < 2 or any(n is not node for n in rivals) else 0
 
 
 def _varies(facts: Facts, node: Node) -> bool:

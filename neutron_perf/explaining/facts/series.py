@@ -9,16 +9,26 @@ from neutron_perf.traces import tags as tag
 
 MEASURES = ("statements", "objects", "rows")
 
+Key = tuple[str, Hashable]
+
 
 class SizeCounts(NamedTuple):
     size: int
     items: int
     answer_bytes: int
-    counts: dict[Hashable, dict[str, int]]  # by statement and stack, then by measure
+    counts: dict[Key, dict[str, int]]  # by statement and stack, then by measure
+    is_largest: bool = False
 
     def total(self, nodes: Iterable[Node], measure: str) -> int:
-        """What these statements of the largest request came to at this size."""
+        """What these statements of the largest request came to at this size.
+
+        In a brief trace, a run without a stack may be from any line. That must not pass for growth.
+        """
         keys = set(map(statement_key, nodes))
+        if not self.is_largest:
+            unplaced = {name for name, stack in keys if stack is None}
+            keys |= {(name, None) for name, _ in keys}
+            keys |= {key for key in (self.counts if unplaced else ()) if key[0] in unplaced}
         return sum(self.counts[key][measure] for key in keys if key in self.counts)
 
 
@@ -35,6 +45,6 @@ class Series(NamedTuple):
         return Growth(measure, "", points, self.size_of)
 
 
-def statement_key(node: Node) -> Hashable:
+def statement_key(node: Node) -> Key:
     """What a statement has in common with itself at another size."""
     return node.name, node.span.tags.get(tag.STACK)
