@@ -46,26 +46,26 @@ GROWTHS = {
     "networks": Growth(600, "networks"),
     "ports": Growth(1800, "ports"),
     "a_router_on_many_hosts": Growth(80_000, "ml2_distributed_port_bindings"),
-    "a_members_ports_among_networks": Growth(6000, "networks"),
+    "a_members_ports_among_networks": Growth(2600, "networks"),
     "a_members_subnets": Growth(200, "networks"),
-    "many_ports": Growth(1400, "ports"),
-    "a_trunks_parent": Growth(400, "ports", "id IN (SELECT port_id FROM subports)"),
-    "many_trunks": Growth(18, "networks"),
-    "ports_with_a_bandwidth_rule": Growth(400, "ports"),
+    "many_ports": Growth(1000, "ports"),
+    "a_trunks_parent": Growth(220, "ports", "id IN (SELECT port_id FROM subports)"),
+    "many_trunks": Growth(12, "networks"),
+    "ports_with_a_bandwidth_rule": Growth(300, "ports"),
     "the_firewall_asks": Growth(400, *RULES),
     "add_an_interface": Growth(55, "networks", "id IN (SELECT network_id FROM ports)"),
-    "add_subports": Growth(75, "ports", "id NOT IN (SELECT port_id FROM trunks)", _add),
-    "an_agent_asks_for_details": Growth(140, "ports", change=_ask_for),
+    "add_subports": Growth(60, "ports", "id NOT IN (SELECT port_id FROM trunks)", _add),
+    "an_agent_asks_for_details": Growth(90, "ports", change=_ask_for),
     "an_agent_pulls_ports": Growth(900, "ports", change=_pull),
-    "add_rules_to_a_group": Growth(300, *RULES),
+    "add_rules_to_a_group": Growth(220, *RULES),
     "a_members_groups_among_others": Growth(800, "securitygroups", "name = 'group'"),
     "create_a_subnet_among_many": Growth(4000, "subnets"),
     "the_name_of_a_large_group": Growth(2400, *RULES),
     "the_l3_agent_syncs_among_networks": Growth(
-        3000, "networks", "id NOT IN (SELECT network_id FROM subnets)"
+        1800, "networks", "id NOT IN (SELECT network_id FROM subnets)"
     ),
     "the_firewall_asks_for_many_members": Growth(12_000, "allowedaddresspairs"),
-    "create_a_port_with_many_addresses": Growth(110, change=_take),
+    "create_a_port_with_many_addresses": Growth(165, change=_take),
 }
 # The bugs of the other scenes cannot be made slow by size.
 NOT_SLOW = {
