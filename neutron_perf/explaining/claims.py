@@ -75,6 +75,7 @@ class Kind(NamedTuple):
     has_own_cure: bool = False  # so it is reported even where a higher level covers its work
     needs_spans: bool = True
     may_fill_caches: bool = False  # an operation's first request may show it, and no later one
+    follows_faults: bool = False  # its time says little, so it ranks after sizeable faults
     measures: Sequence[str] = MEASURES  # the counts in which its growth would show
 
     def claim(

@@ -60,11 +60,16 @@ class Which(NamedTuple):
     request_id: str = ""  # A task has none.
     started_us: int = 0  # Unix time
     usual_us: int = 0  # its operation's usual time, if the server gave that
+    core_wait_us: int = 0  # for a free CPU core, if that was long. It stretches every part.
 
     def __str__(self) -> str:
         words = f"{self.request_id} began at {format_time(self.started_us / 1e6)}".lstrip()
-        usual = f"; such a request usually takes {duration(self.usual_us)}"
-        return words + (usual if self.usual_us else "")
+        if self.usual_us:
+            words += f"; such a request usually takes {duration(self.usual_us)}"
+        if self.core_wait_us:
+            words += f". It waited {duration(self.core_wait_us)} for a free CPU core, which "
+            words += "stretches all its times"
+        return words
 
     def to_json(self) -> dict[str, Any]:
         return {key: value or None for key, value in self._asdict().items()}

@@ -22,6 +22,7 @@ class _Cause:
 
     worst: Finding
     level: Level
+    follows_faults: bool
     cold_at_us: int | None  # when its request began, if that may have been filling caches
     # These three are the worst case's.
     counted_in: Hashable = None
@@ -93,7 +94,9 @@ class Ranking:
     def _merge(self, settled: Settled, request: Request) -> _Cause:
         kind, finding, link = settled.claim.kind, settled.claim.finding, settled.claim.link
         cold_at_us = request.root.start_us if kind.may_fill_caches and not request.is_slow else None
-        cause = self._causes.setdefault(_key(finding), _Cause(finding, kind.level, cold_at_us))
+        cause = self._causes.setdefault(
+            _key(finding), _Cause(finding, kind.level, kind.follows_faults, cold_at_us)
+        )
         faults = finding.faults | cause.worst.faults
         if _weight(finding) >= _weight(cause.worst):
             cause.worst = finding
@@ -139,7 +142,7 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
             ceilings[cause.worst.operation] = cause.total_us - 1
 
     def rank(cause: _Cause) -> tuple[int, int, Level]:
-        ceiling = ceilings.get(cause.worst.operation) if cause.level == Level.REST else None
+        ceiling = ceilings.get(cause.worst.operation) if cause.follows_faults else None
         return -min(cause.total_us, ceiling or cause.total_us), -cause.total_us, cause.level
 
     worst_first = sorted(causes.values(), key=rank)

@@ -1,5 +1,6 @@
 """Cuts traces into requests: the units that are explained one by one."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,8 @@ from neutron_perf.traces.model import Costs, Span, Trace
 from neutron_perf.traces.tags import Layer, Reason
 
 SLOW_US = 1_000_000
+STARVED_SHARE = 0.2
+_CORE_WAIT = re.compile(r"\bcore=(\d{1,15})")
 
 # The time of these goes to waiting for something outside the thread.
 OUTSIDE = frozenset(
@@ -82,7 +85,9 @@ class Request:
     @property
     def which(self) -> Which:
         root = self.root
-        return Which(root.text(tag.REQUEST_ID), root.start_us, root.count(tag.USUAL_US))
+        core_us = int(match[1]) if (match := _CORE_WAIT.search(root.text(tag.WAITS_US))) else 0
+        core_us *= core_us >= STARVED_SHARE * root.duration_us
+        return Which(root.text(tag.REQUEST_ID), root.start_us, root.count(tag.USUAL_US), core_us)
 
     @cached_property
     def loose_gc_share(self) -> float:

@@ -51,7 +51,7 @@ def grade(bug, findings, stock_findings):
     return MENTIONED if any(map(is_there, shown)) else MISSED
 
 
-def _findings(traces):
+def findings_by_counts(traces):
     return [finding for finding in explain(traces) if finding.kind not in BY_THE_CLOCK]
 
 
@@ -80,9 +80,9 @@ def _score(bug, *folders):
         with_bug["comparisons"] = count(planted_source(bug))
         without["comparisons"] = count(stock_source(bug))
     ratios = {measure: with_bug[measure] / max(without[measure], 1) for measure in with_bug}
-    findings = _findings(planted)
+    findings = findings_by_counts(planted)
     return Score(
         {measure: ratio for measure, ratio in ratios.items() if ratio > LEAST_RATIOS[measure]},
-        grade(bug, findings, _findings(stock)),
+        grade(bug, findings, findings_by_counts(stock)),
         f"{findings[0].kind} at {line_to_change(findings[0])}" if findings else "no finding",
     )

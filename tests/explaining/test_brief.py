@@ -74,7 +74,7 @@ def test_a_request_that_was_kept_below_a_second_has_an_account_and_a_finding():
 
 def test_one_stall_in_a_loop_is_a_finding_of_its_own():
     def turn(**times):
-        stalling = call("callback look_up", layer="callback", **times)
+        stalling = call("callback look_up", layer="callback", code_file="neutron/c.py", **times)
         return call("Plugin.get_port", sql("SELECT ports", THERE + HERE), stalling, stack=HERE)
 
     for kind, cpu in (("wait", 0), ("cpu-bound", 8_000_000)):
@@ -82,3 +82,37 @@ def test_one_stall_in_a_loop_is_a_finding_of_its_own():
         assert (first.kind, first.subject, second.kind) == (kind, "callback look_up", "n-plus-one")
     [found] = findings(request(*[turn(us=800_000, cpu=0)] * 10))
     assert found.kind == "n-plus-one"
+
+
+def test_a_slow_statement_without_a_count_is_explained_by_its_plan():
+    plan = "table=ports type=ALL rows=90000"
+    slow = sql("SELECT ports", HERE, "ports.device_id = ?", us=2_000_000, rows=1, db_plan=plan)
+    [found] = findings(brief(slow))
+    assert found.kind == "slow-statement"
+    assert "The plan scans ports" in found.summary
+    assert "device_id" in found.suggestion
+
+
+def test_a_memory_jump_without_a_span_ranks_after_the_read():
+    read = sql("SELECT ports", HERE, us=150_000, cpu=150_000, rows=9000, objects=9000)
+    kinds = [
+        f.kind for f in findings(brief(read, us=850_000, memory_growth=2**26, memory_stack=HERE[1]))
+    ]
+    assert kinds.index("over-fetch") < kinds.index("memory-jump")
+
+
+def test_it_says_that_a_request_had_no_core():
+    def line(waits):
+        return str(findings(brief(us=2_000_000, cpu=500_000, waits_us=waits))[0].slow_request)
+
+    assert "waited 1.5 s for a free CPU core" in line("database=5,core=1500000")
+    assert "core" not in line("database=5,core=1500")
+
+
+def test_a_loop_that_gets_its_extenders_span_halfway_is_one_finding():
+    stack = ["neutron/qos.py:5 in extend", *HERE]
+    early = [*reads(24, stack, stack_inferred=True), *reads(8, stack)]
+    late = call("extend Qos.extend", *reads(68, stack), layer="extender", calls=68)
+    [found] = findings(brief(call("get_ports", *early, late, stack=HERE[1:]), items=100))
+    assert (found.where.function, found.evidence["statements"]) == ("extend", 100)
+    assert found.evidence["repeats"] == 100

@@ -7,7 +7,7 @@ from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.traces import tags as tag
 
-KIND = Kind("memory-jump", "Memory jump", Level.EFFECT, needs_spans=False)
+KIND = Kind("memory-jump", "Memory jump", Level.EFFECT, needs_spans=False, follows_faults=True)
 
 
 def find(facts: Facts) -> Iterator[Claim]:

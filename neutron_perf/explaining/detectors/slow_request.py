@@ -15,7 +15,13 @@ from neutron_perf.explaining.finding import NOWHERE
 from neutron_perf.explaining.requests import OUTSIDE
 from neutron_perf.traces import tags as tag
 
-KIND = Kind("slow-request", "Large part of a slow request", Level.REST, needs_spans=False)
+KIND = Kind(
+    "slow-request",
+    "Large part of a slow request",
+    Level.REST,
+    needs_spans=False,
+    follows_faults=True,
+)
 
 _ADVICE = {
     Activity.DATABASE: "Look at the statements' plans, and ask for fewer rows at once.",

@@ -8,7 +8,7 @@ from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_statement
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.reads import explosions_of
-from neutron_perf.explaining.facts.scans import scans_of
+from neutron_perf.explaining.facts.scans import read_plan, scans_of
 from neutron_perf.explaining.facts.single_work import in_loops
 from neutron_perf.explaining.facts.slices import Activity
 from neutron_perf.explaining.facts.stalls import database_us
@@ -22,6 +22,12 @@ KIND = Kind("slow-statement", "Slow statement", Level.READ, has_own_cure=True)
 LEAST_US = 100_000
 # Each pair is a time, and the share of the request that must go with it.
 LIMITS = ((LEAST_US, 0.5), (500_000, 0.1))
+
+# By whether it reads.
+_ADVICE = {
+    True: "Look in its plan for a full scan or a sort; add an index or a filter.",
+    False: "Look for a transaction that locks the same rows, and for a missing index.",
+}
 
 
 def find(facts: Facts) -> Iterator[Claim]:
@@ -58,6 +64,11 @@ def _claim(facts: Facts, node: Node, slow: Span, each_us: int, time_us: int) -> 
     # A loop is not to blame for one slow run. A join or a scan may be.
     has_reason = node in explosions_of(facts) or node in scans_of(facts)
     holds_up_loop = 2 * each_us > time_us and node in in_loops(facts) and not has_reason
+    advice, scanning = _ADVICE[node.is_read], ""
+    if slow.examined is None:  # With that count, a scan is a finding of its own.
+        _, table, is_whole, _, reasons = read_plan(node, slow)
+        if is_whole and reasons:
+            advice, scanning = reasons[0].cure, f". The plan scans {table}: {reasons[0].words}"
     return (KIND._replace(level=Level.WAIT) if holds_up_loop else KIND).claim(
         facts,
         node,
@@ -70,9 +81,8 @@ def _claim(facts: Facts, node: Node, slow: Span, each_us: int, time_us: int) -> 
         summary=f"{node.name} takes {duration(each_us)} in the database"
         + (f" for {counted(rows, 'row')}" if node.is_read and has_rows else "")
         + (f", on average over {slow.calls:,} runs" if slow.calls > 1 else "")
-        + (f". All {node.runs:,} runs take {duration(time_us)}" if node.runs > slow.calls else ""),
-        suggestion="Look in its plan for a full scan or a sort; add an index or a filter."
-        if node.is_read
-        else "Look for a transaction that locks the same rows, and for a missing index.",
+        + (f". All {node.runs:,} runs take {duration(time_us)}" if node.runs > slow.calls else "")
+        + scanning,
+        suggestion=advice,
         evidence={"slowest_us": each_us, "calls": node.runs, "rows": rows},
     )

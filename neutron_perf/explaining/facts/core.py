@@ -113,8 +113,16 @@ def fact(work: Callable[[Facts], T]) -> Callable[[Facts], T]:
 
 
 def call_tree(request: Request) -> list[Node]:
-    nodes = fold(request.root, request.spans[1:], _call_identity).walk()
-    for node in nodes if request.is_brief else ():
+    top = fold(request.root, request.spans[1:], _call_identity)
+    if not request.is_brief:
+        return top.walk()
+    # These get spans only once the request has proved slow. Their earlier work lies beside them.
+    for late in [node for node in top.walk() if node.layer in (Layer.EXTENDER, Layer.POLICY)]:
+        beside = late.parent.children if late.parent else {}
+        for key in [key for key, node in late.children.items() if key in beside and node.stack]:
+            late.children[key].absorb(beside.pop(key))
+    nodes = top.walk()
+    for node in nodes:
         # One whose stack was walked also has its details.
         node.span = next((s for s in node.spans if tag.STACK_INFERRED not in s.tags), node.span)
     return nodes

@@ -93,6 +93,17 @@ class Node:
     def objects(self) -> int:
         return self.total(tag.OBJECTS, tag.FOLDED_OBJECTS)
 
+    def absorb(self, earlier: "Node") -> None:
+        """Takes over an equal node, with all beneath it."""
+        self.spans[:0] = earlier.spans
+        self.within[:0] = earlier.within
+        self.calls += earlier.calls
+        for key, child in earlier.children.items():
+            if key in self.children:
+                self.children[key].absorb(child)
+            else:
+                self.children[key], child.parent = child, self
+
     def ancestors(self) -> "Iterator[Node]":
         """Nearest first."""
         node = self.parent

@@ -33,6 +33,7 @@ _IN_PROCESS = frozenset(
     }
 )
 _OBJECTS = "neutron/objects/"
+_EXTENDING = "neutron_lib/db/resource_extend.py"
 _MARK = re.compile(r"(\d{1,4}):(\d{1,9})")
 
 
@@ -216,10 +217,16 @@ def _hands_on(stack: tuple[Frame, ...], at: int) -> bool:
 def _in_extender(facts: Facts, read: Node) -> Frame | None:
     """An extender runs for each item whatever it calls, so the fault is to read there at all."""
     parent = read.parent
-    if parent and parent.layer == Layer.EXTENDER and read.is_sql and read.calls <= parent.calls:
-        reader = past_getters(facts, read)
-        return reader if reader and not reader.file.startswith(_OBJECTS) else None
-    return None
+    if not (parent and read.is_sql):
+        return None
+    items = parent.calls if parent.layer == Layer.EXTENDER else 0
+    if facts.request.is_brief:  # The extender had no span for some or all of the items.
+        caller = _caller(read)
+        within = read.stack[: len(read.stack) - len(caller.stack)]
+        if any(frame.file == _EXTENDING for frame in within):
+            items = max(items, caller.total(tag.ITEMS) or facts.request.items)
+    reader = past_getters(facts, read) if read.calls <= items else None
+    return reader if reader and not reader.file.startswith(_OBJECTS) else None
 
 
 def _by_caller(groups: list[list[_Repeat]]) -> list[list[_Repeat]]:

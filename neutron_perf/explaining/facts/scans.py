@@ -10,6 +10,7 @@ from neutron_perf.explaining.facts.query_plan import Reason, Step
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.examined import Filter, is_wasteful, parse_filters, unit_of
 from neutron_perf.traces.frames import Frame
+from neutron_perf.traces.model import Span
 
 _NO_REASON = "Give it a filter that an index serves, or narrow the one that it has."
 
@@ -53,18 +54,7 @@ def _scan(facts: Facts, node: Node) -> Scan | None:
     if not is_wasteful(examined, rows, unit, span.count(tag.VALUES)):
         return None
 
-    plan = str(span.tags[tag.DB_PLAN])
-    steps = query_plan.steps_of(plan)
-    table, condition = span.text(tag.DB_TABLE), ""
-    reasons: tuple[Reason, ...] = ()
-    if guilty := query_plan.guiltiest(steps):
-        from neutron_perf.explaining.facts.scan_reasons import diagnose  # sqlglot is slow to import
-
-        steps.sort(key=lambda step: step is not guilty)
-        dialect = "sqlite" if unit == tag.SQLITE_STEPS else "mysql"
-        table, condition, reasons = diagnose(
-            node.statement or "", dialect, tuple(steps), query_plan.sorts(plan)
-        )
+    steps, table, is_whole, condition, reasons = read_plan(node, span)
     unindexed = next((each.columns for each in reasons if each.name == "no-index"), ())
     where = facts.place(node)
     if built := _builder(span.text(tag.FILTERS), table, next(iter(reasons), None)):
@@ -72,9 +62,27 @@ def _scan(facts: Facts, node: Node) -> Scan | None:
         where = built.stack[0] if built.is_or else facts.helpers.issuer(built.stack)
     built_at = built.stack if built else ()
     verdict = of_unindexed(node, unindexed[0]) if unindexed else of_table(node, table, built_at)
-    is_whole = bool(guilty and guilty.is_scan)
     reading = steps, table, is_whole, condition, reasons, unindexed
     return Scan(runs, examined, unit, rows, *reading, built_at, where, verdict)
+
+
+def read_plan(node: Node, span: Span) -> tuple[list[Step], str, bool, str, tuple[Reason, ...]]:
+    """The fields of Scan from `steps` to `reasons`. They need no count."""
+    plan = span.text(tag.DB_PLAN)
+    steps = query_plan.steps_of(plan)
+    if not (guilty := query_plan.guiltiest(steps)):
+        return steps, span.text(tag.DB_TABLE), False, "", ()
+    from neutron_perf.explaining.facts.scan_reasons import diagnose  # sqlglot is slow to import
+
+    steps.sort(key=lambda step: step is not guilty)
+    on_sqlite = tag.SQLITE_STEPS in span.tags or span.text(tag.DB_SYSTEM) == "sqlite"
+    table, condition, reasons = diagnose(
+        node.statement or "",
+        "sqlite" if on_sqlite else "mysql",
+        tuple(steps),
+        query_plan.sorts(plan),
+    )
+    return steps, table, guilty.is_scan, condition, reasons
 
 
 def _builder(filters: str, table: str, reason: Reason | None) -> Filter | None:
