@@ -144,7 +144,8 @@ def spent_in(node: Node, covers: Sequence[Node], time_us: int) -> Spent:
 
 
 def _say_what_is_brief(finding: Finding, node: Node) -> None:
-    if node.layer in OUTSIDE and not node.stack:
+    # A call that the middleware makes has none of Neutron's lines in any trace.
+    if not node.stack and (node.is_sql or (node.layer in OUTSIDE and finding.where != NOWHERE)):
         finding.evidence["line_unknown"] = True
         finding.summary += ". The brief trace does not have its line"
         if finding.where != NOWHERE:

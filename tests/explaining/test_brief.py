@@ -102,11 +102,14 @@ def test_a_memory_jump_without_a_span_ranks_after_the_read():
 
 
 def test_it_says_that_a_request_had_no_core():
-    def line(waits):
-        return str(findings(brief(us=2_000_000, cpu=500_000, waits_us=waits))[0].slow_request)
+    def worst(waits):
+        return findings(brief(us=2_000_000, cpu=90_000, waits_us=waits))
 
-    assert "waited 1.5 s for a free CPU core" in line("database=5,core=1500000")
-    assert "core" not in line("database=5,core=1500")
+    [found] = worst("database=5,core=1700000")
+    assert (found.kind, found.evidence["queue"]) == ("wait", "core")
+    assert "waited 1.7 s for a free CPU core" in str(found.slow_request)
+    [found] = worst("database=5,core=1500")
+    assert (found.kind, found.slow_request.core_wait_us) == ("slow-request", 0)
 
 
 def test_a_loop_that_gets_its_extenders_span_halfway_is_one_finding():

@@ -84,7 +84,8 @@ def test_one_stall_in_a_callback_among_healthy_requests(
     first = document["findings"][0]
     assert (first["kind"], first["where"]["function"]) == (kind, way)
     assert text_at(first["where"]).startswith(line)
-    assert {each["kind"] for each in document["findings"]} <= {kind, "slow-request"}
+    with_lines = [each["kind"] for each in document["findings"] if each["where"]["file"]]
+    assert [each for each in with_lines if each != "slow-request"] == [kind]
     assert first["slow_request"]["request_id"] == request_id
     assert document["slow_requests"][0]["usual_us"] < first["time_us"]
     assert document["sampling"][0]["reason"] == "slow"

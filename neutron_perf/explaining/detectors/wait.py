@@ -11,6 +11,7 @@ from neutron_perf.explaining.facts.services import advice_for, service_of
 from neutron_perf.explaining.facts.single_work import single_work_by_name
 from neutron_perf.explaining.facts.slices import WORK
 from neutron_perf.explaining.facts.waits import waited_us
+from neutron_perf.explaining.finding import NOWHERE
 from neutron_perf.traces.tags import Layer
 
 KIND = Kind("wait", "Waiting", Level.WAIT)
@@ -32,6 +33,8 @@ def find(facts: Facts) -> Iterator[Claim]:
         yield _claim_queue(facts)
     if request.time_us < LIMITS[0][0]:
         return
+    if request.is_slow and facts.reaches(core_us := request.which.core_wait_us, LIMITS[:1]):
+        yield _claim_core(facts, core_us)
     for nodes in single_work_by_name(facts):
         if facts.spent_us(nodes) < LIMITS[0][0] and not nodes[0].name.startswith("BEGIN"):
             continue
@@ -60,6 +63,21 @@ def _claim(facts: Facts, nodes: list[Node], wait_us: int) -> Claim:
         + caveat(nodes, where),
         suggestion=advice or "Look for a sleep, a lock or network I/O in this function.",
         evidence={"wait_us": wait_us, "calls": calls, **({"service": service} if service else {})},
+    )
+
+
+def _claim_core(facts: Facts, wait_us: int) -> Claim:
+    return KIND.claim(
+        facts,
+        facts.nodes[0],
+        where=NOWHERE,
+        time_us=wait_us,
+        spent=Spent(facts.nodes),
+        summary=f"It waits {duration(wait_us)} for a free CPU core, and runs for "
+        f"{duration(facts.request.costs.cpu_us)}",
+        suggestion="Look at what else runs on the host, and at CPU limits. More workers will not "
+        "help.",
+        evidence={"wait_us": wait_us, "queue": "core"},
     )
 
 
