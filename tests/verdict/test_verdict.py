@@ -177,6 +177,13 @@ def test_a_start_up_is_no_fault(verdict):
     assert "as workers started" in " ".join(found["notes"])
 
 
+def test_a_flood_of_a_new_operation_is_no_start_up(verdict):
+    flood(cloud := Cloud())
+    for call in cloud.during(SINCE, UNTIL, UPDATE)[:4]:
+        call.events["first_calls"] = 1
+    assert named(verdict(cloud)) == [("busy-workers", UPDATE)]
+
+
 def test_an_idle_cloud_has_nothing_wrong(top, verdict):
     cloud = Cloud(seconds=60)
     cloud.seconds = 7200

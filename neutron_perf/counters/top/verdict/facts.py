@@ -25,6 +25,7 @@ from neutron_perf.counters.top.verdict.runs import joined, overlap, quantile
 
 CALM_SECONDS = 900  # are enough to compare with
 LEAST_FIRST_CALLS, FIRST_CALL_US = 2, 2_000_000
+LOADING_SECONDS = 120  # for which calls may queue while workers load Neutron
 COLD = {CPU, REST, QUEUE_WAIT, "core", "gil", "pool"}
 
 
@@ -122,9 +123,14 @@ class Facts:
         """Whether it is the cost of workers' first calls, which import and compile."""
         if rise.part not in COLD:
             return False
-        firsts = self.events(rise.window)[FIRST_CALLS]
-        warming_us = firsts * (rise.calls if rise.part == QUEUE_WAIT else 1) * FIRST_CALL_US
-        return firsts >= LEAST_FIRST_CALLS and rise.lost_us <= warming_us
+        rows = self.source.read("events", rise.window, {"event": [FIRST_CALLS]}).rows
+        firsts = sum(Usage.from_row(row).calls for row in rows.values())
+        if rise.part != QUEUE_WAIT:
+            return firsts >= LEAST_FIRST_CALLS and rise.lost_us <= firsts * FIRST_CALL_US
+        # A flood of one new operation has first calls too.
+        names = {operation.name for operation, _ in self.steps(rise.window, rise.kind)}
+        is_general = sum((FIRST_CALLS, name) in rows for name in names) > max(len(names) / 2, 1)
+        return is_general and rise.window.seconds <= LOADING_SECONDS
 
     def busiest(self) -> Window:
         """The steps in which the API's workers had most to do."""

@@ -228,6 +228,7 @@ def _remarks(facts: Facts) -> Iterator[str]:
     if longest > LONG_STEP_SECONDS:
         step = format_duration(longest)
         yield f"It was judged in steps of up to {step}. A shorter window shows shorter incidents."
+        return
     window = facts.busiest()
     asked_us, usual_us = facts.demand_us(window, "api")
     caller = facts.main_caller(window, "api") if asked_us > 2 * usual_us + RUSH_US else None

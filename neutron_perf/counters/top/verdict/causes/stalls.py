@@ -24,7 +24,7 @@ USUAL_ADVICE = "Look at the line where it stalled."
 def stalled(facts: Facts, rise: Rise) -> Cause | None:
     """If a request or two lost most of the time."""
     few = facts.slow(rise)[:FEW]
-    if sum(each.wait_us or each.time_us for each in few) < rise.lost_us * 2 / 3:
+    if sum(each.wait_us or each.time_us for each in few) < 0.8 * rise.lost_us:
         return None
     cause = _stall(few[0], rise.part, rise.lost_us)
     cause.evidence += (f"So did {name_of(other)}, at {clock(other.at)}." for other in few[1:])
