@@ -2,11 +2,16 @@
 
 from typing import NamedTuple
 
+from tests.incidents.table import THREADS
+
 
 class Expected(NamedTuple):
     kind: str
     subject: str  # a part of the cause's subject
     says: tuple = ()  # each is somewhere in the cause's JSON
+
+    def matches(self, cause):
+        return cause["kind"] == self.kind and self.subject in cause["subject"]
 
 
 def stalled(truth, *says):
@@ -32,5 +37,5 @@ EXPECTED = {
         truth.facts["operation"],
         (truth.facts["project"], "erraform", "Calls queued for", "of the time in use"),
     ),
-    "pool-too-small": lambda _: Expected("small-pool", "pool", ("max_pool_size = 8",)),
+    "pool-too-small": lambda _: Expected("small-pool", "pool", (f"max_pool_size = {THREADS}",)),
 }

@@ -56,7 +56,7 @@ def check_verdict(incident, truth, causes):
     expected = EXPECTED[incident.name](truth)
     assert causes, "no cause"
     first = causes[0]
-    assert first["kind"] == expected.kind and expected.subject in first["subject"], named
+    assert expected.matches(first), named
     assert len(causes) == 1, f"other causes too: {named}"
     missing = [words for words in expected.says if words not in json.dumps(first)]
     assert not missing, f"it does not say {missing}"
