@@ -22,7 +22,7 @@ from neutron_perf.counters.top.selection import GROUPS, patterns_of
 from neutron_perf.counters.top.trace_hints import TraceStore, trace_stores
 from neutron_perf.counters.top.verdict.cause import Cause
 from neutron_perf.counters.top.verdict.judge import Verdict, judge
-from neutron_perf.counters.top.verdict.report import SHOWN, verdict_json, verdict_sections
+from neutron_perf.counters.top.verdict.report import shown, verdict_json, verdict_sections
 from neutron_perf.counters.top.windows import SORTS, Query
 from neutron_perf.render.sections import Section
 
@@ -158,10 +158,11 @@ def _examine(
     if query.patterns or query.by != "operation":
         return ranking, None
     verdict = judge(source, query.window, ranking.windows.asked_earlier)
-    for cause in verdict.causes[:SHOWN]:
+    for cause in (first for first, *_ in shown(verdict)):
         if cause.request and (hint := ranking.hints.to_request(cause.request)).trace_id:
             cause.command = hint.command or ""
-            _add_finding(cause, hint.trace_id, stores)
+            if cause.has_a_line:
+                _add_finding(cause, hint.trace_id, stores)
     return ranking, verdict
 
 

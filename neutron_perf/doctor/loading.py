@@ -67,7 +67,10 @@ def check_sampling(config: Config) -> Iterator[Note]:
     if "sample_rate" in config.ours.faults:
         return
     automatic = config.ours["auto_traces_per_minute"]
-    if not (rate or automatic):
+    slow_ms = config.ours["keep_slower_than_ms"]
+    if slow_ms and not (rate or automatic):
+        yield Note("ok", subject, f"is 0, but requests of {slow_ms:g} ms or more leave a trace")
+    elif not (rate or automatic):
         message = "is 0, so only requests that ask for it are traced in full"
         fix = "To trace others too, set a share such as 0.01, or auto_traces_per_minute."
         yield Note("warning", subject, message, fix)

@@ -59,6 +59,11 @@ class Cause:
     command: str = ""  # that explains the request
 
     @property
+    def has_a_line(self) -> bool:
+        """A slow service is no fault of the line that calls it."""
+        return self.kind not in ("slow-service", "database-latency", "small-pool", "starved-cpu")
+
+    @property
     def can_fail_calls(self) -> bool:
         return self.kind in (
             "failing-service",
@@ -106,8 +111,9 @@ def calls_of(caller: Caller) -> str:
     return f"{caller.operation}{project}{client}"
 
 
-def held_by(caller: Caller, window: Window) -> str:
+def held_by(caller: Caller, window: Window, called: str = "") -> str:
     rate = f"{number(caller.usage.calls / window.seconds)} calls a second"
     if caller.usual_calls is not None:
         rate += f", against a usual {number(caller.usual_calls / window.seconds)}"
-    return f"{calls_of(caller)} took {percent(caller.share)} of the workers' time: {rate}."
+    called = called or calls_of(caller)
+    return f"{called} took {percent(caller.share)} of the workers' time: {rate}."

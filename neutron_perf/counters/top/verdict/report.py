@@ -1,6 +1,7 @@
 """The verdict in words, and as JSON."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from neutron_perf.basics.times import format_duration, format_time
 from neutron_perf.basics.words import counted
 from neutron_perf.counters.top.report.figures import long_duration
-from neutron_perf.counters.top.verdict.cause import Cause, clock, name_of, spent_on
+from neutron_perf.counters.top.verdict.cause import Cause, clock, name_of
 from neutron_perf.counters.top.verdict.judge import Verdict
 from neutron_perf.render.sections import Block, Section, Text
 
@@ -22,14 +23,26 @@ def state_of(verdict: Verdict) -> str:
     return "healthy" if verdict.usage.calls else "idle"
 
 
+def shown(verdict: Verdict) -> list[list[Cause]]:
+    """The worst causes, each with its lesser returns."""
+    groups = defaultdict(list)
+    for cause in verdict.causes:
+        groups[cause.kind, cause.subject].append(cause)
+    return list(groups.values())[:SHOWN]
+
+
 def verdict_sections(verdict: Verdict | None) -> list[Section]:
     if verdict is None:
         return []
     blocks: list[Block] = [Text(_headline(verdict), "bad" if verdict.causes else "good")]
-    for place, cause in enumerate(verdict.causes[:SHOWN], 1):
-        blocks += _told(verdict, cause, f"{place}. " * (len(verdict.causes) > 1))
-    if more := verdict.causes[SHOWN:]:
-        blocks.append(Text(f"{counted(len(more), 'lesser cause')}: see --json.", "muted"))
+    groups = shown(verdict)
+    for place, (cause, *again) in enumerate(groups, 1):
+        blocks += _told(verdict, cause, f"{place}. " * (len(groups) > 1))
+        if again:
+            last = clock(max(each.window.since for each in again))
+            blocks.append(Text(f"It happened {counted(len(again), 'other time')}, last at {last}."))
+    if more := len(verdict.causes) - sum(map(len, groups)):
+        blocks.append(Text(f"{counted(more, 'lesser cause')}: see --json.", "muted"))
     if not verdict.causes:
         blocks += [Text(note, "muted") for note in verdict.notes[:SHOWN]]
         for cause in verdict.earlier[:1]:
@@ -85,10 +98,10 @@ def _told(verdict: Verdict, cause: Cause, place: str) -> Iterator[Block]:
     if cause.hosts and cause.kind != "slow-host":
         said.append(f"It is on {', '.join(cause.hosts)}.")
     if request := cause.request:
-        waited = f", {long_duration(request.wait_us)} of it {spent_on(request.wait)}"
+        example = "" if cause.subject == name_of(request) else "For example, "
         said.append(
-            f"{name_of(request)}, {request.operation}, began at {clock(request.at)} and took "
-            f"{long_duration(request.time_us)}{waited * bool(request.wait_us)}."
+            f"{example}{name_of(request)} ({request.operation}) began at {clock(request.at)} and "
+            f"took {long_duration(request.time_us)}."
         )
     if text := " ".join([*said, *filter(None, [cause.finding])]):
         yield Text(text)

@@ -91,14 +91,13 @@ def _compared(facts: Facts, window: Window) -> list[CodeRow]:
 
 def _cause(row: CodeRow, window: Window) -> Cause:
     now, before = row.compared
-    name = row.function if row.kind in (LOGGING, LUMPY_KIND) else f"The {row.kind} {row.function}"
     costs = [long_duration(cost.cpu_us / now.requests) for cost in (now, before)]
     return Cause(
         "dearer-code",
         row.function,
         window,
         row.dearer_us,
-        f"{name[0].upper()}{name[1:]} got dearer.",
+        f"One piece of code got dearer: {row.function}.",
         [
             f"It used {costs[0]} of CPU in each of {counted(now.requests, 'call')}, "
             f"against a usual {costs[1]}."

@@ -34,7 +34,7 @@ def busy_workers(facts: Facts, window: Window, kind: str) -> Cause:
         window,
         0,
         summary,
-        [held_by(caller, window)] if caller else [],
+        [held_by(caller, window, "Those calls" if is_main else "")] if caller else [],
         advice,
         caller=caller if is_main else None,
     )
