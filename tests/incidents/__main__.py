@@ -46,7 +46,7 @@ parser = argparse.ArgumentParser(prog="python -m tests.incidents", description=_
 parser.add_argument("command", choices=("record", "score"))
 parser.add_argument("folder", type=Path)
 parser.add_argument("names", nargs="*", metavar="NAME", help="(default: all of table.py)")
-parser.add_argument("--further", action="store_true", help="also the incidents that are held out")
+parser.add_argument("--further", action="store_true", help="also those of further.py")
 parser.add_argument("--stretch", type=int, default=1, help="record periods so many times as long")
 parser.add_argument("--show", action="store_true", help="also print what top says")
 args = parser.parse_intermixed_args()

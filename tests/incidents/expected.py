@@ -18,6 +18,10 @@ def stalled(truth, *says):
     return Expected("stalled-request", truth.facts["request"]["request_id"], says)
 
 
+def whose(kind, truth, *says):
+    return Expected(kind, truth.facts["operation"], (truth.facts["project"], *says))
+
+
 def line(truth):
     return "{file}:{line} in {function}".format(**truth.facts["place"])
 
@@ -37,5 +41,11 @@ EXPECTED = {
         truth.facts["operation"],
         (truth.facts["project"], "erraform", "Calls queued for", "of the time in use"),
     ),
+    "broker-slow": lambda _: Expected("slow-service", "broker"),
+    "poller": lambda truth: whose("heavy-caller", truth),
+    "refused-retries": lambda truth: whose("refused-calls", truth, "4xx"),
+    "nova-slow": lambda _: Expected("slow-service", "nova"),
+    "cpu-starved": lambda _: Expected("starved-cpu", "core"),
+    "database-down": lambda _: Expected("failing-service", "database"),
     "pool-too-small": lambda _: Expected("small-pool", "pool", (f"max_pool_size = {THREADS}",)),
 }

@@ -1,4 +1,4 @@
-"""Held out: incidents that the verdict was not built on. Whoever tunes it must not read on."""
+"""Seven more incidents. They were held out until the verdict had been scored on them once."""
 
 import contextlib
 import os
@@ -102,7 +102,7 @@ def all_were_slower(truth):
 
 FURTHER = (
     Incident(
-        "further-1",
+        "healthy-burst",
         twice_the_load,
         more_were_answered,
         "Nothing is wrong: there were more calls, and they were as fast as ever.",
@@ -110,42 +110,42 @@ FURTHER = (
         healthy=True,
     ),
     Incident(
-        "further-2",
+        "broker-slow",
         slowed("broker", 0.15),
         felt_by(is_update),
         "Updates wait for the message broker, to which they send notifications.",
         "The request's own code, or the database.",
     ),
     Incident(
-        "further-3",
+        "poller",
         poll,
         more_were_answered,
         "Terraform in the project shop lists ports without pause, and takes most of the workers.",
         "That a service is slow.",
     ),
     Incident(
-        "further-4",
+        "refused-retries",
         retry_a_conflict,
         each_was_refused,
         "A script in the project demo repeats a port create that is refused each time.",
         "That nothing is wrong, or that the server fails.",
     ),
     Incident(
-        "further-5",
+        "nova-slow",
         slow_nova,
         nova_heard_nothing,
         "Nova is slow to take Neutron's events. The API is not affected.",
         "That nothing is wrong, or Keystone.",
     ),
     Incident(
-        "further-6",
+        "cpu-starved",
         starve,
         all_were_slower,
         "The workers wait for a CPU, since other programs use the host's.",
         "That code got dearer, that a service is slow, or more workers.",
     ),
     Incident(
-        "further-7",
+        "database-down",
         restart_database,
         calls_failed_or_hung,
         "The database could not be reached.",

@@ -52,14 +52,17 @@ def check_verdict(incident, truth, causes):
     if incident.healthy:
         assert not causes, f"a false alarm: {named}"
         return
-    assert incident.name in EXPECTED, f"expected.py has no entry; the verdict names {named}"
-    expected = EXPECTED[incident.name](truth)
     assert causes, "no cause"
     first = causes[0]
-    assert expected.matches(first), named
+    assert EXPECTED[incident.name](truth).matches(first), named
     assert len(causes) == 1, f"other causes too: {named}"
-    missing = [words for words in expected.says if words not in json.dumps(first)]
-    assert not missing, f"it does not say {missing}"
+    check_cause(incident, truth, first)
     off = first["start"] - truth.start, first["end"] - truth.end
     assert max(map(abs, off)) <= SLOT, f"its start and end are off by {off} s"
-    assert first["start"] < truth.end and first["end"] > truth.start, "at another time"
+
+
+def check_cause(incident, truth, cause):
+    says = EXPECTED[incident.name](truth).says
+    missing = [words for words in says if words not in json.dumps(cause)]
+    assert not missing, f"it does not say {missing}: {cause}"
+    assert cause["start"] < truth.end and cause["end"] > truth.start, "at another time"

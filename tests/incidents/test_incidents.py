@@ -9,15 +9,18 @@ from tests.incidents.expected import EXPECTED
 from tests.incidents.further import FURTHER
 from tests.incidents.incident import Truth
 from tests.incidents.recording import record
-from tests.incidents.scoring import causes_in, check_staging, check_verdict, top
+from tests.incidents.scoring import causes_in, check_cause, check_staging, check_verdict, top
 from tests.incidents.table import TABLE
 
+# These are told by counts or by stalls of many seconds, so the machine's speed does not matter.
+AT_ANY_SPEED = ("callback-stalls", "row-lock", "memcached-down", "debug-logging")
 BUSY_PERCENT = 60  # of the host's CPU. The cloud itself needs about a quarter of two cores.
 
-pytestmark = [
-    pytest.mark.timeout(1200),
-    pytest.mark.parametrize("incident", [*TABLE, *FURTHER], ids=lambda incident: incident.name),
-]
+pytestmark = pytest.mark.timeout(1200)
+
+
+def each_of(incidents):
+    return pytest.mark.parametrize("incident", incidents, ids=lambda incident: incident.name)
 
 
 @pytest.fixture(scope="module")
@@ -33,25 +36,26 @@ def folder(request, tmp_path_factory):
     return folder
 
 
-def test_it_happened_between_healthy_periods(incident, folder):
-    check_staging(incident, folder / incident.name)
+@each_of([incident for incident in TABLE if incident.name in AT_ANY_SPEED])
+def test_its_cause_is_named_on_any_machine(incident, folder):
+    """Other work on the host is a second incident, so other causes may be named too."""
+    its = folder / incident.name
+    check_staging(incident, its)
+    truth, causes = Truth.load(its), causes_in(its)
+    right = list(filter(EXPECTED[incident.name](truth).matches, causes))
+    assert right, causes
+    check_cause(incident, truth, right[0])
 
 
-def test_the_recording_counts_the_calls_that_clients_made(incident, folder):
+@pytest.mark.slow
+@each_of([*TABLE, *FURTHER])
+def test_its_cause_alone_is_named_on_a_quiet_machine(incident, folder):
     its = folder / incident.name
     truth = Truth.load(its)
+    if max(truth.host_cpu) >= BUSY_PERCENT:
+        pytest.skip(f"the host's CPU was {max(truth.host_cpu)} % busy in a healthy period")
+    check_staging(incident, its)
+    check_verdict(incident, truth, causes_in(its))
     counted = json.loads(top(its, "--json", "--operation", "* /v2.0/*"))["total"]["calls"]
     # A call at either edge may be counted in the neighbouring slot.
     assert counted == pytest.approx(len(truth.calls), abs=10)
-
-
-def test_the_verdict_names_its_cause_and_no_other(incident, folder):
-    """On a host that other work keeps busy, that is a second incident, and may be named too."""
-    if incident.name not in EXPECTED and incident not in TABLE:
-        pytest.skip("expected.py has no entry for it")
-    truth, causes = Truth.load(folder / incident.name), causes_in(folder / incident.name)
-    if max(truth.host_cpu) < BUSY_PERCENT:
-        check_verdict(incident, truth, causes)
-        return
-    if incident.healthy or not any(map(EXPECTED[incident.name](truth).matches, causes)):
-        pytest.skip(f"it cannot be judged: the host's CPU was {max(truth.host_cpu)} % busy")

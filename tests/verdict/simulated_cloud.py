@@ -43,6 +43,7 @@ class Call:
     items: int = 1
     rows: int = 10
     errors: int = 0
+    refusals: int = 0
 
     def enlarge(self, times):
         self.cpu, self.items, self.rows = self.cpu * times, self.items * times, self.rows * times
@@ -88,6 +89,7 @@ class Cloud:
         if chance() < 0.001:  # a slow disk
             call.each[min(runs)] += 1200 * chance() / runs[min(runs)]
         call.errors = int(chance() < 0.001)
+        call.refusals = int(operation == "GET /v2.0/networks" and chance() < 0.4)
         return call
 
     def write(self, folder, **how):
@@ -147,6 +149,7 @@ def _counted(call, number, start, began, shows_queue):
         project=call.project,
         client="terraform",
         errors=call.errors,
+        client_errors=call.refusals,
         time_us=time_us,
         cpu_us=cpu_us,
         db_us=waits["database"],

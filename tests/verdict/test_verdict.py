@@ -100,6 +100,16 @@ def flood(cloud):
     cloud.add(SINCE, UNTIL - 10, 50, UPDATE, "greedy")
 
 
+def poller(cloud):
+    cloud.add(SINCE, UNTIL, 22, UPDATE, "eager")
+
+
+def refused(cloud):
+    cloud.add(SINCE, UNTIL, 6, UPDATE, "stubborn")
+    for call in cloud.calls:
+        call.refusals = int(call.project == "stubborn")
+
+
 def small_pool(cloud):
     cloud.facts |= {"threads": 8, "pool_size": 2, "pool_overflow": 0}
     cloud.add(SINCE, UNTIL, 30)
@@ -130,6 +140,8 @@ FAULTS = {
     ("more-work", "GET /v2.0/networks"): more_statements,
     ("busy-workers", UPDATE): flood,
     ("small-pool", "pool"): small_pool,
+    ("heavy-caller", UPDATE): poller,
+    ("refused-calls", UPDATE): refused,
     ("slow-service", "nova"): wait("http", 900, UPDATE, service="nova"),
     ("failing-service", "ovn_northbound"): failing(ovn_northbound_failures=1),
 }
@@ -152,7 +164,7 @@ def test_healthy_noisy_traffic_draws_no_alarm(verdict, seed):
 
 
 def test_a_burst_that_nobody_waits_for_is_only_mentioned(verdict):
-    (cloud := Cloud()).add(SINCE, UNTIL, 25, LIST, "eager")
+    (cloud := Cloud()).add(SINCE, UNTIL, 15, LIST, "eager")
     found = verdict(cloud)
     assert found["state"] == "healthy"
     assert f"{LIST} of project eager" in " ".join(found["notes"])

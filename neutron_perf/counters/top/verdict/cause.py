@@ -27,7 +27,7 @@ WAITED_FOR: Final = {
     "retry": "another try of a database transaction",
     "gil": "other threads of the worker",
     "core": "a free CPU core",
-    REST: "something that no probe names, such as a sleep",
+    REST: "something that has no probe, such as a sleep",
 }
 # Services that share a wait: which wait, and their names. Events tell them apart.
 SERVICES: Final = {
@@ -98,7 +98,7 @@ def clock(moment: float) -> str:
 
 
 def name_of(request: Slow) -> str:
-    return request.request_id or request.trace_id or request.operation
+    return request.request_id or f"trace {request.trace_id}" * bool(request.trace_id) or "a call"
 
 
 def spent_on(part: str) -> str:
@@ -115,5 +115,7 @@ def held_by(caller: Caller, window: Window, called: str = "") -> str:
     rate = f"{number(caller.usage.calls / window.seconds)} calls a second"
     if caller.usual_calls is not None:
         rate += f", against a usual {number(caller.usual_calls / window.seconds)}"
+    if caller.is_refused:
+        rate += f". {percent(caller.usage.client_errors / caller.usage.calls)} got a 4xx answer"
     called = called or calls_of(caller)
     return f"{called} took {percent(caller.share)} of the workers' time: {rate}."

@@ -38,6 +38,10 @@ class Caller(NamedTuple):
     gained_share: float  # of the calls' time that is more than usual
     usual_calls: float | None  # in as long a time
 
+    @property
+    def is_refused(self) -> bool:
+        return self.usage.client_errors > self.usage.calls / 2
+
 
 class Facts:
     def __init__(self, history: History) -> None:
@@ -57,10 +61,10 @@ class Facts:
     def demand_us(self, window: Window, kind: str) -> tuple[float, float]:
         """How long the calls of that time would take a healthy server, and the usual calls."""
         asked = sum(operation.demand_us(step) for operation, step in self.steps(window, kind))
-        return asked, self._usual_demand[kind] * window.seconds
+        return asked, self.usual_demand[kind] * window.seconds
 
     @cached_property
-    def _usual_demand(self) -> dict[str, float]:
+    def usual_demand(self) -> dict[str, float]:
         """A second, by kind of worker."""
         sums: dict[str, dict[Window, float]] = defaultdict(lambda: defaultdict(float))
         for operation in self.history.operations:

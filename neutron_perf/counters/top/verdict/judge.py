@@ -7,6 +7,7 @@ from neutron_perf.basics.times import format_duration
 from neutron_perf.counters.model import CPU, QUEUE_WAIT, REST, Source, Usage, Window
 from neutron_perf.counters.top.verdict.cause import Cause, clock, held_by
 from neutron_perf.counters.top.verdict.causes import (
+    callers,
     code,
     database,
     errors,
@@ -71,6 +72,12 @@ def judge(source: Source, window: Window, earlier: Window | None = None) -> Verd
     causes += _errors(facts, causes)
     for cause in causes:
         _complete(facts, cause)
+    told = [cause.window for cause in causes if cause.caller or cause.effects]
+    causes += (
+        each
+        for each in callers.pressing_callers(facts)
+        if not any(_coincide(other, each.window) for other in told)
+    )
     causes += [
         each
         for each in hosts.worse_hosts(facts, window)

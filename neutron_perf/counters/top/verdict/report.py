@@ -98,10 +98,12 @@ def _told(verdict: Verdict, cause: Cause, place: str) -> Iterator[Block]:
     if cause.hosts and cause.kind != "slow-host":
         said.append(f"It is on {', '.join(cause.hosts)}.")
     if request := cause.request:
+        is_late = request.queue_us and request.queue_us > request.time_us / 20
+        queued = f", after {long_duration(request.queue_us or 0)} in the queue" if is_late else ""
         example = "" if cause.subject == name_of(request) else "For example, "
         said.append(
             f"{example}{name_of(request)} ({request.operation}) began at {clock(request.at)} and "
-            f"took {long_duration(request.time_us)}."
+            f"took {long_duration(request.time_us)}{queued}."
         )
     if text := " ".join([*said, *filter(None, [cause.finding])]):
         yield Text(text)

@@ -18,7 +18,7 @@ HANGING_US = 10_000_000
 ADVICE = {
     "database": "Look for a long transaction that held a lock at that time, then at the plan.",
 }
-USUAL_ADVICE = "Look at the line where it stalled."
+USUAL_ADVICE = "Give the call that stalled a time limit, or move it out of the request."
 
 
 def stalled(facts: Facts, rise: Rise) -> Cause | None:
