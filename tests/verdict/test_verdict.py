@@ -228,6 +228,12 @@ def test_five_seconds_are_found_in_an_hour(verdict):
     assert (cause["kind"], cause["start"]) == ("database-latency", START + 1000)
 
 
+def test_a_lack_of_cpu_is_no_effect_of_a_slow_service(verdict):
+    wait("keystone", 400)(cloud := Cloud())
+    wait("core", 200)(cloud)
+    assert named(verdict(cloud)) == [("slow-service", "keystone"), ("starved-cpu", "core")]
+
+
 def test_a_queue_is_put_down_to_the_service_that_held_the_workers(verdict):
     wait("token_cache", 1500)(cloud := Cloud())
     (cause,) = verdict(cloud)["causes"]

@@ -28,6 +28,7 @@ from neutron_perf.counters.top.verdict.runs import joined, overlap
 CROWDING: Final = ("retry", "locks", "pool", "core", "gil", QUEUE_WAIT)
 # These rise with the load itself.
 ELASTIC: Final = {"database", CPU, REST, "core", "gil"}
+USE_CPU: Final = {"dearer-code", "debug-logging", "cpu", "more-work", "starved-cpu"}
 MAX_RISES = 40  # the worst are explained; each needs more of the counters to be read
 FULL_SECONDS, LONG_STEP_SECONDS = 10, 600
 LEAST_RUSH = 0.2  # workers that the extra calls keep busy; less crowds nobody
@@ -129,6 +130,8 @@ def _origin(facts: Facts, rise: Rise, causes: Sequence[Cause]) -> Cause | None:
             return cause
         if rise.part in cause.explains and (rise.part != CPU or lost_us > rise.lost_us / 2):
             return cause
+        if rise.part == "core" and cause.kind not in USE_CPU:
+            continue  # Waiting for a service takes no core.
         if rise.part in CROWDING:
             # It must have held the workers longer than more calls did.
             if lost_us > max(asked_us - usual_us, asked_us / 2) / 2:
