@@ -58,18 +58,18 @@ class Folding:
     def fold_statement(self, tree: Tree, statement: Statement, stack: Stack | None) -> None:
         label, now = statement.label, statement.start
         first = self._first_statement(tree, label, stack) if self._outline else None
-        shares: tuple[Any, ...]
         if first is None and (node := self.merge(tree, label, stack, now)):
-            shares = (node,)
+            statement.shares = (node,)
         else:
             if first := first or self._first_statement(tree, label, stack):
                 by_text = first.folded_work = first.folded_work or Work()
             else:
                 by_text = tree.work_without_span(label.fingerprint)
             statement.first, tree.has_folded = first, True
-            shares = (self.merge(tree, FOLDED, None, now), by_text)
-        statement.stack, statement.shares = stack, shares
-        for work in shares:
+            folded: Any = self.merge(tree, FOLDED, None, now)  # It always has room.
+            statement.shares = (folded, by_text)
+        statement.stack = stack
+        for work in statement.shares:
             work.statements += 1
 
     def _deserves_outline(self, tree: Tree, label: SpanLabel) -> bool:

@@ -10,8 +10,11 @@ import msgspec
 import pytest
 
 from neutron_perf.explaining.facts.sampled import NOT_EXACT
+from neutron_perf.recording.clocks import Clocks
+from neutron_perf.recording.looks import Look, Sampler
 from neutron_perf.recording.loops import outermost_loop
-from neutron_perf.traces.frames import format_samples
+from neutron_perf.recording.nodes import SpanLabel
+from neutron_perf.traces.frames import Seen, format_samples
 from neutron_perf.traces.model import Trace
 from tests.explaining.synthetic import call, findings, request
 from tests.recording import busy_loops
@@ -53,6 +56,17 @@ def test_a_hang_names_the_work_or_else_the_loop_and_says_so(name):
             assert name != "mostly_asleep"
         else:
             assert found.where.function == WORK[name] or WORK[name] in line
+
+
+def test_work_without_the_gil_is_running_though_the_watcher_has_taken_its_core():
+    """Its CPU clock then stands still. Taken for a wait, it would leave cpu-bound no place."""
+    clocks = Clocks(SpanLabel("work", "task"))
+    clocks.root.entered = 0
+    sampler, look = Sampler(clocks), Look(0)
+    sampler.sight(Look(0), sys._getframe())
+    clocks.root.cpu += 10**12
+    look.found_gil_free = True
+    assert sampler.sight(look, sys._getframe()).sample[0] is Seen.RUNNING
 
 
 def cpu_bound(samples):

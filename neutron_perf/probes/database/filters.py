@@ -21,6 +21,11 @@ MAX_FRAMES = 8
 MAX_COLUMNS = 20
 
 
+def are_noted(ledger: Ledger) -> bool:
+    """In a detailed ledger. Samples are too many to pay a walk of the stack for each filter."""
+    return ledger.group.examines or not ledger.group.sampled
+
+
 def describe(statement: Any) -> str:
     """The statement's conditions whose origin is known, as the value of the FILTERS tag."""
     found: dict[Filter, None] = {}
@@ -68,7 +73,7 @@ def install(probe: Probe) -> None:
         @functools.wraps(original)
         def where(query: Any, /, *conditions: Any) -> Any:
             ledger = current()
-            if ledger is not None and ledger.group.examines:
+            if ledger is not None and ledger.detailed and are_noted(ledger):
                 probe.safely(_mark, ledger, conditions)
             return original(query, *conditions)
 
@@ -78,7 +83,7 @@ def install(probe: Probe) -> None:
     def joining(original: Any) -> Any:
         def construct(cls: type, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
             joined = original.__func__(cls, operator, *args, **kwargs)
-            if (ledger := current()) and ledger.group.examines:
+            if (ledger := current()) and ledger.detailed and are_noted(ledger):
                 probe.safely(_mark, ledger, (joined,), BUILT if operator is or_ else COMBINED)
             return joined
 

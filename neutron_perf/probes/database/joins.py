@@ -79,7 +79,7 @@ def _parts(ledger: Ledger, execution: Any, rows: Sequence[Any]) -> Iterator[Part
         table, many = _joined_table(target, onclause, tables)
         tables.add(table)
         yield Part(stack, repeats if many else (), table, many)
-    origins = dict.fromkeys(filters.origins(query) if ledger.group.examines else ())
+    origins = dict.fromkeys(filters.origins(query) if filters.are_noted(ledger) else ())
     for columns, stack in origins:
         named = [column.partition(".")[0] for column in columns]
         stray = next((table for table in named if table not in tables), None)
