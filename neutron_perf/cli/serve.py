@@ -11,8 +11,8 @@ import time
 from neutron_perf.basics.files import FOLDER
 from neutron_perf.basics.flags import fraction, whole
 from neutron_perf.basics.outputs import Outputs
-from neutron_perf.lab import Lab, flags
-from neutron_perf.lab.config import IN_FULL, merge
+from neutron_perf.lab import Jaeger, Lab, LabSettings, flags
+from neutron_perf.lab.config import IN_FULL, NO_SLOW_TRACES, merge
 from neutron_perf.lab.services import rally
 from neutron_perf.lab.serving import TraceLinks, instructions
 
@@ -46,6 +46,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_arguments(parser)
 
 
+def lab_settings(args: argparse.Namespace, jaeger: Jaeger | None) -> LabSettings:
+    rate, config = args.sample_rate, IN_FULL
+    if rate is None and args.rally:  # Its set-up and clean-up would bury its iterations' traces.
+        rate, config = 0.0, merge(IN_FULL, NO_SLOW_TRACES)
+    settings = flags.settings(
+        args,
+        jaeger,
+        port=args.port,
+        trace_folder=args.traces,
+        counters=args.counters,
+        sample_rate=1.0 if rate is None else rate,
+        osprofiler_key=args.os_profile or (secrets.token_hex(16) if args.rally else None),
+        keystone=args.keystone or args.rally,
+    )
+    return dataclasses.replace(settings, config=merge(config, settings.config))
+
+
 def run(args: argparse.Namespace) -> int:
     flags.settings(args)  # Refuses bad flags before anything is started.
     Outputs().folder("--traces", args.traces)
@@ -55,20 +72,8 @@ def run(args: argparse.Namespace) -> int:
         signal.signal(number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    # Rally's set-up and clean-up would bury its iterations' traces.
-    usual_rate = 0.0 if args.rally else 1.0
     with flags.jaeger(args) as jaeger:
-        settings = flags.settings(
-            args,
-            jaeger,
-            port=args.port,
-            trace_folder=args.traces,
-            counters=args.counters,
-            sample_rate=usual_rate if args.sample_rate is None else args.sample_rate,
-            osprofiler_key=args.os_profile or (secrets.token_hex(16) if args.rally else None),
-            keystone=args.keystone or args.rally,
-        )
-        settings = dataclasses.replace(settings, config=merge(IN_FULL, settings.config))
+        settings = lab_settings(args, jaeger)
         if sys.stderr.isatty():
             print("Starting Neutron...", end="\r", file=sys.stderr, flush=True)
         with Lab(settings) as lab, contextlib.suppress(KeyboardInterrupt):

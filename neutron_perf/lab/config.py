@@ -49,6 +49,7 @@ LIVE_DEFAULTS = {
     "max_spans": 5000,
 }
 IN_FULL: Config = {ALIAS: {"sample_in_full": True}}  # where what a trace costs does not matter
+NO_SLOW_TRACES: Config = {ALIAS: {"keep_slower_than_ms": 0}}
 
 
 def neutron_options(

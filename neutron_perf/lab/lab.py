@@ -34,7 +34,7 @@ from neutron_perf.lab.settings import SIMULATED, Config, LabSettings
 from neutron_perf.patching import applying, indexes
 from neutron_perf.results.model import Settings
 
-UNSAMPLED = {config.ALIAS: {"sample_rate": 0.0, "keep_slower_than_ms": 0}}
+UNSAMPLED = config.merge({config.ALIAS: {"sample_rate": 0.0}}, config.NO_SLOW_TRACES)
 LIVE_OPTION_SECONDS = 1  # how often the plugin looks at the configuration
 DHCP_HOSTS = "SELECT host FROM agents WHERE agent_type = 'DHCP agent'"
 

@@ -1,3 +1,4 @@
+import argparse
 import contextlib
 import os
 import re
@@ -12,10 +13,12 @@ import psutil
 import pytest
 import requests
 
+from neutron_perf.cli import serve
 from neutron_perf.cli.main import main
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.lab.client import Client
+from neutron_perf.lab.config import value_of
 from neutron_perf.lab.services import broker
 from tests.lab.traces import eventually
 
@@ -190,3 +193,21 @@ def test_a_missing_jaeger_says_how_to_install_it(monkeypatch, tmp_path):
     with serving("--jaeger") as process:
         assert "conda install" in process.communicate(timeout=60)[1]
     assert process.returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "sample_rate", "keep_slower_than_ms"),
+    [
+        ([], 1, ""),
+        (["--sample-rate", "0"], 0, ""),
+        (["--rally"], 0, "0"),
+        (["--rally", "--sample-rate", "0.5"], 0.5, ""),
+        (["--rally", "--set", "neutron_perf.keep_slower_than_ms=200"], 0, "200"),
+    ],
+)
+def test_with_rally_only_its_iterations_are_traced(flags, sample_rate, keep_slower_than_ms):
+    parser = argparse.ArgumentParser()
+    serve.add_arguments(parser)
+    settings = serve.lab_settings(parser.parse_args(flags), None)
+    assert settings.sample_rate == sample_rate
+    assert value_of(settings.config, "neutron_perf", "keep_slower_than_ms") == keep_slower_than_ms

@@ -11,6 +11,7 @@ import requests
 
 from neutron_perf.cli.main import main
 from neutron_perf.lab import Lab
+from neutron_perf.lab.config import NO_SLOW_TRACES, merge
 from neutron_perf.lab.process.environment import bypassing_proxies
 from neutron_perf.lab.services import rally
 from neutron_perf.traces import headers
@@ -25,7 +26,9 @@ ASK = {headers.TRACE_REQUEST: headers.TRACE_REQUEST_VALUE}
 
 @pytest.fixture(scope="module")
 def keystone_lab(lab_settings):
-    with Lab(dataclasses.replace(lab_settings, keystone=True)) as running:
+    # These tests count traces, and on a busy machine any request can be slow.
+    config = merge(lab_settings.config, NO_SLOW_TRACES)
+    with Lab(dataclasses.replace(lab_settings, keystone=True, config=config)) as running:
         yield running
 
 
