@@ -96,7 +96,7 @@ def choose(
     """
     wanted = _named(patches, only) if only.strip() else set(patches)
     wanted = _closure(patches, wanted, dependents=reverse)
-    unwanted = _named(patches, skip, may_be_dropped=True)
+    unwanted = _named(patches, skip)
     skipped = _closure(patches, unwanted, dependents=not reverse)
     if only.strip() and (lost := (_named(patches, only) & skipped) - unwanted):
         name = min(patch.name for patch in lost)
@@ -106,18 +106,13 @@ def choose(
     return [patch for patch in patches if patch in wanted - skipped]
 
 
-def _named(patches: Sequence[Patch], names: str, *, may_be_dropped: bool = False) -> set[Patch]:
-    """With `may_be_dropped`, a number may be that of a patch which the series no longer has."""
+def _named(patches: Sequence[Patch], names: str) -> set[Patch]:
     found: set[Patch] = set()
     for name in names.replace(",", " ").split():
         if numbers := _NUMBERS.fullmatch(name):
             library, first, last = numbers.groups(default="")
             span = range(int(first), int(last or first) + 1)
-            series = [each for each in patches if each.library == library]
-            these = {each for each in series if each.number in span}
-            within_series = span and any(each.number > span[-1] for each in series)
-            if may_be_dropped and within_series and not these:
-                continue
+            these = {each for each in patches if each.library == library and each.number in span}
         else:
             these = {each for each in patches if name == (each.library or NEUTRON)}
         if not these:

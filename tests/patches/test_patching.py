@@ -220,11 +220,12 @@ def test_another_version_of_the_series_is_recognised(folder, chain, change):
     assert contents(folder) == before
 
 
-def test_a_patch_that_was_dropped_may_still_be_skipped(folder, chain):
+def test_skipping_a_number_that_no_patch_has_is_refused(folder, chain):
     (chain / "0003-third.patch").unlink()
-    with pytest.raises(UserError, match="5 names no patch"):
-        apply(folder, chain, skip="5")
-    assert numbers(apply(folder, chain, skip="3")) == [1, 2, 4]
+    for number in "35":
+        with pytest.raises(UserError, match=f"{number} names no patch"):
+            apply(folder, chain, skip=number)
+    assert numbers(apply(folder, chain, skip="3-4")) == [1, 2]
 
 
 @pytest.mark.parametrize("checkout", [False, True])
