@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,16 @@ from tests import environments
 from tests.environments import CHECKOUT, run
 
 NEED_A_LAB = {"check"}  # it is a pytest run
+
+
+def files_in(package):
+    """With the patches and constraints, which it reaches through links."""
+    return {
+        Path(folder, name).relative_to(package)
+        for folder, _, names in os.walk(package, followlinks=True)
+        for name in names
+        if not name.endswith((".pyc", ".md"))
+    }
 
 
 def test_the_oldest_python_compiles_the_package_and_imports_the_recorder(tmp_path):
@@ -31,11 +43,8 @@ def test_the_cli_extra_alone_is_enough_for_a_laptop(tmp_path):
     modules = ", ".join(f"neutron_perf.cli.{name}" for name in COMMANDS.keys() - NEED_A_LAB)
     run(venv / "bin/python", "-c", f"import {modules}")
 
-    def patches_in(folder):
-        return {path.relative_to(folder) for path in folder.rglob("*.patch")}
-
-    [shipped] = venv.glob("lib/*/site-packages/neutron_perf/patching/series")
-    assert patches_in(shipped) == patches_in(CHECKOUT / "patches")
+    [installed] = venv.glob("lib/*/site-packages/neutron_perf")
+    assert files_in(installed) == files_in(CHECKOUT / "neutron_perf")
 
 
 @pytest.mark.slow

@@ -223,7 +223,7 @@ def _slowest(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _flaws(traffic: Traffic) -> Iterator[str]:
-    if broken := traffic.gaps.broken:
+    if broken := traffic.missing_data.broken:
         yield (
             f"Spans are missing from {counted(broken, 'trace')} in {traffic.name}, so counts and "
             "lines may be wrong. `neutron-perf explain` says what is missing."

@@ -44,12 +44,12 @@ class Traffic:
         self.left_out: Counter[str] = Counter()  # by reason
         self.versions: set[str] = set()
         self.sources: set[str] = set()  # the other tracers that recorded them
-        self.gaps = MissingData()
+        self.missing_data = MissingData()
         self._traces = traces
         for index, trace in enumerate(traces):
-            broken = self.gaps.broken
-            self.gaps.add(trace)
-            is_whole = self.gaps.broken == broken
+            broken = self.missing_data.broken
+            self.missing_data.add(trace)
+            is_whole = self.missing_data.broken == broken
             for number, request in enumerate(split_requests([trace])):
                 if reason := _why_left_out(request):
                     self.left_out[reason] += 1

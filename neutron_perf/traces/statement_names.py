@@ -1,4 +1,8 @@
-"""Names statements so that equal ones meet across runs."""
+"""Names statements so that equal ones meet across runs.
+
+Patterns read them, and not sqlglot: a text that was cut short needs a name too, and stored
+baselines hold these names.
+"""
 
 import re
 from functools import lru_cache

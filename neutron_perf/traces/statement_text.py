@@ -1,4 +1,7 @@
-"""A SQL statement without its values, and the table that it is about."""
+"""A SQL statement without its values, and the table that it is about.
+
+Patterns read it, because this runs in the server, which has no sqlglot.
+"""
 
 import re
 from typing import NamedTuple
