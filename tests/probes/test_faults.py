@@ -43,7 +43,7 @@ CARRIERS = {
     *("green.current_greenlet", "green.under_eventlet"),
     *("statements.<lambda>", "batches.notify"),
     *("logs.handle", "logs.is_enabled", "middleware.call", "middleware.bound", "ml2.extend"),
-    "identity.fetch_resource",
+    *("identity.fetch_resource", "interpreter.parse"),
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')
 

@@ -1,18 +1,23 @@
 """The interpreter's part: garbage-collection pauses, and CPU time under eventlet."""
 
+import functools
 import gc
 import sys
 from collections.abc import Iterator
 from time import perf_counter_ns, thread_time_ns
 from typing import Any
 
-from neutron_perf.probes.base import Probe
+from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording.ledger import CURRENT, Ledger, current
 from neutron_perf.runtime.green import under_eventlet
 from neutron_perf.traces import tags as tag
 
 # Shorter collections are many, and fall evenly. Only their sum is kept.
 LONG_COLLECTION_NS = 1_000_000
+# Our callback lets other threads run in the middle of a collection. In these releases ast.parse
+# then fails if another thread parses too (CPython's gh-106905), as each policy check does.
+PARSES_COLLIDE = (3, 11) <= sys.version_info < (3, 11, 8)
+PARSE_RETRIES = 10
 
 
 def _time_collection(ledger: Ledger, phase: str) -> None:
@@ -62,6 +67,20 @@ def _watch_switches(probe: Probe) -> None:
     greenlet.settrace(trace)
 
 
+def _retrying(original: Function) -> Function:
+    @functools.wraps(original)
+    def parse(*args: Any, **kwargs: Any) -> Any:
+        for _ in range(PARSE_RETRIES):
+            try:
+                return original(*args, **kwargs)
+            except SystemError as error:
+                if "recursion depth mismatch" not in str(error):
+                    raise
+        return original(*args, **kwargs)
+
+    return parse
+
+
 def install(probe: Probe) -> None:
     def collecting(phase: str, info: dict[str, int]) -> None:
         ledger = current()
@@ -71,6 +90,8 @@ def install(probe: Probe) -> None:
             except Exception:
                 probe.rest()  # It logs nothing, since a collection can start within a log's write.
 
+    if PARSES_COLLIDE:
+        probe.patch("ast:parse", _retrying)
     probe.plan(lambda: gc.callbacks.append(collecting))
     if under_eventlet():
         probe.plan(lambda: _watch_switches(probe))
