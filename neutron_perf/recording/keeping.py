@@ -17,6 +17,7 @@ WINDOW_SECONDS, TRACES, SPANS, WORSE = 600, 10, 5000, 1.1
 # The budget of requests that are far above their usual, but below keep_slower_than_ms.
 UNUSUAL, UNUSUAL_TRACES = "unusual", 3
 SLOW = "slow"
+QUEUED = "queued"  # Slow only by their wait for a worker. Such a trace names no line.
 MAX_OPERATIONS = 2000
 # On average, one call in so many has its extenders, policy checks and middleware timed. That costs
 # more for each item, so the gap grows with the operation's lists.
@@ -54,7 +55,7 @@ class History:
 
     def __init__(self) -> None:
         self.was_slow = False  # its last call
-        self._calls = self._untraced_us = self._items = 0
+        self.calls = self._untraced_us = self._items = 0
         self._log_of_usual = 0.0
         self._allowances: dict[str, Allowance] = defaultdict(Allowance)
         self._costly = MinuteBudget()
@@ -62,18 +63,18 @@ class History:
 
     @property
     def is_new(self) -> bool:
-        return not self._calls
+        return not self.calls
 
     @property
     def usual_ns(self) -> int:
         """0 while it is not known."""
-        return int(math.exp(self._log_of_usual)) if self._calls >= LEAST_CALLS else 0
+        return int(math.exp(self._log_of_usual)) if self.calls >= LEAST_CALLS else 0
 
     def note(self, elapsed_ns: int, items: int, *, traced: bool) -> None:
-        self._calls += 1
+        self.calls += 1
         self._items = items
         change = math.log(elapsed_ns or 1) - self._log_of_usual
-        self._log_of_usual += change / min(self._calls, USUAL_OF_CALLS)
+        self._log_of_usual += change / min(self.calls, USUAL_OF_CALLS)
         self._untraced_us = 0 if traced else self._untraced_us + elapsed_ns // 1000
 
     def slow_from_ns(self, limit_ns: int) -> int:
@@ -90,8 +91,13 @@ class History:
         cost = max(elapsed_ns, self.slow_from_ns(limit_ns))
         return self._admits(SLOW if cost >= limit_ns else UNUSUAL, cost)
 
-    def take_slow(self, elapsed_ns: int, limit_ns: int, spans: int) -> bool:
-        return self.take(SLOW if elapsed_ns >= limit_ns else UNUSUAL, elapsed_ns, spans)
+    def take_slow(self, elapsed_ns: int, queued_ns: int, limit_ns: int, spans: int) -> bool:
+        if elapsed_ns >= limit_ns:
+            return self.take(SLOW, elapsed_ns, spans)
+        if elapsed_ns >= self.slow_from_ns(limit_ns) and self.take(UNUSUAL, elapsed_ns, spans):
+            return True
+        seen_ns = elapsed_ns + queued_ns
+        return seen_ns >= limit_ns and self.take(QUEUED, seen_ns, spans)
 
     def take(self, budget: str, cost: int, spans: int) -> bool:
         if admitted := self._admits(budget, cost):
@@ -113,7 +119,7 @@ class History:
             return 0
         # At random, or it could fall into step with a client. The first gaps are short.
         mean = min(CODE_ONE_IN + CODE_GAP_PER_ITEM * max(self._items - 1, 0), LONGEST_CODE_GAP)
-        longest = min(2 * mean - 1, self._calls // 2 + 1)
+        longest = min(2 * mean - 1, self.calls // 2 + 1)
         weight, self._code_gap = self._code_gap, _dice.randint(1, longest)
         self._calls_to_code = self._code_gap
         return weight
@@ -124,11 +130,13 @@ class History:
 
 
 class Histories(dict[str, History]):
-    """By operation. Callers cannot invent those, so the bound is only a safeguard."""
+    """By operation. A caller can make up routes of Neutron's words, so the rarest give way."""
 
     def __missing__(self, operation: str) -> History:
         if len(self) >= MAX_OPERATIONS:
-            self.clear()
+            known = self.copy()
+            for rare in sorted(known, key=lambda name: known[name].calls)[: MAX_OPERATIONS // 2]:
+                self.pop(rare, None)
         return self.setdefault(operation, History())
 
 

@@ -288,23 +288,23 @@ class Tracer:
     def _is_slow(self, history: History, ledger: Ledger) -> bool:
         limit_ns = self.last_rules.keep_slower_than_ms * 10**6
         history.was_slow = slow = 0 < history.slow_from_ns(limit_ns) <= ledger.elapsed_ns
-        return slow or 0 < limit_ns <= _seen_by_caller_ns(ledger)
+        return slow or 0 < limit_ns <= ledger.elapsed_ns + _queued_ns(ledger)
 
     def _keep_if_notable(self, history: History, ledger: Ledger, slow: bool, grew: int) -> bool:
         """Returns whether it deserved a trace, and the budget had no room for one."""
-        rules, elapsed, size = self.last_rules, _seen_by_caller_ns(ledger), len(ledger.nodes)
+        rules, elapsed, size = self.last_rules, ledger.elapsed_ns, len(ledger.nodes)
         limit_ns = rules.keep_slower_than_ms * 10**6
         is_slow = slow and rules.allows(ledger.operation, ledger.project)
         if is_slow and history.usual_ns:
             ledger.root.set(tag.USUAL_US, history.usual_ns // 1000)
         if self.keeps(ledger):
             if is_slow and not ledger.group.detailed:  # The budget also bounds the cost of detail.
-                history.take_slow(elapsed, limit_ns, size)
+                history.take_slow(elapsed, _queued_ns(ledger), limit_ns, size)
             return False
         has_jumped = grew >= JUMP_BYTES and not rules.excludes(ledger.operation)
         if has_jumped and history.take(Reason.MEMORY, grew, size):
             _keep(ledger, Reason.MEMORY)
-        elif is_slow and history.take_slow(elapsed, limit_ns, size):
+        elif is_slow and history.take_slow(elapsed, _queued_ns(ledger), limit_ns, size):
             _keep(ledger, Reason.SLOW)
         elif (
             rules.auto_traces_per_minute
@@ -339,8 +339,8 @@ class Tracer:
         return kept
 
 
-def _seen_by_caller_ns(ledger: Ledger) -> int:
-    return ledger.elapsed_ns + ledger.waits.get(QUEUE_WAIT, 0)
+def _queued_ns(ledger: Ledger) -> int:
+    return ledger.waits.get(QUEUE_WAIT, 0)
 
 
 def _keep(ledger: Ledger, reason: str) -> None:

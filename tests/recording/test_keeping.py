@@ -120,3 +120,30 @@ def test_150_000_statements_take_bounded_memory_and_are_counted_exactly():
     assert counted.statements == 150_000
     assert sum(calls for name, calls, *_ in counted.sql if name == "SELECT t7") == 150
     assert peak < 2 * 2**20
+
+
+def test_calls_that_only_queued_take_no_room_from_one_that_is_slow_itself():
+    worker = Worker()
+    worker.serve(5, queued_ms=21_000)
+    assert sum(worker.serve(5, queued_ms=20_000) for _ in range(50)) == keeping.TRACES - 1
+    ledger = worker.begin(600).ledger
+    assert ledger.has_proved_slow(ledger)
+    assert worker.serve(8000)
+
+
+def test_a_long_queue_does_not_make_a_slow_call_the_worst():
+    worker = Worker()
+    for _ in range(keeping.TRACES):
+        worker.serve(2000, queued_ms=60_000)
+    assert worker.serve(8000)
+
+
+def test_invented_routes_do_not_make_a_worker_forget_the_real_ones(monkeypatch):
+    monkeypatch.setattr(keeping, "MAX_OPERATIONS", 50)
+    worker = Worker()
+    for _ in range(30):
+        worker.serve(20)
+    for number in range(200):
+        worker.serve(1, f"invented {number}")
+    assert worker.serve(900)
+    assert len(worker.tracer._worker().histories) <= 50
