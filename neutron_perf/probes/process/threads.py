@@ -58,6 +58,7 @@ class Job:
 
     def _start(self) -> Run:
         leader, caller = self._leader, self._caller
+        self._leader = self._caller = None  # or a chain of threads would hold all its ledgers
         run = TRACER.start(leader.group if leader else None, self._label, self._parent_id)
         run.ledger.leader, run.ledger.pending_entry = leader, self
         if caller is not None:
