@@ -287,6 +287,7 @@ class Unfinished(NamedTuple):
     host: str
     seen: float  # when its worker last reported it
     is_running: bool  # False if that worker has fallen silent
+    is_lost: bool = False  # others on its host have not, as they all do in a copy of its folder
 
 
 class Load(NamedTuple):

@@ -16,6 +16,7 @@ from tests.counters.simulated_counters import MIDNIGHT
 START = MIDNIGHT + 12 * 3600
 SLOT = layout.SLOTS.seconds
 UPDATE, LIST = "PUT /v2.0/ports/{id}", "GET /v2.0/ports"
+TASK = "task check_agents"
 # Share of the calls, milliseconds of CPU, and statements.
 MIX = {
     UPDATE: (20, 60, {"SELECT ports": 10, "SELECT networks": 10, "UPDATE ports": 1}),
@@ -68,7 +69,7 @@ class Cloud:
     def _call(self, at, operation, project):
         """Noisy: every figure has a long tail, and the machine's speed drifts."""
         spread, chance = self.random.lognormvariate, self.random.random
-        _, cpu, runs = MIX[operation]
+        _, cpu, runs = MIX.get(operation, (0, 5, {"SELECT agents": 1}))
         drift = 1 + 0.3 * (at // 40 % 3) / 2
         each = {name: 0.5 * spread(0, 0.7) for name in runs}
         project = project or f"p{self.random.randrange(8)}"
@@ -96,18 +97,20 @@ class Cloud:
         for _ in self.writing(folder, **how):
             pass
 
-    def writing(self, folder, *, start=START, listen_limit=100, shows_queue=True, running=()):
-        """Pauses at the end of each minute, and gives its time."""
+    def writing(
+        self, folder, *, start=START, listen_limit=100, shows_queue=True, running=(), edit=None
+    ):
+        """Pauses at the end of each minute, and gives its time. `edit` changes what is counted."""
         slots, busy, waiting, deepest = defaultdict(list), defaultdict(Counter), [], Counter()
         count = self.facts["processes"] * self.facts["threads"]
         free = {"api": [0.0] * count, "rpc": [0.0] * 64}
         for number, call in enumerate(sorted(self.calls, key=lambda call: call.at)):
-            kind = "rpc" if call.operation.startswith("rpc") else "api"
+            kind = "rpc" if call.operation.startswith(("rpc", "task")) else "api"
             began = max(call.at, heapq.heappop(free[kind]))
             counted = _counted(call, number, start, began, shows_queue)
             ended = began + counted.time_us / 1e6
             heapq.heappush(free[kind], ended)
-            slots[int(ended // SLOT)].append(counted)
+            slots[int(ended // SLOT)].append(edit(counted) if edit else counted)
             if kind == "api":
                 waiting = [at for at in (*waiting, began) if at > call.at]
                 deepest[int(call.at // SLOT)] = max(deepest[int(call.at // SLOT)], len(waiting))

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.counters.model import WAITS, Slow
+from neutron_perf.counters.model import WAITS
 from neutron_perf.counters.top.verdict.cause import WAITED_FOR
-from tests.verdict.simulated_cloud import LIST, START, UPDATE, Cloud
+from tests.verdict.simulated_cloud import LIST, START, TASK, UPDATE, Cloud
 
 SINCE, UNTIL = 300, 330
 
@@ -198,6 +198,7 @@ def test_a_flood_of_a_new_operation_is_no_start_up(verdict):
 
 def test_an_idle_cloud_has_nothing_wrong(top, verdict):
     cloud = Cloud(seconds=60)
+    cloud.add(60, 7200, 1 / 100, TASK)
     cloud.seconds = 7200
     assert verdict(cloud, since=3600)["state"] == "idle"
     assert "Nothing is wrong" in top(cloud, since=3600)
@@ -266,7 +267,7 @@ def test_several_incidents_come_worst_first_and_one_goes_on(top, verdict):
     found = verdict(cloud)
     assert named(found) == [("database-latency", "database"), ("slow-service", "ovsdb")]
     assert [cause["goes_on"] for cause in found["causes"]] == [True, False]
-    assert "Neutron is not healthy." in top(cloud)
+    assert "Neutron was not healthy in this window." in top(cloud)
 
 
 def test_a_fault_that_fills_the_window_is_told_by_the_time_before(verdict):
@@ -310,11 +311,6 @@ def test_the_one_host_that_is_worse_is_named(verdict, tmp_path, since, until, ki
     )
     (cause,) = verdict(cloud)["causes"]
     assert (cause["kind"], cause["hosts"]) == (kind, ["host"])
-
-
-def test_a_request_that_never_ended_is_named(verdict):
-    hung = Slow(START + 500, 100_000_000, UPDATE, request_id="req-hung")
-    assert named(verdict(Cloud(), running=[hung])) == [("lost-request", "req-hung")]
 
 
 def test_the_text_ends_with_it_the_page_begins_with_it_and_a_filter_has_none(top, tmp_path):

@@ -144,7 +144,8 @@ class PrometheusSource:
             )
             time_us = round(seconds * names.MICROSECONDS)
             request = Slow(began, time_us, operation, "", project, "", request_id, trace_id)
-            found.append(Unfinished(request, _name(key), began + seconds, state == names.RUNNING))
+            runs = state == names.RUNNING
+            found.append(Unfinished(request, _name(key), began + seconds, runs, is_lost=not runs))
         return found
 
     def workers(self, window: Window) -> list[Workers]:

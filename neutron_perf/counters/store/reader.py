@@ -97,7 +97,13 @@ class CounterFolder:
     def unfinished(self) -> list[Unfinished]:
         now = time.time()
         return [
-            Unfinished(request, self.host, seen, now - seen < SILENT_SECONDS)
+            Unfinished(
+                request,
+                self.host,
+                seen,
+                now - seen < SILENT_SECONDS,
+                min(self.last, now) - seen >= SILENT_SECONDS,
+            )
             for seen, requests in self.latest().running.values()
             for request in requests
         ]

@@ -48,7 +48,8 @@ def document_of(ranking: Ranking) -> Json:
         "slow_requests": ranking.events[SLOW] if has_events else None,
         "slow_dropped": ranking.events[SLOW_DROPPED] if has_events else None,
         "unfinished": [
-            _request(each.request, ranking) | {"host": each.host, "is_running": each.is_running}
+            _request(each.request, ranking)
+            | {"host": each.host, "is_running": each.is_running, "is_lost": each.is_lost}
             for each in ranking.unfinished
         ],
         "workers": [_workers(each) for each in ranking.workers],

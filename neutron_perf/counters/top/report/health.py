@@ -103,8 +103,10 @@ def _hung(unfinished: Unfinished, ranking: Ranking) -> Iterator[Block]:
     request = unfinished.request
     age = long_duration(request.time_us)
     state = f"still running after {age}"
-    if not unfinished.is_running:
+    if unfinished.is_lost:
         state = f"never ended: its worker was last heard of after {age}"
+    elif not unfinished.is_running:
+        state = f"had run for {age} when these counters end"
     yield Text(f"{_clock(request.at)}  {_about(request)}  {state}, on {unfinished.host}", "bad")
     yield _way_to(request, ranking, "no trace so far")
 

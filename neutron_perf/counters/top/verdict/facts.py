@@ -46,6 +46,7 @@ class Caller(NamedTuple):
 class Facts:
     def __init__(self, history: History) -> None:
         self.history, self.source, self.window = history, history.source, history.window
+        self.end = history.whole.until  # of the last step that had a call
         self.rises = rises_in(history)
 
     def steps(self, window: Window, *kinds: str) -> Iterator[tuple[Operation, Step]]:

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 from neutron_perf.counters.model import (
     CPU,
+    DATABASE_WAIT,
     MAX_STEPS,
     REST,
     WAITS,
@@ -26,8 +27,9 @@ from neutron_perf.counters.top.verdict.runs import quantile
 LOOK_BACK_SECONDS = 3 * 3600
 # Older slots may be gone, and then a timeline has only coarse steps.
 FINE_SECONDS = SLOTS.seconds * SLOTS.files - MINUTES.seconds
-PIECE_SECONDS, COARSE_STEPS = 1800, 100
+PIECE_SECONDS, COARSE_STEPS, ROUGH_STEPS = 1800, 100, 12
 ROWS_A_PIECE = 5000  # A host with many operations gets longer steps, so that `top` stays quick.
+POOLED_CALLS, LEAST_POOLS = 20, 8
 
 PARTS: Final = (*WAITS, REST, CPU)
 # A request that waits longer than this for one of these is never healthy, however long that has
@@ -62,16 +64,30 @@ class Operation:
             for count in EMPTY_CALL
         }
         self.usual: dict[str, float] = {}
-        for part in {part for step in (*steps, *baseline) for part in step.parts}:
-            means = ((s.parts.get(part, 0) / s.usage.calls, span) for s, span in spans)
+        for part in {part for step in (*steps, *baseline) for part in step.parts} - {REST}:
+            means = _means(baseline, part) or _means(steps, part)
             most = MOST_USUAL.get(part, math.inf) if self.kind else math.inf
-            self.usual[part] = min(quantile(means), most) if most else 0
+            self.usual[part] = min(quantile(means), most)
+        self.steps = [*map(self._completed, steps)]
+        self.baseline = self.steps if baseline is steps else [*map(self._completed, baseline)]
+        self.usual[REST] = quantile(_means(self.baseline, REST))
         self.usual_us = sum(self.usual.values())
-        self.steps = self._sized(steps)
-        self.baseline = self.steps if baseline is steps else self._sized(baseline)
 
-    def _sized(self, steps: Sequence[Step]) -> list[Step]:
-        return [Step(*step[:3], size_of(step.usage, self.counts)) for step in steps]
+    def _completed(self, step: Step) -> Step:
+        """A part that was not measured is taken to be as usual, and out of the rest.
+
+        Otherwise an upgrade, or a probe that goes on or off, would look like a rise.
+        """
+        usage, parts, size = step.usage, step.parts, size_of(step.usage, self.counts)
+        # The queue is no part of a call's time.
+        if usage.calls_with_wait(REST) < usage.calls or any(usage.calls_without_wait[1:]):
+            parts = filled = Counter(parts)
+            for part, usual_us in self.usual.items():
+                if part != REST:
+                    lacking = usage.calls - _calls_with(usage, part)
+                    moved = min(round(lacking * usual_us * size), filled[REST])
+                    filled.update({part: moved, REST: -moved})
+        return Step(step.window, usage, parts, size)
 
     def size_of(self, usage: Usage, counts: Iterable[str] = EMPTY_CALL) -> float:
         return size_of(usage, {count: self.counts[count] for count in counts})
@@ -84,14 +100,18 @@ class Operation:
 class History:
     """The window and the hours before it. With `earlier`, that is what is usual instead."""
 
-    def __init__(self, source: Source, window: Window, earlier: Window | None) -> None:
+    def __init__(
+        self, source: Source, window: Window, earlier: Window | None, *, is_rough: bool = False
+    ) -> None:
         self.source, self.window, self.earlier = source, window, earlier
+        self._is_rough = is_rough
         since = window.since - (0 if earlier else LOOK_BACK_SECONDS)
         self.reach = Window(max(since, 0), window.until)
         self._joined: dict[Window, int] = {}  # how many steps of each piece are taken as one
         readings, baseline = self.timelines("operations", {})
         counting = dropwhile(lambda reading: not reading.rows, baseline)
         self.usual_steps = [reading.covered for reading in counting]
+        self.steps = [reading.covered for reading in readings]  # also those without a call
         now = _by_operation(readings)
         before = _by_operation(baseline) if earlier else now
         self.operations = [Operation(key, now[key], before.get(key) or now[key]) for key in now]
@@ -117,10 +137,11 @@ class History:
         fine = until - min(FINE_SECONDS, self.window.seconds + 2 * MINUTES.seconds)
         cuts = range(MINUTES.start_of(fine) + MINUTES.seconds, math.ceil(until), PIECE_SECONDS)
         inside = [at for at in cuts if at > since and self.window.seconds <= 86_400]
-        return map(Window._make, pairwise([since, *inside, until]))
+        return map(Window._make, pairwise([since, *inside * (not self._is_rough), until]))
 
     def _read(self, table: str, piece: Window, where: Where) -> list[Reading]:
         most = MAX_STEPS if piece.seconds <= PIECE_SECONDS else COARSE_STEPS
+        most = ROUGH_STEPS if self._is_rough else most
         steps = [
             s for s in self.source.timeline(table, piece, where, most) if s.covered.seconds > 0
         ]
@@ -131,6 +152,33 @@ class History:
             Reading(Window(g[0].covered.since, g[-1].covered.until), sum_of(s.rows for s in g))
             for g in groups
         ]
+
+
+def _calls_with(usage: Usage, part: str) -> int:
+    if part in (CPU, REST):
+        return usage.calls_with("cpu_us") if part == CPU else usage.calls
+    return usage.calls_with_wait(part)
+
+
+def _means(steps: Sequence[Step], part: str) -> list[tuple[float, float]]:
+    """The part's time in one call, with how many seconds that stands for.
+
+    Only some calls ask another service. So steps with few calls are taken together.
+    """
+    known = [(s, calls) for s in steps if (calls := _calls_with(s.usage, part)) > 0]
+    size = 1
+    if known and part not in (CPU, REST, DATABASE_WAIT):
+        wanted = math.ceil(POOLED_CALLS * len(known) / sum(calls for _, calls in known))
+        size = max(min(wanted, len(known) // LEAST_POOLS), 1)
+    if size == 1:
+        return [(s.parts.get(part, 0) / calls, s.window.seconds) for s, calls in known]
+    return [
+        (
+            sum(s.parts.get(part, 0) for s, _ in pool) / sum(calls for _, calls in pool),
+            sum(s.window.seconds for s, _ in pool),
+        )
+        for pool in (known[start : start + size] for start in range(0, len(known), size))
+    ]
 
 
 def size_of(usage: Usage, usual: Mapping[str, float]) -> float:

@@ -5,6 +5,7 @@ from typing import Final, NamedTuple
 
 from neutron_perf.basics.times import format_duration
 from neutron_perf.counters.model import CPU, QUEUE_WAIT, REST, Source, Usage, Window
+from neutron_perf.counters.store.layout import DAYS, HOURS
 from neutron_perf.counters.top.verdict.cause import Cause, clock, held_by
 from neutron_perf.counters.top.verdict.causes import (
     callers,
@@ -19,10 +20,11 @@ from neutron_perf.counters.top.verdict.causes import (
     tokens,
     workers,
 )
-from neutron_perf.counters.top.verdict.facts import Facts
+from neutron_perf.counters.top.verdict.facts import Caller, Facts
 from neutron_perf.counters.top.verdict.history import History
 from neutron_perf.counters.top.verdict.rises import ALLOWED, SIZE, Rise
-from neutron_perf.counters.top.verdict.runs import joined, overlap
+from neutron_perf.counters.top.verdict.runs import joined, overlap, quantile
+from neutron_perf.counters.top.verdict.silence import silence_in
 
 # Waits for a share of something. Each can follow from any other rise, and from those before it.
 CROWDING: Final = ("retry", "locks", "pool", "core", "gil", QUEUE_WAIT)
@@ -30,7 +32,10 @@ CROWDING: Final = ("retry", "locks", "pool", "core", "gil", QUEUE_WAIT)
 ELASTIC: Final = {"database", CPU, REST, "core", "gil"}
 USE_CPU: Final = {"dearer-code", "debug-logging", "cpu", "more-work", "starved-cpu"}
 MAX_RISES = 40  # the worst are explained; each needs more of the counters to be read
-FULL_SECONDS, LONG_STEP_SECONDS = 10, 600
+FULL_SECONDS, LONG_STEP_SECONDS = 10, 300
+EARLIER_DAYS: Final = {"a day": DAYS.seconds, "a week": 7 * DAYS.seconds}
+LASTING_SHARE = 0.75  # of the window
+LEAST_CALLS = 10  # for a caller to be named for its rate
 LEAST_RUSH = 0.2  # workers that the extra calls keep busy; less crowds nobody
 RUSH_US = 1_000_000  # of more work, for a harmless burst to be mentioned
 
@@ -42,6 +47,7 @@ class Verdict(NamedTuple):
     earlier: list[Cause]  # that ended before the window
     notes: list[str]  # what stood out and is no fault, and what cannot be known
     seen: Window  # from the first call that was looked at to the last
+    silence: str = ""  # why the end of the window is not known
 
     def goes_on(self, cause: Cause) -> bool:
         return cause.window.until >= self.seen.until
@@ -49,7 +55,42 @@ class Verdict(NamedTuple):
 
 def judge(source: Source, window: Window, earlier: Window | None = None) -> Verdict:
     """With `earlier`, that window says what is usual."""
-    facts = Facts(History(source, window, earlier))
+    verdict = _judge(Facts(History(source, window, earlier)))
+    if verdict.usage.calls and not earlier and not any(map(verdict.goes_on, verdict.causes)):
+        verdict.causes.extend(_lasting_faults(source, verdict))
+        verdict.causes.sort(key=lambda cause: cause.lost_us, reverse=True)
+    return verdict
+
+
+def _lasting_faults(source: Source, verdict: Verdict) -> list[Cause]:
+    """A fault that has lasted for hours has become the usual. An earlier day still shows it."""
+    window, told = verdict.window, {(cause.kind, cause.subject) for cause in verdict.causes}
+    since = min(window.since, window.until - HOURS.seconds)
+    for name, seconds in EARLIER_DAYS.items():
+        earlier = Window(since - seconds, window.until - seconds)
+        if earlier.since < 0 or earlier.until > since:
+            continue
+        if not source.read("clients", earlier, {}).rows:
+            continue
+        other = _judge(Facts(History(source, window, earlier, is_rough=True)))
+        found = [
+            cause
+            for cause in other.causes
+            if (cause.rise or cause.kind == "dearer-code") and cause.kind != "stalled-request"
+            if (cause.kind, cause.subject) not in told
+            and other.goes_on(cause)
+            and cause.window.seconds >= LASTING_SHARE * other.seen.seconds
+        ]
+        for cause in found:
+            cause.window = verdict.seen
+            cause.evidence.append(f"It has lasted for hours. Usual is what it was {name} before.")
+        if found:
+            return found
+    return []
+
+
+def _judge(facts: Facts) -> Verdict:
+    window = facts.window
     notes: list[str] = []
     causes = list(_by_their_own_signs(facts))
     crowded: list[Rise] = []
@@ -69,7 +110,13 @@ def judge(source: Source, window: Window, earlier: Window | None = None) -> Verd
             name = rise.lost.most_common(1)[0][0].label
             notes.append(f"At {clock(rise.window.since)}, {name} was slow because it was large.")
     causes += _busy_workers(facts, crowded, causes)
-    causes += stalls.lone_stalls(facts)
+    spells = list(stalls.slow_spells(facts, causes))
+    causes += spells
+    causes += (
+        each
+        for each in stalls.lone_stalls(facts)
+        if not any(overlap(each.window, spell.window) > 0 for spell in spells)
+    )
     causes += _errors(facts, causes)
     for cause in causes:
         _complete(facts, cause)
@@ -89,7 +136,8 @@ def judge(source: Source, window: Window, earlier: Window | None = None) -> Verd
     notes += _remarks(facts)
     inside = [cause for cause in causes if overlap(cause.window, window) > 0]
     before = [cause for cause in causes if cause.window.until <= window.since]
-    return Verdict(window, usage, inside, before, [*dict.fromkeys(notes)], facts.history.whole)
+    notes = [*dict.fromkeys(notes)]
+    return Verdict(window, usage, inside, before, notes, facts.history.whole, silence_in(facts))
 
 
 def _by_their_own_signs(facts: Facts) -> Iterator[Cause]:
@@ -120,6 +168,8 @@ def _coincide(cause: Window, effect: Window) -> bool:
 
 def _origin(facts: Facts, rise: Rise, causes: Sequence[Cause]) -> Cause | None:
     """The cause that this rise is a sign or an effect of."""
+    if rise.part in (CPU, REST) and stalls.stalled(facts, rise):
+        return None  # other faults add a little of these to many calls, not seconds to one
     asked_us, usual_us = facts.demand_us(rise.window, rise.kind)
     for cause in sorted(causes, key=lambda cause: -cause.lost_us):
         if not _coincide(cause.window, rise.window):
@@ -217,13 +267,26 @@ def _complete(facts: Facts, cause: Cause) -> None:
         cause.request = next((each for each in slow if each.trace_id), next(iter(slow), None))
         asked_us, usual_us = facts.demand_us(rise.window, rise.kind)
         caller = facts.main_caller(rise.window, rise.kind) if asked_us > 2 * usual_us > 0 else None
-        if caller and caller.gained_share > 0.5 and rise.kind:
+        if caller and _stands_out(caller) and rise.kind:
             cause.caller = caller
             cause.evidence.append(f"Meanwhile {held_by(caller, rise.window)}")
     if rise or is_busy:
         cause.hosts = [each.subject for each in hosts.worse_hosts(facts, cause.window)]
+    if (rise or is_busy) and (step := _long_step(facts, cause.window)):
+        cause.evidence.append(f"Times and means are those of steps of {step}.")
     if rise and cause.request:  # it was counted when it ended
         cause.window = Window(min(cause.window.since, cause.request.at), cause.window.until)
+
+
+def _stands_out(caller: Caller) -> bool:
+    return caller.gained_share > 0.5 and caller.usage.calls >= LEAST_CALLS
+
+
+def _long_step(facts: Facts, window: Window) -> str:
+    """The length of the steps that hold most of this time, if they are long."""
+    steps = ((w.seconds, overlap(w, window)) for w in facts.history.calls if overlap(w, window) > 0)
+    seconds = quantile(steps, 0.5)
+    return format_duration(seconds) if seconds >= LONG_STEP_SECONDS else ""
 
 
 def _remarks(facts: Facts) -> Iterator[str]:
@@ -232,15 +295,11 @@ def _remarks(facts: Facts) -> Iterator[str]:
         yield "These counters have no waits, so a cause can seldom be named."
     elif usage.calls and usage.mean_wait(QUEUE_WAIT) is None:
         yield "How long calls queued before a worker took them is not known on this server."
-    longest = max(
-        (w.seconds for w in facts.history.calls if w.until > facts.window.since), default=0
-    )
-    if longest > LONG_STEP_SECONDS:
-        step = format_duration(longest)
-        yield f"It was judged in steps of up to {step}. A shorter window shows shorter incidents."
+    if step := _long_step(facts, facts.window):
+        yield f"It was judged in steps of {step}, so a short and mild incident may not show."
         return
     window = facts.busiest()
     asked_us, usual_us = facts.demand_us(window, "api")
     caller = facts.main_caller(window, "api") if asked_us > 2 * usual_us + RUSH_US else None
-    if caller and caller.gained_share > 0.5:
+    if caller and _stands_out(caller):
         yield f"From {clock(window.since)} to {clock(window.until)}, {held_by(caller, window)}"

@@ -1,6 +1,7 @@
 """The verdict in words, and as JSON."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,6 +9,7 @@ from typing import Any
 
 from neutron_perf.basics.times import format_duration, format_time
 from neutron_perf.basics.words import counted
+from neutron_perf.counters.store.reader import STALE_SECONDS
 from neutron_perf.counters.top.report.figures import long_duration
 from neutron_perf.counters.top.verdict.cause import Cause, clock, name_of
 from neutron_perf.counters.top.verdict.judge import Verdict
@@ -18,8 +20,12 @@ MARGIN_SECONDS = 600  # round an earlier incident, so that its window has health
 
 
 def state_of(verdict: Verdict) -> str:
+    if any(map(verdict.goes_on, verdict.causes)):
+        return "unhealthy"
+    if verdict.silence:
+        return "silent"
     if verdict.causes:
-        return "unhealthy" if any(map(verdict.goes_on, verdict.causes)) else "recovered"
+        return "recovered"
     return "healthy" if verdict.usage.calls else "idle"
 
 
@@ -34,7 +40,9 @@ def shown(verdict: Verdict) -> list[list[Cause]]:
 def verdict_sections(verdict: Verdict | None) -> list[Section]:
     if verdict is None:
         return []
-    blocks: list[Block] = [Text(_headline(verdict), "bad" if verdict.causes else "good")]
+    blocks: list[Block] = [
+        Text(_headline(verdict), "bad" if verdict.causes or verdict.silence else "good")
+    ]
     groups = shown(verdict)
     for place, (cause, *again) in enumerate(groups, 1):
         blocks += _told(verdict, cause, f"{place}. " * (len(groups) > 1))
@@ -64,6 +72,8 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
 def _headline(verdict: Verdict) -> str:
     usage, count = verdict.usage, len(verdict.causes)
     match state_of(verdict):
+        case "silent":
+            return verdict.silence
         case "idle":
             return "Nothing is wrong in this window: no request or RPC call was counted."
         case "healthy":
@@ -73,7 +83,9 @@ def _headline(verdict: Verdict) -> str:
         case "recovered":
             had = "an incident" if count == 1 else f"{count} incidents"
             return f"Neutron had {had}, and has recovered."
-    return "Neutron is not healthy."
+    if verdict.window.until < time.time() - STALE_SECONDS:
+        return "Neutron was not healthy in this window. A later one says whether it has recovered."
+    return f"Neutron is not healthy. {verdict.silence}".strip()
 
 
 def _when(verdict: Verdict, cause: Cause) -> str:

@@ -2,14 +2,22 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product, repeat
 from operator import gt
 from typing import Final, NamedTuple
 
 from neutron_perf.counters.model import CPU, QUEUE_WAIT, REST, Window
 from neutron_perf.counters.top.verdict.history import PARTS, History, Operation, Step
-from neutron_perf.counters.top.verdict.runs import Point, joined, noise, overlap, runs
+from neutron_perf.counters.top.verdict.runs import (
+    Point,
+    calm_noise,
+    joined,
+    noise,
+    overlap,
+    runs,
+    widened,
+)
 
 SIZE: Final = "size"  # the time that calls gained by being larger
 
@@ -31,6 +39,8 @@ DEVIATIONS_A_STEP, DEVIATIONS_A_RUN = 2, 8
 # Work in the background sleeps and computes as it likes. Only its services are judged.
 OF_THE_BACKGROUND: Final = {"database", "keystone", "ovsdb", "rpc", "broker", "http"}
 _SAME_AT_ANY_SIZE = {QUEUE_WAIT, "token_cache", "keystone", SIZE}
+# A fault in one of these is itself noisy, since only some calls meet it.
+_NOT_IN_EVERY_CALL = {"keystone", "ovsdb", "rpc", "broker", "http", "command", "locks", "retry"}
 # On a host that is short of CPU, these seem slower too.
 _STRETCHED = {"database", "token_cache", "keystone", "ovsdb", "broker", REST, CPU}
 
@@ -72,7 +82,12 @@ def rises_in(history: History) -> list[Rise]:
         series = [_excesses(operation, part) for operation in operations]
         # A fault may be large for one operation, or small for all of them.
         together = [excess for excesses in series for excess in excesses]
-        windows = (window for each in (*series, together) for window in _windows(part, each))
+        end = history.whole.until
+        windows: Iterable[Window] = (
+            window for each in (*series, together) for window in _windows(part, each, end)
+        )
+        if part in _NOT_IN_EVERY_CALL:
+            windows = _widened(joined(windows), together)
         found += [_rise(part, kind, window, together) for window in joined(windows)]
     return [rise for rise in found if rise.calls]
 
@@ -91,18 +106,21 @@ def _excesses(operation: Operation, part: str) -> list[_Excess]:
     steps, usual_us = operation.steps, share * operation.usual_us
     grows, stretch = part not in _SAME_AT_ANY_SIZE, (part in _STRETCHED) / 2
     lost = _lost_us(operation, steps, part)
+    # The size is a low estimate, since a call may cost in full proportion to its items.
     allowed = [
-        s.usage.calls * (fixed_us + usual_us * s.size**grows) + stretch * s.parts.get("core", 0)
+        s.usage.calls * (fixed_us + usual_us * (1 + 3 * grows * (s.size - 1)))
+        + stretch * s.parts.get("core", 0)
         for s in steps
     ]
     variance = 0.0
     if any(map(gt, lost, allowed)):  # seldom
         past = zip(_lost_us(operation, operation.baseline, part), operation.baseline, strict=True)
-        variance = noise([(max(us, 0) / s.usage.calls, s.usage.calls) for us, s in past]) ** 2
+        means = [(max(us, 0) / s.usage.calls, s.usage.calls) for us, s in past]
+        variance = (calm_noise if part in _NOT_IN_EVERY_CALL else noise)(means) ** 2
     return list(map(_Excess._make, zip(repeat(operation), steps, lost, allowed, repeat(variance))))
 
 
-def _windows(part: str, excesses: Sequence[_Excess]) -> Iterator[Window]:
+def _windows(part: str, excesses: Sequence[_Excess], end: float) -> Iterator[Window]:
     if all(each.lost_us <= each.allowed_us for each in excesses):
         return
     by_step = defaultdict(list)
@@ -116,7 +134,7 @@ def _windows(part: str, excesses: Sequence[_Excess]) -> Iterator[Window]:
         )
         for window, its in sorted(by_step.items())
     ]
-    for run in runs(points, LEAST_LOST_US):
+    for run in runs(points, LEAST_LOST_US, end):
         inside = [each for each in excesses if overlap(each.step.window, run.window) > 0]
         worst = max(inside, key=lambda each: each.lost_us - each.allowed_us)
         usage = worst.step.usage
@@ -125,6 +143,15 @@ def _windows(part: str, excesses: Sequence[_Excess]) -> Iterator[Window]:
         deviation = math.sqrt(worst.variance)
         if run.score >= LEAST_LOST_US + max(hiccup, DEVIATIONS_A_RUN * deviation):
             yield run.window
+
+
+def _widened(windows: Sequence[Window], excesses: Sequence[_Excess]) -> Iterator[Window]:
+    """Once a fault is certain, less evidence shows that it was there before or after."""
+    scores: dict[Window, float] = defaultdict(float)
+    for each in excesses if windows else ():
+        scores[each.step.window] += each.lost_us - each.allowed_us / 2
+    points = [*map(Point._make, sorted(scores.items()))]
+    return (widened(window, points, 10 * LEAST_LOST_US) for window in windows)
 
 
 def _rise(part: str, kind: str, window: Window, excesses: Sequence[_Excess]) -> Rise:

@@ -44,7 +44,7 @@ def _rushes(facts: Facts) -> Iterator[Window]:
         asked[step.window] += round(operation.demand_us(step))
     allowed = facts.usual_demand["api"] + ALLOWED_SHARE * workers * 1e6
     points = (Point(window, us - allowed * window.seconds) for window, us in sorted(asked.items()))
-    return (run.window for run in runs(points, LEAST_US))
+    return (run.window for run in runs(points, LEAST_US, facts.end))
 
 
 def _refusals(facts: Facts) -> Iterator[Window]:
@@ -57,4 +57,4 @@ def _refusals(facts: Facts) -> Iterator[Window]:
                 Point(window, usage.client_errors - usage.calls / 2 - allowed * window.seconds)
                 for window, usage, *_ in operation.steps
             )
-            yield from (run.window for run in runs(points, LEAST_REFUSALS))
+            yield from (run.window for run in runs(points, LEAST_REFUSALS, facts.end))

@@ -34,7 +34,8 @@ def dearer_functions(facts: Facts) -> Iterator[Cause]:
     windows: dict[str, list[Window]] = defaultdict(list)
     for (function, name), costs in now.items():
         if alike := [each for each in facts.history.operations if each.kind and each.name == name]:
-            windows[function] += _dearer(alike, costs, before.get((function, name), {}))
+            old = before.get((function, name), {})
+            windows[function] += _dearer(alike, costs, old, facts.end)
     for function, found in windows.items():
         for window in joined(found):
             for row in _compared(facts, window):
@@ -119,7 +120,10 @@ def _series(readings: Sequence[Reading]) -> dict[tuple[str, str], dict[Window, U
 
 
 def _dearer(
-    alike: Sequence[Operation], costs: Mapping[Window, Usage], old: Mapping[Window, Usage]
+    alike: Sequence[Operation],
+    costs: Mapping[Window, Usage],
+    old: Mapping[Window, Usage],
+    end: float,
 ) -> Iterator[Window]:
     """`alike` differ only in their filters."""
     if sum(usage.time_us for usage in costs.values()) < LEAST_US:
@@ -139,7 +143,7 @@ def _dearer(
         )
         for window, calls in now.items()
     )
-    for run in runs(points, LEAST_US):
+    for run in runs(points, LEAST_US, end):
         dearest = max(u.slowest_us for w, u in costs.items() if overlap(w, run.window) > 0)
         if run.score >= LEAST_US + max(dearest, DEVIATIONS_A_RUN * deviation):
             yield run.window

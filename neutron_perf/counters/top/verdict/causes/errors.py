@@ -25,7 +25,7 @@ def failing_services(facts: Facts) -> Iterator[tuple[str, Window]]:
             if _wait_of(service) in operation.usual:
                 users.update({step.window: step.usage.calls for step in operation.steps})
         points = (Point(w, its[w] - ALLOWED_SHARE * users[w]) for w in sorted({*users, *its}))
-        yield from ((service, run.window) for run in runs(points, LEAST_FAILED))
+        yield from ((service, run.window) for run in runs(points, LEAST_FAILED, facts.end))
 
 
 def _wait_of(service: str) -> str:
@@ -55,7 +55,10 @@ def failing_calls(facts: Facts) -> Iterator[Cause]:
             for window, usage, *_ in operation.steps:
                 for name in (operation.label, ""):
                     series[name][window] += usage.errors - ALLOWED_SHARE * usage.calls
-        found = (runs(map(Point._make, sorted(s.items())), LEAST_FAILED) for s in series.values())
+        found = (
+            runs(map(Point._make, sorted(s.items())), LEAST_FAILED, facts.end)
+            for s in series.values()
+        )
         for window in joined(run.window for each in found for run in each):
             yield _errors(facts, window, kind)
 

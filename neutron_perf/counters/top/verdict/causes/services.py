@@ -18,7 +18,7 @@ ADVICE: Final = {
     "retry": "Look for deadlocks and lost connections in Neutron's log. With Galera, send all "
     "writes to one node.",
 }
-KINDS: Final = {"locks": "lock", "retry": "retries"}
+KINDS: Final = {"locks": "lock", "retry": "retries", "pool": "small-pool", "rest": "unnamed-wait"}
 
 
 def slow_service(facts: Facts, rise: Rise) -> Cause:

@@ -16,7 +16,8 @@ FAR_US, LEAST_STATEMENTS = 15_000, 100
 def debug_logging(facts: Facts) -> Iterator[Cause]:
     lines = facts.event_steps([DEBUG_LINES])[DEBUG_LINES]
     calls = facts.history.calls
-    for window, _ in runs((Point(w, lines[w] - calls[w] / 10) for w in calls), LEAST_DEBUG_LINES):
+    points = (Point(window, lines[window] - calls[window] / 10) for window in calls)
+    for window, _ in runs(points, LEAST_DEBUG_LINES, facts.end):
         cpu_us = facts.rows(["code"], window).get(("logging",), Usage()).time_us
         count = sum(calls[step] for step in calls if window.since <= step.since < window.until)
         each = long_duration(cpu_us / count)

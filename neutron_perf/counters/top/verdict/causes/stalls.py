@@ -1,22 +1,26 @@
 """One request stalled, or hangs now."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import CPU, Slow, Window, worker_kind
+from neutron_perf.counters.model import Slow, Window, worker_kind
 from neutron_perf.counters.top.report.figures import long_duration
-from neutron_perf.counters.top.verdict.cause import Cause, clock, name_of, spent_on
+from neutron_perf.counters.top.verdict.cause import WAITED_FOR, Cause, clock, name_of, spent_on
+from neutron_perf.counters.top.verdict.causes import services
 from neutron_perf.counters.top.verdict.facts import Facts
 from neutron_perf.counters.top.verdict.rises import SIZE, Rise
-from neutron_perf.counters.top.verdict.runs import overlap
+from neutron_perf.counters.top.verdict.runs import joined, overlap
 
 FEW, MOST_LONE = 2, 5
 STALL_US = 3_000_000
+SPELL_US, SPELL_GAP_SECONDS, LEAST_IN_SPELL = 300_000, 20, 5
 HANGING_US = 10_000_000
 ADVICE = {
     "database": "Look for a long transaction that held a lock at that time, then at the plan.",
+    "pool": "Look at what held the connections, and at [database] max_pool_size.",
 }
 USUAL_ADVICE = "Give the call that stalled a time limit, or move it out of the request."
 
@@ -37,11 +41,54 @@ def lone_stalls(facts: Facts) -> Iterator[Cause]:
     found = (
         _stall(request, request.wait, request.wait_us)
         for request in facts.source.slow(facts.window)
-        if request.wait not in ("", CPU, "gil", "core")  # which a large request is made of too
+        if _only_waited(request)
         and request.wait_us >= STALL_US + 10 * usual_us.get(request.operation, math.inf)
     )
     unseen = (c for c in found if all(overlap(c.window, r.window) <= 0 for r in _rises(facts, c)))
     return islice(unseen, MOST_LONE)
+
+
+def slow_spells(facts: Facts, causes: Sequence[Cause]) -> Iterator[Cause]:
+    """A few bad seconds move no mean of an hour. The slow requests keep their times."""
+    usual_us = {each.name: each.usual_us for each in facts.history.operations if each.kind}
+    by_wait = defaultdict(list)
+    for request in sorted(facts.source.slow(facts.window), key=lambda each: each.at):
+        least_us = SPELL_US + 5 * usual_us.get(request.operation, math.inf)
+        if _only_waited(request) and request.wait_us >= least_us:
+            by_wait[request.wait].append(request)
+    for part, requests in by_wait.items():
+        known = [rise.window for rise in facts.rises if rise.part == part]
+        known += (cause.window for cause in causes if part in cause.explains)
+        for near in joined(Window(each.at, each.at + SPELL_GAP_SECONDS) for each in requests):
+            its = [each for each in requests if near.since <= each.at < near.until]
+            window = Window(its[0].at, max(each.at + each.time_us / 1e6 for each in its))
+            by_chance = (len(requests) - len(its)) * near.seconds / facts.window.seconds
+            if len(its) >= LEAST_IN_SPELL + 5 * by_chance and all(
+                overlap(window, other) <= 0 for other in known
+            ):
+                yield _spell(part, window, its)
+
+
+def _spell(part: str, window: Window, requests: Sequence[Slow]) -> Cause:
+    lost_us = sum(each.wait_us for each in requests)
+    slowest = max(requests, key=lambda each: (bool(each.trace_id), each.wait_us))
+    mean = long_duration(lost_us / len(requests))
+    return Cause(
+        services.KINDS.get(part, "slow-service"),
+        part,
+        window,
+        lost_us,
+        f"Calls waited for {WAITED_FOR[part]}.",
+        [f"At least {counted(len(requests), 'call')} waited for it, {mean} on average."],
+        services.ADVICE.get(part) or ADVICE.get(part, USUAL_ADVICE),
+        slowest,
+    )
+
+
+def _only_waited(request: Slow) -> bool:
+    """A large request uses much CPU too, and waits for a core and for other threads."""
+    is_wait = request.wait in WAITED_FOR and request.wait not in ("gil", "core")
+    return is_wait and request.wait_us >= 0.8 * request.time_us
 
 
 def _rises(facts: Facts, cause: Cause) -> Iterator[Rise]:
@@ -70,7 +117,7 @@ def hanging(facts: Facts) -> Iterator[Cause]:
         found = [
             each
             for each in unfinished
-            if each.is_running == is_running
+            if each.is_lost != is_running
             and each.request.time_us
             >= is_running * (HANGING_US + 5 * usual_us.get(each.request.operation, 0))
         ]

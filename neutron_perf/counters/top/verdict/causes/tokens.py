@@ -36,6 +36,9 @@ def not_cached(facts: Facts, rise: Rise) -> Cause | None:
     now, usual = (_share_asked(facts.events(w)) for w in (rise.window, facts.calm(rise.window)))
     if not (now and usual is not None) or 1 - usual / now < rise.lost_us / rise.spent_us / 2:
         return None
+    each_us, usual_us = (_check_us(facts, w) for w in (rise.window, facts.calm(rise.window)))
+    if each_us * usual > usual_us * now:  # one check grew by more than their number did
+        return None
     return Cause(
         "tokens-not-cached",
         "token_cache",
@@ -45,6 +48,14 @@ def not_cached(facts: Facts, rise: Rise) -> Cause | None:
         [_asked(facts, rise.window), "The counters cannot tell a lost cache from new tokens."],
         "See whether memcached restarted or is full, and whether a client logs in for each call.",
         explains=("token_cache", CPU),
+    )
+
+
+def _check_us(facts: Facts, window: Window | None) -> float:
+    """How long Keystone took to check one token."""
+    checks = facts.events(window)["token_validations"]
+    return (
+        (facts.usage(window, "api").waits_us["keystone"] or 0) / checks if window and checks else 0
     )
 
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from neutron_perf.basics.times import format_duration
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import QUEUE_WAIT, Window, Workers
+from neutron_perf.counters.model import QUEUE_WAIT, Usage, Window, Workers
 from neutron_perf.counters.top.report.figures import long_duration, number, percent
 from neutron_perf.counters.top.verdict.cause import Cause, calls_of, cause_of, held_by
 from neutron_perf.counters.top.verdict.facts import Facts
@@ -12,6 +13,7 @@ from neutron_perf.counters.top.verdict.rises import Rise
 
 OPTIONS = {"api": "uWSGI's processes (or api_workers)", "rpc": "[DEFAULT] rpc_workers"}
 IDLE_SHARE = 0.35
+WAITING_SHARE = 0.4  # of its time, that a worker which mostly waits needs a core for
 
 
 def busy_workers(facts: Facts, window: Window, kind: str) -> Cause:
@@ -22,7 +24,7 @@ def busy_workers(facts: Facts, window: Window, kind: str) -> Cause:
         advice = "Look for workers that were stopped, restarting or swapped out, and at any proxy."
         return Cause("unknown", QUEUE_WAIT, window, 0, summary, [], advice)
     is_main = caller is not None and max(caller.share, caller.gained_share) > 0.5
-    advice = _more_workers(workers, kind)
+    advice = _more_workers(workers, facts.usage(window, kind), kind)
     if caller and is_main:
         summary = f"The {name} workers were all busy, mostly with {calls_of(caller)}."
         advice = f"Have that caller ask less often or for less, or limit its rate. {advice}"
@@ -69,6 +71,9 @@ def note_queue(facts: Facts, cause: Cause, window: Window, kind: str) -> None:
     if busy is not None:
         count = sum(each.facts["processes"] for each in workers)
         said += f" The {counted(count, 'worker')} had {percent(busy)} of the time in use."
+        seconds = round(max(each.full_seconds or 0 for each in workers))
+        if seconds and busy < IDLE_SHARE:  # a short rush in a long step
+            said += f" But they were full for {format_duration(seconds)}."
     cause.evidence.append(said)
     for full in overflowing(workers):
         cause.evidence.append(f"The listen queue of {full.load.listen_limit} was full.")
@@ -99,11 +104,21 @@ def _were_full(workers: Sequence[Workers]) -> bool:
     return any(each.full_seconds or (each.listen_peak and each.seconds > 60) for each in workers)
 
 
-def _more_workers(workers: Sequence[Workers], kind: str) -> str:
+def _more_workers(workers: Sequence[Workers], usage: Usage, kind: str) -> str:
     worst = max(workers, key=lambda each: each.at_once, default=None)
     if not (worst and {"processes", "cores"} <= worst.facts.keys()):
         return f"If the host has idle cores, raise {OPTIONS[kind]}."
     processes, cores = worst.facts["processes"], worst.facts["cores"]
+    # A worker that mostly waits for other services leaves its core to another.
+    wants_core_us = usage.cpu_us + sum(usage.waits_us[name] or 0 for name in ("core", "gil"))
+    share = (worst.facts.get("threads") or 1) * wants_core_us / (usage.time_us or 1)
+    if usage.total_of("cpu_us") and share < WAITING_SHARE and processes * share < cores / 2:
+        more = min(2 * processes, int(cores / share))
+        return (
+            f"Raise {OPTIONS[kind]} from {processes} to {more}, if memory and the services that "
+            "they wait for allow it. A worker needs only "
+            f"{percent(share)} of a core, and the host has {cores}."
+        )
     if processes >= cores:
         return (
             f"More workers would not help: {processes} share {counted(cores, 'core')}. "
