@@ -89,9 +89,9 @@ def test_a_server_that_counts_nothing_is_not_called_healthy(ask, host):
 
 @pytest.mark.parametrize(("rate", "state"), [(2, "silent"), (0.02, "healthy")])
 def test_an_api_that_stops_is_missed_if_it_was_busy(ask, host, rate, state):
-    (cloud := Cloud(seconds=400, rate=rate)).add(0, 1200, 0.05, TASK)
+    (cloud := Cloud(seconds=1000, rate=rate)).add(0, 1500, 0.05, TASK)
     cloud.write(host)
-    assert ask(0, 1200)["state"] == state
+    assert ask(0, 1500)["state"] == state
 
 
 @pytest.mark.parametrize(

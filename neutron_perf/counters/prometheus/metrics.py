@@ -182,7 +182,7 @@ def _unfinished(folder: CounterFolder) -> Iterator[Metric]:
     recent = [each for each in folder.unfinished() if each.seen > time.time() - NEVER_ENDED_SECONDS]
     recent.sort(key=lambda each: (each.is_running, each.request.time_us))
     series = {}
-    for request, _, _, is_running in recent[-MAX_UNFINISHED:]:
+    for request, _, _, is_running, _ in recent[-MAX_UNFINISHED:]:
         state = names.RUNNING if is_running else names.NEVER_ENDED
         series[(*(getattr(request, column) for column in columns[:-1]), state)] = request
     for labels, request in series.items():

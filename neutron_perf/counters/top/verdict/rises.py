@@ -106,9 +106,9 @@ def _excesses(operation: Operation, part: str) -> list[_Excess]:
     steps, usual_us = operation.steps, share * operation.usual_us
     grows, stretch = part not in _SAME_AT_ANY_SIZE, (part in _STRETCHED) / 2
     lost = _lost_us(operation, steps, part)
-    # The size is a low estimate, since a call may cost in full proportion to its items.
+    # A large size is a low estimate, since a call may cost in full proportion to its items.
     allowed = [
-        s.usage.calls * (fixed_us + usual_us * (1 + 3 * grows * (s.size - 1)))
+        s.usage.calls * (fixed_us + usual_us * (s.size + 2 * max(s.size - 2, 0)) ** grows)
         + stretch * s.parts.get("core", 0)
         for s in steps
     ]

@@ -10,7 +10,7 @@ from neutron_perf.counters.top.verdict.facts import Facts
 from neutron_perf.counters.top.verdict.runs import quantile
 
 # The API is missed after so many usual requests have not come, if it had them for so long.
-MISSED_CALLS, STEADY_SECONDS = 100, 300
+MISSED_CALLS, STEADY_SECONDS = 100, 900
 
 
 def silence_in(facts: Facts) -> str:
