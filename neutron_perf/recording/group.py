@@ -16,6 +16,7 @@ def new_id(bits: int) -> int:
 
 class Group:
     signed = False
+    is_alone = False  # It is kept within a budget, which its threads and messages would escape.
     spans = 0
 
     def __init__(

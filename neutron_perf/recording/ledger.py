@@ -45,7 +45,7 @@ current = CURRENT.get
 def traced() -> "Ledger | None":
     """The current ledger, if it was chosen for a trace before its work began."""
     ledger = current()
-    return ledger if ledger is not None and ledger.group.wanted else None
+    return ledger if ledger and ledger.group.wanted and not ledger.group.is_alone else None
 
 
 def count(event: str) -> None:

@@ -250,7 +250,8 @@ class Tracer:
         run.tag_samples()
         run.tag_outages()
         if (
-            not (self.keeps(ledger) or self.last_rules.excludes(ledger.operation))
+            not self.keeps(ledger)
+            and self.last_rules.allows(ledger.operation, ledger.project)
             and history
             and history.take(Reason.OVERDUE, ledger.elapsed_ns, len(ledger.nodes))
         ):
@@ -301,7 +302,7 @@ class Tracer:
             if is_slow and not ledger.group.detailed:  # The budget also bounds the cost of detail.
                 history.take_slow(elapsed, _queued_ns(ledger), limit_ns, size)
             return False
-        has_jumped = grew >= JUMP_BYTES and not rules.excludes(ledger.operation)
+        has_jumped = grew >= JUMP_BYTES and rules.allows(ledger.operation, ledger.project)
         if has_jumped and history.take(Reason.MEMORY, grew, size):
             _keep(ledger, Reason.MEMORY)
         elif is_slow and history.take_slow(elapsed, _queued_ns(ledger), limit_ns, size):
@@ -345,6 +346,7 @@ def _queued_ns(ledger: Ledger) -> int:
 
 def _keep(ledger: Ledger, reason: str) -> None:
     ledger.root.set(tag.REASON, reason)
+    ledger.group.is_alone = not ledger.group.sampled
     ledger.group.kept = True
 
 

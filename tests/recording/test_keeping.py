@@ -6,6 +6,7 @@ import pytest
 
 from neutron_perf.counters.model import QUEUE_WAIT
 from neutron_perf.recording import keeping
+from neutron_perf.recording.ledger import CURRENT, traced
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.tracer import Tracer
@@ -87,6 +88,18 @@ def test_the_options_can_rule_a_call_out(options):
     assert not worker.serve(5000, project="q")
     assert not worker.counted[0].dropped
     assert worker.serve(5000, "b", project="p") == ("keep_slower_than_ms" not in options)
+
+
+@pytest.mark.parametrize("project", ["p", "q"])
+def test_a_hang_is_reported_if_the_options_allow_and_is_followed_no_further(project):
+    worker = Worker(projects=["p"])
+    run = worker.begin(30_000, project=project)
+    worker.tracer.report_overdue(run)
+    assert len(worker.traces) == (project == "p")
+    token = CURRENT.set(run.ledger)
+    followed = traced()
+    CURRENT.reset(token)
+    assert followed is None
 
 
 def test_detail_starts_halfway_and_only_while_the_budget_has_room():
