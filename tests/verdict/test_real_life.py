@@ -87,6 +87,12 @@ def test_a_server_that_counts_nothing_is_not_called_healthy(ask, host):
         assert found["state"] == "silent" and "Not even a periodic task" in found["summary"]
 
 
+def test_the_time_after_the_last_count_does_not_make_the_usual_load_a_rush(ask, host):
+    (cloud := Cloud(seconds=120, rate=1)).add(0, 120, 18, UPDATE, "steady")
+    cloud.write(host)
+    assert ask(0, HOUR / 2)["causes"] == []
+
+
 @pytest.mark.parametrize(("rate", "state"), [(2, "silent"), (0.02, "healthy")])
 def test_an_api_that_stops_is_missed_if_it_was_busy(ask, host, rate, state):
     (cloud := Cloud(seconds=1000, rate=rate)).add(0, 1500, 0.05, TASK)

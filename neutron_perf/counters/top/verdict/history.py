@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import dropwhile, pairwise
+from itertools import pairwise
 from typing import Final, NamedTuple
 
 from neutron_perf.counters.model import (
@@ -109,8 +109,10 @@ class History:
         self.reach = Window(max(since, 0), window.until)
         self._joined: dict[Window, int] = {}  # how many steps of each piece are taken as one
         readings, baseline = self.timelines("operations", {})
-        counting = dropwhile(lambda reading: not reading.rows, baseline)
-        self.usual_steps = [reading.covered for reading in counting]
+        # From the first count to the last, since a server that is off has no usual load.
+        counting = [place for place, reading in enumerate(baseline) if reading.rows]
+        span = baseline[counting[0] : counting[-1] + 1] if counting else []
+        self.usual_steps = [reading.covered for reading in span]
         self.steps = [reading.covered for reading in readings]  # also those without a call
         now = _by_operation(readings)
         before = _by_operation(baseline) if earlier else now

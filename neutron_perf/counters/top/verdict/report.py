@@ -71,9 +71,10 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
 
 def _headline(verdict: Verdict) -> str:
     usage, count = verdict.usage, len(verdict.causes)
+    had = "an incident" if count == 1 else f"{count} incidents"
     match state_of(verdict):
         case "silent":
-            return verdict.silence
+            return f"Neutron had {had}. " * bool(count) + verdict.silence
         case "idle":
             return "Nothing is wrong in this window: no request or RPC call was counted."
         case "healthy":
@@ -81,7 +82,6 @@ def _headline(verdict: Verdict) -> str:
             calls = counted(usage.calls, "call")
             return f"Nothing is wrong in this window: {calls} took {mean} on average."
         case "recovered":
-            had = "an incident" if count == 1 else f"{count} incidents"
             return f"Neutron had {had}, and has recovered."
     if verdict.window.until < time.time() - STALE_SECONDS:
         return "Neutron was not healthy in this window. A later one says whether it has recovered."

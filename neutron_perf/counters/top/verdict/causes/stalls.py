@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import Slow, Window, worker_kind
+from neutron_perf.counters.model import DATABASE_WAIT, Slow, Window, worker_kind
 from neutron_perf.counters.top.report.figures import long_duration
 from neutron_perf.counters.top.verdict.cause import WAITED_FOR, Cause, clock, name_of, spent_on
 from neutron_perf.counters.top.verdict.causes import services
@@ -37,12 +37,13 @@ def stalled(facts: Facts, rise: Rise) -> Cause | None:
 
 def lone_stalls(facts: Facts) -> Iterator[Cause]:
     """Among many healthy calls, one that stalls moves no mean."""
-    usual_us = {each.name: each.usual_us for each in facts.history.operations if each.kind}
+    usual = {each.name: each.usual for each in facts.history.operations if each.kind}
     found = (
         _stall(request, request.wait, request.wait_us)
         for request in facts.source.slow(facts.window)
         if _only_waited(request)
-        and request.wait_us >= STALL_US + 10 * usual_us.get(request.operation, math.inf)
+        and request.operation in usual
+        and request.wait_us >= STALL_US + 5 * usual[request.operation].get(request.wait, 0)
     )
     unseen = (c for c in found if all(overlap(c.window, r.window) <= 0 for r in _rises(facts, c)))
     return islice(unseen, MOST_LONE)
@@ -86,9 +87,10 @@ def _spell(part: str, window: Window, requests: Sequence[Slow]) -> Cause:
 
 
 def _only_waited(request: Slow) -> bool:
-    """A large request uses much CPU too, and waits for a core and for other threads."""
-    is_wait = request.wait in WAITED_FOR and request.wait not in ("gil", "core")
-    return is_wait and request.wait_us >= 0.8 * request.time_us
+    """A large request waits long for a core, other threads and the database, but uses CPU too."""
+    if request.wait == DATABASE_WAIT:
+        return request.wait_us >= 0.8 * request.time_us
+    return request.wait in WAITED_FOR and request.wait not in ("gil", "core")
 
 
 def _rises(facts: Facts, cause: Cause) -> Iterator[Rise]:
