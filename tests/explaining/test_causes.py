@@ -11,7 +11,7 @@ from neutron_perf.explaining.accepted import Acceptance
 from neutron_perf.explaining.explanation import explain
 from neutron_perf.explaining.report.findings import by_cause
 from neutron_perf.explaining.report.html import write_report
-from neutron_perf.explaining.report.profile import set_off_blocks
+from neutron_perf.explaining.report.profile import remote_work_blocks
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame, format_samples
 from neutron_perf.traces.trace_reader import read_traces
@@ -262,7 +262,7 @@ def test_what_handlers_did_not_count_is_not_added_up_as_nothing():
     assert "at least 45 statements" in cost.summary and "rows" not in cost.evidence
     [totals] = [r.to_json()["set_off"] for r in explanation.operations if r.name == cost.operation]
     assert (totals["statements"], totals["rows"], totals["objects"]) == (None, None, 0)
-    [row] = set_off_blocks(explanation.operations, None)[1].rows
+    [row] = remote_work_blocks(explanation.operations, None)[1].rows
     assert row[3] == "-"
 
 

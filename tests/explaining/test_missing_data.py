@@ -25,10 +25,10 @@ def without(trace, is_lost):
 
 
 def said(*traces):
-    gaps = MissingData()
+    missing = MissingData()
     for trace in traces:
-        gaps.add(trace)
-    return "\n".join(gaps.warnings())
+        missing.add(trace)
+    return "\n".join(missing.warnings())
 
 
 def agents_call(service="neutron-openvswitch-agent", **tags):

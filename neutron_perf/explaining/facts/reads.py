@@ -28,6 +28,7 @@ MIN_JOINED_ROWS, MIN_MULTIPLE = 50, 3
 _API = ("neutron/pecan_wsgi/", "neutron/api/v2/", "neutron/api/extensions.py")
 _GETTER = re.compile(r"_*get_(\w*?)_?(db|obj|objs|object|objects|by_id|by_ids)?")
 _ENTITY = re.compile(r"(\w+)=(\d{1,12})")
+# Not parsed: a statement with many joins is often cut short, and this runs for each large read.
 _JOINED = re.compile(r"\bJOIN\s+[`\"]?(\w+)")
 
 

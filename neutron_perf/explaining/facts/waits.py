@@ -18,6 +18,7 @@ US_PER_ROW = 10_000  # No database works so long on a row.
 IDLE_CPU_SHARE = 0.02  # below what a busy machine leaves a thread that wants to run
 STUCK_SHARE = 0.5  # of its thread's time
 
+# Not parsed: the ORM spells this one way, and a text that was cut short would not parse.
 _BY_KEY = re.compile(r"\bWHERE \S+\.id = ")
 _REMOTE = (Layer.RPC_CLIENT, Layer.HTTP_CLIENT)
 

@@ -9,7 +9,7 @@ from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.finding import NOWHERE, Finding
 from neutron_perf.explaining.report.findings import by_cause, other_operations, symptoms
-from neutron_perf.explaining.report.profile import account_sections
+from neutron_perf.explaining.report.profile import slow_request_sections
 from neutron_perf.explaining.report.starter_test import starter_test
 from neutron_perf.explaining.requests import Request, depth_first, split_requests
 from neutron_perf.explaining.source_lines import NoSource, Source
@@ -58,7 +58,7 @@ def bug_report(
         parts += _finding(finding, others, worst[finding.trace_id], source)
     if hidden := len(causes) - len(causes[:limit]):
         parts.append(f"{hidden} more are left out. `neutron-perf explain --all` adds them.")
-    for section in account_sections(explanation, limit):
+    for section in slow_request_sections(explanation, limit):
         parts.append(markdown_of(section.title, section.blocks).rstrip())
     return "\n\n".join(filter(None, parts)) + "\n"
 

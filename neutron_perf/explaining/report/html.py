@@ -14,7 +14,11 @@ from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.report.findings import by_cause, other_operations, share_of, symptoms
-from neutron_perf.explaining.report.profile import account_sections, sampling_note, set_off_blocks
+from neutron_perf.explaining.report.profile import (
+    slow_request_sections,
+    sampling_note,
+    remote_work_blocks,
+)
 from neutron_perf.explaining.report.waterfall import count_note, fold_note, waterfall
 from neutron_perf.render.page import framed_cards, page_of, render
 from neutron_perf.render.sections import (
@@ -74,8 +78,8 @@ def write_report(
     cited = [TraceLink(finding.trace_id, finding.span_id, finding.where) for finding in findings]
     held = (each.evidence for each in findings if "holder_trace_id" in each.evidence)
     cited += [TraceLink(str(e["holder_trace_id"]), str(e["holder_span_id"])) for e in held]
-    accounts = account_sections(explanation, MAX_FINDINGS)
-    cited += [link for section in (*sections, *accounts) for link in section.cited_traces()]
+    slow_sections = slow_request_sections(explanation, MAX_FINDINGS)
+    cited += [link for section in (*sections, *slow_sections) for link in section.cited_traces()]
     cited += [TraceLink(row.slowest_trace_id) for row in explanation.operations]
     waterfalls = _waterfalls(traces, cited, findings, labels or {})
     groups = group_by(waterfalls, lambda drawing: drawing.title)
@@ -109,12 +113,12 @@ def write_report(
     whole.append(
         drawn("findings", "Findings", causes=listed, left_out=rest, chart=_finding_chart, **words)
     )
-    whole += accounts
+    whole += slow_sections
     whole += [section for section in sections if section.detail]
     if explanation.operations:
         colours = dict(zip(explanation.breakdown, range(COLOURS), strict=False))
         whole.append(drawn("operations", "Where the time went", colours=colours))
-    if set_off := set_off_blocks(explanation.operations, MAX_FINDINGS):
+    if set_off := remote_work_blocks(explanation.operations, MAX_FINDINGS):
         whole.append(Section("set-off", "What requests set off", set_off[1:]))
     if waterfalls:
         whole.append(

@@ -21,7 +21,7 @@ from neutron_perf.explaining.detectors import DETECTORS
 from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.report.findings import by_cause, print_findings
-from neutron_perf.explaining.report.profile import account_sections
+from neutron_perf.explaining.report.profile import slow_request_sections
 from neutron_perf.render.sections import Text
 from neutron_perf.render.terminal import print_blocks, print_sections
 
@@ -92,7 +92,7 @@ def report(
             print_blocks(
                 console, [Text(""), Text(f"Left out: {hidden} accepted in {file}.", "aside")]
             )
-        print_sections(console, account_sections(explanation, None if args.all else 3))
+        print_sections(console, slow_request_sections(explanation, None if args.all else 3))
     for warning in explanation.warnings:
         warn(warning)
     if hidden:  # for the page

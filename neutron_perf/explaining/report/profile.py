@@ -53,7 +53,7 @@ def profile_section(
         blocks += _table(
             ("Operations", *_TIMING, *map(_UNITS.__getitem__, units)), rows, limit, width
         )
-    blocks += set_off_blocks(operations, limit)
+    blocks += remote_work_blocks(operations, limit)
     if statements:
         rows = [
             [
@@ -75,19 +75,19 @@ def profile_section(
     return Section("operations", "Where the time went", blocks)
 
 
-def account_sections(explanation: Explanation, limit: int | None) -> list[Section]:
+def slow_request_sections(explanation: Explanation, limit: int | None) -> list[Section]:
     """For each operation that has a slow request, the slowest one's time in parts."""
     blocks: list[Block] = []
-    for account in explanation.slow_requests[:limit]:
-        total = max(account.time_us, 1)
+    for slow in explanation.slow_requests[:limit]:
+        total = max(slow.time_us, 1)
         rows = [
             [part, duration(time_us), f"{time_us / total * 100:.0f} %", _line(where)]
-            for part, time_us, where in account.rows
+            for part, time_us, where in slow.rows
         ]
         blocks += [
-            Text(f"{account.operation}   {duration(total)}   trace {account.trace_id}", "strong"),
-            Text(f"Request {account.which}.", "aside"),
-            TraceLink(account.trace_id, account.span_id),
+            Text(f"{slow.operation}   {duration(total)}   trace {slow.trace_id}", "strong"),
+            Text(f"Request {slow.which}.", "aside"),
+            TraceLink(slow.trace_id, slow.span_id),
             Table(("Part", "time", "share", "line"), rows, words=(0, 3)),
             Text(""),
         ]
@@ -100,7 +100,7 @@ def _line(where: Frame) -> str:
     return "" if where == NOWHERE else str(where)
 
 
-def set_off_blocks(operations: Sequence[OperationRow], limit: int | None) -> list[Block]:
+def remote_work_blocks(operations: Sequence[OperationRow], limit: int | None) -> list[Block]:
     """What requests cost beyond their own process."""
     senders = [row for row in operations if row.remote_work.counts["statements"] != 0]
     rows = [
