@@ -15,9 +15,9 @@ from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.report.findings import by_cause, other_operations, share_of, symptoms
 from neutron_perf.explaining.report.profile import (
-    slow_request_sections,
-    sampling_note,
     remote_work_blocks,
+    sampling_note,
+    slow_request_sections,
 )
 from neutron_perf.explaining.report.waterfall import count_note, fold_note, waterfall
 from neutron_perf.render.page import framed_cards, page_of, render
