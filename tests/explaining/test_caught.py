@@ -91,7 +91,7 @@ def test_a_planted_hang(faulty, worst, lock, traced):
         return later if later and not later["unfinished"] else None
 
     later = eventually(finished)
-    assert (later["kind"], later["where"]) == ("wait" if traced else "hang", found["where"])
+    assert (later["kind"], later["where"]) == ("wait", found["where"])
 
 
 @pytest.mark.parametrize("traced", [False, True])
