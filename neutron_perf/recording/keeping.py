@@ -56,6 +56,7 @@ class History:
     def __init__(self) -> None:
         self.was_slow = False  # its last call
         self.calls = self._untraced_us = self._items = 0
+        self.usual_ns = 0  # 0 while it is not known
         self._log_of_usual = 0.0
         self._allowances: dict[str, Allowance] = defaultdict(Allowance)
         self._costly = MinuteBudget()
@@ -65,16 +66,13 @@ class History:
     def is_new(self) -> bool:
         return not self.calls
 
-    @property
-    def usual_ns(self) -> int:
-        """0 while it is not known."""
-        return int(math.exp(self._log_of_usual)) if self.calls >= LEAST_CALLS else 0
-
     def note(self, elapsed_ns: int, items: int, *, traced: bool) -> None:
         self.calls += 1
         self._items = items
         change = math.log(elapsed_ns or 1) - self._log_of_usual
         self._log_of_usual += change / min(self.calls, USUAL_OF_CALLS)
+        if self.calls >= LEAST_CALLS:
+            self.usual_ns = int(math.exp(self._log_of_usual))
         self._untraced_us = 0 if traced else self._untraced_us + elapsed_ns // 1000
 
     def slow_from_ns(self, limit_ns: int) -> int:
