@@ -65,13 +65,17 @@ def code_tags(function: Any) -> Tags:
 
 def tag_caller(ledger: Ledger, project: object, request_id: object, global_id: object) -> None:
     """Spans take a project's id only if it is a UUID."""
-    ledger.project = project_name(project)
-    ids = {tag.REQUEST_ID: request_id, tag.GLOBAL_REQUEST_ID: global_id}
-    if TRACER.last_rules.resource_ids:
-        ids[tag.PROJECT_ID] = project
-    for key, value in ids.items():
-        if tag.is_uuid(value):
-            ledger.root.set(key, str(value))
+    root = ledger.root
+    if tag.is_uuid(request_id):
+        root.set(tag.REQUEST_ID, str(request_id))
+    if global_id and tag.is_uuid(global_id):
+        root.set(tag.GLOBAL_REQUEST_ID, str(global_id))
+    if tag.is_uuid(project):
+        ledger.project = str(project)
+        if TRACER.last_rules.resource_ids:
+            root.set(tag.PROJECT_ID, ledger.project)
+    else:
+        ledger.project = project_name(project)
 
 
 def longest_list(value: object, depth: int = 3) -> int:

@@ -22,7 +22,9 @@ Environ = dict[str, Any]
 
 ASKING_KEY = "HTTP_" + headers.TRACE_REQUEST.upper().replace("-", "_")
 SIGNED_KEY = "HTTP_X_TRACE_HMAC"
+TRACEPARENT_KEY = "HTTP_TRACEPARENT"
 REQUEST_KEY = "neutron_perf.request"
+REQUEST_ID_KEY, GLOBAL_ID_KEY = "openstack.request_id", "openstack.global_request_id"
 COUNT_OF_METRIC = {"cpu": "cpu_us", "sql": "db_us"}
 ANONYMOUS_PER_MINUTE = 30  # sampled traces of requests that were never authenticated
 
@@ -57,20 +59,21 @@ class Request:
         if route.resource_id and rules.resource_ids:
             ledger.root.set(tag.RESOURCE_ID, route.resource_id)
         # In detail on trust, until OSProfiler has checked the signature, or policy the asker.
-        self._is_on_trust = SIGNED_KEY in environ or _asks(environ)
+        self._is_on_trust = SIGNED_KEY in environ or (ASKING_KEY in environ and _asks(environ))
         if self._is_on_trust:
             ledger.join(TRACER.new_group())
         self._samples_by_project = bool(rules.projects)
-        if not self._samples_by_project:
+        if rules.sample_rate and not self._samples_by_project:
             TRACER.sample(run)
-        self._follow_traceparent()
+        if TRACEPARENT_KEY in environ:
+            self._follow_traceparent()
 
     def authenticated(self) -> None:
         """Only now is it known who asks. Until now nothing has been handed on."""
         environ, run, ledger = self._environ, self.run, self.run.ledger
         context = environ.get("neutron.context")
-        request_ids = map(environ.get, ("openstack.request_id", "openstack.global_request_id"))
-        tag_caller(ledger, getattr(context, "project_id", None), *request_ids)
+        project, request_id = getattr(context, "project_id", None), environ.get(REQUEST_ID_KEY)
+        tag_caller(ledger, project, request_id, environ.get(GLOBAL_ID_KEY))
         if context is not None:
             identity.identify(ledger, context)
         self._is_anonymous = False
@@ -124,7 +127,7 @@ class Request:
             group.sampled = group.kept = False
 
     def _follow_traceparent(self) -> None:
-        if ids := traceparent.parse(self._environ.get("HTTP_TRACEPARENT")):
+        if ids := traceparent.parse(self._environ.get(TRACEPARENT_KEY)):
             self.run.ledger.group.trace_id, self.run.ledger.parent_id = ids
 
 

@@ -1,7 +1,7 @@
 """Names a request by its route. Only words that Neutron itself defines are ever kept."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
@@ -54,12 +54,17 @@ def _vocabulary(neutron: Any, controller_count: int) -> Vocabulary:
     return Vocabulary(ROOTS | prefixes, frozenset(words), LIST_KEYS | keys)
 
 
-def vocabulary() -> Vocabulary:
+@cache
+def _manager() -> Any:
+    """An import statement takes its time at every run."""
     from neutron.manager import NeutronManager
 
-    if not NeutronManager.has_instance():
+    return NeutronManager
+
+
+def vocabulary() -> Vocabulary:
+    if (neutron := _manager()._instance) is None:
         return Vocabulary(ROOTS, FIXED_WORDS, LIST_KEYS)
-    neutron = NeutronManager.get_instance()
     return _vocabulary(neutron, len(neutron.resource_controller_mappings))
 
 
