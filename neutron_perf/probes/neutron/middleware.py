@@ -50,13 +50,16 @@ def install(probe: Probe) -> None:
     def time_class(app: Any) -> None:
         """On the class, so that the objects of the pipeline stay what they are."""
         cls = type(app)
-        descriptor = inspect.getattr_static(cls, "__call__")
+        descriptor, code = inspect.getattr_static(cls, "__call__"), _code_of(app)
 
-        # WebOb's decorator is no function, and binds itself.
-        def bound(app: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return descriptor.__get__(app, type(app))(*args, **kwargs)
+        # Most requests are not timed. They get the method itself, with no frame of ours round it.
+        def bound(_: object, app: Any, owner: type | None = None) -> Any:
+            method, ledger = descriptor.__get__(app, owner), current()
+            if ledger is None or not ledger.code_weight or app is None:
+                return method
+            return probe.safely(timed, method, code) or method
 
-        cls.__call__ = timed(descriptor if inspect.isfunction(descriptor) else bound, _code_of(app))
+        cls.__call__ = type("TimedCall", (), {"__get__": bound})()
 
     def time_pipelines(url_map: Any) -> None:
         for _, app in url_map.applications:
