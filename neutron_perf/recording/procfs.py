@@ -4,7 +4,8 @@ import ctypes
 import os
 
 _LIBC = ctypes.PyDLL(None)
-_BYTES = 96
+_Text = ctypes.c_char * 96
+_MOST_BYTES = ctypes.c_size_t(ctypes.sizeof(_Text) - 1)
 
 
 def _start_of(path: bytes) -> bytes:
@@ -12,8 +13,8 @@ def _start_of(path: bytes) -> bytes:
     file = _LIBC.open(path, os.O_RDONLY | os.O_CLOEXEC)
     if file < 0:
         return b""
-    text = ctypes.create_string_buffer(_BYTES)
-    _LIBC.read(file, text, ctypes.c_size_t(_BYTES - 1))
+    text = _Text()
+    _LIBC.read(file, text, _MOST_BYTES)
     _LIBC.close(file)
     return text.value
 

@@ -19,6 +19,8 @@ GIL, CORE = "gil", "core"
 # The wait for a core is in /proc, which is dear. It is read only for a while after a call that
 # was preempted, and that left this much of its time unexplained.
 LEAST_NS, LEAST_SHARE, WATCH_NS = 2_000_000, 0.1, 30 * 10**9
+# Less time off the CPU than this would cost about as much to explain.
+NO_WAIT_NS = 50_000
 
 _watch_cores_until = 0
 
@@ -60,11 +62,14 @@ def _end(ledger: Ledger) -> None:
     if ledger.turns_begun is None:
         return
     (process_cpu, core_before), root = ledger.turns_begun, ledger.root
-    off_cpu = max(root.duration - root.cpu, 0)
+    if (off_cpu := root.duration - root.cpu) < NO_WAIT_NS:
+        return
     core = min(_core_ns(ledger, core_before), off_cpu)
     sleeps = ledger.last_usage.ru_nvcsw - ledger.first_usage.ru_nvcsw
-    others_cpu = process_time_ns() - process_cpu - root.cpu
-    gil = gil_estimate_ns(off_cpu - core, others_cpu, sleeps - 1)  # One may be a long wait.
+    gil = 0
+    if sleeps > 1:  # One may be a long wait.
+        others_cpu = process_time_ns() - process_cpu - root.cpu
+        gil = gil_estimate_ns(off_cpu - core, others_cpu, sleeps - 1)
     if core or gil:
         _make_room(ledger, core + gil)
         ledger.book_wait(CORE, core)
