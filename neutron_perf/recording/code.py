@@ -25,9 +25,9 @@ def cpu_by_code(ledger: Ledger) -> list[tuple[str, str, int, int]]:
     layers = IF_DRAWN if ledger.code_weight else ALWAYS
     sums: dict[Code, list[int]] = {}  # calls, own time, and the time of IF_DRAWN calls inside
     owners: dict[Node | None, list[int]] = {}
-    collecting_ns = 0
+    collected, collecting_ns = ledger.has_long_collection, 0
     for node in ledger.nodes:
-        if node.statements and not node.tags:  # as most are
+        if node.statements and not (collected and node.tags):  # as most are
             continue
         owner = owners.get(node.parent)
         if (layer := node.label.layer) in layers:
@@ -40,7 +40,7 @@ def cpu_by_code(ledger: Ledger) -> list[tuple[str, str, int, int]]:
         if owner is not None:
             owners[node] = owner
         # A long collection is no fault of the function that it happens to stop.
-        if node.tags and ledger.gc_cpu_ns:
+        if collected and node.tags:
             ns = 1000 * sum(int(node.get(k, 0)) for k in (tag.OWN_GC_CPU_US, tag.LOAD_GC_CPU_US))
             collecting_ns += ns
             if owner is not None:

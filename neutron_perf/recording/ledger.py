@@ -78,6 +78,7 @@ class Ledger(Tree):
     repeats_from = REPEATS
 
     gc_ns = gc_cpu_ns = 0
+    has_long_collection = False  # Some span has its time in a tag.
     unknown_waits: tuple[str, ...] = ()
     turns_begun: tuple[int, int | None] | None = None  # the process's CPU time, and core waits
     gc_started: tuple[int, int] | None = None  # by the wall clock and the CPU clock

@@ -33,7 +33,7 @@ def _time_collection(ledger: Ledger, phase: str) -> None:
             # The ORM fetches while it loads, and a fetch is part of the statement's own time.
             fetches = sys._getframe(2).f_code.co_name in ("fetchone", "fetchmany", "fetchall")
             loads = ledger.loading and not (ledger.executing or fetches)
-            node = ledger.busy_node
+            node, ledger.has_long_collection = ledger.busy_node, True
             node.add(tag.LOAD_GC_US if loads else tag.OWN_GC_US, pause // 1000)
             node.add(tag.LOAD_GC_CPU_US if loads else tag.OWN_GC_CPU_US, cpu // 1000)
 
