@@ -70,13 +70,14 @@ def _watch_switches(probe: Probe) -> None:
 def _retrying(original: Function) -> Function:
     @functools.wraps(original)
     def parse(*args: Any, **kwargs: Any) -> Any:
-        for _ in range(PARSE_RETRIES):
+        retries = PARSE_RETRIES
+        while True:
             try:
                 return original(*args, **kwargs)
             except SystemError as error:
-                if "recursion depth mismatch" not in str(error):
+                if not retries or "recursion depth mismatch" not in str(error):
                     raise
-        return original(*args, **kwargs)
+                retries -= 1
 
     return parse
 
