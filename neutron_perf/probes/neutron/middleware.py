@@ -59,7 +59,10 @@ def install(probe: Probe) -> None:
                 return method
             return probe.safely(timed, method, code) or method
 
-        cls.__call__ = type("TimedCall", (), {"__get__": bound})()
+        class Method:
+            __get__ = bound
+
+        cls.__call__ = Method()
 
     def time_pipelines(url_map: Any) -> None:
         for _, app in url_map.applications:
