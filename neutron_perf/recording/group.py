@@ -3,10 +3,12 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 # Up to this share of max_spans, each call has a span of its own.
 UNFOLDED = 0.6
+
+Id = TypeVar("Id")
 
 
 def new_id(bits: int) -> int:
@@ -14,7 +16,29 @@ def new_id(bits: int) -> int:
     return int.from_bytes(os.urandom(8), "big") >> (64 - bits) | 1 << (bits - 1)
 
 
+class Drawn(Generic[Id]):
+    """An id that is drawn when it is first read, as most never are. It can be set too.
+
+    Unlike with cached_property, threads that read it at once get the same one.
+    """
+
+    def __init__(self, draw: Callable[[], Id]) -> None:
+        self._draw = draw
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Id:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        drawn: Id = vars(instance).setdefault(self._name, self._draw())
+        return drawn
+
+
 class Group:
+    trace_id = Drawn(lambda: os.urandom(16).hex())
+    # Names the group in messages. A trace id can't: clients choose and reuse those.
+    token = Drawn(lambda: os.urandom(8).hex())
     signed = False
     is_alone = False  # It is kept within a budget, which its threads and messages would escape.
     spans = 0
@@ -31,10 +55,6 @@ class Group:
     ) -> None:
         self.max_spans = max_spans
         self.unfolded_spans = int(max_spans * UNFOLDED)
-        ids = os.urandom(24).hex()
-        self.trace_id = ids[:32]
-        # Names the group in messages. A trace id can't: clients choose and reuse those.
-        self.token = ids[32:]
         self.sampled = sampled
         self.kept = kept
         # Its ledgers are detailed from their start.

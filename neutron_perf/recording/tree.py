@@ -3,7 +3,7 @@
 from neutron_perf.counters.model import OTHER
 from neutron_perf.recording.callers import Stack
 from neutron_perf.recording.clocks import Clocks
-from neutron_perf.recording.group import Group, new_id
+from neutron_perf.recording.group import Drawn, Group, new_id
 from neutron_perf.recording.nodes import Node, SpanLabel, Work
 
 MAX_WITHOUT_SPAN = 500
@@ -13,6 +13,7 @@ class Tree(Clocks):
     __slots__ = ("current", "group", "nodes")
 
     group: Group
+    first_id = Drawn(lambda: new_id(63))
     has_folded = False  # a statement
     # Nodes that a partial export has sent in their final form, once there was one.
     sent: set[int] | None = None
@@ -21,7 +22,6 @@ class Tree(Clocks):
         super().__init__(label)
         self.current = self.root
         self.nodes = [self.root]
-        self.first_id = new_id(63)
         # By fingerprint: a block's statements, new ones once the tree is full, and merged objects.
         self.without_span: dict[str, Work] = {}
 
