@@ -108,10 +108,11 @@ class Request:
             root.items = 0
         if code >= 500:
             root.fail(str(code))
+        known_id = root.get(tag.REQUEST_ID, "")
         for name, value in sent:
             if name.lower() == "content-length":
                 root.set(tag.HTTP_RESPONSE_SIZE, int(value))
-            elif name.lower() == "x-openstack-request-id" and is_uuid(value):
+            elif name.lower() == "x-openstack-request-id" and value != known_id and is_uuid(value):
                 root.set(tag.REQUEST_ID, value)
         if self._is_anonymous:
             self._limit_sampling()

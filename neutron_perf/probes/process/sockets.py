@@ -14,6 +14,7 @@ _LIBC = ctypes.PyDLL(None)
 # Of struct tcp_info: state, unacked, sacked and last_data_recv.
 _TCP_INFO = struct.Struct("=B23xII20xI")
 _TcpInfo = ctypes.c_char * _TCP_INFO.size
+_SIZE = ctypes.byref(ctypes.c_uint(_TCP_INFO.size))  # Linux writes the same number back.
 _LISTENING = 10
 
 # A netlink header and unix_diag_req. Then the answer's type, and its attribute of two lengths.
@@ -23,8 +24,8 @@ _NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST, _SHOW_LENGTHS, _LENGTHS, _NO_COOKIE = 
 
 
 def _tcp_info(descriptor: int) -> tuple[int, ...] | None:
-    info, size = _TcpInfo(), ctypes.byref(ctypes.c_uint(_TCP_INFO.size))
-    failed = _LIBC.getsockopt(descriptor, socket.IPPROTO_TCP, socket.TCP_INFO, info, size)
+    info = _TcpInfo()
+    failed = _LIBC.getsockopt(descriptor, socket.IPPROTO_TCP, socket.TCP_INFO, info, _SIZE)
     return None if failed else _TCP_INFO.unpack(info)
 
 
