@@ -62,7 +62,7 @@ def install(probe: Probe) -> None:
         class Method:
             __get__ = bound
 
-        cls.__call__ = Method()
+        cls.__call__ = Method()  # type: ignore[assignment]
 
     def time_pipelines(url_map: Any) -> None:
         for _, app in url_map.applications:
