@@ -1,7 +1,7 @@
 """A wait that is planted in a request lands under its own name, though nobody asked for a trace."""
 
-import http.server
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer  # eventlet.wsgi rebinds http.server
 
 import pytest
 
@@ -26,12 +26,12 @@ def plant(lab, action, times=1):
 
 @pytest.fixture
 def slow_service():
-    class Handler(http.server.BaseHTTPRequestHandler):
+    class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             time.sleep(0.4)
             self.send_error(503)
 
-    server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+    server = HTTPServer(("127.0.0.1", 0), Handler)
     with serving(server):
         yield f"http://127.0.0.1:{server.server_port}"
 
