@@ -12,6 +12,7 @@ import requests
 import sqlalchemy
 
 from neutron_perf.cli.main import main
+from neutron_perf.explaining.facts.sampled import NOT_EXACT
 from neutron_perf.lab import Lab
 from neutron_perf.lab.client import Client
 from tests.explaining.test_causes_on_neutron import STUCK
@@ -83,7 +84,9 @@ def test_one_stall_in_a_callback_among_healthy_requests(
     document = explained(stalling.trace_folder, request_id)
     first = document["findings"][0]
     assert (first["kind"], first["where"]["function"]) == (kind, way)
-    assert text_at(first["where"]).startswith(line)
+    # Where a busy machine leaves the samples in doubt, a finding names the loop and says so.
+    names_the_loop = way == "burning" and NOT_EXACT in first["summary"]
+    assert text_at(first["where"]).startswith("while " if names_the_loop else line)
     with_lines = [each["kind"] for each in document["findings"] if each["where"]["file"]]
     assert [each for each in with_lines if each != "slow-request"] == [kind]
     assert first["slow_request"]["request_id"] == request_id
