@@ -52,18 +52,24 @@ class Watcher:
             self._asleep = False
             pause = WHILE_GROWING_SECONDS if self._was_growing else TICK_SECONDS
             pause *= self._jitter.uniform(0.8, 1.2)  # or it could fall into step with a loop
-            look = Look(pause, exact=self._was_growing or self._expects_to_sample(pause))
-            self._thread.wait(pause)
-            if not self._running:
-                self._was_growing = False
-                continue
-            look.begin()
-            self._safely(self._look_at_stacks, look)
-            self._safely(self._look_at_memory, look)
+            self._safely(self._look_after, pause)
             # Only now, as logging would let the requests move on in the middle of a look.
             if self._fault and not self._told:
                 self._told = True
                 log.warn(f"could not look at a running request: {self._fault}")
+
+    def _look_after(self, pause_seconds: float) -> None:
+        try:
+            exact = self._was_growing or self._expects_to_sample(pause_seconds)
+            look = Look(pause_seconds, exact=exact)
+        finally:  # A fault that lasts must not make this thread spin.
+            self._thread.wait(pause_seconds)
+        if not self._running:
+            self._was_growing = False
+            return
+        look.begin()
+        self._safely(self._look_at_stacks, look)
+        self._safely(self._look_at_memory, look)
 
     def _expects_to_sample(self, pause_seconds: float) -> bool:
         half_overdue = self.overdue_ns / 2 or math.inf

@@ -61,6 +61,8 @@ class Thread:
     def _run(self) -> None:
         try:
             self._work()
+        except Exception as error:  # Python would print its text, which may hold values.
+            log.warn(f"lost one of its threads: {log.describe(error)}")
         finally:
             self.running = False
 

@@ -51,7 +51,7 @@ CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_nu
 @pytest.fixture
 def sabotaged_lab(lab_settings):
     plugins = ("tests.probes.witness.Witness", "tests.probes.saboteur.Saboteur")
-    rules = {"sample_rate": 1, "include": "task *", "auto_traces_per_minute": 0.001}
+    rules = {"sample_rate": 1, "include": "task *", "auto_traces_per_minute": 1}
     settings = dataclasses.replace(
         lab_settings,
         service_plugins=(*lab_settings.service_plugins, *plugins),

@@ -73,3 +73,14 @@ def test_a_thread_that_waits_looks_again_only_when_it_is_woken():
     assert not threads.poll(0.1, lambda: len(looks) > 1)
     thread.wake()
     assert threads.poll(60, lambda: not thread.running)
+
+
+def test_a_thread_that_fails_says_so_without_the_errors_text(caplog, capfd):
+    def fail():
+        raise RuntimeError("a user's value")
+
+    thread = threads.Thread(fail)
+    thread.start()
+    assert threads.poll(60, lambda: not thread.running)
+    assert "lost one of its threads: RuntimeError in fail" in caplog.text
+    assert "a user's value" not in caplog.text + capfd.readouterr().err
