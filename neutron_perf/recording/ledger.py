@@ -138,7 +138,7 @@ class Ledger(Tree):
         group.spans += len(self.nodes)
         if self.detailed:
             self.detailed, self.sums_calls, self.brief_ns = False, bool(self.code_weight), None
-            self.plain_runs = REPEATS
+            self.plain_runs = self.repeats_from
         self.follow_group()
 
     def follow_group(self) -> None:
@@ -147,6 +147,10 @@ class Ledger(Tree):
             self.add_detail(from_the_start=True)
         elif self.group.wanted:
             self.repeats_from, self.plain_runs = SAMPLED_REPEATS, 0
+
+    def note_short_loops(self) -> None:
+        """For work that may be kept without being slow."""
+        self.repeats_from = self.plain_runs = SAMPLED_REPEATS
 
     def add_detail(self, *, from_the_start: bool = False) -> None:
         self.brief_ns = 0 if from_the_start else self.elapsed_ns

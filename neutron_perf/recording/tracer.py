@@ -92,6 +92,8 @@ class Tracer:
         run.growth = Growth(worker.gauge, ledger.root.start)
         ledger.root.tags = {tag.SAMPLE_RATE: rules.sample_rate}
         ledger.has_proved_slow = partial(self._has_proved_slow, run)
+        if rules.auto_traces_per_minute:
+            ledger.note_short_loops()
         for listener in self.after_beginning:
             listener(ledger)
         if anonymous:
