@@ -1,34 +1,26 @@
 """What top says in words must follow from the counters. They are simulated."""
 
-import json
 import time
 
 import pytest
 
 from neutron_perf.cli.main import main
 from neutron_perf.counters.model import Counted
-from tests.counters.simulated_counters import DAY, MIDNIGHT, Host, blind
+from tests.cli.top_minutes import START, top_of
+from tests.counters.simulated_counters import Host, blind
 
-START, MB = MIDNIGHT + DAY, 2**20
+MB = 2**20
 LIST = Counted("GET /v2.0/networks", "", "alpha", "nova", 0, 0, 18_600, 14_800, 2000, 4, 9, 9, 3)
 PORTS = LIST._replace(operation="GET /v2.0/ports", project="beta", client="poller")
 
 
 @pytest.fixture
 def top(tmp_path, capsys, monkeypatch):
-    """Compares a minute with the one before. Gives the text on one line, and the JSON."""
     monkeypatch.setenv("COLUMNS", "200")
 
     def run(before, now, *arguments):
         host = Host(tmp_path / str(time.monotonic_ns()), trace_stores=["file:///elsewhere"])
-        host.count(START - 60, *before)
-        host.count(START, *now)
-        words = ["top", host.folder, "--since", START, "--until", START + 60, *arguments]
-        printed = []
-        for form in ([], ["--json"]):
-            assert main([*map(str, words), *form]) == 0
-            printed.append(capsys.readouterr().out)
-        return " ".join(printed[0].split()), json.loads(printed[1])
+        return top_of(host, capsys, before, now, *arguments)
 
     return run
 

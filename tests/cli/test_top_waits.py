@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,9 @@ import pytest
 from neutron_perf.cli.main import main
 from neutron_perf.counters.model import Counted
 from neutron_perf.counters.tally import MAX_SLOW
-from tests.counters.simulated_counters import DAY, MIDNIGHT, Host
+from tests.cli.top_minutes import START, top_of
+from tests.counters.simulated_counters import MIDNIGHT, Host
 
-START = MIDNIGHT + DAY
 WAITS = {"queue": 1000, "database": 3000, "keystone": 2000}
 GET = Counted("GET /v2.0/ports", "", "alpha", "nova", time_us=20_000, cpu_us=14_000, waits_us=WAITS)
 PUT = GET._replace(operation="PUT /v2.0/ports/{id}", project="beta")
@@ -25,20 +26,8 @@ def host(tmp_path):
 
 @pytest.fixture
 def top(host, capsys, monkeypatch):
-    """Compares a minute with the one before. Gives the text on one line, and the JSON."""
     monkeypatch.setenv("COLUMNS", "200")
-
-    def run(before, now, *arguments):
-        host.count(START - 60, *before)
-        host.count(START, *now)
-        words = ["top", host.folder, "--since", START, "--until", START + 60, *arguments]
-        printed = []
-        for form in ([], ["--json"]):
-            assert main([*map(str, words), *form]) == 0
-            printed.append(capsys.readouterr().out)
-        return " ".join(printed[0].split()), json.loads(printed[1])
-
-    return run
+    return partial(top_of, host, capsys)
 
 
 def waited(request, **more):
