@@ -11,7 +11,7 @@ from neutron_perf.recording.ledger import CURRENT, Ledger, count_failure, curren
 from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.recording.outages import Switch
 from neutron_perf.recording.run import RUN, Run
-from neutron_perf.recording.stack_room import with_room
+from neutron_perf.recording.stack_room import run_named, with_room
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.runtime import log
 
@@ -131,6 +131,8 @@ class Probe(Switch):
         try:
             if run is not None:
                 self.safely(TRACER.watch, run)
+                if run.counted:
+                    return run_named(run.ledger.operation, work)
             return with_room(work)
         except BaseException as error:
             # A thread may be told to end, and that is no error.

@@ -5,6 +5,9 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
+# The file of a frame that is no function's: its name is that of the operation that runs below it.
+OPERATION_FILE = "<neutron-perf operation>"
+
 
 class Frame(NamedTuple):
     """A line of code. The file is relative to its import root: neutron/db/api.py."""

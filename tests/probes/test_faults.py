@@ -15,6 +15,7 @@ from tests.probes.test_choosing import signed
 CARRIERS = {
     *("base.wrapper", "base.run", "base.safely", "base.fail", "base.finish", "log.warn"),
     *("log.describe", "stack_room.with_room", "callbacks.call", "callbacks.make"),
+    *("stack_room.run_named", "stack_room._named"),
     *("driver.create_port_postcommit", "driver.update_port_postcommit"),
     *("driver.delete_port_postcommit", "driver.filter_hosts_with_segment_access"),
     *("driver.check_vlan_transparency", "driver.check_vlan_qinq", "driver._no_opinion"),
@@ -41,7 +42,7 @@ CARRIERS = {
     *("outages.wake_if_due", "threads.<lambda>"),
     *("log.write", "log.write_pending", "log._may_log"),
     *("green.current_greenlet", "green.under_eventlet"),
-    *("statements.<lambda>", "batches.notify"),
+    *("statements.<lambda>", "batches.notify", "batches.<lambda>"),
     *("logs.handle", "logs.is_enabled", "middleware.call", "middleware.bound", "ml2.extend"),
     *("identity.fetch_resource", "interpreter.parse"),
 }

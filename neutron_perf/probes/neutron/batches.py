@@ -12,6 +12,7 @@ from neutron_perf.probes.naming import code_tags, short_name
 from neutron_perf.recording.ledger import CURRENT, traced
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import RUN, Run
+from neutron_perf.recording.stack_room import run_named
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.tags import Layer
 
@@ -42,7 +43,7 @@ def install(probe: Probe) -> None:
             else:
                 probe.safely(_count_as_batch, run, notifier)
                 try:
-                    original(notifier)
+                    run_named(run.ledger.operation, lambda: original(notifier), room=False)
                 except Exception as error:
                     probe.safely(run.ledger.root.fail, type(error).__name__)
                     raise
