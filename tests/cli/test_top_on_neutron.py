@@ -93,13 +93,16 @@ def test_totals_are_exact_over_workers_a_restart_and_a_kill(real_lab):
     until_every_worker_answers(real_lab)
     eventually(lambda: tenant.total()["calls"] >= sent)
 
+    # A new worker's first request may be slow enough to leave a trace, so this has its own client.
     tenant.headers[headers.TRACE_REQUEST] = headers.TRACE_REQUEST_VALUE
+    tenant.headers["User-Agent"] = "traced/1.2"
     send(1)
     eventually(lambda: tenant.total()["calls"] >= sent)
     [row] = top(real_lab, "--project", tenant.project)["rows"]
     assert (row["name"], row["filters"], row["calls"]) == ("GET /v2.0/networks", ["name"], sent)
     assert sum(row["histogram"]) == sent
-    assert row["trace_id"] == tenant.trace_id
+    [traced] = top(real_lab, "--project", tenant.project, "--client", "traced")["rows"]
+    assert (traced["calls"], traced["trace_id"]) == (1, tenant.trace_id)
     assert row["statements"] >= sent
     assert 0 < row["cpu_us"] < row["time_us"]
 

@@ -133,12 +133,14 @@ def test_middleware_of_any_shape_has_only_its_own_time(monkeypatch):
     assert used == pytest.approx({"Plain": 10_000, "audit": 20_000, "Decorated": 30_000}, rel=0.2)
 
 
-def traffic(lab, act):
-    api, traces = Api(lab, traced=True), []
-    for _ in range(9):
-        act(api)
-        traces.append(trace_of(lab, api.trace_id))
-    return Traffic("traces", traces[1:])
+def traffic(*sides):
+    """Each side is a lab and what to do there. They take turns, so all meet the same machine."""
+    apis, traces = [Api(lab, traced=True) for lab, _ in sides], [[] for _ in sides]
+    for _ in range(13):
+        for (lab, act), api, own in zip(sides, apis, traces, strict=True):
+            act(api)
+            own.append(trace_of(lab, api.trace_id))
+    return [Traffic("traces", own[1:]) for own in traces]
 
 
 def dearer(before, after):
@@ -147,20 +149,22 @@ def dearer(before, after):
 
 
 def test_compare_names_the_callback_that_burns_and_passes_the_control(witnessed_lab, do):
-    usual, again, burning = (
-        traffic(witnessed_lab, lambda api, s=seconds: do(f"burn {s}", api))
-        for seconds in (0, 0, 0.024)
+    usual, again, burning = traffic(
+        *((witnessed_lab, lambda api, s=seconds: do(f"burn {s}", api)) for seconds in (0, 0, 0.024))
     )
     assert dearer(usual, again) == (False, set())
     assert dearer(usual, burning) == (True, {"callback Witness.act"})
 
 
-def test_compare_names_debug_logging(witnessed_lab):
+def test_compare_names_debug_logging(lab_settings):
     def updates(lab):
         port = Api(lab).port_on_new_network()["id"]
-        return traffic(lab, lambda api: api.update("port", port, name=uuid.uuid4().hex))
+        return lab, lambda api: api.update("port", port, name=uuid.uuid4().hex)
 
-    settings = witnessed_lab.settings
-    debugging = dataclasses.replace(settings, config={"DEFAULT": {"debug": True}})
-    with Lab(debugging) as lab:
-        assert dearer(updates(witnessed_lab), updates(lab)) == (True, {"logging"})
+    # Both are new, so that they differ in the one option, and not in their data or their age.
+    quiet, debugging = (
+        Lab(dataclasses.replace(lab_settings, config={"DEFAULT": {"debug": debug}}))
+        for debug in (False, True)
+    )
+    with quiet, debugging:
+        assert dearer(*traffic(updates(quiet), updates(debugging))) == (True, {"logging"})
