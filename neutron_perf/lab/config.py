@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
@@ -11,6 +11,7 @@ from neutron_perf.lab.settings import Config, LabSettings
 ALIAS = "neutron_perf"
 AGENT_HOST = "lab-compute"
 PHYSICAL_NETWORK = "public"
+NETWORK_TYPES, OLD_NETWORK_TYPES = "project_network_types", "tenant_network_types"
 
 # What provisions a port outside the trace of the request that bound it.
 PROVISIONING_OPERATIONS = (
@@ -52,6 +53,10 @@ IN_FULL: Config = {ALIAS: {"sample_in_full": True}}  # where what a trace costs 
 NO_SLOW_TRACES: Config = {ALIAS: {"keep_slower_than_ms": 0}}
 
 
+class Repeated(tuple[str, ...]):
+    """An option's values, each on a line of its own. Only some options take more than the last."""
+
+
 def neutron_options(
     settings: LabSettings, folder: Path, trace_folder: Path, counters: Path, database_url: str
 ) -> Config:
@@ -81,7 +86,7 @@ def neutron_options(
         "quotas": {f"quota_{name}": QUOTA for name in QUOTAS},
         "ml2": {
             "type_drivers": ["vxlan", "vlan", "flat"],
-            "tenant_network_types": "vxlan",
+            NETWORK_TYPES: "vxlan",
             "mechanism_drivers": with_ours(settings.mechanism_drivers, settings.driver),
             "extension_drivers": settings.extension_drivers,
         },
@@ -118,12 +123,39 @@ def merge(*layers: Config) -> dict[str, dict[str, object]]:
     merged: dict[str, dict[str, object]] = defaultdict(dict)
     for layer in layers:
         for section, options in layer.items():
-            merged["DEFAULT" if section.upper() == "DEFAULT" else section.lower()].update(options)
+            merged[_spelled(section)].update(options)
     return merged
 
 
 def value_of(options: Config, section: str, name: str) -> str:
-    return str(merge(options)[section].get(name, "")).strip()
+    value = merge(options)[section].get(name, "")
+    return str(value[-1] if isinstance(value, Repeated) else value).strip()
+
+
+def assigned(assignments: Iterable[Sequence[str]]) -> Config:
+    """From each --set's section, option and value."""
+    values: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for section, option, value in assignments:
+        values[_spelled(section)][option].append(value)
+    return {
+        section: {name: Repeated(given) if given[1:] else given[0] for name, given in each.items()}
+        for section, each in values.items()
+    }
+
+
+def in_names_of(source: Path, layers: Iterable[Config]) -> Iterator[Config]:
+    """Either name of a renamed option becomes the one that the Neutron in `source` prefers."""
+    declarations = source / "neutron/conf/plugins/ml2/config.py"
+    is_new = declarations.is_file() and NETWORK_TYPES.encode() in declarations.read_bytes()
+    other, preferred = (OLD_NETWORK_TYPES, NETWORK_TYPES)[:: 1 if is_new else -1]
+    for layer in map(merge, layers):
+        if other in layer["ml2"]:
+            layer["ml2"][preferred] = layer["ml2"].pop(other)
+        yield layer
+
+
+def _spelled(section: str) -> str:
+    return "DEFAULT" if section.upper() == "DEFAULT" else section.lower()
 
 
 def write_config(path: Path, *layers: Config) -> None:
@@ -131,7 +163,9 @@ def write_config(path: Path, *layers: Config) -> None:
     lines = []
     for section, options in merge(*layers).items():
         lines.append(f"[{section}]")
-        lines += [_option_line(name, value) for name, value in options.items()]
+        for name, value in options.items():
+            values = value if isinstance(value, Repeated) else [value]
+            lines += [_option_line(name, each) for each in values]
         lines.append("")
     draft = path.with_suffix(".draft")
     draft.touch(0o600)

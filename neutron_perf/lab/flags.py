@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import dataclasses
 import re
-from collections import defaultdict
 from typing import Any
 
 from neutron_perf.basics.errors import UserError
@@ -15,6 +14,7 @@ from neutron_perf.export import destinations
 from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.folder import FolderDestination
 from neutron_perf.lab import Jaeger, LabSettings, identity
+from neutron_perf.lab.config import assigned, merge
 from neutron_perf.lab.settings import BACKENDS, MAX_FILL
 
 DEFAULTS = LabSettings()
@@ -102,7 +102,7 @@ def add_arguments(
         default=[],
         dest="assignments",
         metavar="SECTION.OPTION=VALUE",
-        help="any Neutron option; may be repeated",
+        help="any Neutron option; may be repeated, also for one option that takes several values",
     )
     add(
         "--allow-database-changes",
@@ -128,11 +128,7 @@ def jaeger(args: argparse.Namespace) -> contextlib.AbstractContextManager[Jaeger
 
 def settings(args: argparse.Namespace, jaeger: Jaeger | None = None, **fields: Any) -> LabSettings:
     """The fields are the command's own defaults, which the user's flags override."""
-    config = defaultdict(
-        dict, {name: dict(options) for name, options in fields.get("config", {}).items()}
-    )
-    for section, option, value in args.assignments:
-        config[section][option] = value
+    config = merge(fields.get("config", {}), assigned(args.assignments))
     if (args.api_workers or args.rpc_workers) and not args.transport:
         raise UserError("several workers need --database and --transport")
     outputs = Outputs()

@@ -163,7 +163,9 @@ class Lab:
         )
         keystone = [self.keystone.neutron_options] if self.keystone else []
         layers = (options, *self._backend_options, *keystone, self.settings.config, changes)
-        config.write_config(self.folder / CONFIG_FILE, *layers)
+        config.write_config(
+            self.folder / CONFIG_FILE, *config.in_names_of(self.neutron_folder, layers)
+        )
         self._reconfigured = bool(changes)
 
     def fill(self, ports: int) -> None:

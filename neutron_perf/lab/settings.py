@@ -24,6 +24,7 @@ class LabSettings:
     source: Path | None = None  # a folder that holds neutron/
     patched: bool = False
     python_path: Sequence[Path] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)  # more variables for Neutron
 
     # With both URLs, the API runs under uWSGI, and the RPC server and the agent apart.
     database: str | None = None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from neutron_perf.lab.backends.backend import Backend
-from neutron_perf.lab.config import AGENT_HOST, PHYSICAL_NETWORK
+from neutron_perf.lab.config import AGENT_HOST, NETWORK_TYPES, PHYSICAL_NETWORK
 from neutron_perf.lab.process.daemons import (
     PUBLIC_BRIDGE,
     Daemons,
@@ -82,7 +82,7 @@ class Ovn(Backend):
         workers = self.settings.api_workers if self.settings.transport else 1
         return {
             "DEFAULT": {"api_workers": workers},  # the hash ring waits for this many
-            "ml2": {"type_drivers": ["geneve", "vlan", "flat"], "tenant_network_types": "geneve"},
+            "ml2": {"type_drivers": ["geneve", "vlan", "flat"], NETWORK_TYPES: "geneve"},
             "ml2_type_geneve": {"vni_ranges": "1:10000", "max_header_size": 38},
             "ovn": {
                 "ovn_nb_connection": daemons.address("ovnnb_db"),

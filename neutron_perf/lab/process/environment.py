@@ -33,7 +33,7 @@ def for_neutron(
     compiled = (package / "__pycache__").exists()
     if not compiled and (forbidden or not os.access(package, os.W_OK)):
         environment.setdefault("PYTHONPYCACHEPREFIX", str(releases.cache_folder() / "bytecode"))
-    return environment
+    return environment | dict(settings.environment)
 
 
 def tool_environment() -> dict[str, str]:
