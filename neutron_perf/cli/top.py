@@ -12,6 +12,7 @@ from pathlib import Path
 from neutron_perf.basics import times
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import FILE, FOLDER, user_path, write_whole
+from neutron_perf.basics.login import add_login_arguments, login_of
 from neutron_perf.basics.messages import warn
 from neutron_perf.basics.outputs import Outputs
 from neutron_perf.counters.model import Source, Window
@@ -49,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="with --prometheus: only the targets with this label, such as job=east",
     )
+    add_login_arguments(add, "with --prometheus: Mimir")
     add("--by", choices=[*GROUPS, CODE], default="operation", help="(default: operation)")
     add("--since", metavar="TIME", help=f"{times.HELP} (default: 1h)")
     add("--until", metavar="TIME", help="(default: now)")
@@ -85,6 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    args.login = login_of(args)  # Once, since the token may come from a pipe.
     if args.against not in (None, PREVIOUS) and os.path.isdir(args.against):
         args.folders, args.against = [*args.folders, Path(args.against)], PREVIOUS
     if args.live and (args.json or args.html or args.until):
@@ -143,9 +146,9 @@ def _source(args: argparse.Namespace) -> Source:
             raise UserError("Prometheus does not know the slowest request; sort by time")
         from neutron_perf.counters.prometheus.reader import PrometheusSource
 
-        return PrometheusSource(args.prometheus, args.label)
-    if args.label:
-        raise UserError("--label needs --prometheus URL")
+        return PrometheusSource(args.prometheus, args.label, args.login)
+    if args.label or args.tenant or args.token_file:
+        raise UserError("--label, --tenant and --token-file need --prometheus URL")
     return CounterFolders(args.folders or usual_folders())
 
 

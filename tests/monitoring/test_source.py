@@ -1,5 +1,6 @@
 """A simulated hour of five hosts must read the same from a real Prometheus as from folders."""
 
+import json
 import random
 import shutil
 import time
@@ -7,6 +8,8 @@ import time
 import pytest
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.login import Login
+from neutron_perf.basics.times import format_time
 from neutron_perf.cli.main import main
 from neutron_perf.counters.model import TABLES, WAITS, Counted, Usage, Window
 from neutron_perf.counters.prometheus.reader import PrometheusSource
@@ -14,6 +17,7 @@ from neutron_perf.counters.store.reader import CounterFolders
 from neutron_perf.counters.tally import summed
 from tests.counters.simulated_counters import blind
 from tests.export.receivers import free_port
+from tests.monitoring.frontend import TENANT, TOKEN, frontend
 from tests.monitoring.prometheus import (
     DASHBOARD,
     as_grafana_sends,
@@ -120,6 +124,29 @@ def test_a_host_counts_from_its_first_scrape_to_its_last(fleet, host, scraped):
     source = PrometheusSource(url, [f"instance={host}"])
     assert_agree(source, [root / host], "operations", window(0, 60), window(*scraped))
     assert source.read("clients", window(0, 60), {}).covered == window(*scraped)
+
+
+@pytest.mark.parametrize("minutes", [(2, 58), (6, 56), (50, 60)])
+def test_a_frontend_that_rounds_range_queries_changes_nothing(fleet, minutes):
+    url, root = fleet
+    with frontend(url) as front:
+        source = PrometheusSource(front, ["instance=steady"], Login(TENANT, TOKEN))
+        assert_agree(source, [root / "steady"], "operations", window(*minutes))
+        steps = source.timeline("clients", window(*minutes), {})
+        whole = summed(pair for step in steps for pair in step.rows.items())
+        assert whole == source.read("clients", window(*minutes), {}).rows
+    assert not source.warnings
+
+
+def test_top_sends_a_tenant_and_a_token(fleet, capsys, tmp_path):
+    (token := tmp_path / "token").write_text(f"{TOKEN}\n")
+    with frontend(fleet[0]) as front:
+        words = ["top", "--prometheus", front, "--label", "instance=steady", "--json"]
+        words += ["--since", format_time(at(2)), "--until", format_time(at(58))]
+        assert main(words) == 2
+        assert "HTTP 401: no org id; give a tenant with --tenant" in capsys.readouterr().err
+        assert main([*words, "--tenant", TENANT, "--token-file", str(token)]) == 0
+    assert json.loads(capsys.readouterr().out)["total"]["calls"] == 8 * 28
 
 
 def test_hosts_that_miss_part_of_the_window_are_named(fleet):

@@ -15,6 +15,7 @@ from operator import sub
 from typing import Final, NamedTuple
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.login import NO_LOGIN, Login
 from neutron_perf.basics.times import format_time
 from neutron_perf.counters.model import (
     BUCKETS_US,
@@ -67,8 +68,8 @@ class _Scraped(NamedTuple):
 class PrometheusSource:
     """The Source for `top`. `labels`, each NAME=VALUE, narrow it to the targets that have them."""
 
-    def __init__(self, url: str, labels: Sequence[str] = ()) -> None:
-        self._prometheus = Prometheus(url)
+    def __init__(self, url: str, labels: Sequence[str] = (), login: Login = NO_LOGIN) -> None:
+        self._prometheus = Prometheus(url, login)
         self._labels: dict[str, list[str]] = {}
         for label in labels:
             match = re.fullmatch(r"([a-zA-Z]\w*)=(.*)", label.strip(), re.ASCII)

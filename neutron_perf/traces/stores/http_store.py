@@ -11,6 +11,7 @@ from typing import Any, Final
 from urllib.parse import urlsplit
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.login import NO_LOGIN, Login
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.selection import Selection
 
@@ -24,8 +25,9 @@ class HttpStore(abc.ABC):
     name: str
     port: int
     search_days: int  # how far back a search goes, unless it is told
+    too_new = ""  # why a search can miss the newest traces
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, login: Login = NO_LOGIN) -> None:
         try:
             parts = urlsplit(url)
         except ValueError as error:
@@ -36,9 +38,8 @@ class HttpStore(abc.ABC):
         path = re.sub(r"/(search|trace/\w+)?/?$", "", parts.path)
         self.url = f"{parts.scheme}://{parts.netloc}{path}"
         self.label = f"{self.name} at {parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
-        import requests  # slow to import, and most runs read only files
-
-        self.session = requests.Session()
+        self._login = login
+        self.session = login.session()
 
     def fetch(self, wanted: str) -> list[Trace]:
         """The trace with this id, or the traces of this request id. UserError if there is none."""
@@ -47,7 +48,7 @@ class HttpStore(abc.ABC):
         with self.session:
             traces = self._request(wanted) if is_request else self._trace(wanted.replace("-", ""))
         if not traces:
-            within = f" in the last {self.search_days} days" if is_request else ""
+            within = f" in the last {self.search_days} days{self.too_new}" if is_request else ""
             raise UserError(f"{self.label} has no trace for {wanted}{within}")
         return traces
 
@@ -93,7 +94,9 @@ class HttpStore(abc.ABC):
                 if response.status_code in (404, 405, 501) or (response.ok and is_page):
                     return None
                 if not response.ok:
-                    raise UserError(f"{self.label} answered {response.status_code} to {path}")
+                    said = next(response.iter_content(2**16), b"")
+                    reason = self._login.reason(response.status_code, said)
+                    raise UserError(f"{self.label} answered {path} with {reason}")
                 body = tempfile.TemporaryFile()  # noqa: SIM115
                 for chunk in response.iter_content(1 << 20):
                     if body.tell() + body.write(chunk) > MAX_ANSWER_BYTES:

@@ -12,6 +12,7 @@ from pathlib import Path
 from neutron_perf.basics import times
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import user_path
+from neutron_perf.basics.login import add_login_arguments, login_of
 from neutron_perf.basics.outputs import RESULT_FILE
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.selection import Selection, has_id, is_id
@@ -50,7 +51,7 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("stores", f"Without any of these: {defaults}.").add_argument
     add("--jaeger", "--jaeger-url", metavar="URL", help="Jaeger's UI, such as http://HOST:16686")
     add("--tempo", metavar="URL", help="Tempo's HTTP API, such as http://HOST:3200")
-    add("--tenant", metavar="ID", help="Tempo's tenant, if it has several")
+    add_login_arguments(add, "Tempo")
     add("--osprofiler", metavar="URL", help="OSProfiler's connection string: redis://HOST:6379")
 
     add = parser.add_argument_group("which traces").add_argument
@@ -82,7 +83,7 @@ class Sources:
             raise UserError(f"--limit must be 1 or more, not {args.limit}")
         window = times.parse_window(args.since, args.until, time.time())
         self._selection = Selection(*window, args.project, args.operation or None)
-        self._args = args
+        self._args, self._login = args, login_of(args)
         self.paths = [source for source in args.sources if isinstance(source, Path)]
         self.problems: list[str] = []
         self.left_out: Iterable[Trace] = ()  # those in the files that were not asked for
@@ -94,7 +95,7 @@ class Sources:
         found = Traces(self._search()) if is_search else self._read()
         traces = found if selection == Selection() else Traces(filter(selection.keeps, found))
         if not traces:
-            store = "Jaeger" if self.jaeger else "Tempo"
+            store = "Jaeger" if self.jaeger else f"Tempo{Tempo.too_new}"
             place = f"in {store}" if is_search else f"among the {len(found):,} that were read"
             raise UserError(f"there is no trace{selection} {place}")
         if traces is not self._on_disk:
@@ -129,9 +130,9 @@ class Sources:
                 "http://HOST:3200/api/traces/ID; or use --jaeger or --tempo"
             )
         if match[2] != "trace":
-            return Tempo(match[1], self._args.tenant).fetch(match[3])
+            return Tempo(match[1], self._login).fetch(match[3])
         self.jaeger = self.jaeger or match[1]
-        return Jaeger(match[1]).fetch(match[3])
+        return Jaeger(match[1], self._login).fetch(match[3])
 
     def _look_up(self, wanted: str, on_disk: Traces) -> list[Trace]:
         if found := [trace for trace in on_disk if has_id(trace, wanted)]:
@@ -153,9 +154,9 @@ class Sources:
 
     def _http_stores(self) -> Iterator[HttpStore]:
         if self.jaeger:
-            yield Jaeger(self.jaeger)
+            yield Jaeger(self.jaeger, self._login)
         if self._tempo:
-            yield Tempo(self._tempo, self._args.tenant)
+            yield Tempo(self._tempo, self._login)
 
     def _fetchers(self) -> Iterator[Callable[[str], list[Trace]]]:
         yield from (store.fetch for store in self._http_stores())

@@ -13,18 +13,15 @@ from neutron_perf.traces.stores.http_store import CLOCK_SLACK_S, MOST_TRACES, Ht
 from neutron_perf.traces.trace_reader import decode_file, in_our_form, join
 
 _NEUTRON = f'resource.{tag.FORMAT} > 0 || resource.service.name =~ "(?i).*neutron.*"'
+# By default, Tempo refuses a longer search, and one that lies within its last 30 seconds.
+LONGEST_SEARCH_S, SHORTEST_LOOK_BACK_S = 168 * 3600, 120
+MOST_SEARCHES = 60
 
 
 class Tempo(HttpStore):
     name, port = "Tempo", 3200
-    search_days = 7  # By default, Tempo refuses a longer search.
-
-    def __init__(self, url: str, tenant: str | None = None) -> None:
-        super().__init__(url)
-        if tenant:
-            if not (tenant.isascii() and tenant.isprintable()):
-                raise UserError(f"{tenant!r} is not the name of a tenant")
-            self.session.headers["X-Scope-OrgID"] = tenant.strip()
+    search_days = 7
+    too_new = " (from Tempo 3 on, a search misses the last 30 seconds, but a trace id finds them)"
 
     def search(
         self, selection: Selection, limit: int, on_problem: Callable[[str], None]
@@ -58,10 +55,25 @@ class Tempo(HttpStore):
 
     def _ids(self, conditions: list[str], window: Selection, limit: int) -> list[str]:
         """Of the traces that meet each condition, in whichever span."""
-        end = int(time.time() + CLOCK_SLACK_S if window.until is None else window.until + 1)
-        start = end - self.search_days * 86_400 if window.since is None else int(window.since)
+        now = int(time.time())
+        end = now + CLOCK_SLACK_S
+        if window.until is not None:
+            end = min(end, int(window.until) + 1)
+        start = min(end, now) - self.search_days * 86_400 if window.since is None else window.since
+        start = max(min(int(start), now - SHORTEST_LOOK_BACK_S), 0)
+        ends = range(end, start, -LONGEST_SEARCH_S)
+        if len(ends) > MOST_SEARCHES:
+            raise UserError(f"a search of Tempo can span {MOST_SEARCHES} weeks at most")
         query = " && ".join(f"{{ {condition} }}" for condition in conditions)
-        asked = {"q": query, "start": str(max(start, 0)), "end": str(end), "limit": str(limit)}
+        ids: dict[str, None] = {}
+        for last in ends:
+            ids |= dict.fromkeys(self._ask(query, max(last - LONGEST_SEARCH_S, start), last, limit))
+            if len(ids) >= limit:
+                break
+        return list(ids)[:limit]
+
+    def _ask(self, query: str, start: int, end: int, limit: int) -> list[str]:
+        asked = {"q": query, "start": str(start), "end": str(end), "limit": str(limit)}
         answer = self.json("/api/search", asked)
         if answer is None:
             raise UserError(f"{self.label} has no search API; give its HTTP address (port 3200)")
