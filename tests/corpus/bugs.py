@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 class Bug(NamedTuple):
     name: str
-    commit: str  # of the fix, in openstack/neutron
+    commit: str  # of the fix, in its package's repository
     scene: str
-    file: str  # below neutron/
+    file: str  # below the package
     places: str  # in that file
     edits: dict[str, str]  # each old text stands once in the file
+    elsewhere: tuple[str, str] | None = None  # a second file that the fix changed, and its places
+    package: str = "neutron"
 
 
 FIRST_SET = [

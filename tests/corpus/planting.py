@@ -12,15 +12,19 @@ from neutron_perf.lab import Lab
 from tests.corpus import swapper
 from tests.lab.traces import eventually
 
-STOCK = Path(importlib.util.find_spec("neutron").origin).parent
+STOCK = {
+    package: Path(importlib.util.find_spec(package).origin).parent
+    for package in ("neutron", "ovsdbapp")
+}
 
 
 @contextlib.contextmanager
 def private_copy():
-    """Gives a folder that holds neutron/. A server that runs it can have its functions swapped."""
+    """Gives a folder that holds the packages. A server that runs it can have functions swapped."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder).resolve()
-        shutil.copytree(STOCK, copy / "neutron", ignore=shutil.ignore_patterns("tests"))
+        for package, stock in STOCK.items():
+            shutil.copytree(stock, copy / package, ignore=shutil.ignore_patterns("tests"))
         shutil.copy(swapper.__file__, copy)
         with open(copy / "neutron/__init__.py", "a") as file:
             file.write(f"import swapper\nswapper.listen({str(copy)!r})\n")
@@ -28,21 +32,22 @@ def private_copy():
 
 
 @contextlib.contextmanager
-def server_with(bug, stock_lab):
+def server_with(bug, stock_lab, *, from_its_start=False):
     """Gives a lab that has the bug. `stock_lab` runs a private copy."""
     copy = stock_lab.neutron_folder
-    file, stock, planted = copy / "neutron" / bug.file, stock_source(bug), planted_source(bug)
+    file, stock, planted = copy / bug.package / bug.file, stock_source(bug), planted_source(bug)
+    starts_anew = from_its_start or _outline(planted) != _outline(stock)
     file.write_text(planted)
     try:
-        if _outline(planted) != _outline(stock):
+        if starts_anew:
             with Lab(stock_lab.settings) as lab:
                 yield lab
         else:
             _swap(stock_lab, file, stock)
             yield stock_lab
     finally:
-        shutil.copy2(STOCK / bug.file, file)
-        if _outline(planted) == _outline(stock):
+        shutil.copy2(STOCK[bug.package] / bug.file, file)
+        if not starts_anew:
             _swap(stock_lab, file, planted)
 
 
@@ -69,7 +74,7 @@ def _outline(source):
 
 
 def stock_source(bug):
-    return (STOCK / bug.file).read_text()
+    return (STOCK[bug.package] / bug.file).read_text()
 
 
 def planted_source(bug):
@@ -78,6 +83,15 @@ def planted_source(bug):
         assert text.count(old) == 1, f"{bug.name}: {old!r} stands {text.count(old)} times"
         text = text.replace(old, new)
     return text
+
+
+def lines_of_fix(bug, source):
+    """By file, as a finding names it. `source` is that of the bug's own file."""
+    lines = {f"{bug.package}/{bug.file}": lines_of(bug.places, source)}
+    if bug.elsewhere:
+        file, places = bug.elsewhere
+        lines[f"{bug.package}/{file}"] = lines_of(places, (STOCK[bug.package] / file).read_text())
+    return lines
 
 
 def lines_of(places, source):

@@ -6,7 +6,7 @@ from neutron_perf import explain, read_traces
 from neutron_perf.explaining.facts.series import MEASURES
 from neutron_perf.explaining.requests import split_requests
 from tests.corpus.comparisons import COUNTERS
-from tests.corpus.planting import lines_of, planted_source, stock_source
+from tests.corpus.planting import lines_of_fix, planted_source, stock_source
 from tests.corpus.recording import CONTROL, planted_folder, slow_folder, stock_folder
 
 FIRST, LATER, MENTIONED, MISSED = GRADES = "first", "later", "mentioned", "missed"
@@ -34,14 +34,18 @@ def line_to_change(finding):
 
 
 def _is_at_place(bug, source):
-    lines = lines_of(bug.places, source)
-    return lambda at: at is not None and at.file == f"neutron/{bug.file}" and at.line in lines
+    lines = lines_of_fix(bug, source)
+    return lambda at: at is not None and at.line in lines.get(at.file, ())
+
+
+def kinds_at_place(bug, findings, source):
+    is_there = _is_at_place(bug, source)
+    return {each.kind for each in findings if is_there(line_to_change(each))}
 
 
 def grade(bug, findings, stock_findings):
     """A kind of finding that stock Neutron has at the place does not count."""
-    is_there = _is_at_place(bug, stock_source(bug))
-    anyway = {each.kind for each in stock_findings if is_there(line_to_change(each))}
+    anyway = kinds_at_place(bug, stock_findings, stock_source(bug))
     is_there = _is_at_place(bug, planted_source(bug))
     named = [each.kind not in anyway and is_there(line_to_change(each)) for each in findings]
     if any(named):
@@ -55,7 +59,7 @@ def findings_by_counts(traces):
     return [finding for finding in explain(traces) if finding.kind not in BY_THE_CLOCK]
 
 
-def _costs(traces):
+def costs_of(traces):
     requests = list(split_requests(traces))
     threads = [thread for request in requests for thread in request.threads]
     return {
@@ -75,7 +79,7 @@ def score_slow(bug, parent, call):
 
 def _score(bug, *folders):
     planted, stock = (read_traces([folder]) for folder in folders)
-    with_bug, without = _costs(planted), _costs(stock)
+    with_bug, without = costs_of(planted), costs_of(stock)
     if count := COUNTERS.get(bug.name):
         with_bug["comparisons"] = count(planted_source(bug))
         without["comparisons"] = count(stock_source(bug))
