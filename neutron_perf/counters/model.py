@@ -84,6 +84,9 @@ UNKNOWN_IN: Final = {
 REPORT_SECONDS: Final = 5
 # Work that a request hands on is named "thread FUNCTION for OPERATION".
 HANDED_BY: Final = " for "
+# What a thread does outside any call is a row without calls: "background NAME". A thread that
+# Python did not start has only the kernel's name: "background native NAME".
+BACKGROUND, NATIVE = "background ", "native "
 
 
 def bounded(column: str, name: str) -> str:
@@ -101,7 +104,7 @@ def bounded(column: str, name: str) -> str:
 
 def worker_kind(operation: str) -> str:
     """Which workers the operation keeps busy: "api", "rpc", or "" for work in the background."""
-    if operation.startswith(("task ", "thread ", "ovsdb ")):
+    if operation.startswith(("task ", "thread ", "ovsdb ", BACKGROUND, "start-up")):
         return ""
     return "rpc" if operation.startswith("rpc ") else "api"
 
@@ -137,6 +140,8 @@ class Counted(NamedTuple):
     events: Mapping[str, int] = {}  # the calls behind the waits, such as token_cache_misses
     code: Iterable[tuple[str, str, int, int]] = ()  # function, kind, calls, its own cpu_us
     code_weight: int = 0  # if it was timed for SAMPLED_KINDS, how many calls it stands for
+    is_call: bool = True  # False for CPU time and events that come without one
+    reported_cpu_us: int = 0  # the part of cpu_us that came that way while it ran
 
 
 class Gauges(NamedTuple):
@@ -146,6 +151,7 @@ class Gauges(NamedTuple):
     # The most that waited since it was last asked, and the most that can.
     listen_queue: Callable[[], tuple[int, int] | None] = lambda: None
     facts: Callable[[str], Mapping[str, int]] = lambda kind: {}
+    background: Callable[[], Sequence[Counted]] = tuple  # since it was last asked
 
 
 class Usage(NamedTuple):

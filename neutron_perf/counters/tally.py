@@ -43,7 +43,7 @@ MAX_ID_LENGTH = 64
 # Shares of a full table: for series that are heavy just now, and for partly folded ones.
 NEWCOMERS, PARTLY_FOLDED = 0.1, 0.1
 
-_TIME, _GROWTH = map(Usage._fields.index, ("time_us", "largest_growth_bytes"))
+_TIME, _GROWTH, _CPU = map(Usage._fields.index, ("time_us", "largest_growth_bytes", "cpu_us"))
 _PLACES = {name: index for index, name in enumerate(FIELDS)}
 _WAIT_PLACES = {name: index for index, name in enumerate(WAITS)}
 _NO_WAITS = [0] * (SCALARS - FIRST_WAIT)
@@ -95,8 +95,8 @@ def add_to(table: Table, more: Table) -> None:
 
 
 def weight(row: Row) -> int:
-    """A megabyte's jump in memory is as worth keeping as a second of time."""
-    return row[_TIME] + row[_GROWTH]
+    """A megabyte's jump in memory is as worth keeping as a second of time, or of a thread's CPU."""
+    return max([row[_TIME], *row[_CPU : _CPU + 1]]) + row[_GROWTH]
 
 
 def heaviest(table: Table, count: float) -> list[Key]:
@@ -287,7 +287,7 @@ def _events(requests: Sequence[Counted], operation: str) -> Table:
 
 
 def slow_of(request: Counted, now: float) -> Slow:
-    usage = Usage.from_row(_row_of(request))
+    usage = Usage.from_row(_row_of(request._replace(reported_cpu_us=0)))
     parts = {name: us or 0 for name, us in usage.waits_us.items()} | {CPU: usage.cpu_us}
     del parts[QUEUE_WAIT]
     main = max(parts, key=parts.__getitem__) if usage.calls_with_wait(REST) else ""
@@ -310,9 +310,12 @@ def slow_of(request: Counted, now: float) -> Slow:
 
 def _row_of(request: Counted) -> Row:
     """In the order of FIELDS."""
+    if not request.is_call:
+        return [*[0] * _CPU, request.cpu_us]
     time_us, grew, waits = request.time_us, request.memory_bytes, request.waits_us
     row = [time_us, grew, 1, time_us, request.db_us, request.statements, request.rows]
-    row += request.objects, request.cpu_us, request.items, request.errors, request.client_errors
+    cpu_us = max(request.cpu_us - request.reported_cpu_us, 0)
+    row += request.objects, cpu_us, request.items, request.errors, request.client_errors
     row += grew, 0, 0, 0, int(waits is not None)
     row += _NO_WAITS
     row += _HISTOGRAMS[bisect_left(BUCKETS_US, time_us)]

@@ -64,7 +64,7 @@ class DestinationQueue:
         self._closing = False
         self._lock = threads.lock()
         self._waiting: deque[LazyTrace] = deque()
-        self._thread = threads.Thread(self._work)
+        self._thread = threads.Thread(self._work, "export")
         self._log = drop_log.DropLog(destination.name)
         self._delivered = Delivered()
         self._random = random.Random()

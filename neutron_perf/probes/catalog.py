@@ -22,6 +22,7 @@ AGENT_PROBES = {
     "resource_queue": "neutron.resource_queue",
 }
 SERVER_PROBES = {
+    "thread_names": "process.thread_names",  # before threads, which looks at its wrappers' callers
     "http": "neutron.http",
     "middleware": "neutron.middleware",
     "plugins": "neutron.plugins",

@@ -87,6 +87,11 @@ class Ledger(Tree):
     # These are counted only in detail. The unit is the tag for the database's count of its work.
     objects, examined_unit = 0, ""
 
+    # See background.py. CPU time that other threads used for it, that of its own thread which
+    # belongs to other rows, and that which the counters have had already.
+    borrowed_cpu_ns = others_cpu_ns = reported_cpu_us = 0
+    is_counted = False
+
     queue_wait_us: int | None = None
     handed_off = finished = False
     pending_entry: object = None  # its entry in group.unfinished

@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import time
 
 _LIBC = ctypes.PyDLL(None)
+_THREAD_CPU_CLOCK = 6
 _Text = ctypes.c_char * 96
 _MOST_BYTES = ctypes.c_size_t(ctypes.sizeof(_Text) - 1)
 
@@ -31,6 +33,28 @@ def waited_for_a_core_ns() -> int:
 
 def resident_pages() -> int:
     return _second_number(b"/proc/self/statm")
+
+
+def threads() -> set[int]:
+    """The kernel's ids of this process's threads. Others may run meanwhile."""
+    try:
+        return set(map(int, os.listdir("/proc/self/task")))
+    except OSError:
+        return set()
+
+
+def name_of(native_thread: int) -> str:
+    """As `ps` shows it, without the number that tells one of a pool from the next."""
+    name = _start_of(b"/proc/self/task/%d/comm" % native_thread).decode(errors="replace")
+    return name.strip().rstrip("0123456789-_#/:. ") or "thread"
+
+
+def cpu_ns_of(native_thread: int) -> int | None:
+    """None once it has ended. Linux makes the id of a thread's CPU clock from the thread's."""
+    try:
+        return time.clock_gettime_ns(~native_thread << 3 | _THREAD_CPU_CLOCK)
+    except OSError:
+        return None
 
 
 def is_runnable(native_thread: int) -> bool:

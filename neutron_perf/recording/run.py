@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
@@ -40,6 +41,7 @@ class Run:
     history: History | None = None  # only of a request, handler or task
     growth: Growth | None = None  # only if it is counted
     suspect_from_ns: float = math.inf  # the age from which it may end up slow
+    end_claim: Callable[[], object] | None = None  # to its thread's CPU time
     sampled_at_ns = 0
     ended = reported = False
     _made_sampler: Sampler | None = None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from neutron_perf.counters.model import FIRST_CALLS, QUEUE_WAIT, Counted
-from neutron_perf.recording import outages, sampling, spans, totals
+from neutron_perf.recording import background, outages, sampling, spans, totals
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.keeping import Histories, History
 from neutron_perf.recording.ledger import Ledger
@@ -58,6 +58,7 @@ class Tracer:
         self.rules: Callable[[], Rules] = lambda: defaults
         self.submit: Submit = lambda build, span_count, signed, may_wait: None
         self.count: Callable[[Counted], None] | None = None
+        self.start_counting: Callable[[], None] = lambda: None  # before the first call
         # These see each counted ledger on its own thread, just after its end. They must not raise.
         self.before_counting: list[Callable[[Ledger], object]] = []
         self.after_beginning: list[Callable[[Ledger], object]] = []  # likewise, at its start
@@ -90,6 +91,7 @@ class Tracer:
         run = Run(Ledger(label, Group(rules.max_spans, detailed=False)))
         ledger = run.ledger
         run.growth = Growth(worker.gauge, ledger.root.start)
+        run.end_claim = background.claim(ledger)
         ledger.root.tags = {tag.SAMPLE_RATE: rules.sample_rate}
         ledger.has_proved_slow = partial(self._has_proved_slow, run)
         if rules.auto_traces_per_minute:
@@ -131,6 +133,7 @@ class Tracer:
         if caller is not None:
             ledger.project, ledger.client = caller.project, caller.client
         run.growth = Growth(self._worker().gauge, ledger.root.start)
+        run.end_claim = run.end_claim or background.claim(ledger)
         for listener in self.after_beginning:
             listener(ledger)
 
@@ -215,7 +218,11 @@ class Tracer:
         run.ended = True
         worker, ledger = self._worker(), run.ledger
         worker.watcher.remove(run)
-        ledger.finish()
+        try:
+            ledger.finish()
+        finally:
+            if run.end_claim is not None:
+                run.end_claim()
         run.tag_outages()
         grew = run.growth.own_bytes(ledger) if run.growth else 0
         slow = run.history is not None and self._is_slow(run.history, ledger)

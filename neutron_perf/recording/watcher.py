@@ -24,7 +24,7 @@ class Watcher:
         self.overdue_ns = 0  # 0 means never
         self._report = report
         self._running: set[Run] = set()
-        self._thread = Thread(self._watch)
+        self._thread = Thread(self._watch, "watcher")
         self._asleep, self._was_growing = True, False
         self._idle_ticks = IDLE_TICKS
         self._fault: str | None = None

@@ -22,6 +22,11 @@ SomeSink = TypeVar("SomeSink", bound=Sink)
 _sinks: list[Callable[[], Sink]] = []
 
 
+def own_id() -> int:
+    """It is also the id of the main thread."""
+    return os.getpid()
+
+
 def per_process(make: Callable[[], Made]) -> Callable[[], Made]:
     """A function that gives this process's own object, made at its first call after any fork."""
     by_pid: dict[int, Made] = {}

@@ -18,6 +18,8 @@ from neutron_perf.runtime import green, log
 POLL_SECONDS = 0.01
 
 _thresholds: list[tuple[int, ...]] = []  # the collector's, while it is held off
+# A probe replaces this, to count a thread's CPU time under its name.
+run_body: Callable[[str, Callable[[], None]], object] = lambda name, work: work()  # noqa: E731
 
 
 class Thread:
@@ -26,9 +28,9 @@ class Thread:
     No thread survives a fork, so its owner must be made by process.per_process.
     """
 
-    def __init__(self, work: Callable[[], None]) -> None:
+    def __init__(self, work: Callable[[], None], name: str = "thread") -> None:
         self.running = False
-        self._work = work
+        self._work, self._name = work, f"neutron-perf {name}"
         self._lock = lock()
         self._alarm: SimpleQueue[None] = SimpleQueue()
 
@@ -60,7 +62,7 @@ class Thread:
 
     def _run(self) -> None:
         try:
-            self._work()
+            run_body(self._name, self._work)
         except Exception as error:  # Python would print its text, which may hold values.
             log.warn(f"lost one of its threads: {log.describe(error)}")
         finally:

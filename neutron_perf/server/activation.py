@@ -21,7 +21,7 @@ from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.probes import catalog
 from neutron_perf.probes.process import web_server
-from neutron_perf.recording import outages
+from neutron_perf.recording import background, outages
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.runtime import log, process
 from neutron_perf.server import facts, neutron_code, policies, values
@@ -71,11 +71,18 @@ def _start_counting() -> None:
         folder = Path(settings["counters_folder"]).absolute()
         stores = [destination.name for destination in plan.destinations]
         max_bytes = settings["counters_max_mb"] * 2**20
-        gauges = Gauges(lambda: TRACER.running(0), web_server.listen_queue, facts.of)
+        gauges = Gauges(
+            lambda: TRACER.running(0),
+            web_server.listen_queue,
+            facts.of,
+            lambda: background.take(with_ids=TRACER.last_rules.resource_ids),
+        )
+        background.is_on = True
         writer = process.sink(
             lambda: CounterWriter(folder, max_bytes, stores, outages.off_since, gauges)
         )
         TRACER.count = lambda counted: writer().submit(counted)
+        TRACER.start_counting = lambda: writer().start()
         TRACER.after_beginning.append(lambda ledger: writer().start())  # The first may hang.
         outages.listeners.append(lambda: writer().start())
 

@@ -169,20 +169,21 @@ class CounterFolder:
         return SLOTS
 
     def _is_whole(self, fine: Tier, coarse: Tier, start: int) -> bool:
-        """Whether the finer files of a period hold all its calls.
+        """Whether the finer files of a period hold all its calls and CPU time.
 
         An older file proves nothing: an earlier copy or a wrong clock may have left it. A merge
         writes the finer files first, so they may hold more.
         """
-        calls = self._calls(coarse, start)
-        parts = range(start, start + coarse.seconds, fine.seconds)
-        return sum(self._calls(fine, part) for part in parts) >= calls
+        whole = self._usage(coarse, start)
+        parts = [self._usage(fine, at) for at in range(start, start + coarse.seconds, fine.seconds)]
+        calls, cpu_us = sum(part.calls for part in parts), sum(part.cpu_us for part in parts)
+        return calls >= whole.calls and cpu_us >= whole.cpu_us
 
-    def _calls(self, tier: Tier, start: int) -> int:
-        if (tier, start) not in self._known_calls:
+    def _usage(self, tier: Tier, start: int) -> Usage:
+        if (tier, start) not in self._known_usage:
             rows = self._sum(self._period(tier, start), "clients", {}).values()
-            self._known_calls[tier, start] = Usage.from_row(total([*rows])).calls
-        return self._known_calls[tier, start]
+            self._known_usage[tier, start] = Usage.from_row(total([*rows]))
+        return self._known_usage[tier, start]
 
     def _batch_names(self, tier: Tier, start: int) -> set[str]:
         files = self._period(tier, start)
@@ -195,7 +196,7 @@ class CounterFolder:
         self._covers: dict[Window, tuple[Window, list[CounterFile]]] = {}
         # Files that servers may yet replace are read once, so that all tables agree.
         self._changing: dict[Path, CounterFile] = {}
-        self._known_calls: dict[tuple[Tier, int], int] = {}
+        self._known_usage: dict[tuple[Tier, int], Usage] = {}
         self._kinds_read: set[bool] = set()
         self._starts: dict[Tier, set[int]] = {}
         now = time.time()

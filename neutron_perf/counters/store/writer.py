@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.counters.model import Counted, Gauges
+from neutron_perf.counters.model import BACKGROUND, Counted, Gauges
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import Header, encode
 from neutron_perf.counters.store.layout import SLOTS
@@ -27,7 +27,9 @@ from neutron_perf.traces.probes_off import unseen_work
 MAX_WAITING = 1000
 MAX_UNWRITTEN_SLOTS = 6
 WARN_SECONDS = 600
-UNCALLED = ("task ", "thread ")  # operations that nobody waits for
+UNCALLED = ("task ", "thread ", BACKGROUND, "start-up")  # operations that nobody waits for
+# A worker without calls writes once a minute, unless its threads have used this much CPU.
+QUIET_SECONDS, NOTABLE_CPU_US = 60, 100_000
 CLOCK_JUMP_SECONDS = 30
 
 # Names the probes that were off at any time since a value of perf_counter_ns.
@@ -45,7 +47,9 @@ class CounterWriter:
         off_since: OffSince = lambda _: (),
         gauges: Gauges | None = None,
     ) -> None:
-        self._load = LoadMeter(gauges or Gauges())
+        self._gauges = gauges or Gauges()
+        self._load = LoadMeter(self._gauges)
+        self._background: list[Counted] = []
         self._off_since = off_since
         self._looked_ns = time.perf_counter_ns()
         self._booted = _boot_time()
@@ -60,8 +64,9 @@ class CounterWriter:
         self._unwritten: dict[int, Tally] = {}
         self._lock = threads.lock()  # for the two above; never held over the disk
         self._flushes: deque[list[bool]] = deque()  # each gets whether it succeeded
-        self._writing = threads.Thread(self._work)
-        self._merging = threads.Thread(self._merge)  # so that a long merge holds up no batch
+        self._writing = threads.Thread(self._work, "counters")
+        # It has a thread of its own, so that a long merge holds up no batch.
+        self._merging = threads.Thread(self._merge, "counters")
         self._closed = self._has_callers = False
         self._failing_since: int | None = None
         self._warned: dict[str, float] = {}
@@ -143,6 +148,17 @@ class CounterWriter:
                 if slot not in self._unwritten:
                     self._hold(slot, tally)
 
+    def _note_background(self, slot: int, *, is_last: bool) -> None:
+        try:
+            self._background += self._gauges.background()
+        except Exception as error:
+            self._warn(f"the threads' CPU time could not be read: {_describe(error)}")
+        is_due = is_last or slot in self._unwritten or not slot % QUIET_SECONDS
+        used_us = sum(each.cpu_us for each in self._background)
+        if self._background and (is_due or used_us >= NOTABLE_CPU_US):
+            taken, self._background = self._background, []
+            self._hold(slot, Tally.of(taken, slot))
+
     def _hold(self, slot: int, tally: Tally) -> None:
         with self._lock:
             if slot in self._unwritten or not tally.fits(SLOTS.limits):
@@ -162,7 +178,9 @@ class CounterWriter:
             if but is not None:
                 self._note_uncounted_work(but - SLOTS.seconds)
             self._sum_waiting()
-            self._note_load(SLOTS.start_of(time.time()) if but is None else but - SLOTS.seconds)
+            past = SLOTS.start_of(time.time()) if but is None else but - SLOTS.seconds
+            self._note_load(past)
+            self._note_background(past, is_last=but is None)
             with self._lock:
                 slots = sorted(self._unwritten.keys() - {but})
             for slot in slots:
