@@ -16,7 +16,7 @@ from neutron_perf.compare.noise import CountChange, TimeChange, slack_of, time_c
 from neutron_perf.compare.statements import counting_note, statement_changes
 from neutron_perf.explaining.requests import split_requests
 from neutron_perf.results.calls import Split, split_of
-from neutron_perf.results.model import ALL_COUNTS, COUNTS, Result, Sample
+from neutron_perf.results.model import ALL_COUNTS, COUNTS, OVSDB_COUNTS, Result, Sample
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span, Trace
 
@@ -188,7 +188,7 @@ def _operation(
     exact = all(run.result.parameters.get("counts") == "exact" for run in (before, after))
     # SQLite's steps and MariaDB's rows are different things.
     sqlite = {run.result.settings.database.lower().startswith("sqlite") for run in (before, after)}
-    compared = ALL_COUNTS if len(sqlite) == 1 else COUNTS
+    compared = [count for count in ALL_COUNTS if count != "examined" or len(sqlite) == 1]
     unit = tag.SQLITE_STEPS if any(sqlite) else tag.ROWS_EXAMINED
     loads = sorted(old.keys() & new.keys())
     rows = []
@@ -201,7 +201,7 @@ def _operation(
             time = time_change(earlier, later, among)
             rows.append(Row(load, earlier, later, time, counts, failures))
     growth = {}
-    for count in COUNTS:
+    for count in (*COUNTS, *OVSDB_COUNTS):
         was, now = before.result.fit(name, count), after.result.fit(name, count)
         if was and now and min(was.sizes, now.sizes) > 1:
             growth[count] = _growth_change(count, was, now)

@@ -8,7 +8,9 @@ from operator import lt
 from typing import NamedTuple
 
 from neutron_perf.explaining.blame import Function, Helpers, frames_of, function_of
+from neutron_perf.explaining.facts.ovsdb import maker
 from neutron_perf.explaining.tables import work_of
+from neutron_perf.results.model import COUNTS, noun_of
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Span
@@ -16,12 +18,23 @@ from neutron_perf.traces.statement_names import fingerprint
 from neutron_perf.traces.tags import Layer
 
 OTHER_JOINS = ", other joins"
+# Commands and scans have fingerprints too, which start with this.
+OVSDB = "OVSDB "
+OVSDB_LAYERS = (Layer.OVSDB_COMMAND, Layer.OVSDB_SCAN)
 
 
 class Counts(NamedTuple):
     statements: int = 0
     rows: int = 0
     objects: int = 0
+    ovsdb_commands: int = 0
+    idl_rows: int = 0
+
+    @property
+    def named(self) -> dict[str, int]:
+        """Without the counts of OVSDB, if both are 0."""
+        names = self._fields if self.ovsdb_commands or self.idl_rows else COUNTS
+        return {name: getattr(self, name) for name in names}
 
     def plus(self, other: "Counts") -> "Counts":
         return Counts(*(mine + its for mine, its in zip(self, other, strict=True)))
@@ -61,9 +74,9 @@ class Change(NamedTuple):
 
     @property
     def kind(self) -> str:
-        if not self.before.statements:
+        if not any(self.before):
             return "new"
-        if not self.after.statements:
+        if not any(self.after):
             return "vanished"
         if all(old == new for old, new in self._pairs.values()):
             return "rewritten"
@@ -97,7 +110,7 @@ class Change(NamedTuple):
     def figures(self) -> str:
         """Such as "statements 2 -> 22, rows 2 -> 40"."""
         pairs = self._pairs.items()
-        moved = [f"{name} {old:,} -> {new:,}" for name, (old, new) in pairs if old != new]
+        moved = [f"{noun_of(name)} {old:,} -> {new:,}" for name, (old, new) in pairs if old != new]
         return ", ".join(moved) or "equal counts"
 
 
@@ -106,10 +119,21 @@ def total(counts: Iterable[Counts]) -> Counts:
 
 
 def fingerprinted(spans: Iterable[Span]) -> Iterator[tuple[str, Span]]:
-    """The statements among them. A stand-in for folded ones would count those twice."""
+    """The statements, commands and scans. A stand-in for folded ones would count those twice."""
     for span in spans:
         if span.layer == Layer.SQL and not span.tags.get(tag.FOLDED):
             yield fingerprint(span.name, str(span.tags.get(tag.DB_STATEMENT, ""))), span
+        elif span.layer in OVSDB_LAYERS:
+            yield OVSDB + span.name.removeprefix("ovsdb command ").removeprefix("idl "), span
+
+
+def _counts_of(span: Span) -> Iterator[Counts]:
+    if span.layer == Layer.OVSDB_COMMAND:
+        yield Counts(ovsdb_commands=span.calls)
+    elif span.layer == Layer.OVSDB_SCAN:
+        yield Counts(idl_rows=span.count(tag.IDL_ROWS))
+    else:
+        yield from (Counts(calls, rows, objects) for calls, _, rows, objects in work_of(span))
 
 
 def tally(
@@ -126,9 +150,9 @@ def tally(
         text = str(tags.get(tag.DB_STATEMENT, ""))
         uses.setdefault(key, StatementCost(table=str(tags.get(tag.DB_TABLE, "")), text=text))
         place = key, str(tags.get(tag.STACK, ""))
-        for calls, _, rows, objects in work_of(span):
-            by_stack[place] = by_stack[place].plus(Counts(calls, rows, objects))
-        examined[place] += (span.examined or 0) + span.count(tag.FOLDED_EXAMINED)
+        by_stack[place] = total([by_stack[place], *_counts_of(span)])
+        if span.layer == Layer.SQL:
+            examined[place] += (span.examined or 0) + span.count(tag.FOLDED_EXAMINED)
 
     helpers = helpers or Helpers(frames_of(stack) for _, stack in by_stack)
     for (key, stack), counts in by_stack.items():
@@ -136,7 +160,7 @@ def tally(
         use.counts = use.counts.plus(counts)
         use.examined += examined[key, stack]
         if frames := frames_of(stack):
-            line = line_in(helpers, frames)
+            line = maker(frames) if key.startswith(OVSDB) else line_in(helpers, frames)
             use.lines[line] = use.lines.get(line, Counts()).plus(counts)
             use.examined_by_line[line] += examined[key, stack]
     return uses

@@ -12,7 +12,7 @@ from neutron_perf.compare.cpu import cpu_changes
 from neutron_perf.compare.noise import CountChange, rank_shift, slack_of, time_change, values_of
 from neutron_perf.compare.statements import counting_note, statement_changes
 from neutron_perf.compare.traffic import Alike, TracedRequest, Traffic, alike
-from neutron_perf.results.model import ALL_COUNTS, COUNTS, Result, Settings
+from neutron_perf.results.model import ALL_COUNTS, COUNTS, OVSDB_COUNTS, Result, Settings, noun_of
 
 # With fewer requests on a side, nothing shows how much an operation's counts vary by themselves.
 ENOUGH = 3
@@ -61,7 +61,8 @@ class _Values(NamedTuple):
 def compare_folders(before: Traffic, after: Traffic) -> Comparison:
     old, new = (group_by(t.requests, lambda seen: seen.sample.operation) for t in (before, after))
     shared = [name for name in old if name in new]
-    among = len(shared) * len(ALL_COUNTS)
+    counted = any(seen.sample.idl_rows is not None for seen in after.requests)
+    among = len(shared) * (len(ALL_COUNTS) - (0 if counted else len(OVSDB_COUNTS)))
     found = (_operation(name, before, after, Alike(old[name], new[name]), among) for name in shared)
     operations = [each for each in found if each.rows or each.directions != {0} or each.doubts]
     warnings = [*_flaws(before), *_flaws(after)]
@@ -103,9 +104,13 @@ def _operation(name: str, before: Traffic, after: Traffic, sides: Alike, among: 
             doubted.update(rose)
             at = max(rose, key=lambda n: (counts[n][count].after > counts[n][count].before, n))
             was, now, _ = counts[at][count]
-            figure = count.capitalize()
+            figure = noun_of(count, capital=True)
             if now <= was:
-                figure, was, now = f"The fewest {count}", measured[at].old[0], measured[at].new[0]
+                figure, was, now = (
+                    f"The fewest {noun_of(count)}",
+                    measured[at].old[0],
+                    measured[at].new[0],
+                )
             doubts.append(
                 f"{figure} went from {was:,} to {now:,} at "
                 f"N = {_size(groups[at]):,}, but these requests cannot show that the "

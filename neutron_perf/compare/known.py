@@ -29,4 +29,5 @@ def figures_of(trace: Trace) -> dict[str, Any]:
     costs, unknown = trace.costs, unknown_figures(trace.spans, ("threads", "rpc"))
     figures = {count: getattr(costs, count) for count in COUNTS}
     figures |= {"examined": trace.examined, "cpu_seconds": costs.cpu_us / 1e6}
+    figures |= trace.ovsdb_counts
     return {name: None if name in unknown else value for name, value in figures.items()}

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Container, Mapping
 
-from neutron_perf.compare.fingerprints import Change, changes, merge_rewrites, tally
+from neutron_perf.compare.fingerprints import OVSDB_LAYERS, Change, changes, merge_rewrites, tally
 from neutron_perf.compare.noise import CountChange
 from neutron_perf.explaining.blame import Helpers
 from neutron_perf.explaining.explanation import helpers_of
@@ -54,4 +54,6 @@ def counting_note(old: list[Span], new: list[Span]) -> str:
 def _only(counts: Container[str], spans: list[Span]) -> list[Span]:
     """Without the figures that only one side has, which would look like a gain or a loss."""
     hidden = {key: 0 for count, keys in _TAGS.items() if count not in counts for key in keys}
+    if "idl_rows" not in counts:
+        spans = [span for span in spans if span.layer not in OVSDB_LAYERS]
     return [dataclasses.replace(span, tags=span.tags | hidden) for span in spans]

@@ -118,6 +118,7 @@ def _sample(request: Request) -> Sample:
     root, costs = request.root, request.costs
     keys = str(root.tags.get(tag.QUERY_KEYS, "")).replace(",", "&")
     examined = [thread.examined or 0 for thread in request.threads]
+    ovsdb = Trace("", request.threads).ovsdb_counts
     is_ours = tag.SOURCE not in root.process.tags
     return Sample(
         operation=f"{request.operation}?{keys}" if keys else request.operation,
@@ -128,5 +129,7 @@ def _sample(request: Request) -> Sample:
         rows=costs.rows if is_ours else None,
         objects=costs.objects if is_ours else None,
         examined=None if root.examined is None else sum(examined),
+        ovsdb_commands=ovsdb.get("ovsdb_commands"),
+        idl_rows=ovsdb.get("idl_rows"),
         cpu_by_code=cpu_by_code(request.spans),
     )

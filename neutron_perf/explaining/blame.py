@@ -21,7 +21,7 @@ _LIBRARY = (
     # Those that our patches add.
     *("neutron/db/visibility.py", "neutron/db/sparse_loading.py", "neutron/db/port_batch.py"),
 )
-_WRAPPER = re.compile(r"_*(wrap(per|ped)?|inner|decorat(or|ed)(_function)?|func|fn)")
+_WRAPPER = re.compile(r"_*(wrap(per|ped)?|inner|decorat(or|ed)(_function)?|func|fn|transaction)")
 # Such a function does the one thing that it is asked to; how often is its caller's choice.
 _READER = re.compile(r"_*(get|find|count|list|load|fetch|is|has)(_|$)")
 _WRITER = re.compile(r"_*(create|update|delete|add)(_|$)")

@@ -8,8 +8,8 @@ from neutron_perf.traces.tags import Layer
 MIDDLEWARE = "middleware"
 LOGGING: Code = ("logging", "logging")
 COLLECTING: Code = ("garbage collection", "gc")
-# Every request has spans for the first two. Only one that is drawn is sure to have the others.
-ALWAYS = frozenset({Layer.CALLBACK, Layer.DRIVER})
+# Every request has spans for the first three. Only one that is drawn is sure to have the others.
+ALWAYS = frozenset({Layer.CALLBACK, Layer.DRIVER, Layer.OVSDB_COMMAND})
 IF_DRAWN = ALWAYS | {Layer.EXTENDER, Layer.POLICY}
 
 # By callback or driver method: the share of its time that was not extenders' or policy's, when

@@ -97,6 +97,10 @@ class Ledger(Tree):
     pending_entry: object = None  # its entry in group.unfinished
     leader: "Ledger | None" = None  # who started this thread
 
+    counts_ovsdb = False  # for every ledger, once the process has an OVSDB connection
+    is_helper = False  # It records for another thread's ledger: see adopting.py.
+    in_command = False  # of OVSDB
+
     _gil: GilWaits | None = None
     _marks = _faults = _booked_code_ns = 0
 
@@ -239,14 +243,27 @@ class Ledger(Tree):
 
     def add_past(self, label: SpanLabel, stack: Stack | None, started: int) -> Node | None:
         """Record a wait that has just ended. Even a folded call shows these."""
-        node: Node | None
-        if self.group.spans < self.group.unfolded_spans:
-            self.append(node := new_node(label, self.current, started), stack)
-        else:
-            node = self._folding().merge(self, label, stack, started)
-        if node is not None:
+        if (node := self.place(label, stack, started)) is not None:
             node.duration += perf_counter_ns() - started
         return node
+
+    def place(self, label: SpanLabel, stack: Stack | None, started: int) -> Node | None:
+        """A span beneath the current one, for work that is over. The caller adds its time."""
+        if self.group.spans >= self.group.unfolded_spans:
+            return self._folding().merge(self, label, stack, started)
+        self.append(node := new_node(label, self.current, started), stack)
+        return node
+
+    def count_in(self, node: Node | None, key: str, event: str, amount: int) -> None:
+        """Add to an event, and to a tag if `key` names one. None is the current span."""
+        self.events[event] = self.events.get(event, 0) + amount
+        if key:
+            (node or self.current).add(key, amount)
+
+    def add_cpu(self, cpu_ns: int) -> None:
+        """Another thread has used it for the open spans, while this one waited."""
+        self.cpu_elsewhere -= cpu_ns
+        self._next_reading = 0
 
     def mark(self, label: SpanLabel, tags: Tags) -> None:
         """Record an instant. Its own time and tags are what it is for, so it is never folded."""

@@ -128,8 +128,19 @@ def _spans(ledger: Ledger, nodes: list[Node], process: Process) -> list[Span]:
             )
         )
     spans.reverse()
+    if ledger.counts_ovsdb:
+        _total_ovsdb(nodes, spans)
     _drop_unknown_zeros(spans)
     return spans
+
+
+def _total_ovsdb(nodes: list[Node], spans: list[Span]) -> None:
+    for key in tag.OVSDB_COUNTS.values():
+        spans[0].tags.setdefault(key, 0)
+        for node, span in zip(reversed(nodes), reversed(spans), strict=True):
+            if key in span.tags and node.parent is not None:
+                parent = spans[node.parent.index]
+                parent.tags[key] = parent.count(key) + span.count(key)
 
 
 def _lenders(ledger: Ledger, nodes: list[Node]) -> dict[Node, Node]:

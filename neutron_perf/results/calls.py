@@ -7,7 +7,7 @@ from statistics import fmean, median, median_low
 from typing import Final, NamedTuple
 
 from neutron_perf.basics.groups import group_by
-from neutron_perf.results.model import COUNTS, Result, Sample
+from neutron_perf.results.model import ALL_COUNTS, COUNTS, Result, Sample
 
 # Measured like the API calls, though neither is one.
 UNTIL_ACTIVE: Final = "boot until ACTIVE"
@@ -70,7 +70,7 @@ def typical(repeats: Sequence[Sample], metric: str) -> float | None:
     values: list[float] = [v for sample in repeats if (v := getattr(sample, metric)) is not None]
     if not values:
         return None
-    return median_low(values) if metric in COUNTS else median(values)
+    return median_low(values) if metric in ALL_COUNTS else median(values)
 
 
 def points(by_size: dict[int, list[Sample]], metric: str) -> list[tuple[int, float]]:

@@ -12,7 +12,7 @@ from statistics import median, median_low
 from typing import NamedTuple
 
 from neutron_perf.basics.growth import Fit, Shape
-from neutron_perf.results.model import COUNTS, METRICS, Curve, Sample
+from neutron_perf.results.model import ALL_COUNTS, METRICS, Curve, Sample
 
 Measurement = tuple[int, float]  # a size, and the value at it
 
@@ -95,7 +95,7 @@ def fit_curves(samples: Iterable[Sample]) -> list[Curve]:
             if sample.outcome == "ok" and value is not None:
                 points[sample.operation, metric].append((sample.size, value))
     return [
-        Curve(operation, metric, fit_growth(measured, exact=metric in COUNTS))
+        Curve(operation, metric, fit_growth(measured, exact=metric in ALL_COUNTS))
         for (operation, metric), measured in points.items()
     ]
 

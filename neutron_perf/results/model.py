@@ -12,14 +12,20 @@ from neutron_perf.results.storm import Storm
 FORMAT_VERSION: Final = 1
 
 COUNTS: Final = ("statements", "rows", "objects")
-# The last is measured only where the database counts its work.
-ALL_COUNTS: Final = (*COUNTS, "examined")
-METRICS: Final = ("seconds", "cpu_seconds", *COUNTS)
+OVSDB_COUNTS: Final = ("ovsdb_commands", "idl_rows")  # only where the server uses OVSDB
+# Rows examined are measured only where the database counts its work.
+ALL_COUNTS: Final = (*COUNTS, "examined", *OVSDB_COUNTS)
+METRICS: Final = ("seconds", "cpu_seconds", *COUNTS, *OVSDB_COUNTS)
+_NOUNS: Final = {"ovsdb_commands": "OVSDB commands", "idl_rows": "IDL rows"}
 
 Outcome = Literal["ok", "timeout", "error"]
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 TraceId = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
+
+
+def noun_of(count: str, *, capital: bool = False) -> str:
+    return _NOUNS.get(count, count.capitalize() if capital else count)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +43,8 @@ class Sample:
     rows: Count | None = None
     objects: Count | None = None
     examined: Count | None = None  # rows that the database read; on SQLite, its steps
+    ovsdb_commands: Count | None = None
+    idl_rows: Count | None = None
     server_seconds: Amount | None = None  # from a worker's taking the request to its answer
     cpu_seconds: Amount | None = None
     cpu_by_code: dict[str, Count] | None = None  # microseconds: see traces/own_cpu.py

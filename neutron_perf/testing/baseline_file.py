@@ -12,13 +12,14 @@ from neutron_lib.utils.file import replace_file
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import read_at_most
-from neutron_perf.compare.fingerprints import Counts
+from neutron_perf.compare.fingerprints import OVSDB, Counts
 
 FORMAT_VERSION = 1
 SUFFIX = ".perf.yaml"
 MAX_MEGABYTES = 16
 MAX_DEPTH = 16
 HEADING = "# Baselines of neutron-perf. Each line is a fingerprint: [statements, rows, objects].\n"
+OVSDB_HEADING = "# One that starts with OVSDB has [commands, IDL rows].\n"
 # YAML that is cut short is still YAML, so the format number comes last.
 LAST_KEY = "format"
 
@@ -108,9 +109,18 @@ def _mapping(value: Any, name: str) -> dict[str, Any]:
 
 
 def _counts(fingerprint: str, row: Any) -> Counts:
-    if isinstance(row, list) and len(row) == 3 and all(type(n) is int and n >= 0 for n in row):
+    is_counts = isinstance(row, list) and all(type(n) is int and n >= 0 for n in row)
+    if fingerprint.startswith(OVSDB):
+        if is_counts and len(row) == 2:
+            return Counts(0, 0, 0, *row)
+        raise ValueError(f"{fingerprint!r} must be two counts, as in [1, 0]")
+    if is_counts and len(row) == 3:
         return Counts(*row)
     raise ValueError(f"{fingerprint!r} must be three counts, as in [1, 20, 20]")
+
+
+def _row(fingerprint: str, counts: Counts) -> list[int]:
+    return list(counts[3:] if fingerprint.startswith(OVSDB) else counts[:3])
 
 
 def _encode(baselines: Baselines) -> str:
@@ -121,8 +131,9 @@ def _encode(baselines: Baselines) -> str:
         for platform, baseline in sorted(by_platform.items()):
             sharing.setdefault(tuple(sorted(baseline.items())), []).append(platform)
         stored[name] = {
-            ", ".join(platforms): {key: list(counts) for key, counts in lines}
+            ", ".join(platforms): {key: _row(key, counts) for key, counts in lines}
             for lines, platforms in sharing.items()
         }
     document = {"baselines": stored, LAST_KEY: FORMAT_VERSION}
-    return HEADING + yaml.safe_dump(document, default_flow_style=None, width=1000)
+    text: str = yaml.safe_dump(document, default_flow_style=None, width=1000)
+    return HEADING + OVSDB_HEADING * (f" {OVSDB}" in text) + text

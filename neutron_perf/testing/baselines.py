@@ -15,6 +15,7 @@ from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
 from neutron_perf.compare.fingerprints import (
     OTHER_JOINS,
+    OVSDB,
     Change,
     Counts,
     StatementCost,
@@ -24,6 +25,8 @@ from neutron_perf.compare.fingerprints import (
     total,
 )
 from neutron_perf.explaining.blame import Helpers, stack_of
+from neutron_perf.explaining.facts.ovsdb import maker
+from neutron_perf.results.model import noun_of
 from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
 from neutron_perf.testing.failure import failure, listing
 from neutron_perf.testing.measurement import Measurement
@@ -148,9 +151,9 @@ class Perf:
 def _figures(before: Counts, after: Counts, way: Callable[[int, int], bool]) -> str:
     """Of the counts that went that way."""
     return ", ".join(
-        f"{name} {old:,}" + f" -> {new:,}" * (old != new)
+        f"{noun_of(name)} {old:,}" + f" -> {new:,}" * (old != new)
         for name, old, new in zip(Counts._fields, before, after, strict=True)
-        if way(new, old)
+        if way(new, old) and name in before.plus(after).named
     )
 
 
@@ -170,9 +173,11 @@ def _places(spans: list[Span], change: Change) -> Iterator[str]:
         yield f"loads {each.name} ({each.setting}), declared at {each.place}"
     helpers = Helpers(map(stack_of, spans))
     line_in = helpers.issuer if change.is_builders_doing else helpers.asker
+    is_ovsdb = change.fingerprint.startswith(OVSDB)
     by_line: Counter[Frame] = Counter()
     for span in filter(stack_of, its_spans):
-        by_line[line_in(stack_of(span))] += span.calls + span.count(tag.FOLDED_CALLS)
+        line = (maker if is_ovsdb else line_in)(stack_of(span))
+        by_line[line] += span.calls + span.count(tag.FOLDED_CALLS)
     lines = by_line.most_common()
     for line, runs in lines[:MOST_LINES]:
         yield f"run {counted(runs, 'time')} by {line}"
@@ -194,7 +199,7 @@ def _beyond_rewrites(found: list[Change]) -> list[Change]:
 
 def _is_repeated(change: Change) -> bool:
     """One more statement may be what replaces a loop. Two more may be a new loop."""
-    return change.increase(["statements"]) > 1
+    return change.increase(["statements", "ovsdb_commands"]) > 1
 
 
 def _verb_and_table(change: Change) -> str:

@@ -18,7 +18,7 @@ def checked_limits(*limits: float | None) -> dict[str, float]:
     """The limits that are set, by the name of their count."""
     given = {n: limit for n, limit in zip(ALL_COUNTS, limits, strict=True) if limit is not None}
     if not given:
-        raise ValueError("give a limit for statements, rows, objects or examined")
+        raise ValueError(f"give a limit for {', '.join(ALL_COUNTS[:-1])} or {ALL_COUNTS[-1]}")
     for name, limit in given.items():
         if isinstance(limit, bool) or not isinstance(limit, int | float) or not limit >= 0:
             raise ValueError(f"{name} must be a number from 0 up, not {limit!r}")
@@ -36,9 +36,15 @@ class budget:
         rows: int | None = None,
         objects: int | None = None,
         examined: int | None = None,
+        ovsdb_commands: int | None = None,
+        idl_rows: int | None = None,
         table: str | None = None,
     ) -> None:
-        self._limits = checked_limits(statements, rows, objects, examined)
+        self._limits = checked_limits(statements, rows, objects, examined, ovsdb_commands, idl_rows)
+        if table is not None and (ovsdb_commands, idl_rows) != (None, None):
+            raise ValueError(
+                "table is for SQL; give the counts of OVSDB a budget of their own"
+            )
         self._table = table
         self._entered: list[contextlib.AbstractContextManager[Measurement]] = []
 

@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from neutron_perf.compare.fingerprints import Change, more_changes
+from neutron_perf.compare.fingerprints import OVSDB, Change, more_changes
+from neutron_perf.results.model import noun_of
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.traces.formats import jaeger_writer
 
@@ -42,10 +43,10 @@ def worst_first(changes: Sequence[Change], counts: Sequence[str]) -> list[Change
 
 
 def _totals(change: Change) -> str:
-    counts = change.after._asdict() | (
-        {"examined": change.examined[1]} if any(change.examined) else {}
-    )
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+    counts = change.after.named | ({"examined": change.examined[1]} if any(change.examined) else {})
+    if change.fingerprint.startswith(OVSDB):
+        counts = {name: count for name, count in counts.items() if count}
+    return ", ".join(f"{noun_of(name)} {count:,}" for name, count in counts.items())
 
 
 def _saved(measurement: Measurement) -> str:

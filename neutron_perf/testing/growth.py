@@ -23,6 +23,8 @@ def assert_growth(
     rows: float | None = 0,
     objects: float | None = 0,
     examined: float | None = None,
+    ovsdb_commands: float | None = None,
+    idl_rows: float | None = None,
 ) -> dict[int, Measurement]:
     """Raise AssertionError if `operation(build(n))` costs more per item than the limits.
 
@@ -30,7 +32,7 @@ def assert_growth(
     beforehand, to warm caches. Returns the measurements by size.
     """
     __tracebackhide__ = True
-    limits = checked_limits(statements, rows, objects, examined)
+    limits = checked_limits(statements, rows, objects, examined, ovsdb_commands, idl_rows)
     measured = measure_sizes(build, operation, sizes)
     judge_growth(measured, limits)
     return measured
@@ -53,7 +55,7 @@ def measure_sizes(
 
 def judge_growth(measured: dict[int, Measurement], limits: dict[str, float]) -> None:
     __tracebackhide__ = True
-    if not any(measurement.statements for measurement in measured.values()):
+    if not any(any(measurement.counts) for measurement in measured.values()):
         raise CannotCount("The operation ran no statement at any size, so it shows no growth.")
     # The largest step shows a fault most clearly.
     for small, large in reversed(list(pairwise(measured))):

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from neutron_perf.compare.fingerprints import Counts, StatementCost, tally
+from neutron_perf.results.model import noun_of
 from neutron_perf.traces.examined import UNITS, unit_of
 from neutron_perf.traces.model import Trace
 
@@ -31,7 +32,7 @@ class Measurement:
 
     @cached_property
     def counts(self) -> Counts:
-        return Counts(*self.trace.costs[:3])
+        return Counts(*self.trace.costs[:3])._replace(**self.trace.ovsdb_counts)
 
     @property
     def statements(self) -> int:
@@ -56,10 +57,24 @@ class Measurement:
             )
         return examined or 0
 
+    @property
+    def ovsdb_commands(self) -> int:
+        return self._with_ovsdb().ovsdb_commands
+
+    @property
+    def idl_rows(self) -> int:
+        """The rows that it looked through, in the server's copy of an OVSDB database."""
+        return self._with_ovsdb().idl_rows
+
+    def _with_ovsdb(self) -> Counts:
+        if "ovsdb" in self.trace.probes_off:
+            raise CannotCount("The ovsdb probe was off; the log's warning says why.")
+        return self.counts
+
     def noun(self, count: str) -> str:
         """What a count is of."""
         if count != "examined":
-            return count
+            return noun_of(count)
         return UNITS[unit_of(self.trace.spans)].words
 
     @cached_property
@@ -67,4 +82,7 @@ class Measurement:
         return tally(self.trace.spans)
 
     def __repr__(self) -> str:
-        return f"<Measurement {'running' if self._trace is None else self.counts}>"
+        if self._trace is None:
+            return "<Measurement running>"
+        counts = ", ".join(f"{name}={count}" for name, count in self.counts.named.items())
+        return f"<Measurement Counts({counts})>"

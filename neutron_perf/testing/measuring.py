@@ -90,6 +90,8 @@ def _install_probes() -> None:
             catalog.install((*PROBES, "flushes"))
     if "neutron.notifiers.batch_notifier" in sys.modules:
         catalog.install(["batches"])
+    if "ovsdbapp.backend.ovs_idl.connection" in sys.modules:
+        catalog.install(["ovsdb"])
     _require_probes()
     outbound.watch_all()
     policy_cache.make_steady()
@@ -126,7 +128,7 @@ def _require_all_seen(
     calls = [f"the RPC call {m.method}" for m in sent.messages if m.awaited > handled[m.sender]]
     if lost := sent.lost + calls:
         raise CannotCount(f"The block sent work that was not counted: {lost[0]}. {USE_THE_LAB}")
-    if sent.doubtful and not (measurement.statements or sent.errands):
+    if sent.doubtful and not (any(measurement.counts) or sent.errands):
         raise CannotCount(
             f"The block ran no statement here, but used {sent.doubtful[0]}. {USE_THE_LAB}"
         )
@@ -137,7 +139,7 @@ def _describe(measurement: Measurement, sent: outbound.Sent) -> None:
         server = sent.errands[0].server
         measurement.release, measurement.database = server.release, server.database
         return
-    systems = {span.tags.get(tag.DB_SYSTEM) for span in measurement.trace.spans} - {None}
+    systems = {span.tags.get(tag.DB_SYSTEM) for span in measurement.trace.spans} - {None, "ovsdb"}
     measurement.release = _installed_release()
     measurement.database = "+".join(sorted(map(str, systems)))
 

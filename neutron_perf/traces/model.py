@@ -120,6 +120,14 @@ class Trace:
         return sum(measured) if measured else None
 
     @property
+    def ovsdb_counts(self) -> dict[str, int]:
+        """The totals ovsdb_commands and idl_rows. Empty if no process counted them throughout."""
+        entries = [s for s in self.spans if tag.ENTRY in s.tags and tag.IDL_ROWS in s.tags]
+        if not entries or "ovsdb" in self.probes_off:
+            return {}
+        return {name: sum(s.count(key) for s in entries) for name, key in tag.OVSDB_COUNTS.items()}
+
+    @property
     def probes_off(self) -> frozenset[str]:
         """The probes that were off in any thread or process."""
         return frozenset().union(*(s.probes_off for s in self.spans if tag.PROBES_OFF in s.tags))

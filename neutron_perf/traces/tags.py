@@ -169,7 +169,13 @@ OSPROFILER_PARENT: Final = "osprofiler.parent_id"
 DB_NAMESPACE: Final = "db.namespace"  # an OVSDB schema, such as OVN_Northbound
 OVSDB_COMMANDS: Final = "neutron_perf.commands"  # "AddLSwitchPortCommand=1,PgAddPortCommand=2"
 OVSDB_WAIT_US: Final = "neutron_perf.ovsdb_wait_us"  # for the connection's one thread
-OVSDB_TABLE: Final = "neutron_perf.ovsdb_table"  # of the row that an event is about
+OVSDB_TABLE: Final = "neutron_perf.ovsdb_table"  # of a scan, or the row that an event is about
+OVSDB_RETRIES: Final = "neutron_perf.ovsdb_retries"  # how often its commands had to run again
+# Totals, like STATEMENTS. Only the first span has a 0, and only if its process uses OVSDB.
+COMMANDS_RUN: Final = "neutron_perf.ovsdb_commands"
+IDL_ROWS: Final = "neutron_perf.idl_rows"  # looked through, in the process's copy of the database
+OVSDB_COUNTS: Final = {"ovsdb_commands": COMMANDS_RUN, "idl_rows": IDL_ROWS}  # by their names
+SCAN_US: Final = "neutron_perf.scan_us"  # of a scan: the part of its parent's time that it took
 
 PORT_ID: Final = "neutron_perf.port_id"
 PORT_EVENT: Final = "neutron_perf.port_event"  # comma-separated; it happened at the span's start
@@ -218,6 +224,9 @@ class Layer:
     RETRY: Final = "retry"  # db retry
     SQL: Final = "sql"  # SELECT ports
     OVSDB: Final = "ovsdb"  # ovsdb transaction OVN_Northbound
+    OVSDB_COMMAND: Final = "ovsdb-command"  # ovsdb command AddLSwitchPortCommand
+    OVSDB_CLIENT: Final = "ovsdb-client"  # ovsdb client: a transaction's Python outside commands
+    OVSDB_SCAN: Final = "ovsdb-scan"  # idl scan Logical_Switch.ports
     OVSDB_EVENT: Final = "ovsdb-event"  # ovsdb event LogicalSwitchPortUpdateUpEvent
     PORT: Final = "port"  # port l2_lifted: an instant in a port's life
     HTTP_CLIENT: Final = "http-client"  # HTTP POST compute

@@ -15,7 +15,7 @@ from neutron_perf.compare.report.tables import TONES, charts, from_to, load_name
 from neutron_perf.render.markdown import markdown_of
 from neutron_perf.render.page import framed_cards, page_of
 from neutron_perf.render.sections import Block, Card, Ready, Section, Text
-from neutron_perf.results.model import ALL_COUNTS
+from neutron_perf.results.model import ALL_COUNTS, noun_of
 from neutron_perf.results.report.tables import busy_warnings, formula, setting_lines, shape
 
 DIRECTIONS = {"worse": 1, "unclear": 0, "better": -1, "same": 0}
@@ -108,13 +108,14 @@ def reasons(operation: Operation) -> Iterator[str]:
     if old != new:
         yield f"Failures went from {old:.1%} to {new:.1%} of the samples."
     for count in ALL_COUNTS:
+        noun = noun_of(count, capital=True)
         rows = [r for r in operation.rows if count in r.counts and r.counts[count][2] == wanted]
         if rows:
             before, after, _ = rows[-1].counts[count]
             at = load_name(rows[-1].load)
-            yield f"{count.capitalize()} went from {before:,} to {after:,} at N = {at}."
+            yield f"{noun} went from {before:,} to {after:,} at N = {at}."
         elif (growth := operation.growth.get(count)) and growth.direction == wanted:
-            yield f"{count.capitalize()} went from {shape(growth.before)} to {shape(growth.after)}."
+            yield f"{noun} went from {shape(growth.before)} to {shape(growth.after)}."
     for change in operation.cpu:
         if change.direction == wanted:
             yield _cpu_reason(change, operation.rows[change.group])

@@ -7,7 +7,7 @@ from neutron_perf.compare.comparison import Comparison, Load, Operation, Row
 from neutron_perf.compare.noise import Time
 from neutron_perf.render.sections import Cell, Chart, Series, Table, Text, Tone
 from neutron_perf.results.calls import UNTIL_ACTIVE, times_of
-from neutron_perf.results.model import ALL_COUNTS, COUNTS
+from neutron_perf.results.model import ALL_COUNTS, COUNTS, noun_of
 from neutron_perf.results.report.provisioning import WORDS
 from neutron_perf.results.report.tables import TIME_HEADINGS, seconds
 
@@ -47,7 +47,7 @@ def charts(operation: Operation) -> Iterator[Chart]:
         for count in ALL_COUNTS:
             changes = [(row.load.size, *row.counts[count]) for row in rows if count in row.counts]
             if any(direction for *_, direction in changes):
-                yield Chart(count, _series(changes))
+                yield Chart(noun_of(count), _series(changes))
 
 
 def load_name(load: Load) -> str:
@@ -90,9 +90,9 @@ def _busiest(operation: Operation) -> list[Row]:
 def _overview(rows: Sequence[Row], comparison: Comparison) -> Table:
     """A load run has one size, and the calls that it does not trace have no counts."""
     is_load = comparison.is_load
-    counts: Sequence[str] = ALL_COUNTS if any("examined" in r.counts for r in rows) else COUNTS
+    counts = [c for c in ALL_COUNTS if c in COUNTS or any(c in row.counts for row in rows)]
     if is_load and not any(row.counts for row in rows):
-        counts = ()
+        counts = []
     lines = [
         [
             f"{row.load.concurrency:,}" if is_load else load_name(row.load),
@@ -102,7 +102,8 @@ def _overview(rows: Sequence[Row], comparison: Comparison) -> Table:
         ]
         for row in rows
     ]
-    headings = ["clients" if is_load else "N", "time before", "time after", "change", *counts]
+    headings = ["clients" if is_load else "N", "time before", "time after", "change"]
+    headings += map(noun_of, counts)
     if comparison.of_traces:
         headings.append("requests")
         for line, row in zip(lines, rows, strict=True):

@@ -24,7 +24,14 @@ _KEY = (
     ("c3", "driver, callback or extender", (Layer.DRIVER, Layer.CALLBACK, Layer.EXTENDER)),
     ("c6", "policy check", (Layer.POLICY,)),
     ("c2", "SQL or commit", (Layer.SQL, Layer.COMMIT)),
-    ("c5", "OVSDB or port event", (Layer.OVSDB, Layer.OVSDB_EVENT, Layer.PORT)),
+    (
+        "c5",
+        "OVSDB or port event",
+        (
+            *(Layer.OVSDB, Layer.OVSDB_COMMAND, Layer.OVSDB_CLIENT, Layer.OVSDB_SCAN),
+            *(Layer.OVSDB_EVENT, Layer.PORT),
+        ),
+    ),
     ("c4", "RPC, HTTP or command", (Layer.RPC_CLIENT, Layer.HTTP_CLIENT, Layer.COMMAND)),
     ("c7", "queue, lock or retry", (Layer.RPC_QUEUE, Layer.WAIT, Layer.RETRY)),
 )

@@ -138,6 +138,8 @@ def _server_timing(ledger: Ledger) -> str:
     counts = {"statements": so_far.statements, "rows": so_far.rows, "objects": so_far.objects}
     if ledger.examined_unit:
         counts["examined"] = sum(node.examined for node in ledger.nodes)
+    if ledger.counts_ovsdb and "ovsdb" not in so_far.probes_off:
+        counts |= {name: so_far.events.get(name, 0) for name in tag.OVSDB_COUNTS}
     metrics = {name: f"dur={us / 1000:.2f}" for name, us in times.items()}
     metrics |= {name: f"desc={count}" for name, count in counts.items()}
     known = (name for name in metrics if COUNT_OF_METRIC.get(name, name) not in so_far.unknown)

@@ -16,7 +16,7 @@ from neutron_perf.render.sections import (
     TraceLink,
 )
 from neutron_perf.results.calls import points, typical
-from neutron_perf.results.model import METRICS, Result, Sample
+from neutron_perf.results.model import METRICS, OVSDB_COUNTS, Result, Sample
 from neutron_perf.results.report.tables import HEADINGS, failure_of, figure, formula, shape
 
 MAX_UNCHOSEN_SIZES = 8
@@ -50,7 +50,7 @@ def growth_section(result: Result) -> Section:
         badges = [Text(f"{len(failures)} failed", "bad")] if failures else []
         badges += [
             shape_text(fits[m], f"{HEADINGS[m]}: ")
-            for m in ("seconds", "statements", "objects")
+            for m in ("seconds", "statements", "objects", *OVSDB_COUNTS)
             if m in fits
         ]
         inside: list[Block] = [*failures[:MAX_FAILURES]]

@@ -12,6 +12,8 @@ HEADINGS = {
     "statements": "statements",
     "rows": "rows",
     "objects": "objects",
+    "ovsdb_commands": "OVSDB commands",
+    "idl_rows": "IDL rows",
     "gc_seconds": "GC pauses",
     "memory_mb": "memory",
 }

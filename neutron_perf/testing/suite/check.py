@@ -53,7 +53,7 @@ def _add_to_folder(folder: Path, result: Result, taken: list[Taken], rerun: int)
             seconds=round(measurement.seconds, 6),
             rerun=rerun,
             cpu_by_code=cpu_by_code(trace.spans),
-            **measurement.counts._asdict(),
+            **measurement.counts.named,
         )
         if not rerun:
             file = folder / TRACES / f"{trace.trace_id}.json"

@@ -7,7 +7,7 @@ from typing import Any
 
 from neutron_perf.results.calls import points
 from neutron_perf.results.fitting import fit_curves, summed
-from neutron_perf.results.model import COUNTS, METRICS, Advice, Curve, Result, Sample
+from neutron_perf.results.model import ALL_COUNTS, METRICS, Advice, Curve, Result, Sample
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads import trunk as op
@@ -30,7 +30,7 @@ def conclude(measured: Result, traces: Iterable[Trace] = ()) -> Result:
         end = 1 + max(i for i, sample in enumerate(result.samples) if sample.operation == step)
         result.samples[end:end] = _running_totals(total, steps, measured.chosen_sizes)
         result.curves += [
-            Curve(total, c.metric, summed(c.fit, steps[0].size, exact=c.metric in COUNTS))
+            Curve(total, c.metric, summed(c.fit, steps[0].size, exact=c.metric in ALL_COUNTS))
             for c in result.curves
             if c.operation == step
         ]

@@ -1,0 +1,141 @@
+"""Splits an OVSDB transaction into its queue, its Python, and the server's answer.
+
+A request only queues a transaction, and waits. The connection's one thread runs the commands,
+and records them in a helper ledger. The request takes that over when it wakes up.
+"""
+
+import functools
+from collections import Counter
+from time import perf_counter_ns
+from typing import Any
+
+from neutron_perf.counters import model
+from neutron_perf.probes.base import Function, Probe
+from neutron_perf.probes.ovn import commands
+from neutron_perf.probes.waiting import SHOWN_FROM_NS
+from neutron_perf.recording.adopting import adopt, times_of
+from neutron_perf.recording.group import Group
+from neutron_perf.recording.ledger import CURRENT, Ledger, count_failure, current
+from neutron_perf.recording.nodes import Node, SpanLabel
+from neutron_perf.traces import tags as tag
+from neutron_perf.traces.model import Tags
+from neutron_perf.traces.tags import Layer
+
+QUEUE = SpanLabel("wait ovsdb queue", Layer.WAIT)
+# All that the thread does besides the commands: it encodes them, and applies updates.
+CLIENT = SpanLabel("ovsdb client", Layer.OVSDB_CLIENT)
+ERRAND = "_neutron_perf_errand"  # an attribute of the transaction
+# A helper must not fold its spans. The request's ledger does that when it takes them.
+HELPER_SPANS = 10**6
+
+
+@functools.lru_cache(maxsize=512)
+def _label(schema: str, commands: str) -> SpanLabel:
+    tags: Tags = {tag.SPAN_KIND: "client", tag.DB_SYSTEM: "ovsdb", tag.DB_NAMESPACE: schema}
+    tags[tag.OVSDB_COMMANDS] = commands
+    wait = f"ovsdb/{schema.lower()}"
+    return SpanLabel(f"ovsdb transaction {schema}", Layer.OVSDB, tags, wait=wait)
+
+
+def _label_of(transaction: Any) -> SpanLabel:
+    counts = Counter(map(commands.label_of, transaction.commands))
+    names = ",".join(f"{each.name.rpartition(' ')[2]}={n}" for each, n in counts.items())
+    return _label(transaction.ovsdb_connection.idl._db.name, names)
+
+
+def _committed(
+    ledger: Ledger, node: Node, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+) -> None:
+    # Without check_error, a failure is returned instead of raised.
+    if not isinstance(result, list):
+        node.fail(type(result.ex).__name__ if hasattr(result, "ex") else "NotCommitted")
+        count_failure(node.label.wait)
+
+
+class _Errand:
+    """One transaction, on its way to the connection's thread and back."""
+
+    helper: Ledger | None = None
+
+    def __init__(self, ledger: Ledger, transaction: Any) -> None:
+        self._ledger, self._queued = ledger, perf_counter_ns()
+        self._commands = len(transaction.commands)
+        setattr(transaction, ERRAND, self)
+
+    def begin(self) -> Ledger:
+        """On the connection's thread."""
+        asker = self._ledger
+        group = Group(HELPER_SPANS, detailed=asker.detailed, examines=asker.group.examines)
+        helper = Ledger(CLIENT, group)
+        helper.is_helper = True
+        self.helper = helper
+        return helper
+
+    def collect(self) -> None:
+        """On the request's thread. After a timeout, the other one has not begun or not ended."""
+        ledger, helper = self._ledger, self.helper
+        queued_ns = (helper.root.start if helper else perf_counter_ns()) - self._queued
+        if queued_ns >= SHOWN_FROM_NS and (queue := ledger.place(QUEUE, None, self._queued)):
+            queue.duration += queued_ns
+        ledger.count_in(None, tag.OVSDB_WAIT_US, model.OVSDB_QUEUE_US, queued_ns // 1000)
+        ledger.count_in(None, "", model.OVSDB_TRANSACTIONS, 1)
+        if helper is not None:
+            self._take_over(ledger, helper)
+
+    def _take_over(self, ledger: Ledger, helper: Ledger) -> None:
+        root = helper.root
+
+        def is_wanted(node: Node) -> bool:
+            if node.parent is root:
+                return node.label.layer == Layer.OVSDB_COMMAND
+            return node.label is not commands.READ  # This thread holds the lock already.
+
+        ran = [node for node in adopt(ledger, helper, is_wanted) if node.parent is root]
+        times = [times_of(helper, node) for node in ran]
+        cpu_ns = helper.cpu_ns
+        client_ns = max(cpu_ns - sum(cpu for _, cpu in times), 0)
+        if client := ledger.place(CLIENT, None, root.start + sum(ns for ns, _ in times)):
+            client.duration += client_ns
+            client.cpu += client_ns
+        ledger.add_cpu(cpu_ns)
+        ledger.count_in(None, "", model.OVSDB_CPU_US, cpu_ns // 1000)
+        for event in (model.OVSDB_COMMANDS, model.IDL_ROWS):
+            ledger.count_in(None, "", event, helper.events.get(event, 0))
+        # If a row that it relied on has changed meanwhile, ovsdbapp runs every command again.
+        if again := max(sum(node.calls for node in ran) - 1, 0) // max(self._commands, 1):
+            ledger.count_in(None, tag.OVSDB_RETRIES, model.OVSDB_RETRIES, again)
+
+
+def install(probe: Probe) -> None:
+    def committing(original: Function) -> Function:
+        @functools.wraps(original)
+        def commit(transaction: Any) -> Any:
+            ledger = current()
+            errand = None if ledger is None else probe.safely(_Errand, ledger, transaction)
+            try:
+                return original(transaction)
+            finally:
+                if errand is not None:
+                    vars(transaction).pop(ERRAND, None)
+                    probe.safely(errand.collect)
+
+        return probe.spanned(commit, _label_of, stack=True, after=_committed)
+
+    def carrying_out(original: Function) -> Function:
+        @functools.wraps(original)
+        def do_commit(transaction: Any) -> Any:
+            errand = vars(transaction).get(ERRAND)
+            helper = None if errand is None else probe.safely(errand.begin)
+            if helper is None:
+                return original(transaction)
+            token = CURRENT.set(helper)
+            try:
+                return original(transaction)
+            finally:
+                CURRENT.reset(token)
+                probe.safely(helper.finish)
+
+        return do_commit
+
+    probe.patch("ovsdbapp.backend.ovs_idl.transaction:Transaction.commit", committing)
+    probe.patch("ovsdbapp.backend.ovs_idl.transaction:Transaction.do_commit", carrying_out)

@@ -1,0 +1,67 @@
+"""Takes over what another thread recorded, while it worked for a request that waited for it."""
+
+from collections.abc import Callable
+from time import perf_counter_ns
+
+from neutron_perf.recording.ledger import Ledger
+from neutron_perf.recording.nodes import Node, Work
+
+_SUMS = ("statements", "rows", "objects", "items", "duplicates", "examined", "load_ns")
+
+
+def adopt(ledger: Ledger, helper: Ledger, is_wanted: Callable[[Node], bool]) -> list[Node]:
+    """Copies the helper's wanted spans to beneath the current one, and returns them.
+
+    A span that is not wanted takes all beneath it along. The helper may still be running.
+    """
+    top, taken = ledger.current, []
+    twins: dict[Node | None, Node] = {helper.root: top}
+    try:
+        for node in helper.nodes[1:]:
+            if node.parent in twins and is_wanted(node):
+                ledger.current = twins[node.parent]
+                twins[node] = _copy(ledger, helper, node)
+                taken.append(node)
+    finally:
+        ledger.current = top
+    ledger.has_details |= helper.has_details
+    ledger.examined_unit = ledger.examined_unit or helper.examined_unit
+    return taken
+
+
+def times_of(helper: Ledger, node: Node) -> tuple[int, int]:
+    """Its time and CPU time so far."""
+    if not (entered := node.entered):
+        return node.duration, node.cpu
+    cpu_clock = helper.root.cpu_entered + helper.cpu_ns
+    running = perf_counter_ns() - entered
+    return node.duration + running, node.cpu + min(max(cpu_clock - node.cpu_entered, 0), running)
+
+
+def _copy(ledger: Ledger, helper: Ledger, node: Node) -> Node:
+    """Returns the span that stands for it: its parent's, if the trace is full."""
+    duration, cpu = times_of(helper, node)
+    twin = ledger.place(node.label, node.stack, node.start)
+    if node.statements:
+        ledger.statements += node.statements
+        ledger.database_wait_ns += duration - cpu
+        ledger.runs[node.label] = ledger.runs.get(node.label, 0) + 1
+        _add_work(twin or ledger.work_without_span(node.label.fingerprint), node)
+    if twin is None:
+        return ledger.current
+    twin.duration += duration
+    twin.cpu += cpu
+    twin.calls += node.calls - 1
+    twin.deferred = twin.deferred or node.deferred
+    for key, value in dict(node.tags or ()).items():
+        if type(value) is int:
+            twin.add(key, value)
+        else:
+            twin.set(key, value)
+    return twin
+
+
+def _add_work(total: Work, more: Work) -> None:
+    for name in _SUMS:
+        setattr(total, name, getattr(total, name) + getattr(more, name))
+    total.entities = total.entities or more.entities
