@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from neutron_perf.counters.model import DATABASE_WAIT, OVSDB_CPU_US, Counted, bounded
+from neutron_perf.counters.model import DATABASE_WAIT, Counted, bounded
 from neutron_perf.recording import outages
 from neutron_perf.recording.code import cpu_by_code
 from neutron_perf.recording.folding import FOLDED
@@ -83,7 +83,6 @@ def hand_over(block: Ledger, outer: Ledger) -> None:
         outer.book_wait(name, ns)
     for event, amount in block.events.items():
         outer.count_in(None, "", event, amount)
-    outer.add_cpu(block.events.get(OVSDB_CPU_US, 0) * 1000)
 
 
 def tag_waits(ledger: Ledger) -> None:

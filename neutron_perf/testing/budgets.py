@@ -42,9 +42,7 @@ class budget:
     ) -> None:
         self._limits = checked_limits(statements, rows, objects, examined, ovsdb_commands, idl_rows)
         if table is not None and (ovsdb_commands, idl_rows) != (None, None):
-            raise ValueError(
-                "table is for SQL; give the counts of OVSDB a budget of their own"
-            )
+            raise ValueError("table is for SQL; give the counts of OVSDB a budget of their own")
         self._table = table
         self._entered: list[contextlib.AbstractContextManager[Measurement]] = []
 

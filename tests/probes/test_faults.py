@@ -47,7 +47,7 @@ CARRIERS = {
     *("thread_names.bootstrap", "thread_names._run_as", "thread_names.<lambda>"),
     *("thread_names.run", "thread_names.submit", "thread_names.trace"),
     *("commands.make", "commands.run_idl", "scans.iterate", "scans.__get__", "scans._timed"),
-    *("transactions.commit", "transactions.do_commit", "updates.run"),
+    *("transactions.commit", "transactions.do_commit", "updates.noted"),
     *("identity.fetch_resource", "interpreter.parse"),
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')

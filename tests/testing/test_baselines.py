@@ -162,7 +162,7 @@ def test_a_bad_file_is_named_and_kept(shop, file, text, cause):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows(file, encoding):
     file.path.write_text(GOOD, encoding=encoding, newline="\r\n")
-    assert file.read() == {"t": {"a": {"SELECT x": (1, 2, 3)}}}
+    assert file.read() == {"t": {"a": {"SELECT x": Counts(1, 2, 3)}}}
 
 
 USERS_TEST = """
@@ -189,7 +189,7 @@ def test_the_flag_under_xdist_loses_nothing(tmp_path):
     )
     stored = BaselineFile(tmp_path / "test_user.perf.yaml").read()
     assert {name: list(by_platform.values()) for name, by_platform in stored.items()} == {
-        f"test_shelves[{n}]": [{"SELECT shelves": (1, n, n)}] for n in range(12)
+        f"test_shelves[{n}]": [{"SELECT shelves": Counts(1, n, n)}] for n in range(12)
     }
 
 

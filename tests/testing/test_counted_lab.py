@@ -37,7 +37,7 @@ def test_any_client_is_counted_as_the_server_counts_and_the_background_is_not(ne
         asked.set()
         background.join()
         requests.get(f"{lab.url}/v2.0/networks", timeout=600).raise_for_status()
-    assert one.counts == (timing["statements"], timing["rows"], timing["objects"])
+    assert one.counts.named == {name: timing[name] for name in ("statements", "rows", "objects")}
     assert one.objects > 0
     assert both.counts == one.counts.plus(one.counts)
 

@@ -13,6 +13,7 @@ from neutron_perf.counters import model
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.ovn import commands
 from neutron_perf.probes.waiting import SHOWN_FROM_NS
+from neutron_perf.recording import background
 from neutron_perf.recording.adopting import adopt, times_of
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.ledger import CURRENT, Ledger, count_failure, current
@@ -68,8 +69,12 @@ class _Errand:
         group = Group(HELPER_SPANS, detailed=asker.detailed, examines=asker.group.examines)
         helper = Ledger(CLIENT, group)
         helper.is_helper = True
-        self.helper = helper
+        self.helper, self._loan = helper, background.lend(asker)
         return helper
+
+    def end(self, helper: Ledger) -> None:
+        self._loan.end()
+        helper.finish()
 
     def collect(self) -> None:
         """On the request's thread. After a timeout, the other one has not begun or not ended."""
@@ -98,6 +103,8 @@ class _Errand:
             client.duration += client_ns
             client.cpu += client_ns
         ledger.add_cpu(cpu_ns)
+        if background.is_on:  # The loan brings it to the counters, even after a timeout.
+            ledger.others_cpu_ns += cpu_ns
         ledger.count_in(None, "", model.OVSDB_CPU_US, cpu_ns // 1000)
         for event in (model.OVSDB_COMMANDS, model.IDL_ROWS):
             ledger.count_in(None, "", event, helper.events.get(event, 0))
@@ -124,7 +131,7 @@ def install(probe: Probe) -> None:
     def carrying_out(original: Function) -> Function:
         @functools.wraps(original)
         def do_commit(transaction: Any) -> Any:
-            errand = vars(transaction).get(ERRAND)
+            errand: Any = vars(transaction).get(ERRAND)
             helper = None if errand is None else probe.safely(errand.begin)
             if helper is None:
                 return original(transaction)
@@ -133,7 +140,10 @@ def install(probe: Probe) -> None:
                 return original(transaction)
             finally:
                 CURRENT.reset(token)
-                probe.safely(helper.finish)
+                try:  # even if the probe has failed since, or the loan would last for ever
+                    errand.end(helper)
+                except Exception:
+                    probe.fail()
 
         return do_commit
 
