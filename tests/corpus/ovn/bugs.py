@@ -90,20 +90,6 @@ OPEN = [
         elsewhere=("common/ovn/acl.py", "update_acls_for_security_group"),
     ),
     Bug(
-        "DHCP options searched by hand",
-        "f6e0b6e47b",
-        "create_a_port_among_dhcp_options",
-        f"{DRIVER}/ovsdb/impl_idl_ovn.py",
-        "OvsdbNbOvnIdl.get_subnet_dhcp_options OvsdbNbOvnIdl.get_subnets_dhcp_options",
-        {
-            f"self.db_find_rows({NEW_LINE}{indent}        'DHCP_Options',{NEW_LINE}{indent}"
-            "        ('external_ids', '=', {'subnet_id': subnet_id})"
-            f"{NEW_LINE}{indent}).execute(check_error=True):": "(row for row in self._tables["
-            "'DHCP_Options'].rows.values() if row.external_ids.get('subnet_id') == subnet_id):"
-            for indent in ("", "    ")
-        },
-    ),
-    Bug(
         "rows looked up without an index",
         "db0cdd9a4f",
         "rename_a_port_among_thousands",

@@ -36,9 +36,9 @@ class Scenes:
         self.trace_ids.append(answer.trace_id)
         return answer.body
 
-    def _subnets(self, count, cidr="10.{}.0.0/16", dhcp=False, **network):
+    def _subnets(self, count, cidr="10.{}.0.0/16", **network):
         subnet = {"network_id": self.admin.create("networks", **network)["id"], "ip_version": 4}
-        subnets = [subnet | {"cidr": cidr.format(n), "enable_dhcp": dhcp} for n in range(count)]
+        subnets = [subnet | {"cidr": cidr.format(n), "enable_dhcp": False} for n in range(count)]
         return self.admin.create_many("subnets", subnets)
 
     def _external_network(self):
@@ -182,12 +182,6 @@ class Scenes:
             self.admin.update("security-groups", group, stateful=True)
 
         yield call
-
-    def create_a_port_among_dhcp_options(self):
-        others = [uuid.uuid4() for _ in range(2000)]
-        adding = (f"--id={each} create DHCP_Options external_ids:subnet_id=x" for each in others)
-        with self._northbound_rows(adding, (f"destroy DHCP_Options {each}" for each in others)):
-            yield self._creating_a_port(*self._subnets(1, dhcp=True))
 
     def rename_a_port_among_thousands(self):
         [subnet] = self._subnets(1)
