@@ -49,7 +49,7 @@ class ListFrom(NamedTuple):
 
 class HeldUpBy(NamedTuple):
     operation: str
-    function: Function
+    function: Function | None = None  # None is the operation as a whole
 
 
 class Starts(NamedTuple):

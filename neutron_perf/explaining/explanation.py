@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Final
 
+from neutron_perf.explaining import start_up
 from neutron_perf.explaining.blame import Helpers, frames_of
 from neutron_perf.explaining.detectors import DETECTORS, Detector
 from neutron_perf.explaining.facts.core import Facts
@@ -138,7 +139,10 @@ def explain(
 def _examine(facts: Facts, detectors: list[Detector]) -> list[Settled]:
     if facts.request.has_only_counts:
         detectors = [each for each in detectors if not each.KIND.needs_spans]
-    settled = settle(facts, ((each.KIND, each.find(facts)) for each in detectors))
+    found = ((each.KIND, each.find(facts)) for each in detectors)
+    if facts.request.is_start_up:
+        found = ((kind, start_up.worth_saying(facts, claims)) for kind, claims in found)
+    settled = settle(facts, found)
     for node in facts.nodes:
         node.parent = None  # A tree without cycles is freed at once, and far more cheaply.
     return settled

@@ -9,12 +9,25 @@ from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.lists import source_of
 from neutron_perf.explaining.facts.loops import Loop
 from neutron_perf.explaining.facts.reads import is_own_statement
+from neutron_perf.explaining.facts.receivers import choice_of, is_notice
 from neutron_perf.traces import tags as tag
+
+_FEWER_RECEIVERS = "Tell only the agents that need to know, and only when what they use changes."
 
 
 def claim_loop(facts: Facts, kind: Kind, loop: Loop, remark: str = "", **details: Any) -> Claim:
     """Its summary says how often the loop repeats what, and then the remark."""
     node, request = loop.node, facts.request
+    lookup = None
+    if is_notice(node):
+        lines, is_for_each_receiver, lookup = choice_of(facts, node)
+        covers = [*loop.covers, *(lookup.walk() if lookup else ())]
+        loop = loop._replace(lines=list(dict.fromkeys((*lines, *loop.lines))), covers=covers)
+        if is_for_each_receiver:
+            remark += ", once for each receiver. This line " + (
+                "looks them up" if lookup else "has them all told"
+            )
+            details["suggestion"] = _FEWER_RECEIVERS
     statements = sum(each.statements for each in loop.repeated)
     summary = f"{node.name}, {node.runs:,} times"
     summary += f" for {counted(request.items, 'item')}" if request.items > 1 else ""
@@ -51,7 +64,7 @@ def claim_loop(facts: Facts, kind: Kind, loop: Loop, remark: str = "", **details
         facts,
         node,
         where=loop.lines[0],
-        time_us=loop.time_us,
+        time_us=loop.time_us + (lookup.time_us if lookup else 0),
         covers=loop.covers,
         link=ListFrom(source.node) if source and source.node else None,
         summary=summary,

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from neutron_perf.basics.words import counted
+from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.requests import Request
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.headers import TRACE_REQUEST, TRACE_REQUEST_VALUE
@@ -34,9 +34,13 @@ class MissingData:
         self.uncounted = 0  # requests with a count that is not known, because a probe was off
         self._outages: Counter[tuple[frozenset[str], frozenset[str]]] = Counter()
         self._untraced = self._brief = 0
+        self._starts: dict[str, Span] = {}  # each program's latest
         self.unfinished = 0  # requests that were still running when they were exported
 
     def add_request(self, request: Request) -> None:
+        if tag.UNSEEN_US in request.root.tags:
+            known = self._starts.get(request.operation, request.root)
+            self._starts[request.operation] = max(known, request.root, key=lambda s: s.start_us)
         self._untraced += request.has_only_counts
         self._brief += request.is_brief
         self.unfinished += bool(request.root.tags.get(tag.PARTIAL))
@@ -76,6 +80,7 @@ class MissingData:
             if work := unseen_work(off):
                 warning += f". There may be no trace at all of: {', '.join(work)}"
             warnings.append(warning)
+        warnings += map(_before_we_were_loaded, self._starts.values())
         if running := self.unfinished:
             warnings.append(f"{counted(running, 'request')} had not finished; figures are so far")
         if self._brief:
@@ -105,6 +110,20 @@ class MissingData:
 def named_probes(names: Iterable[str]) -> str:
     *others, last = sorted(names)
     return f"the {', '.join(others)} and {last} probes" if others else f"the {last} probe"
+
+
+def _before_we_were_loaded(start: Span) -> str:
+    age, cpu = (duration(start.count(key)) for key in (tag.UNSEEN_US, tag.UNSEEN_CPU_US))
+    warning = (
+        f"the trace of {start.name} cannot see its first {age}, with {cpu} of CPU, "
+        "before Neutron loaded neutron-perf"
+    )
+    if plugins := start.text(tag.UNSEEN_PLUGINS):
+        warning += (
+            f". {plugins.replace(',', ', ')} had started by then. To see the plugins start, add "
+            "neutron_perf to ML2's mechanism_drivers"
+        )
+    return warning
 
 
 def _losses(spans: list[Span], *, is_ours: bool) -> Iterator[str]:

@@ -94,7 +94,7 @@ def _share_out(facts: Facts, settled: list[Settled]) -> list[Settled]:
         if whole_us:
             # A statement's time includes its runs in folded calls, which have no slices of theirs.
             own_us = min(time_us, free_us * max(time_us, whole_us) // whole_us)
-        is_small = not facts.reaches(own_us, [(0, LARGE_SHARE)])
+        is_small = facts.share(own_us) < LARGE_SHARE
         if claim.kind.level == Level.REST and is_small and len(claims) > 1:
             dropped.add(claim)
             continue

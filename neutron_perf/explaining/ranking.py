@@ -93,7 +93,8 @@ class Ranking:
 
     def _merge(self, settled: Settled, request: Request) -> _Cause:
         kind, finding, link = settled.claim.kind, settled.claim.finding, settled.claim.link
-        cold_at_us = request.root.start_us if kind.may_fill_caches and not request.is_slow else None
+        may_be_cold = kind.may_fill_caches and not (request.is_slow or request.is_warm)
+        cold_at_us = request.root.start_us if may_be_cold else None
         cause = self._causes.setdefault(
             _key(finding), _Cause(finding, kind.level, kind.follows_faults, cold_at_us)
         )
@@ -123,6 +124,7 @@ def variant_of(finding: Finding) -> Hashable:
         and (finding.operation, finding.statement or finding.subject),
         evidence.get("holder_line") or evidence.get("part") or evidence.get("queue"),
         evidence.get("service"),
+        "queue" in evidence and evidence.get("holder_operation"),
     )
 
 
@@ -167,13 +169,22 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
 
     for cause in worst_first:
         add(cause)
-    return sorted(findings, key=lambda each: each.where == NOWHERE and not each.also)
+    links = (cause.link for cause in worst_first if isinstance(cause.link, HeldUpBy))
+    holders = {link.operation for link in links if link.function is None}
+
+    def says_little(finding: Finding) -> bool:
+        is_lead = finding.operation in holders or "holder_calls" in finding.evidence
+        return finding.where == NOWHERE and not finding.also and not is_lead
+
+    return sorted(findings, key=says_little)
 
 
 def _leads_to(cause: _Cause, symptom: _Cause) -> bool:
     """Whether a finding of one request is the reason for that of another."""
     finding = cause.worst
     if isinstance(symptom.link, HeldUpBy) and symptom.link.operation == finding.operation:
+        if symptom.link.function is None:  # Its own wait in the queue kept no worker busy.
+            return not isinstance(cause.link, HeldUpBy) or cause.link.function is not None
         return symptom.link.function in map(function_of, (finding.where, *finding.stack))
     starts = isinstance(cause.link, Starts) and symptom.worst.operation in cause.link.operations
     # A handler that mostly runs for other reasons keeps its place.

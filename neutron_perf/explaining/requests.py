@@ -15,7 +15,7 @@ from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Costs, Span, Trace
 from neutron_perf.traces.tags import Layer, Reason
 
-SLOW_US = 1_000_000
+SLOW_US, SLOW_START_US = 1_000_000, 30_000_000
 STARVED_SHARE = 0.2
 _CORE_WAIT = re.compile(r"\bcore=(\d{1,15})")
 
@@ -75,7 +75,18 @@ class Request:
     @property
     def is_slow(self) -> bool:
         """The server also keeps one that is far above its operation's usual time."""
+        if self.is_start_up:
+            return self.waited_us >= SLOW_START_US
         return self.waited_us >= SLOW_US or self.root.tags.get(tag.REASON) == Reason.SLOW
+
+    @property
+    def is_start_up(self) -> bool:
+        return self.root.tags.get(tag.REASON) == Reason.START_UP
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether its worker is known to have served its operation before."""
+        return self.root.count(tag.EARLIER_CALLS) > 0
 
     @property
     def is_brief(self) -> bool:

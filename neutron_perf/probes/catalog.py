@@ -44,6 +44,7 @@ SERVER_PROBES = {
     "batches": "neutron.batches",
     "provisioning": "neutron.provisioning",
     **AGENT_PROBES,
+    "start_up": "process.start_up",  # last, since it begins to record at once
 }
 
 installed: dict[str, Probe] = {}

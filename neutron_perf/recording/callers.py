@@ -6,7 +6,7 @@ Stacks are nodes of one tree, so equal stacks are one object, and text is made o
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import PurePath
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from neutron_perf.recording.loops import line_at, loop_around
@@ -99,6 +99,23 @@ def stack_of(frame: FrameType | None, anchor: Anchor | None = None) -> Stack:
     for file, code, offset in reversed(found):
         # A stack keeps its code alive, so no other takes its id.
         stack = stack.callees.get((id(code), offset)) or _add(stack, file, code, offset)
+    return stack
+
+
+def stack_of_error(traceback: TracebackType | None, caught_in: Stack) -> Stack:
+    """From where an error was raised. `caught_in` is the stack outside the traceback."""
+    offsets: dict[FrameType, int] = {}
+    while traceback is not None:
+        # A frame comes again if it raised the error anew. What lies between only did that.
+        while traceback.tb_frame in offsets:
+            offsets.popitem()
+        offsets[traceback.tb_frame] = traceback.tb_lasti
+        traceback = traceback.tb_next
+    stack = caught_in
+    for frame, offset in offsets.items():
+        code = frame.f_code
+        if (file := _classify(frame)) and code.co_name not in DECORATOR_NAMES:
+            stack = stack.callees.get((id(code), offset)) or _add(stack, file, code, offset)
     return stack
 
 

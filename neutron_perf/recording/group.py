@@ -41,6 +41,7 @@ class Group:
     token = Drawn(lambda: os.urandom(8).hex())
     signed = False
     is_alone = False  # It is kept within a budget, which its threads and messages would escape.
+    is_start_up = False  # The threads that it starts join it, and may live for ever.
     spans = 0
 
     def __init__(

@@ -82,8 +82,8 @@ class Ledger(Tree):
     unknown_waits: tuple[str, ...] = ()
     turns_begun: tuple[int, int | None] | None = None  # the process's CPU time, and core waits
     gc_started: tuple[int, int] | None = None  # by the wall clock and the CPU clock
-    # When oslo.db last caught an error that it may retry, the error's class, and begin_wait().
-    retrying: tuple[int, str, int] | None = None
+    # When oslo.db last caught an error that it may retry, its class and stack, and begin_wait().
+    retrying: tuple[int, str, Stack, int] | None = None
     # These are counted only in detail. The unit is the tag for the database's count of its work.
     objects, examined_unit = 0, ""
 

@@ -35,6 +35,17 @@ def resident_pages() -> int:
     return _second_number(b"/proc/self/statm")
 
 
+def age_ns() -> int:
+    """This process's, since its fork. 0 if /proc is hidden."""
+    try:
+        with open("/proc/self/stat", "rb") as status:
+            ticks = int(status.read().rpartition(b")")[2].split()[19])
+    except OSError:
+        return 0
+    born_ns = ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    return max(time.clock_gettime_ns(time.CLOCK_BOOTTIME) - born_ns, 0)
+
+
 def threads() -> set[int]:
     """The kernel's ids of this process's threads. Others may run meanwhile."""
     try:

@@ -29,6 +29,8 @@ MAX_SAMPLED_STACKS, MAX_GROWING_PLACES = 40, 200
 MAX_OWN_STACKS, OWN_FRAMES = 200, 12
 # The stack is sampled from this age on, in a detailed trace and in a brief one.
 DETAILED_FROM_NS, BRIEF_FROM_NS = 100_000_000, 500_000_000
+# Up to this age it is sampled so many times as often.
+EARLY_NS, EARLY_LOOKS = 1_000_000_000, 4
 
 Place = tuple[Node | None, Sighting | None]
 
@@ -51,7 +53,7 @@ class Run:
         self.ledger = ledger
         self._greenlet = green.current_greenlet()
         self._samples: dict[Sighting, int] = {}
-        self._own_samples: dict[tuple[Node, Sighting], int] = {}
+        self._own_samples: dict[tuple[Node, Sighting, bool], int] = {}  # and whether early
         self._grew_at: dict[Place, int] = {}
 
     @property
@@ -79,7 +81,8 @@ class Run:
         if sample and overdue:
             _add(self._samples, sample, 1, MAX_SAMPLED_STACKS)
         if sample and node:
-            _add(self._own_samples, (node, sample), 1, MAX_OWN_STACKS)
+            is_early = self.ledger.elapsed_ns < EARLY_NS
+            _add(self._own_samples, (node, sample, is_early), 1, MAX_OWN_STACKS)
 
     def tag_samples(self) -> None:
         texts: Counter[str] = Counter()
@@ -104,11 +107,18 @@ class Run:
         return DETAILED_FROM_NS if group.detailed else min(self.suspect_from_ns, BRIEF_FROM_NS)
 
     def tag_calls(self) -> None:
+        """Where a call has later samples too, its early ones are thinned to the same pace."""
+        samples = self._own_samples.copy()
+        lasting = {node for node, _, is_early in samples if not is_early}
         texts: dict[Node, Counter[str]] = defaultdict(Counter)
-        for (node, sample), count in self._own_samples.copy().items():
-            texts[node][self._sample_text(sample, OWN_FRAMES)] += count
+        for (node, sample, is_early), count in samples.items():
+            texts[node][self._sample_text(sample, OWN_FRAMES)] += count * (
+                1 if is_early else EARLY_LOOKS
+            )
         for node, counts in texts.items():
-            node.set(tag.OWN_SAMPLES, format_samples(counts))
+            by = EARLY_LOOKS if node in lasting else 1
+            thinned = Counter({text: math.ceil(count / by) for text, count in counts.items()})
+            node.set(tag.OWN_SAMPLES, format_samples(thinned))
 
     def place(self, look: Look, threads: dict[int, FrameType]) -> Place:
         node, frame = self.ledger.busy_node, self._frame(threads)

@@ -12,6 +12,7 @@ from neutron_perf.recording.keeping import Histories, History
 from neutron_perf.recording.ledger import Ledger
 from neutron_perf.recording.memory import JUMP_BYTES, Gauge, Growth
 from neutron_perf.recording.nodes import SpanLabel
+from neutron_perf.recording.queue_holders import QueueHolders
 from neutron_perf.recording.run import Run
 from neutron_perf.recording.sampling import Rules
 from neutron_perf.recording.watcher import Watcher
@@ -44,6 +45,7 @@ class _Worker:
         self.histories = Histories()
         # One for all callers without a token, or they could fill the store.
         self.anonymous = History()
+        self.queue_holders = QueueHolders()
         self.costly = sampling.MinuteBudget()
         self.groups: dict[str, Group] = {}
         self.process: Process | None = None
@@ -144,6 +146,8 @@ class Tracer:
             return
         watcher = self._worker().watcher
         watcher.overdue_ns = int(self.last_rules.partial_after_seconds * 1e9)
+        if run.ledger.group.is_start_up and not watcher.overdue_ns:
+            return  # Nothing would ever take its threads off the watcher's list.
         if watcher.overdue_ns or self.last_rules.keep_slower_than_ms or self.count is not None:
             watcher.add(run)
 
@@ -234,9 +238,14 @@ class Tracer:
         if ledger.group.wanted or ledger.group.collect is not None:
             run.tag_calls()
             totals.tag_waits(ledger)
+            if run.history is not None:
+                ledger.root.set(tag.EARLIER_CALLS, run.history.calls)
+                worker.queue_holders.tag(ledger, (each.ledger for each in worker.watcher.running()))
             if grew >= JUMP_BYTES:
                 run.tag_jump(grew)
             traced = self._export(ledger)
+        if run.history is not None:
+            worker.queue_holders.note(ledger)
         if run.history is not None and run.history is not worker.anonymous:
             if run.history.is_new:  # so that `top` can tell a start-up from a fault
                 ledger.events[FIRST_CALLS] = 1
@@ -256,6 +265,11 @@ class Tracer:
     def report_overdue(self, run: Run) -> None:
         """On the watcher's thread. It tries again at each look, until the budget admits it."""
         ledger, history = run.ledger, run.history
+        if ledger.group.is_start_up and ledger.root.label.layer == Layer.THREAD:
+            # It may rightly live for ever. What it has done so far is sent, once.
+            self._worker().watcher.remove(run)
+            if len(ledger.nodes) == 1:
+                return
         run.tag_samples()
         run.tag_outages()
         if (

@@ -7,7 +7,7 @@ from functools import partial
 
 from neutron_perf.recording.looks import Look
 from neutron_perf.recording.memory import GROWING_BYTES, resident_bytes
-from neutron_perf.recording.run import Run
+from neutron_perf.recording.run import EARLY_LOOKS, EARLY_NS, Run
 from neutron_perf.runtime import log
 from neutron_perf.runtime.threads import Thread, frames_of_others
 
@@ -50,7 +50,8 @@ class Watcher:
                 self._asleep = True
                 self._thread.wait(until=lambda: self._running)
             self._asleep = False
-            pause = WHILE_GROWING_SECONDS if self._was_growing else TICK_SECONDS
+            pause = TICK_SECONDS / EARLY_LOOKS if self._samples_young_work() else TICK_SECONDS
+            pause = WHILE_GROWING_SECONDS if self._was_growing else pause
             pause *= self._jitter.uniform(0.8, 1.2)  # or it could fall into step with a loop
             self._safely(self._look_after, pause)
             # Only now, as logging would let the requests move on in the middle of a look.
@@ -70,6 +71,12 @@ class Watcher:
         look.begin()
         self._safely(self._look_at_stacks, look)
         self._safely(self._look_at_memory, look)
+
+    def _samples_young_work(self) -> bool:
+        """At the usual pace, a short request would end before its samples showed a line."""
+        return any(
+            run.sampled_from_ns <= run.ledger.elapsed_ns < EARLY_NS for run in self.running()
+        )
 
     def _expects_to_sample(self, pause_seconds: float) -> bool:
         half_overdue = self.overdue_ns / 2 or math.inf

@@ -18,8 +18,12 @@ PROBE = Probe("mechanism driver")
 
 
 class PerfMechanismDriver(MechanismDriver):
-    def initialize(self) -> None:
+    def __init__(self) -> None:
+        # ML2 makes its mechanism drivers before any type driver fills its tables.
         activate()
+
+    def initialize(self) -> None:
+        """The probes are on from the moment ML2 loads this class."""
 
     def create_port_postcommit(self, context: Any) -> None:
         PROBE.safely(_mark, context, "created")

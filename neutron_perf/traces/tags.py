@@ -36,6 +36,7 @@ SQLITE_STEPS: Final = "neutron_perf.sqlite_steps"  # of its virtual machine
 SPAN_KIND: Final = "span.kind"  # server, client, producer or consumer
 ERROR: Final = "error"
 ERROR_TYPE: Final = "error.type"  # the exception's class, never its text
+ERROR_STACK: Final = "neutron_perf.error_stack"  # on a retry: where the error arose, as in STACK
 
 # A span that stands for several calls starts with the first and lasts for their sum.
 CALLS: Final = "neutron_perf.calls"
@@ -64,7 +65,7 @@ LOAD_GIL_US: Final = "neutron_perf.load_gil_us"
 # is a wait for a core or the GIL. Older traces lack these.
 OWN_GC_CPU_US: Final = "neutron_perf.own_gc_cpu_us"
 LOAD_GC_CPU_US: Final = "neutron_perf.load_gc_cpu_us"
-# Where a call was in its own time, ten times a second, in the form of STACK_SAMPLES.
+# Where a call was in its own time, in the form of STACK_SAMPLES.
 OWN_SAMPLES: Final = "neutron_perf.own_samples"
 
 # On the first span of each thread of control.
@@ -87,6 +88,15 @@ RESOURCE_ID: Final = "openstack.resource_id"
 REASON: Final = "neutron_perf.reason"  # why it was traced: a value of Reason
 SAMPLE_RATE: Final = "neutron_perf.sample_rate"  # the option's value at that time
 USUAL_US: Final = "neutron_perf.usual_us"  # of a slow one: its operation's usual time
+EARLIER_CALLS: Final = "neutron_perf.earlier_calls"  # of its operation, in its worker
+# After a wait in the queue: the operation that its worker ran most in that time, and how much.
+QUEUE_HOLDER: Final = "neutron_perf.queue_holder"
+QUEUE_HOLDER_US: Final = "neutron_perf.queue_holder_us"
+QUEUE_HOLDER_CALLS: Final = "neutron_perf.queue_holder_calls"
+# Of a program's start: its age and CPU time when we were loaded, and the plugins that it had then.
+UNSEEN_US: Final = "neutron_perf.unseen_us"
+UNSEEN_CPU_US: Final = "neutron_perf.unseen_cpu_us"
+UNSEEN_PLUGINS: Final = "neutron_perf.unseen_plugins"
 # Only in stored traces. It was not traced, so this span has totals and no children.
 COUNTS_ONLY: Final = "neutron_perf.counts_only"
 SQL_US: Final = "neutron_perf.sql_us"  # with COUNTS_ONLY: the time in the database
@@ -193,6 +203,7 @@ class Reason:
     AUTO: Final = "auto"  # it was costly, and auto_traces_per_minute is set
     OVERDUE: Final = "overdue"  # still running after partial_after_seconds
     MEMORY: Final = "memory"  # the worker's memory jumped
+    START_UP: Final = "start-up"  # a program or one of its workers started
 
 
 class PortEvent:

@@ -157,7 +157,8 @@ def test_busy_python_is_told_from_sleep_collection_and_a_busy_machine():
     [found] = findings(request(busy()))
     assert (found.kind, found.where) == ("cpu-bound", Frame("dns.py", 3, "_extend"))
     assert kinds(request(busy(cpu=200))) == ["wait"]
-    assert kinds(request(busy(cpu=40_000))) == []
+    assert kinds(request(busy(cpu=40_000))) == ["slow-request"]
+    assert kinds(request(busy(cpu=40_000), waits_us="core=850000")) == []
     assert kinds(request(busy(), gc_us=850_000)) == []
 
 

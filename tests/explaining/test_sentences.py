@@ -232,4 +232,5 @@ def test_cpu_time_that_is_not_known_makes_no_finding():
     trace = request(busy(), probes_off="runtime")
     assert [each.kind for each in findings(trace)] == ["cpu-bound"]
     trace.spans[0].process = Process("neutron-api", PROCESS.tags | {tag.CONCURRENCY: "eventlet"})
-    assert findings(trace) == []
+    [found] = findings(trace)
+    assert found.kind == "slow-request" and "of CPU" not in found.summary

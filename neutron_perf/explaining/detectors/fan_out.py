@@ -9,6 +9,7 @@ from neutron_perf.explaining.blame import code_of
 from neutron_perf.explaining.claims import ELSEWHERE, Claim, Kind, Level, Starts
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.receivers import choice_of
 from neutron_perf.explaining.facts.remote_work import RemoteWork, with_all_receivers
 from neutron_perf.explaining.requests import Request
 
@@ -39,8 +40,8 @@ def find(facts: Facts) -> Iterator[Claim]:
 def _claim(facts: Facts, node: Node, chains: list[list[Request]], total: RemoteWork) -> Claim:
     handlers = group_by((each for chain in chains for each in chain), lambda each: each.operation)
     dearest = max(handlers.values(), key=lambda same: sum(r.costs.statements for r in same))
-    where = facts.helpers.sender(node.stack) or facts.place(node)
-    lines = (facts.place(node), code_of(dearest[0].root))
+    where, *others = choice_of(facts, node).lines
+    lines = (*others, facts.place(node), code_of(dearest[0].root))
     return KIND.claim(
         facts,
         node,

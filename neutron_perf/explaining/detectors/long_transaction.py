@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
+from neutron_perf.explaining.blame import function_of
+from neutron_perf.explaining.claims import Claim, HeldUpBy, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.loops import loops_of
 from neutron_perf.explaining.facts.single_work import in_loops
 from neutron_perf.explaining.facts.waits import lock_waits_of
 from neutron_perf.explaining.requests import OUTSIDE, depth_first
@@ -39,11 +41,14 @@ def find(facts: Facts) -> Iterator[Claim]:
     node = Node(span, Node(call, facts.nodes[0]))
     inside = {each.span_id for each in depth_first([span], facts.request.children)}
     nodes = [n for n in facts.nodes if any(s.span_id in inside for s in (*n.spans, *n.within))]
+    loops = (loop for loop in loops_of(facts) if loop.node in nodes)
+    cause = next((loop for loop in loops if 2 * loop.node.statements >= statements), None)
     yield KIND.claim(
         facts,
         node,
         time_us=span.duration_us,
         spent=Spent(nodes),
+        link=cause and HeldUpBy(facts.request.operation, function_of(cause.lines[0])),
         summary=f"A write transaction in {call.name} stays open for "
         f"{duration(span.duration_us / span.calls)} and "
         + facts.request.counted(statements, "statement")

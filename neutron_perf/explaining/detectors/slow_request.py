@@ -1,4 +1,4 @@
-"""A large part of a slow request. It is dropped later if other findings explain it."""
+"""A large part of a slow or nearly slow request. It is dropped if other findings explain it."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,14 @@ from neutron_perf.basics.words import duration
 from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.limits import least_us, share_needed
 from neutron_perf.explaining.facts.sampled import caveat
 from neutron_perf.explaining.facts.services import advice_for
 from neutron_perf.explaining.facts.slices import STALLS, Activity
 from neutron_perf.explaining.facts.time_parts import LARGE_SHARE, Part, line_of, parts_of
 from neutron_perf.explaining.facts.waits import hung_threads
 from neutron_perf.explaining.finding import NOWHERE
-from neutron_perf.explaining.requests import OUTSIDE
+from neutron_perf.explaining.requests import OUTSIDE, SLOW_US, Request
 from neutron_perf.traces import tags as tag
 
 KIND = Kind(
@@ -20,8 +21,14 @@ KIND = Kind(
     "Large part of a slow request",
     Level.REST,
     needs_spans=False,
+    may_fill_caches=True,
     follows_faults=True,
 )
+
+# By the time of a request that is not slow, the share that a part needs. From the last time to
+# that of a slow request, the share that its largest part needs falls to nothing.
+NEARLY_SLOW_US = 700_000
+LIMITS = ((400_000, 1.0), (NEARLY_SLOW_US, LARGE_SHARE))
 
 _ADVICE = {
     Activity.DATABASE: "Look at the statements' plans, and ask for fewer rows at once.",
@@ -37,7 +44,7 @@ _ADVICE = {
 
 def find(facts: Facts) -> Iterator[Claim]:
     request = facts.request
-    if not request.is_slow:
+    if not request.is_slow and (request.is_start_up or request.waited_us < least_us(LIMITS)):
         return
     # Such a request has no spans for what it did last, and its samples say more.
     if hung_threads(facts) or (request.has_only_counts and request.root.count(tag.MEMORY_GROWTH)):
@@ -45,12 +52,23 @@ def find(facts: Facts) -> Iterator[Claim]:
     # The receiver of a call is explained by itself.
     answered = {(node, Activity.PYTHON) for node in facts.nodes if request.is_answered(node.span)}
     parts = parts_of(facts, answered)
-    large = [part for part in parts if facts.reaches(part.time_us, [(0, LARGE_SHARE)])]
+    needed, by_largest = _shares_needed(request)
+    large = [part for part in parts if facts.share(part.time_us) >= needed]
     calls = (each.sender for each in request.receivers if each.sender and each.is_slow)
     if not (large or any(map(request.is_answered, calls))):
-        large = (parts_of(facts) if answered else parts)[:1]
+        largest = (parts_of(facts) if answered and request.is_slow else parts)[:1]
+        large = [part for part in largest if facts.share(part.time_us) >= by_largest]
     for part in large:
         yield _claim(facts, part)
+
+
+def _shares_needed(request: Request) -> tuple[float, float]:
+    """By any part, and by the largest."""
+    if request.is_slow:
+        return LARGE_SHARE, 0
+    time_us = request.waited_us - request.which.core_wait_us  # A busy host stretches any request.
+    needed = share_needed(time_us, LIMITS)
+    return needed, needed * min((SLOW_US - time_us) / (SLOW_US - NEARLY_SLOW_US), 1)
 
 
 def _claim(facts: Facts, part: Part) -> Claim:

@@ -7,6 +7,7 @@ from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.declarations import of_statement
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.limits import least_us, share_needed
 from neutron_perf.explaining.facts.reads import explosions_of
 from neutron_perf.explaining.facts.scans import read_plan, scans_of
 from neutron_perf.explaining.facts.single_work import in_loops
@@ -19,9 +20,9 @@ from neutron_perf.traces.model import Span
 
 KIND = Kind("slow-statement", "Slow statement", Level.READ, has_own_cure=True)
 
-LEAST_US = 100_000
 # Each pair is a time, and the share of the request that must go with it.
-LIMITS = ((LEAST_US, 0.5), (500_000, 0.1))
+LIMITS = ((100_000, 0.5), (500_000, 0.1))
+LEAST_US = least_us(LIMITS)
 
 # By whether it reads.
 _ADVICE = {
@@ -42,7 +43,9 @@ def find(facts: Facts) -> Iterator[Claim]:
         slow = max(long, key=lambda span: times[span.span_id] // span.calls)
         each_us = times[slow.span_id] // slow.calls
         time_us = sum(times.values()) + node.total(tag.FOLDED_US)
-        if each_us >= LEAST_US and facts.reaches(time_us, LIMITS):
+        # Many runs add up to a finding only if one of them is slow.
+        is_slow = each_us >= LIMITS[0][0] or facts.share(time_us) >= share_needed(each_us, LIMITS)
+        if is_slow and facts.reaches(time_us, LIMITS):
             yield _claim(facts, node, slow, each_us, time_us)
 
 

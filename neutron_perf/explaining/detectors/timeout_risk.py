@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.claims import Claim, Kind, Level, spent_in
+from neutron_perf.explaining.claims import Claim, HeldUpBy, Kind, Level, spent_in
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.loops import loops_of
+from neutron_perf.explaining.queue_claims import blocker_of
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 
@@ -43,6 +44,11 @@ def find(facts: Facts) -> Iterator[Claim]:
             f"the timeout at about {crossing:,}"
         )
         evidence |= {"items": size, "per_item_us": round(per_item_us), "crosses_at": crossing}
+    blocker = blocker_of(facts) if 2 * request.queue_us > used_us else None
+    suggestion = "Send the items in smaller batches or make each cheaper"
+    if blocker:
+        summary += f". Most of its time went to waiting in the queue behind {blocker.operation}"
+        suggestion = f"Make {blocker.operation} quicker or rarer"
     yield KIND.claim(
         facts,
         facts.nodes[0],
@@ -51,7 +57,7 @@ def find(facts: Facts) -> Iterator[Claim]:
         spent=loop and spent_in(loop.node, loop.covers, loop.time_us),
         time_us=loop.time_us if loop else used_us,
         summary=summary,
-        suggestion="Send the items in smaller batches or make each cheaper; until then, raise "
-        "rpc_response_timeout.",
+        link=blocker and HeldUpBy(blocker.operation),
+        suggestion=f"{suggestion}; until then, raise rpc_response_timeout.",
         evidence=evidence,
     )

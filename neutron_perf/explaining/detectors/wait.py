@@ -3,40 +3,34 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
-from neutron_perf.explaining.claims import ELSEWHERE, Claim, Kind, Level, Spent
+from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.limits import least_us
 from neutron_perf.explaining.facts.sampled import caveat
 from neutron_perf.explaining.facts.services import advice_for, service_of
 from neutron_perf.explaining.facts.single_work import single_work_by_name
 from neutron_perf.explaining.facts.slices import WORK
 from neutron_perf.explaining.facts.waits import waited_us
 from neutron_perf.explaining.finding import NOWHERE
-from neutron_perf.traces.tags import Layer
+from neutron_perf.explaining.queue_claims import claim_queue, is_long_in_queue
 
 KIND = Kind("wait", "Waiting", Level.WAIT)
 
 # Each pair is a time, and the share of the request that must go with it.
 LIMITS = ((250_000, 0.5), (1_000_000, 0.2))
 
-# By the layer that waits: the queue, and what sets the number of its workers.
-_QUEUES: dict[object, tuple[str, str]] = {
-    Layer.API: ("api", "uWSGI's processes"),
-    Layer.RPC_HANDLER: ("rpc", "rpc_workers"),
-    Layer.OVSDB_EVENT: ("ovsdb", "api_workers"),
-}
-
 
 def find(facts: Facts) -> Iterator[Claim]:
     request = facts.request
-    if facts.reaches(request.queue_us, LIMITS):
-        yield _claim_queue(facts)
-    if request.time_us < LIMITS[0][0]:
+    if is_long_in_queue(request, LIMITS):
+        yield claim_queue(facts, KIND)
+    if request.time_us < least_us(LIMITS):
         return
     if request.is_slow and facts.reaches(core_us := request.which.core_wait_us, LIMITS[:1]):
         yield _claim_core(facts, core_us)
     for nodes in single_work_by_name(facts):
-        if facts.spent_us(nodes) < LIMITS[0][0] and not nodes[0].name.startswith("BEGIN"):
+        if facts.spent_us(nodes) < least_us(LIMITS) and not nodes[0].name.startswith("BEGIN"):
             continue
         wait_us = sum(waited_us(facts, node) for node in nodes)
         if facts.reaches(wait_us, LIMITS):
@@ -78,25 +72,4 @@ def _claim_core(facts: Facts, wait_us: int) -> Claim:
         suggestion="Look at what else runs on the host, and at CPU limits. More workers will not "
         "help.",
         evidence={"wait_us": wait_us, "queue": "core"},
-    )
-
-
-def _claim_queue(facts: Facts) -> Claim:
-    request, root = facts.request, facts.request.root
-    queue, workers = _QUEUES.get(root.layer, _QUEUES[Layer.RPC_HANDLER])
-    waited, took = duration(request.queue_us), duration(root.duration_us)
-    summary = f"The message waits {waited} in the queue for a handler that takes {took}"
-    if root.layer == Layer.API:
-        summary = f"The request waits {waited} in the queue for a worker, and then takes {took}"
-    elif queue == "rpc" and root.parent_id:
-        summary += ", if its sender's clock agrees with the handler's"
-    return KIND.claim(
-        facts,
-        facts.nodes[0],
-        time_us=request.queue_us,
-        spent=ELSEWHERE,
-        summary=summary,
-        suggestion=f"If the workers were all busy, raise {workers} or speed up their handlers. "
-        "`neutron-perf top` shows how busy they were, and with what.",
-        evidence={"wait_us": request.queue_us, "queue": queue},
     )

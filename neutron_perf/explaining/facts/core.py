@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from neutron_perf.explaining.blame import Helpers, code_of, function_of
 from neutron_perf.explaining.facts.folding import Node, fold
 from neutron_perf.explaining.facts.holders import Holders
+from neutron_perf.explaining.facts.limits import Limits, reaches
 from neutron_perf.explaining.facts.sampled import own_samples, samples_of, steady
 from neutron_perf.explaining.facts.series import Series
 from neutron_perf.explaining.facts.stalls import split_own
@@ -70,10 +71,13 @@ class Facts:
         kept = 1 - self.request.loose_gc_share
         return round(time_us * kept), round(cpu_us * kept) if self.request.knows("cpu_us") else 0
 
-    def reaches(self, time_us: int, limits: Sequence[tuple[int, float]]) -> bool:
-        """Each limit is a time, and the share of the request that must go with it."""
-        total = self.request.time_us + self.request.queue_us
-        return any(time_us >= least and time_us >= share * total for least, share in limits)
+    def reaches(self, time_us: int, limits: Limits) -> bool:
+        """As a share of the request's own time: a wait in the queue does not excuse a fault."""
+        return reaches(time_us, self.request.time_us, limits)
+
+    def share(self, time_us: int) -> float:
+        """Of all the time that the request took, with its wait in the queue."""
+        return time_us / max(self.request.time_us + self.request.queue_us, 1)
 
     def place(self, node: Node) -> Frame:
         """The line that issued the node; failing that, the nearest function that is known."""

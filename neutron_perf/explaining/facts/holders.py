@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from neutron_perf.basics.words import singular
+from neutron_perf.explaining.facts.queues import Call, Queues, call_of
 from neutron_perf.explaining.requests import Request, split_requests
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span, Trace
@@ -60,7 +61,7 @@ def takes_locks(statement: Span) -> bool:
 
 
 class Holders:
-    """The traces are read only once a statement has waited."""
+    """The traces are read only once a statement or a request has waited."""
 
     def __init__(self, traces: Iterable[Trace] = ()) -> None:
         self._traces = traces
@@ -68,8 +69,21 @@ class Holders:
     @cached_property
     def _all(self) -> list[Holder]:
         """In the order in which they let go."""
-        found = (each for request in split_requests(self._traces) for each in _holders(request))
-        return sorted(found, key=_ENDING)
+        return sorted(self._read[0], key=_ENDING)
+
+    @cached_property
+    def queues(self) -> Queues:
+        return Queues(self._read[1])
+
+    @cached_property
+    def _read(self) -> tuple[list[Holder], list[Call]]:
+        """The traces may come only once."""
+        holders: list[Holder] = []
+        calls = []
+        for request in split_requests(self._traces):
+            holders += _holders(request)
+            calls.append(call_of(request))
+        return holders, calls
 
     @cached_property
     def _longest_commit_us(self) -> int:

@@ -57,6 +57,11 @@ def source_of(facts: Facts, repeated: Node, repeats: int, body: Container[Node])
     return Source(_length(node, owner), list(dict.fromkeys((builder, passer))), node)
 
 
+def has_length(node: Node, length: int) -> bool:
+    """Whether a read or call gave about so many results."""
+    return bool(_fit(_length(node), length))
+
+
 def _gets_out(node: Node, outer: Container[Node], repeats: int) -> bool:
     """Whether each call between the list and the loop returns such a list."""
     between = takewhile(lambda call: call not in outer, node.ancestors())

@@ -154,7 +154,13 @@ def _is_repeated(facts: Facts, node: Node) -> bool:
             return False
         if node.is_sql and not is_own_statement(facts, node):
             return False
-    return node.asked - _doubtful(facts, node) >= MIN_REPEATS * _caller(node).calls
+    return node.asked - _doubtful(facts, node) >= MIN_REPEATS * _attempts(_caller(node))
+
+
+def _attempts(call: Node) -> int:
+    """A retry runs all of a call again, and is no loop over items."""
+    retries = (node.calls for node in call.children.values() if node.layer == Layer.RETRY)
+    return call.calls + sum(retries)
 
 
 def _doubtful(facts: Facts, node: Node) -> int:

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from neutron_perf.explaining.facts import limits
 from neutron_perf.explaining.facts.core import Facts, fact
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.holders import Held, takes_locks
@@ -50,7 +51,7 @@ def stuck_nodes(facts: Facts) -> set[Node]:
 
 @fact
 def lock_waits_of(facts: Facts) -> dict[Node, LockWait]:
-    least_us, found = LOCK_LIMITS[0][0], {}
+    least_us, found = limits.least_us(LOCK_LIMITS), {}
     for node in facts.long_statements(least_us):
         if node in stuck_nodes(facts) or not takes_locks(node.span):
             continue

@@ -8,6 +8,7 @@ from typing import Any
 
 from neutron_perf.counters.model import DATABASE_WAIT
 from neutron_perf.probes.base import Function, Probe
+from neutron_perf.recording.callers import stack_of, stack_of_error, stack_tags
 from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.traces import tags as tag
@@ -66,16 +67,21 @@ class Transaction:
 
 def _note_error(ledger: Ledger, error: BaseException) -> None:
     cause = getattr(error, "inner_exc", None) or error
-    ledger.retrying = (perf_counter_ns(), type(cause).__name__, ledger.begin_wait())
+    # A RetryRequest may carry an error that was caught, or one that was never raised.
+    raised = stack_of_error(error.__traceback__, ledger.stack())
+    if cause is not error and (inner := getattr(cause, "__traceback__", None)):
+        raised = stack_of_error(inner, stack_of(inner.tb_frame.f_back))
+    ledger.retrying = (perf_counter_ns(), type(cause).__name__, raised, ledger.begin_wait())
 
 
 def _add_retry(ledger: Ledger) -> None:
     if ledger.retrying is not None:
-        (started, error_type, begun), ledger.retrying = ledger.retrying, None
+        (started, error_type, raised, begun), ledger.retrying = ledger.retrying, None
         ledger.end_wait("retry", begun)
         node = ledger.add_past(RETRY, ledger.stack(sys._getframe(3)), started)
         if node is not None:
             node.set(tag.ERROR_TYPE, error_type)
+            node.set(tag.ERROR_STACK, stack_tags(raised).get(tag.STACK, ""))
 
 
 def install(probe: Probe) -> None:

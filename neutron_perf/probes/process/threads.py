@@ -74,11 +74,18 @@ class Job:
             self._probe.safely(osprofiler.forget_trace)
 
 
+def _starting_up() -> Ledger | None:
+    """A start's own threads join its trace. Theirs do not, or the trace might never end."""
+    ledger = current()
+    is_start = ledger and ledger.group.is_start_up and ledger.root.label.layer == Layer.TASK
+    return ledger if is_start else None
+
+
 def _job(probe: Probe, work: Function, named: Any, depth: int = 3) -> Function | None:
     """`depth` is how many frames down the code is that hands the work on."""
     if str(sys._getframe(depth).f_globals.get("__name__")).startswith(INFRASTRUCTURE):
         return None
-    leader, run = traced(), RUN.get()
+    leader, run = traced() or _starting_up(), RUN.get()
     counts = TRACER.count is not None and getattr(named, "__module__", None) != BATCHER
     caller = run.ledger if counts and run and run.counted else None
     return Job(probe, work, named, leader, caller) if leader or caller else None
