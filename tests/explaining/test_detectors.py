@@ -159,7 +159,8 @@ def test_busy_python_is_told_from_sleep_collection_and_a_busy_machine():
     assert kinds(request(busy(cpu=200))) == ["wait"]
     assert kinds(request(busy(cpu=40_000))) == ["slow-request"]
     assert kinds(request(busy(cpu=40_000), waits_us="core=850000")) == []
-    assert kinds(request(busy(), gc_us=850_000)) == []
+    [found] = findings(request(busy(), gc_us=850_000))
+    assert (found.kind, found.evidence["part"]) == ("slow-request", "gc")
 
 
 def test_the_first_request_may_fill_caches():

@@ -23,7 +23,7 @@ def test_it_traces_all_the_same(lab_settings, monkeypatch, tmp_path):
         monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "region=north%20pole")
         with Lab(settings) as lab:
             Api(lab, traced=True).succeed("GET", "ports")
-            request = wait_for(lambda: collector.requests)[0]
+            [request] = wait_for(lambda: [r for r in collector.requests if b"v2.0" in r.body])
             log = lab.logs["api"].read_text()
     assert request.path == "/v1/traces"
     assert all(text in request.body for text in (b"SELECT ports", b"our-api", b"north pole"))

@@ -28,7 +28,7 @@ KIND = Kind(
 # By the time of a request that is not slow, the share that a part needs. From the last time to
 # that of a slow request, the share that its largest part needs falls to nothing.
 NEARLY_SLOW_US = 700_000
-LIMITS = ((400_000, 1.0), (NEARLY_SLOW_US, LARGE_SHARE))
+LIMITS = ((450_000, 1.0), (NEARLY_SLOW_US, LARGE_SHARE))
 
 _ADVICE = {
     Activity.DATABASE: "Look at the statements' plans, and ask for fewer rows at once.",
