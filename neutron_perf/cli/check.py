@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = flags.add_neutron_choice(parser)
     add = group.add_argument
     add("--database", metavar="URL", help="a MariaDB server, in the place of SQLite")
+    flags.add_backend(group)
     flags.add_fill(group)
     flags.add_dump(group)
 
@@ -57,6 +58,7 @@ def run(args: argparse.Namespace) -> int:
     baselines = _baselines_folder(args)
     settings = LabSettings(
         **{name: getattr(args, name) for name in ("source", "release", "python", "patched")},
+        backend=args.backend or LabSettings.backend,
         database=args.database,
         fill=args.fill,
         from_dump=args.from_dump,

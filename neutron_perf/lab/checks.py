@@ -8,7 +8,7 @@ from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.backends.ovn import Ovn
 from neutron_perf.lab.backends.ovs import Ovs
 from neutron_perf.lab.data import dump_file
-from neutron_perf.lab.settings import MAX_FILL, OVN, OVS, SIMULATED, LabSettings
+from neutron_perf.lab.settings import MAX_FILL, MAX_OVN_FILL, OVN, OVS, SIMULATED, LabSettings
 
 BACKEND_CLASSES = {SIMULATED: Backend, OVN: Ovn, OVS: Ovs}
 
@@ -27,10 +27,12 @@ def require_fillable(settings: LabSettings) -> None:
         raise UserError(f"fill must be a whole number of ports, at most {MAX_FILL:,}")
     if settings.ports_per_host < 1:
         raise UserError("ports_per_host must be at least 1")
-    if settings.fill and settings.backend != SIMULATED:
+    if settings.backend == OVN and settings.fill > MAX_OVN_FILL:
+        raise UserError(f"with --backend ovn, a fill is at most {MAX_OVN_FILL:,} ports")
+    if settings.fill and settings.backend == OVS:
         raise UserError(
             f"--fill does not go with --backend {settings.backend}: it writes only to Neutron's "
-            "database, so a real backend would know nothing of those ports"
+            "database, so a real agent would know nothing of those ports"
         )
     if settings.fill and settings.allow_database_changes:
         raise UserError("--fill needs a database of the lab's own; drop --allow-database-changes")
@@ -41,8 +43,10 @@ def examine_dump(settings: LabSettings) -> dump_file.Dump | None:
         return None
     if settings.fill:
         raise UserError("--from-dump and --fill each make the whole cloud; give one of them")
-    if settings.backend != SIMULATED:
-        raise UserError("--from-dump needs the simulated agent: a real one would act on its rows")
+    if settings.backend == OVS:
+        raise UserError(
+            "--from-dump needs the simulated agent or OVN: a real agent would act on it"
+        )
     chosen = config.value_of(settings.config, "database", "connection")
     if not settings.database or chosen or settings.allow_database_changes:
         raise UserError("--from-dump needs --database, where the lab makes a database of its own")

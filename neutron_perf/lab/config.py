@@ -11,6 +11,7 @@ from neutron_perf.lab.settings import Config, LabSettings
 ALIAS = "neutron_perf"
 AGENT_HOST = "lab-compute"
 PHYSICAL_NETWORK = "public"
+FAR_NETWORK = "elsewhere"  # the compute host does not reach it
 NETWORK_TYPES, OLD_NETWORK_TYPES = "project_network_types", "tenant_network_types"
 
 # What provisions a port outside the trace of the request that bound it.
@@ -22,6 +23,8 @@ PROVISIONING_OPERATIONS = (
     "task Notifier.send_events",
 )
 
+DUMP_TYPES = ("vxlan", "vlan", "flat", "geneve", "gre", "local")
+AGENT_DOWN_SECONDS = 2_000_000
 QUOTA = 1_000_000  # with no limit, Neutron would not count a project's resources
 QUOTAS = (
     "floatingip",
@@ -76,7 +79,7 @@ def neutron_options(
             "rpc_workers": settings.rpc_workers,
             "graceful_shutdown_timeout": 10,
             # The simulated agent reports once, so that no heartbeat disturbs a measurement.
-            "agent_down_time": 2_000_000,
+            "agent_down_time": AGENT_DOWN_SECONDS,
             "use_stderr": True,
         },
         "database": {"connection": database_url, "sqlite_synchronous": False},
@@ -91,11 +94,11 @@ def neutron_options(
             "extension_drivers": settings.extension_drivers,
         },
         "ml2_type_vxlan": {"vni_ranges": "1:10000"},
-        "ml2_type_vlan": {"network_vlan_ranges": [f"{PHYSICAL_NETWORK}:100:1099", "elsewhere"]},
+        "ml2_type_vlan": {"network_vlan_ranges": [f"{PHYSICAL_NETWORK}:100:1099", FAR_NETWORK]},
         "agent": {"extensions": with_ours([], settings.agent_extension)},
     }
     if settings.from_dump:
-        options["ml2"]["type_drivers"] = ["vxlan", "vlan", "flat", "geneve", "gre", "local"]
+        options["ml2"]["type_drivers"] = DUMP_TYPES
     if settings.plugin:
         options[ALIAS] = LIVE_DEFAULTS | {
             "sample_rate": settings.sample_rate,
@@ -144,13 +147,20 @@ def assigned(assignments: Iterable[Sequence[str]]) -> Config:
 
 
 def in_names_of(source: Path, layers: Iterable[Config]) -> Iterator[Config]:
-    """Either name of a renamed option becomes the one that the Neutron in `source` prefers."""
-    declarations = source / "neutron/conf/plugins/ml2/config.py"
-    is_new = declarations.is_file() and NETWORK_TYPES.encode() in declarations.read_bytes()
+    """As the Neutron in `source` names its options, and without one that it has removed."""
+
+    def declares(module: str, option: str) -> bool:
+        file = source / "neutron" / "conf" / module
+        return file.is_file() and f"'{option}'".encode() in file.read_bytes()
+
+    is_new = declares("plugins/ml2/config.py", NETWORK_TYPES)
+    has_api_workers = declares("service.py", "api_workers")
     other, preferred = (OLD_NETWORK_TYPES, NETWORK_TYPES)[:: 1 if is_new else -1]
     for layer in map(merge, layers):
         if other in layer["ml2"]:
             layer["ml2"][preferred] = layer["ml2"].pop(other)
+        if not has_api_workers:
+            layer["DEFAULT"].pop("api_workers", None)
         yield layer
 
 

@@ -15,7 +15,7 @@ from neutron_perf.export.base import ExportSettings
 from neutron_perf.export.folder import FolderDestination
 from neutron_perf.lab import Jaeger, LabSettings, identity
 from neutron_perf.lab.config import assigned, merge
-from neutron_perf.lab.settings import BACKENDS, MAX_FILL
+from neutron_perf.lab.settings import BACKENDS, MAX_FILL, OVN, SIMULATED
 
 DEFAULTS = LabSettings()
 MAX_WORKERS = 128
@@ -56,6 +56,15 @@ def add_dump(group: argparse._ArgumentGroup) -> None:
     )
 
 
+def add_backend(group: argparse._ArgumentGroup) -> None:
+    """For a command whose counts must repeat."""
+    group.add_argument(
+        "--backend",
+        choices=(SIMULATED, OVN),
+        help="what wires ports: a simulated agent (the default), or real OVN",
+    )
+
+
 def add_arguments(
     parser: argparse.ArgumentParser, *, backends: bool = True, fill: bool = True
 ) -> None:
@@ -73,6 +82,11 @@ def add_arguments(
             "Open vSwitch agent",
         )
         add("--dhcp-agent", action="store_true", help="with --backend ovs, the real DHCP agent too")
+        add(
+            "--background-workers",
+            action=argparse.BooleanOptionalAction,
+            help="run Neutron's periodic workers, and OVN's maintenance worker (default: in serve)",
+        )
     add("--database", metavar="URL", help="a MariaDB server, on which the lab makes a database")
     add("--transport", metavar="URL", help="a RabbitMQ virtual host that no Neutron uses")
     for name, kind in (("api", "uWSGI"), ("rpc", "RPC")):
@@ -144,6 +158,8 @@ def settings(args: argparse.Namespace, jaeger: Jaeger | None = None, **fields: A
         "exporters": [*args.export, *([jaeger.exporter] if jaeger else [])],
     }
     given = {name: value for name, value in flags.items() if value not in (None, False, 0)}
+    if (background := getattr(args, "background_workers", None)) is not None:
+        given["background_workers"] = background
     chosen = dataclasses.replace(DEFAULTS, **fields | given)
     if getattr(args, "jaeger", False) and identity.is_private(chosen):
         raise UserError(

@@ -14,7 +14,8 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import checks, config, folders, identity, releases
 from neutron_perf.lab.backends.agent import Agent
 from neutron_perf.lab.backends.compute import ComputeHost
-from neutron_perf.lab.client import Client
+from neutron_perf.lab.backends.ovn_host import OvnHost
+from neutron_perf.lab.client import ApiError, Client
 from neutron_perf.lab.data import dump, samples
 from neutron_perf.lab.data.cloud import FilledCloud
 from neutron_perf.lab.inside import (
@@ -23,6 +24,7 @@ from neutron_perf.lab.inside import (
     FIXED_ORDER_FILE,
     FOLDER_VARIABLE,
     NOVA_SOCKET_VARIABLE,
+    OVN_SOCKETS_VARIABLE,
 )
 from neutron_perf.lab.process.daemons import Daemons
 from neutron_perf.lab.process.environment import for_neutron
@@ -30,7 +32,7 @@ from neutron_perf.lab.process.processes import Supervisor, listen, url_of
 from neutron_perf.lab.process.topology import Launcher
 from neutron_perf.lab.services import broker, database, nova
 from neutron_perf.lab.services.keystone import Keystone
-from neutron_perf.lab.settings import SIMULATED, Config, LabSettings
+from neutron_perf.lab.settings import OVN, OVS, SIMULATED, Config, LabSettings
 from neutron_perf.patching import applying, indexes
 from neutron_perf.results.model import Settings
 
@@ -129,6 +131,10 @@ class Lab:
         )
 
     @property
+    def tunnel_type(self) -> str:
+        return self._backend.tunnel_type
+
+    @property
     def _on_sqlite(self) -> bool:
         return self.database_url.startswith("sqlite")
 
@@ -151,6 +157,25 @@ class Lab:
             yield
         finally:
             self._supervisor.stop(name)
+
+    def wait_for_background_workers(self) -> None:
+        """Until those of `background_workers` have run the tasks that they start with."""
+        for program in self._backend.background if self.settings.background_workers else ():
+            self._launcher.wait_for_background(program)
+
+    @contextlib.contextmanager
+    def running_background(self, program: str) -> Iterator[None]:
+        """Run one of those only for this block, which begins once its first tasks have ended."""
+        self._launcher.start_background(program)
+        try:
+            self._launcher.wait_for_background(program)
+            yield
+        finally:
+            self._supervisor.stop(program)
+
+    def sync_ovn(self, mode: str = "log") -> str:
+        """Run neutron-ovn-db-sync-util, and give its log. With "repair", it changes OVN."""
+        return self._launcher.sync_ovn(mode).read_text(errors="replace")
 
     def configure(self, changes: Config) -> None:
         """Rewrite the configuration as it was at the start, plus these changes."""
@@ -178,12 +203,13 @@ class Lab:
 
     def reset(self) -> None:
         """Put the database, the agent and the configuration back as they were at the start."""
-        if self.settings.backend != SIMULATED:
-            raise UserError("only a lab with the simulated agent can be reset")
+        if self.settings.backend == OVS:
+            raise UserError("a lab with the real Open vSwitch agent cannot be reset")
         if self.settings.allow_database_changes:
             raise UserError("a reset would delete others' data; drop --allow-database-changes")
         self.agent.wait_until_idle()
-        self._at_start.restore()
+        with self.agent.rewriting():
+            self._at_start.restore()
         self.agent.forget()
         if self._reconfigured:
             self.configure({})
@@ -241,7 +267,7 @@ class Lab:
         self.configure(UNSAMPLED if settings.fill and settings.plugin else {})
         if examined:
             self._dump_ports = dump.make_copy(
-                examined, self.database_url, launcher, neutron.version
+                examined, self.database_url, launcher, neutron.version, settings.backend
             )
         elif not self._on_sqlite:
             launcher.make_schema()
@@ -254,22 +280,30 @@ class Lab:
             indexes.change("create", self.database_url)
         self._backend.start_agents(launcher, self.trace_folder)
         if self._backend.agents:
-            self._supervisor.wait_until(self._agents_are_alive, "the compute host's agent")
+            what, reporters = "the compute host's agent", self._backend.reporters
+            self._supervisor.wait_until(self._agents_are_alive, what, *reporters)
+        north = self.agent.north if isinstance(self.agent, OvnHost) else None
+        if examined and isinstance(self.agent, OvnHost):
+            dump.give_to_ovn(self.database_url, self.agent, launcher)
         if settings.fill:
             self._fill_first()
-        elif settings.backend == SIMULATED and not settings.allow_database_changes:
+        elif settings.backend != OVS and not settings.allow_database_changes:
             file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            self._at_start = database.SavedRows(self.database_url, file)
-        if settings.backend == SIMULATED:
-            self._answer_for_dhcp_agents()
+            self._at_start = database.SavedRows(self.database_url, file, north)
+        self._answer_for_dhcp_agents()
+        for program in self._backend.background if settings.background_workers else ():
+            launcher.start_background(program)
 
     def _agents_are_alive(self) -> bool:
         time.sleep(1)  # each question takes CPU from the agents as they start
-        admin = Client(self.url, self.headers(), timeout=60)
-        with contextlib.closing(admin), contextlib.suppress(UserError):
-            agents = admin.list("agents", host=Agent.host)
-            return sum(agent["alive"] for agent in agents) >= self._backend.agents
-        return False
+        admin = Client(self.url, self.headers())
+        with contextlib.closing(admin), self.naming_deaths():
+            try:
+                agents = admin.list("agents", host=Agent.host)
+            except ApiError as error:  # Neutron is up by now, so asking again would not help
+                reason = self._supervisor.children["api"].last_words
+                raise UserError(f"the lab cannot use its Neutron: {error}{reason}") from None
+        return sum(agent["alive"] for agent in agents) >= self._backend.agents
 
     def _login(self, role: str) -> dict[str, Any]:
         """Its entry in clouds.yaml."""
@@ -280,8 +314,9 @@ class Lab:
 
     def _answer_for_dhcp_agents(self) -> None:
         """Or a port would stay DOWN once its network went to one of a fill's or a dump's."""
-        with database.reader(self.database_url) as read:
-            self.agent.answer_for_dhcp_agents(list(read(DHCP_HOSTS)))
+        if self.settings.backend == SIMULATED:
+            with database.reader(self.database_url) as read:
+                self.agent.answer_for_dhcp_agents(list(read(DHCP_HOSTS)))
 
     def _fill_first(self) -> None:
         admin = Client(self.url, self.headers() | samples.HEADERS)
@@ -322,8 +357,12 @@ class Lab:
             launcher.environment["ASGI_WORKERS"] = "1"  # OVN's hash ring asks the web server this
         self._backend_options.append(self._backend.options(daemons))
         launcher.start_nova(listener, daemons.address(), self._backend.interface_type)
-        self._supervisor.wait_until(inbox.exists, "the simulated Nova")
-        self.agent = ComputeHost(self.database_url, self.check)
+        self._supervisor.wait_until(inbox.exists, "the simulated Nova", "nova")
+        if self.settings.backend == OVN:
+            launcher.environment[OVN_SOCKETS_VARIABLE] = str(daemons.sockets)
+            self.agent = OvnHost(self.database_url, self.check, daemons.sockets, inbox)
+        else:
+            self.agent = ComputeHost(self.database_url, self.check)
 
     def _make_database(self) -> None:
         if chosen := config.value_of(self.settings.config, "database", "connection"):

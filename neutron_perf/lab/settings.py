@@ -9,6 +9,7 @@ Config = Mapping[str, Mapping[str, object]]
 
 SIMULATED, OVN, OVS = BACKENDS = ("simulated", "ovn", "ovs")
 MAX_FILL = 500_000
+MAX_OVN_FILL = 50_000  # each of Neutron's workers holds all of OVN's databases in memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class LabSettings:
     from_dump: Path | None = None  # a mysqldump of Neutron's database, to start from a copy of
 
     backend: str = SIMULATED  # one of BACKENDS
+    background_workers: bool = False  # Neutron's periodic workers, and OVN's maintenance worker
     dhcp_agent: bool = False  # the real one, beside the real Open vSwitch agent
 
     service_plugins: Sequence[str] = ("trunk", "router", "qos", "segments")

@@ -16,9 +16,10 @@ import urllib3
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.backends.agent import CallResult
+from neutron_perf.lab.backends.ovn_host import OvnHost
 from neutron_perf.lab.bodies import boot_fields
 from neutron_perf.lab.client import Client, Resource
-from neutron_perf.lab.settings import SIMULATED
+from neutron_perf.lab.settings import OVN, OVS
 from neutron_perf.testing import outbound, waiting
 from neutron_perf.testing.measurement import CannotCount
 from neutron_perf.traces.model import Trace
@@ -26,6 +27,7 @@ from neutron_perf.traces.trace_reader import parse_traces
 
 # By name, because importing it imports Neutron's server side.
 STEADY_PLUGIN = "neutron_perf.testing.steady_server.SteadyPlugin"
+TRACE_SECONDS = 900  # the request may first wait for its turn
 
 
 class CountedLab(Lab):
@@ -37,6 +39,8 @@ class CountedLab(Lab):
     def __init__(self, settings: LabSettings) -> None:
         if settings.transport or not settings.plugin or settings.sample_rate:
             raise UserError("counts repeat only with the plugin, no transport and no sampling")
+        if settings.background_workers:
+            raise UserError("counts repeat only without the background workers")
         plugins = (*settings.service_plugins, STEADY_PLUGIN)
         super().__init__(dataclasses.replace(settings, service_plugins=plugins))
         # The server hands a trace over once, and nested blocks each ask for it.
@@ -47,11 +51,14 @@ class CountedLab(Lab):
         self.admin = Client(self.url, self.headers("admin"))
         self.member = self.admin.acting_as(self.headers("member"))
         self._stack.callback(self.admin.close)
+        if isinstance(self.agent, OvnHost):  # or its events would race with the requests
+            self.agent.pause()
+            self.agent.stays_paused = True
         # Neutron's first network delete builds another segments plugin, whose callbacks then
         # run in every later port request.
         with outbound.unnoticed():
             self.admin.delete("networks", self.admin.create("networks")["id"])
-        if self.settings.backend == SIMULATED:
+        if self.settings.backend != OVS:
             self.reset()  # the network's default security group outlives it
         port = urlsplit(self.url).port or 0
         outbound.watch_http()
@@ -69,7 +76,8 @@ class CountedLab(Lab):
 
     @property
     def database(self) -> str:
-        return self.description.database
+        """Baselines are kept under this name too."""
+        return self.description.database + " ovn" * (self.settings.backend == OVN)
 
     def boot(self, port_id: str) -> Resource:
         """Bind a port as Nova would, and wait until the agent has plugged it."""
@@ -106,8 +114,13 @@ class CountedLab(Lab):
                 time.sleep(0.01)
 
     def _ask(self, method: str, trace_id: str) -> bytes:
-        with outbound.unnoticed(), urllib3.PoolManager(retries=False) as pool:
-            answer = pool.request(method, f"{self.url}{outbound.TRACES_PATH}{trace_id}")
+        pool = urllib3.PoolManager(retries=False, timeout=TRACE_SECONDS)
+        try:
+            with outbound.unnoticed(), pool:
+                answer = pool.request(method, f"{self.url}{outbound.TRACES_PATH}{trace_id}")
+        except urllib3.exceptions.HTTPError as error:
+            self.check()
+            raise CannotCount(f"The lab did not hand over a trace: {error}") from None
         if answer.status != 200:
             raise CannotCount("The lab no longer has a trace: measure fewer requests at once.")
         return answer.data
@@ -126,6 +139,7 @@ def settings_from_environment() -> LabSettings:
     return LabSettings(
         release=os.environ.get("NEUTRON_PERF_LAB_RELEASE") or None,
         database=os.environ.get("NEUTRON_PERF_LAB_DATABASE") or None,
+        backend=os.environ.get("NEUTRON_PERF_LAB_BACKEND") or LabSettings.backend,
         source=Path(source) if source else None,
     )
 

@@ -1,5 +1,6 @@
 """The owner's handle on the simulated Open vSwitch agent."""
 
+import contextlib
 import json
 import socket
 from pathlib import Path
@@ -7,6 +8,10 @@ from typing import Any, NamedTuple
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.config import AGENT_HOST
+
+IDLE_SECONDS = 600
+CALL_SECONDS = 3600  # an RPC call ends sooner by itself, at its own timeout
+GRACE_SECONDS = 60  # for an answer that says why a wait has failed
 
 
 class AgentError(UserError):
@@ -30,7 +35,7 @@ class Agent:
     def is_ready(self) -> bool:
         return self._control_socket.exists()
 
-    def wait_until_idle(self, timeout: float = 600) -> None:
+    def wait_until_idle(self, timeout: float = IDLE_SECONDS) -> None:
         if not self._ask("wait_until_idle", timeout=timeout):
             raise TimeoutError(f"the simulated agent was still busy after {timeout:g} s")
 
@@ -71,15 +76,28 @@ class Agent:
     def forget(self) -> None:
         self._ask("forget")
 
+    def rewriting(self) -> contextlib.AbstractContextManager[None]:
+        """For a block that writes to the lab's databases directly. Neutron is not to react."""
+        return contextlib.nullcontext()
+
     def _ask(self, command: str, **arguments: object) -> Any:
-        try:
-            with socket.socket(socket.AF_UNIX) as connection:
-                connection.connect(str(self._control_socket))
-                connection.sendall(f"{json.dumps([command, arguments])}\n".encode())
-                with connection.makefile("rb") as stream:
-                    error, answer = json.load(stream)
-        except (OSError, json.JSONDecodeError):
-            raise AgentError("the simulated agent has ended") from None
-        if error:
-            raise AgentError(f"{arguments.get('method', command)} failed: {error}")
-        return answer
+        return ask(self._control_socket, "the simulated agent", command, arguments)
+
+
+def ask(control_socket: Path, who: str, command: str, arguments: dict[str, Any]) -> Any:
+    name = arguments.get("method", command)
+    seconds = arguments.get("timeout", CALL_SECONDS) + GRACE_SECONDS
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(control_socket))
+            connection.settimeout(seconds)
+            connection.sendall(f"{json.dumps([command, arguments])}\n".encode())
+            with connection.makefile("rb") as stream:
+                error, answer = json.load(stream)
+    except TimeoutError:
+        raise AgentError(f"{who} did not answer {name} in {seconds:g} s") from None
+    except (OSError, json.JSONDecodeError):
+        raise AgentError(f"{who} has ended") from None
+    if error:
+        raise AgentError(f"{name} failed: {error}")
+    return answer

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from neutron_perf.lab.backends.agent import Agent, AgentError
+from neutron_perf.lab.backends.agent import IDLE_SECONDS, Agent, AgentError
 from neutron_perf.lab.services import database
 
 PLUG_SECONDS = 300  # Nova's vif_plugging_timeout
@@ -34,11 +34,16 @@ class ComputeHost(Agent):
         self._database_url = database_url
         self._check_processes = check_processes
         self._given_up: list[str] = []
+        self._never_plugged: set[str] = set()  # a dump's
 
-    def wait_until_idle(self, timeout: float = 600) -> None:
+    def wait_until_idle(self, timeout: float = IDLE_SECONDS) -> None:
         start = time.monotonic()
         with database.reader(self._database_url) as read:
-            while waiting := sorted(set(read(UNFINISHED)).difference(self._given_up)):
+            while True:
+                self._let_work(timeout)
+                waiting = sorted(set(read(UNFINISHED)) - {*self._given_up} - self._never_plugged)
+                if not waiting:
+                    return
                 self._check_processes()
                 waited = time.monotonic() - start
                 if waited > self.plug_seconds:
@@ -50,6 +55,9 @@ class ComputeHost(Agent):
     def failures(self) -> list[dict[str, str]]:
         """What wait_until_idle gave up on. A real agent's failed calls are in its log."""
         return [{"call": "plug", "error": "NotActive", "resource": each} for each in self._given_up]
+
+    def _let_work(self, timeout: float) -> None:
+        """A backend that holds work back does it here."""
 
     def _ask(self, command: str, **arguments: object) -> Any:
         raise AgentError(f"only the simulated agent can do that ({command}); leave out --backend")

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 
 from neutron_perf.lab.backends.backend import Backend
-from neutron_perf.lab.config import AGENT_HOST, NETWORK_TYPES, PHYSICAL_NETWORK
+from neutron_perf.lab.config import AGENT_HOST, DUMP_TYPES, NETWORK_TYPES, PHYSICAL_NETWORK
+from neutron_perf.lab.inside import MAINTENANCE, PERIODIC
 from neutron_perf.lab.process.daemons import (
     PUBLIC_BRIDGE,
     Daemons,
@@ -19,6 +20,7 @@ from neutron_perf.lab.settings import Config, LabSettings
 PROGRAMS = (
     "ovsdb-server",
     "ovsdb-tool",
+    "ovsdb-client",
     "ovs-vsctl",
     "ovs-vswitchd",
     "ovn-northd",
@@ -43,6 +45,9 @@ def _swapped(names: Sequence[str], old: str, new: str) -> tuple[str, ...]:
 class Ovn(Backend):
     agents = 1
     interface_type = "dummy"
+    reporters = ("ovn-controller",)
+    tunnel_type = "geneve"
+    background = (PERIODIC, MAINTENANCE)
 
     def __init__(self, settings: LabSettings) -> None:
         require(PROGRAMS, "--backend ovn")
@@ -80,9 +85,10 @@ class Ovn(Backend):
 
     def options(self, daemons: Daemons) -> Config:
         workers = self.settings.api_workers if self.settings.transport else 1
+        types = DUMP_TYPES if self.settings.from_dump else ["geneve", "vlan", "flat"]
         return {
             "DEFAULT": {"api_workers": workers},  # the hash ring waits for this many
-            "ml2": {"type_drivers": ["geneve", "vlan", "flat"], NETWORK_TYPES: "geneve"},
+            "ml2": {"type_drivers": types, NETWORK_TYPES: "geneve"},
             "ml2_type_geneve": {"vni_ranges": "1:10000", "max_header_size": 38},
             "ovn": {
                 "ovn_nb_connection": daemons.address("ovnnb_db"),

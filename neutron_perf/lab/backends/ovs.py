@@ -10,6 +10,7 @@ from neutron_perf.lab import config
 from neutron_perf.lab.backends.backend import Backend
 from neutron_perf.lab.inside import AGENT_CONFIG_FILE
 from neutron_perf.lab.process.daemons import (
+    COMMAND_SECONDS,
     PUBLIC_BRIDGE,
     Daemons,
     require,
@@ -50,6 +51,7 @@ def namespace_flags() -> tuple[str, ...]:
             ["unshare", *flags, "--net", "ip", "link", "set", "lo", "up"],
             env={"PATH": search_path()},
             capture_output=True,
+            timeout=COMMAND_SECONDS,
         )
         if not attempt.returncode:
             return flags
@@ -62,6 +64,7 @@ def namespace_flags() -> tuple[str, ...]:
 
 class Ovs(Backend):
     interface_type = "internal"
+    reporters = ("agent",)
 
     def __init__(self, settings: LabSettings) -> None:
         super().__init__(settings)

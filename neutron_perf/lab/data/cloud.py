@@ -1,4 +1,4 @@
-"""Fills a running lab with other projects' resources, by copying samples in SQL."""
+"""Fills a running lab with other projects' resources, by copying samples in SQL and in OVN."""
 
 from datetime import datetime, timezone
 from itertools import chain
@@ -6,14 +6,17 @@ from itertools import chain
 import sqlalchemy
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.lab.backends import chassis
 from neutron_perf.lab.backends.agent import Agent
+from neutron_perf.lab.backends.ovn_host import OvnHost
 from neutron_perf.lab.client import ApiError, Client
-from neutron_perf.lab.data import tables
+from neutron_perf.lab.data import northbound, tables
 from neutron_perf.lab.data.layout import Layout
+from neutron_perf.lab.data.ovn_samples import OvnSamples, chassis_of
 from neutron_perf.lab.data.parts import Copier, Recorder
 from neutron_perf.lab.data.samples import REFUSED, Samples
 from neutron_perf.lab.services.database import restore
-from neutron_perf.lab.settings import MAX_FILL
+from neutron_perf.lab.settings import MAX_FILL, MAX_OVN_FILL
 
 SEED = 1
 
@@ -23,16 +26,20 @@ class FilledCloud:
 
     def __init__(self, admin: Client, agent: Agent, database_url: str, ports_per_host: int) -> None:
         self._database_url = database_url
-        recorder = Recorder(database_url, agent.wait_until_idle)
+        self._agent = agent
+        self._north = agent.north if isinstance(agent, OvnHost) else None
         agent.pause()  # the samples make the agents' calls themselves, in a fixed order
+        recorder = Recorder(database_url, agent.wait_until_idle, self._north)
         try:
-            Samples(admin, agent, recorder).make()
+            (OvnSamples if self._north else Samples)(admin, agent, recorder).make()
         except ApiError as error:
             raise UserError(f"{REFUSED}: {error}") from None
         self._empty = recorder.before
         self._copier = Copier(recorder.parts(), SEED)
+        self._copier.share({cell[1] for cell in self._empty.get(northbound.CELLS, ())})
         self._written: dict[str, int] = {}  # how many copies of each part the database has
-        self._put_back()  # the samples go, because their ids are not seeded
+        with agent.rewriting():
+            self._put_back()  # the samples go, because their ids are not seeded
         agent.forget()
         with tables.opened(database_url) as database:
             self._copier.skip_used_serials(database)
@@ -47,25 +54,30 @@ class FilledCloud:
         return self._copier.ports
 
     def grow(self, ports: int) -> None:
-        if not self.ports <= ports <= MAX_FILL:
-            raise UserError(
-                f"a cloud of {self.ports:,} ports can only grow, to at most {MAX_FILL:,}"
-            )
+        most = MAX_OVN_FILL if self._north else MAX_FILL
+        if not self.ports <= ports <= most:
+            raise UserError(f"a cloud of {self.ports:,} ports can only grow, to at most {most:,}")
         if self.ports:
             with tables.opened(self._database_url) as database:
                 self._require_whole(database)
                 self._copier.skip_used_serials(database)
                 self._skip_used_addresses(database)
         self._layout.extend_to(ports)
-        try:
-            with tables.opened(self._database_url) as database:
-                for table in self._copier.tables():
-                    database.insert(table, self._copier.rows(table, self._written))
-        except sqlalchemy.exc.DBAPIError as error:
-            raise UserError(f"the database refused the fill's rows: {error.orig}") from None
+        in_sql = [table for table in self._copier.tables() if table != northbound.CELLS]
+        with self._agent.rewriting():
+            try:
+                with tables.opened(self._database_url) as database:
+                    for table in in_sql:
+                        database.insert(table, self._copier.rows(table, self._written))
+            except sqlalchemy.exc.DBAPIError as error:
+                raise UserError(f"the database refused the fill's rows: {error.orig}") from None
+            if isinstance(ovn := self._agent, OvnHost):
+                chassis.add(ovn.south, (chassis_of(h.name, h.tunnel_ip) for h in self.hosts))
+                cells = self._copier.rows(northbound.CELLS, self._written)
+                northbound.make_equal(ovn.north, cells, keep_others=True)
         self._written = self._copier.counts()
         with tables.opened(self._database_url) as database:
-            database.analyse(self._copier.tables())
+            database.analyse(in_sql)
         self.revive_agents()
 
     def restore(self) -> None:
@@ -81,7 +93,7 @@ class FilledCloud:
 
     def _put_back(self) -> None:
         wanted = {name: chain(rows, self._copier.rows(name)) for name, rows in self._empty.items()}
-        restore(self._database_url, wanted)
+        restore(self._database_url, wanted, self._north)
         self._written = self._copier.counts()
 
     def _require_whole(self, database: tables.Tables) -> None:

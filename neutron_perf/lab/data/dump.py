@@ -1,5 +1,6 @@
 """Loads an operator's dump into the lab's own database, and migrates it."""
 
+import ipaddress
 import logging
 from collections.abc import Iterable
 from typing import Any
@@ -7,20 +8,37 @@ from typing import Any
 import sqlalchemy
 
 from neutron_perf.basics.errors import UserError, printable
+from neutron_perf.lab.backends import chassis
+from neutron_perf.lab.backends.ovn_host import OvnHost
 from neutron_perf.lab.data import dump_sql, tables
 from neutron_perf.lab.data.dump_file import Dump
+from neutron_perf.lab.data.layout import TUNNEL_RANGE
 from neutron_perf.lab.inside import TABLES_FILE
 from neutron_perf.lab.process.topology import Launcher
+from neutron_perf.lab.services.database import rows
+from neutron_perf.lab.settings import OVN
 from neutron_perf.patching import indexes
 
 LOG = logging.getLogger(__name__)
 
 SESSION = "SET foreign_key_checks = 0, sql_mode = 'NO_AUTO_VALUE_ON_ZERO', time_zone = '+00:00'"
-# The router plugin knows only its own providers, and fails on a router that OVN's made.
+# Each router plugin knows only its own providers, and fails on a router that the other made.
 ADOPT_ROUTERS = """
     UPDATE providerresourceassociations JOIN routers ON routers.id = resource_id
     SET provider_name = 'single_node'
     WHERE provider_name NOT IN ('single_node', 'ha', 'dvr', 'dvrha')
+"""
+OVN_ADOPTS_ROUTERS = """
+    UPDATE providerresourceassociations JOIN routers ON routers.id = resource_id
+    SET provider_name = 'ovn'
+"""
+# Each host, and whether it holds a router's gateway.
+HOSTS = """
+    SELECT host, MAX(device_owner = 'network:router_gateway') FROM ml2_port_bindings
+    JOIN ports ON ports.id = port_id WHERE host != '' GROUP BY host ORDER BY host
+"""
+PHYSICAL_NETWORKS = """
+    SELECT DISTINCT physical_network FROM networksegments WHERE physical_network != '' ORDER BY 1
 """
 PORTS_COLLATION = """
     SELECT table_collation FROM information_schema.tables
@@ -41,7 +59,7 @@ LOGIN_ELSEWHERE = {"password", "unix_socket", "read_default_file", "ssl_cert"}
 MAX_NAMED = 5
 
 
-def make_copy(dump: Dump, url: str, launcher: Launcher, neutron_version: str) -> int:
+def make_copy(dump: Dump, url: str, launcher: Launcher, neutron_version: str, backend: str) -> int:
     """Leaves the database ready for that Neutron, and returns its number of ports."""
     launcher.start_inside("models", "list-tables")
     load(dump, url)
@@ -55,9 +73,28 @@ def make_copy(dump: Dump, url: str, launcher: Launcher, neutron_version: str) ->
             f"later Neutron, choose that one with --release or --source ({error})"
         ) from None
     require_whole(dump, url, (launcher.folder / TABLES_FILE).read_text().split())
+    if backend == OVN:
+        with tables.transaction(url) as connection:
+            connection.exec_driver_sql(OVN_ADOPTS_ROUTERS)
+            # Or the cloud's workers would be given a share of the lab's events.
+            connection.exec_driver_sql("DELETE FROM ovn_hash_ring")
     with tables.opened(url) as database:
         database.analyse(database.names())
         return int(database.column("SELECT COUNT(*) FROM ports")[0])
+
+
+def give_to_ovn(url: str, ovn: OvnHost, launcher: Launcher) -> None:
+    """A dump has no northbound database, so Neutron's own sync builds one from the copy."""
+    networks = [name for [name] in rows(url, PHYSICAL_NETWORKS)]
+    addresses = map(str, ipaddress.ip_network(TUNNEL_RANGE).hosts())
+    hosts = rows(url, HOSTS)
+    with ovn.rewriting():
+        chassis.add(
+            ovn.south,
+            (chassis.Chassis(name, next(addresses), networks, bool(gw)) for name, gw in hosts),
+        )
+        launcher.sync_ovn("repair")
+    ovn.forget()
 
 
 def load(dump: Dump, url: str) -> None:

@@ -80,7 +80,7 @@ class Layout:
                 self._add_hosts()
                 if not number or not self._every(6, "shared router"):
                     node = self._random.choice(self._nodes[-OPEN_NODES:])
-                    if router := self._place("router", node, outside=next(self._outside)):
+                    if router := self._place("router", node, gateway=next(self._outside)):
                         node[0].router_ids.append(router["router"])
                     yield router
                 yield from self._network(node, limited)
@@ -121,6 +121,10 @@ class Layout:
                 yield self._place("subport", host, address=address(), vlan=100 + vlan)
         elif self._every(10, "shared"):
             yield self._place("shared server", host, address=next(self._shared))
+        elif samples.WITH_SECOND in self._copier.parts and self._every(12, "second address"):
+            yield self._place(samples.WITH_SECOND, host, address=address(), second=address())
+        elif samples.WITH_PAIR in self._copier.parts and self._every(25, "address pair"):
+            yield self._place(samples.WITH_PAIR, host, address=address())
         else:
             yield self._place("server", host, address=address())
             if self._every(3, "tags"):
@@ -130,9 +134,9 @@ class Layout:
                 self._copy("server's policy")
             if self._every(4, "floating"):
                 yield self._copy("floating IP", outside=next(self._outside))
-            elif self._every(10, "second address"):
+            elif "second address" in self._copier.parts and self._every(10, "second address"):
                 self._copy("second address", address=address())
-            if self._every(25, "address pair"):
+            if "address pair" in self._copier.parts and self._every(25, "address pair"):
                 self._copy("address pair")
 
     def _place(self, part: str, where: Placed, **marks: object) -> Values:
@@ -145,10 +149,10 @@ class Layout:
     def _add_hosts(self) -> None:
         hosts = self._copier.ports / self._ports_per_host
         while len(self._computes) < max(FEWEST_HOSTS, hosts):
-            name = f"compute-{len(self._computes) + 1}"
+            name = f"{samples.COMPUTE}{len(self._computes) + 1}"
             self._computes.append(self._host("host", name, host=name))
         while len(self._nodes) < max(FEWEST_NODES, hosts / HOSTS_PER_NODE):
-            name = f"network-{len(self._nodes) + 1}"
+            name = f"{samples.NETWORK_NODE}{len(self._nodes) + 1}"
             identity = samples.dhcp_identity(name)
             self._nodes.append(self._host("node", name, node=name, identity=identity))
 

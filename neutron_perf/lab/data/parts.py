@@ -15,12 +15,13 @@ import itertools
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
-from neutron_perf.lab.data import tables
+from neutron_perf.lab.backends.ovsdb import Ovsdb
+from neutron_perf.lab.data import northbound, tables
 from neutron_perf.lab.data.tables import Row, Shape
 from neutron_perf.lab.services.database import snapshot
 
@@ -49,13 +50,15 @@ class Part:
 
 
 class Recorder:
-    def __init__(self, database_url: str, settle: Callable[[], None]) -> None:
-        self._url, self._settle = database_url, settle
-        self._shapes: dict[str, Shape] = {}
+    def __init__(
+        self, database_url: str, settle: Callable[[], None], north: Ovsdb | None = None
+    ) -> None:
+        self._url, self._settle, self._north = database_url, settle, north
+        self._shapes = {northbound.CELLS: northbound.SHAPE} if north else {}
         self._marks: dict[object, str] = {NUMBER: NUMBER}
         self._parts: dict[str, Part] = {}
         self._keys: dict[str, list[tuple[str, Row]]] = defaultdict(list)  # of each part's rows
-        self.before = self._latest = snapshot(database_url)
+        self.before = self._latest = snapshot(database_url, north)
 
     @contextlib.contextmanager
     def part(self, name: str, **marks: object) -> Iterator[dict[str, str]]:
@@ -64,7 +67,7 @@ class Recorder:
         self._marks |= {value: mark for mark, value in marks.items()}
         yield part.named
         self._settle()
-        earlier, self._latest = self._latest, snapshot(self._url)
+        earlier, self._latest = self._latest, snapshot(self._url, self._north)
         with tables.opened(self._url) as database:
             for table, rows in self._latest.items():
                 if rows == earlier[table] or table in RECOUNTED:
@@ -94,7 +97,13 @@ class _Compiler:
     def __init__(self, marks: dict[object, str], shapes: dict[str, Shape]) -> None:
         self._marks, self._shapes = marks, shapes
         texts = sorted((mark for mark in marks if isinstance(mark, str)), key=len, reverse=True)
-        self._varying = re.compile(f"({'|'.join([*map(re.escape, texts), UUID, MAC])})")
+        varying = "|".join([*map(re.escape, texts), UUID, MAC])
+        self._varying = re.compile(f"({varying})")
+        # OVN has numbers within its texts, such as a rule's port.
+        numbers = {str(mark): name for mark, name in marks.items() if isinstance(mark, int)}
+        self._in_text = {**marks, **numbers}
+        or_number = "".join(rf"|\b{number}\b" for number in numbers)
+        self._varying_in_ovn = re.compile(f"({varying}{or_number})")
         self._known: set[Key] = set(marks.values())
 
     def compile(self, part: Part, rows: list[tuple[str, Row]]) -> None:
@@ -120,8 +129,9 @@ class _Compiler:
         """Constants and keys in turn, with a constant at each end."""
         value, shape = row[position], self._shapes[table]
         if isinstance(value, str):
-            pieces = self._varying.split(value)
-            pieces[1::2] = [self._marks.get(piece, piece) for piece in pieces[1::2]]
+            pattern = self._varying_in_ovn if table == northbound.CELLS else self._varying
+            pieces = pattern.split(value)
+            pieces[1::2] = [self._in_text.get(piece, piece) for piece in pieces[1::2]]
             return pieces
         if not isinstance(value, int):
             return [value]
@@ -170,6 +180,12 @@ class Copier:
         for alias, key in part.named.items():
             own[alias] = own[key]
         return own
+
+    def share(self, values: Collection[object]) -> None:
+        """All copies refer to these ids, which were there before the samples."""
+        for part in self.parts.values():
+            self._latest.update({key: key for key in part.fresh if key in values})
+            part.fresh = [key for key in part.fresh if key not in values]
 
     def use(self, earlier: Values) -> None:
         """The next copies refer to this copy of its part, and not to the latest."""

@@ -22,6 +22,10 @@ SHARED_RANGE = "172.16.0.0/14"
 FIRST_VNI = 1_000_000
 OPERATOR_VNIS = {"shared_vni": FIRST_VNI - 1, "storage_vni": FIRST_VNI - 2}
 
+COMPUTE, NETWORK_NODE = "compute-", "network-"  # before each host's number
+# Parts that only OVN has.
+WITH_SECOND, WITH_PAIR = "server with a second address", "server with an address pair"
+
 # Marks. None may appear by chance in another of Neutron's values.
 PROJECT, OTHER_PROJECT = "5a" * 16, "5b" * 16
 HOST, NODE = "sample-host", "sample-node"
@@ -34,6 +38,9 @@ def dhcp_identity(host: str) -> str:
 
 
 class Samples:
+    tunnel_type, external_network = "vxlan", PHYSICAL_NETWORK
+    host, node = HOST, NODE
+
     def __init__(self, admin: Client, agent: Agent, recorder: Recorder) -> None:
         self._admin, self._agent = admin, agent
         self._part = recorder.part
@@ -60,16 +67,19 @@ class Samples:
         with self._part("operator", **OPERATOR_VNIS) as named:
             own = {"project_id": OPERATOR}
             shared_vni, storage_vni = OPERATOR_VNIS.values()
-            provider = provider_fields("vlan", EXTERNAL_VLAN, PHYSICAL_NETWORK)
+            provider = provider_fields("vlan", EXTERNAL_VLAN, self.external_network)
             provider["router:external"] = True
             self._external = self._create("networks", name="external", **provider | own)
             self._subnet(self._external, EXTERNAL_RANGE, "external", enable_dhcp=False)
             self._shared = self._create(
-                "networks", name="shared", shared=True, **provider_fields("vxlan", shared_vni) | own
+                "networks",
+                name="shared",
+                shared=True,
+                **provider_fields(self.tunnel_type, shared_vni) | own,
             )
             self._subnet(self._shared, SHARED_RANGE, "shared", enable_dhcp=False)
             self._storage = self._create(
-                "networks", name="storage", **provider_fields("vxlan", storage_vni) | own
+                "networks", name="storage", **provider_fields(self.tunnel_type, storage_vni) | own
             )
             self._subnet(self._storage, "172.20.0.0/16", "storage", enable_dhcp=False)
             self._monitoring = self._create("security-groups", name="monitoring", **own)
@@ -106,11 +116,14 @@ class Samples:
 
     def _network(self) -> None:
         with self._part("network", vni=FIRST_VNI, prefix=PREFIX) as named:
-            fields = provider_fields("vxlan", FIRST_VNI)
+            fields = provider_fields(self.tunnel_type, FIRST_VNI)
             self._own = self._create("networks", name=f"network-{NUMBER}", **fields)
             self._own_subnet = self._subnet(self._own, f"{PREFIX}0/24", f"subnet-{NUMBER}")
             named["network"] = self._own["id"]
             self._unschedule(self._own)  # the next part chooses its agent
+        self._dhcp_port()
+
+    def _dhcp_port(self) -> None:
         with self._part("dhcp") as named:
             hosted = f"agents/{self._dhcp_agent}/dhcp-networks"
             self._admin.request("POST", hosted, {"network_id": self._own["id"]})
@@ -118,29 +131,29 @@ class Samples:
             port = self._port(
                 self._own, f"{PREFIX}2", device_owner="network:dhcp", device_id=device
             )
-            named["port"] = self._plug(port["id"], NODE)
+            named["port"] = self._plug(port["id"], self.node)
 
     def _router(self) -> None:
-        with self._part("router", outside="198.18.200.101") as named:
+        with self._part("router", gateway="198.18.200.101") as named:
             gateway = {
                 "network_id": self._external["id"],
                 "external_fixed_ips": [{"ip_address": "198.18.200.101"}],
             }
             router = self._create("routers", name=f"router-{NUMBER}", external_gateway_info=gateway)
-            self._agent.tell("get_router_ids", host=NODE)
+            self._tell("get_router_ids", host=NODE)
             [port] = self._admin.list("ports", device_id=router["id"])
-            named |= {"router": router["id"], "port": self._plug(port["id"], NODE)}
+            named |= {"router": router["id"], "port": self._plug_router(port)}
         with self._part("interface") as named:
             path = f"routers/{router['id']}/add_router_interface"
             self._admin.request("PUT", path, {"subnet_id": self._own_subnet["id"]})
             [port] = self._admin.list("ports", device_id=router["id"], network_id=self._own["id"])
-            named["port"] = self._plug(port["id"], NODE)
+            named["port"] = self._plug_router(port)
         self._router_id = router["id"]
 
     def _servers(self) -> None:
         address = next(self._addresses)
         with self._part("server", address=address) as named:
-            server = named["port"] = self._plug(self._server(self._own, address), HOST)
+            server = named["port"] = self._plug(self._server(self._own, address), self.host)
         with self._part("tag", tag="sample-tag"):
             self._admin.request("PUT", f"ports/{server}/tags/sample-tag")
         if "router" in self._features:
@@ -151,7 +164,7 @@ class Samples:
                     floating_ip_address="198.18.200.102",
                     port_id=server,
                 )
-                self._agent.tell(
+                self._tell(
                     "update_floatingip_statuses",
                     router_id=self._router_id,
                     fip_statuses={floating["id"]: "ACTIVE"},
@@ -159,6 +172,11 @@ class Samples:
         if "qos" in self._features:
             with self._part("server's policy"):
                 self._admin.update("ports", server, qos_policy_id=self._policy["id"])
+        self._more_addresses(server, address)
+        with self._part("shared server", address="172.16.200.101") as named:
+            named["port"] = self._plug(self._server(self._shared, "172.16.200.101"), self.host)
+
+    def _more_addresses(self, server: str, address: str) -> None:
         second = next(self._addresses)
         with self._part("second address", address=second):
             self._admin.update(
@@ -169,24 +187,22 @@ class Samples:
             self._admin.update(
                 "ports", server, allowed_address_pairs=[{"ip_address": f"{PREFIX}254"}]
             )
-        with self._part("shared server", address="172.16.200.101") as named:
-            named["port"] = self._plug(self._server(self._shared, "172.16.200.101"), HOST)
 
     def _trunk(self) -> None:
         address = next(self._addresses)
         with self._part("trunk", address=address) as named:
             parent = self._server(self._own, address)
             trunk = self._create("trunks", name=f"trunk-{NUMBER}", port_id=parent)
-            named["port"] = self._plug(parent, HOST)
+            named["port"] = self._plug(parent, self.host)
         address = next(self._addresses)
         with self._part("subport", address=address, vlan=4001) as named:
             port = self._port(self._own, address, name=f"subport-{NUMBER}")
             subport = subport_fields(port["id"], 4001)
             path = f"trunks/{trunk['id']}/add_subports"
             self._admin.request("PUT", path, {"sub_ports": [subport]})
-            self._agent.tell("update_subport_bindings", parent_port_id=parent)
-            named["port"] = self._report_up(port["id"], HOST)
-            self._agent.tell("update_trunk_status", trunk_id=trunk["id"], status="ACTIVE")
+            self._tell("update_subport_bindings", parent_port_id=parent)
+            named["port"] = self._report_up(port["id"], self.host)
+            self._tell("update_trunk_status", trunk_id=trunk["id"], status="ACTIVE")
 
     def _grants(self) -> None:
         for name, kind, shared, target in (
@@ -220,10 +236,10 @@ class Samples:
         self._create("security-group-rules", project_id=group["project_id"], **fields)
 
     def _port(self, network: Resource, address: str, **fields: object) -> Resource:
-        fixed_ips = [{"ip_address": address}]
-        return self._create("ports", network_id=network["id"], fixed_ips=fixed_ips, **fields)
+        fields.setdefault("fixed_ips", [{"ip_address": address}])
+        return self._create("ports", network_id=network["id"], **fields)
 
-    def _server(self, network: Resource, address: str) -> str:
+    def _server(self, network: Resource, address: str, **fields: object) -> str:
         port = self._port(
             network,
             address,
@@ -231,6 +247,7 @@ class Samples:
             device_id=str(uuid.uuid4()),
             security_groups=[self._default_group["id"], self._group["id"]],
             device_owner="compute:nova",
+            **fields,
         )
         return str(port["id"])
 
@@ -238,10 +255,16 @@ class Samples:
         port = self._admin.update("ports", port_id, **{"binding:host_id": host})
         if port["binding:vif_type"] != "ovs":
             raise UserError(
-                f"{REFUSED}: Neutron could not bind a port. That takes the openvswitch "
+                f"{REFUSED}: Neutron could not bind a port. That takes the backend's "
                 "mechanism driver, and an agent_down_time of a minute or more"
             )
         return self._report_up(port_id, host)
+
+    def _plug_router(self, port: Resource) -> str:
+        return self._plug(port["id"], self.node)
+
+    def _tell(self, method: str, **arguments: object) -> None:
+        self._agent.tell(method, **arguments)
 
     def _report_up(self, port_id: str, host: str) -> str:
         self._agent.tell("dhcp_ready_on_ports", port_ids=[port_id])

@@ -12,6 +12,12 @@ Row = tuple[Any, ...]
 
 BATCH_ROWS = 20_000
 SQLITE_CACHE_KB = 256_000
+# In seconds. By themselves, MariaDB waits a day for a table's lock, and its driver for ever.
+SERVER_LIMITS = {
+    "init_command": "SET lock_wait_timeout = 300",
+    "read_timeout": 1800,
+    "write_timeout": 1800,
+}
 
 
 class Shape(NamedTuple):
@@ -93,7 +99,8 @@ class Tables:
     def set_column(self, table: str, column: str, value: object, ids: list[str]) -> None:
         mark = self._placeholder
         statement = f"UPDATE `{table}` SET `{column}` = {mark} WHERE id = {mark}"
-        self._execute(statement, [(value, each) for each in ids])
+        if ids:
+            self._execute(statement, [(value, each) for each in ids])
 
     def create_index(self, name: str, table: str, column: str) -> None:
         self._execute(f"CREATE INDEX `{name}` ON `{table}` (`{column}`)")
@@ -112,7 +119,11 @@ class Tables:
 
 def transaction(url: Any, **options: str) -> Any:
     """On a connection of its own, which ends with it."""
-    return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, **options).begin()
+    limits = {} if sqlalchemy.make_url(url).get_backend_name() == "sqlite" else SERVER_LIMITS
+    engine = sqlalchemy.create_engine(
+        url, poolclass=sqlalchemy.NullPool, connect_args=limits, **options
+    )
+    return engine.begin()
 
 
 @contextlib.contextmanager

@@ -8,11 +8,14 @@ CONFIG_FOLDER = "neutron.conf.d"
 FOLDER_VARIABLE = "NEUTRON_PERF_LAB_FOLDER"
 CONTROL_SOCKET_VARIABLE = "NEUTRON_PERF_CONTROL_SOCKET"
 NOVA_SOCKET_VARIABLE = "NEUTRON_PERF_NOVA_SOCKET"
+OVN_SOCKETS_VARIABLE = "NEUTRON_PERF_OVN_SOCKETS"
 NOVA_EVENTS_FILE = "nova-events.jsonl"
 AGENT_CONFIG_FILE = "agents.conf"
 RPC_READY_FILE = "rpc.ready"
 FIXED_ORDER_FILE = "fixed-order"  # while it exists, chance does not order rows
 TABLES_FILE = "tables.txt"  # those that this Neutron needs
+PERIODIC, MAINTENANCE = "neutron-periodic-workers", "neutron-ovn-maintenance-worker"
+OVN_SYNC = "neutron-ovn-db-sync-util"
 
 
 def say_api_is_ready() -> None:

@@ -5,7 +5,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from neutron_perf.lab.inside import AGENT_CONFIG_FILE, TABLES_FILE, config_arguments
+from neutron_perf.lab.inside import (
+    AGENT_CONFIG_FILE,
+    MAINTENANCE,
+    OVN_SYNC,
+    PERIODIC,
+    TABLES_FILE,
+    config_arguments,
+)
 
 REAL_AGENTS = ("neutron-openvswitch-agent", "neutron-dhcp-agent")
 
@@ -17,7 +24,7 @@ def neutron_script(name: str) -> Any:
 
 def main(program: str, *arguments: str) -> Any:
     sys.argv = [program, *config_arguments()]
-    if program == "neutron-db-manage":
+    if program in ("neutron-db-manage", OVN_SYNC):
         sys.argv += arguments
         return neutron_script(program)()
 
@@ -33,14 +40,20 @@ def main(program: str, *arguments: str) -> Any:
         return neutron_script(program)()
 
     # Loading it chooses eventlet or threads, as this release does, so it must come first.
-    rpc_server = neutron_script("neutron-rpc-server")
+    is_background = program in (PERIODIC, MAINTENANCE)
+    script = neutron_script(program if is_background else "neutron-rpc-server")
 
     from neutron_perf.lab.inside import programs, steady
 
     steady.install()
     if program == "neutron-rpc-server":
         programs.say_when_rpc_is_ready()
-        return rpc_server()
+        return script()
+    if is_background:
+        from neutron_perf.lab.inside import background
+
+        background.prepare(program)
+        return script()
     if program == "neutron-server":
         return programs.run_server(int(arguments[0]))
     return programs.run_agent()

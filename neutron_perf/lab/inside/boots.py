@@ -10,6 +10,8 @@ from neutron_lib.callbacks import events, registry, resources
 from neutron_perf.lab.config import AGENT_HOST
 from neutron_perf.lab.inside import NOVA_SOCKET_VARIABLE
 
+NOVA_SECONDS = 60
+
 
 def announce_if_wanted() -> None:
     if NOVA_SOCKET_VARIABLE in os.environ:
@@ -25,6 +27,7 @@ def tell_simulated_nova(resource: str, event: str, trigger: object, payload: Any
             notice = {name: port.get(name) for name in ("id", "mac_address", "device_id")}
             notice["bridge"] = None if deleted else _bridge_to_plug(port)
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+                sender.settimeout(NOVA_SECONDS)
                 sender.sendto(json.dumps(notice).encode(), os.environ[NOVA_SOCKET_VARIABLE])
 
 

@@ -1,10 +1,7 @@
-"""Starts the simulated agent, and answers its handle: one JSON line each way."""
+"""Starts the simulated agent, and answers its handle."""
 
 import contextlib
-import json
-import logging
 import os
-import socketserver
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -25,9 +22,9 @@ from neutron_perf.lab.inside import CONTROL_SOCKET_VARIABLE, calls
 from neutron_perf.lab.inside.activity import Activity
 from neutron_perf.lab.inside.dhcp_agent import DhcpAgent
 from neutron_perf.lab.inside.plugging import Plugger
-from neutron_perf.lab.inside.serving import serve_in_background
+from neutron_perf.lab.inside.serving import serve_commands
 
-LOG = logging.getLogger(__name__)
+SERVER_SECONDS = 540  # less than the owner's wait, so that this reason is the one given
 
 # Each type's binary, topic and configuration.
 AGENT_STATES = {
@@ -129,11 +126,13 @@ class Commands:
     def _wait_for_server(self) -> None:
         """A message is lost if it is sent before the server has made its queue."""
         admin = context.get_admin_context_without_session()
-        while True:
+        deadline = time.monotonic() + SERVER_SECONDS
+        while time.monotonic() < deadline:
             with contextlib.suppress(oslo_messaging.MessagingException):
                 self._state_rpc.client.prepare(timeout=1).call(admin, "has_alive_neutron_server")
                 return
             time.sleep(0.1)
+        raise TimeoutError(f"Neutron's RPC server answered no call in {SERVER_SECONDS} s")
 
     def _note_push(self, _: object, resource_type: str, pushed: Sequence[Any], event: str) -> None:
         with self._activity:
@@ -144,29 +143,4 @@ class Commands:
 
 
 def start_agent(activity: Activity) -> None:
-    commands = Commands(activity)
-
-    class Handler(socketserver.StreamRequestHandler):
-        def handle(self) -> None:
-            command, arguments = json.loads(self.rfile.readline())
-            try:
-                answer = [None, getattr(commands, command)(**arguments)]
-            except Exception as error:
-                LOG.exception("The simulated agent could not %s", command)
-                first_line = str(error).partition("\n")[0]
-                answer = [f"{type(error).__name__}: {first_line}", None]
-            with contextlib.suppress(BrokenPipeError):
-                self.wfile.write(json.dumps(answer, default=_as_data).encode())
-
-    # The socket's name tells the owner that the agent is ready, so it appears last.
-    path = os.environ[CONTROL_SOCKET_VARIABLE]
-    server = socketserver.ThreadingUnixStreamServer(f"{path}~", Handler)
-    server.daemon_threads = True
-    serve_in_background(server)
-    os.rename(f"{path}~", path)
-
-
-def _as_data(value: Any) -> Any:
-    if isinstance(value, set | frozenset):
-        return sorted(value, key=str)
-    return dict(value.items()) if hasattr(value, "obj_fields") else str(value)
+    serve_commands(Commands(activity), os.environ[CONTROL_SOCKET_VARIABLE])

@@ -121,7 +121,8 @@ class Plugger(trunk_rpc.TrunkSkeleton):
                 raise LookupError(f"the server bound {len(port_ids)} of {len(subports)} subports")
             self._report_trunk_active(trunk_id)
             with self._pushed:
-                self._pushed.wait_for(lambda: self._bound.issuperset(port_ids), PUSH_WAIT_SECONDS)
+                if not self._pushed.wait_for(lambda: self._bound >= {*port_ids}, PUSH_WAIT_SECONDS):
+                    LOG.warning("After %d s, not all subports were pushed", PUSH_WAIT_SECONDS)
             return port_ids
         return []
 

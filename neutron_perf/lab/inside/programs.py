@@ -24,6 +24,7 @@ from neutron_perf.lab.inside import (
     boots,
     control,
     memory_broker,
+    ovn_events,
     say_api_is_ready,
     sqlite,
 )
@@ -71,6 +72,7 @@ def run_server(listening_fd: int) -> None:
             except NotImplementedError:
                 continue
         boots.announce_if_wanted()
+        ovn_events.serve_if_wanted()
         serve_in_background(HttpServer(socket.socket(fileno=listening_fd), application))
         if CONTROL_SOCKET_VARIABLE in os.environ:
             control.start_agent(activity)

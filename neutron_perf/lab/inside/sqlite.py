@@ -1,10 +1,12 @@
 """Makes SQLite fit for Neutron: the schema, and writers that take turns."""
 
+import logging
 import runpy
 import threading
 from pathlib import Path
 from typing import Any
 
+import fasteners
 import sqlalchemy
 from neutron.common.ovn import constants as ovn_constants
 from neutron.db.migration.models import head
@@ -12,6 +14,8 @@ from oslo_config import cfg
 from oslo_db import options
 from oslo_db.sqlalchemy import enginefacade, engines
 from sqlalchemy import event, orm
+
+LOG = logging.getLogger(__name__)
 
 RULE_TEMPLATES = (
     "alembic_migrations/versions/2023.2/expand/c33da356b165_security_group_default_rules.py"
@@ -78,12 +82,36 @@ def _stop_hash_ring_heartbeat() -> None:
     ovn_constants.HASH_RING_TOUCH_INTERVAL = ovn_constants.HASH_RING_NODES_TIMEOUT = YEAR_SECONDS
 
 
+class _Turn:
+    """Among this process's threads, and then among the lab's processes."""
+
+    def __init__(self) -> None:
+        self._threads = threading.RLock()
+        self._processes = fasteners.InterProcessLock("sqlite.turn")
+        self._depth = 0
+
+    def acquire(self) -> bool:
+        if self._threads.acquire(timeout=TURN_SECONDS):
+            if self._depth or self._processes.acquire(timeout=TURN_SECONDS):
+                self._depth += 1
+                return True
+            self._threads.release()
+        LOG.warning("Another writer has held SQLite for %d s; writing out of turn", TURN_SECONDS)
+        return False
+
+    def release(self) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._processes.release()
+        self._threads.release()
+
+
 def _make_writers_take_turns() -> None:
     """SQLite fails a transaction that reads, then writes after another has committed.
 
     A lock here, unlike BEGIN IMMEDIATE, lets readers and other green threads go on.
     """
-    turn = threading.RLock()
+    turn = _Turn()
     create_session = enginefacade._TransactionFactory._create_session
 
     def create_marked_session(factory: object, mode: object, bind: object = None) -> Any:
@@ -93,7 +121,7 @@ def _make_writers_take_turns() -> None:
 
     def wait_for_turn(session: Any, transaction: object, connection: object) -> None:
         if session.info.get(WRITES) and not session.info.get(HAS_TURN):
-            session.info[HAS_TURN] = turn.acquire(timeout=TURN_SECONDS)
+            session.info[HAS_TURN] = turn.acquire()
 
     def end_turn(session: Any, transaction: Any) -> None:
         if transaction.parent is None and session.info.pop(HAS_TURN, False):

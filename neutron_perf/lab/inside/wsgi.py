@@ -3,10 +3,11 @@
 import importlib
 import sys
 
-from neutron_perf.lab.inside import boots, config_arguments, say_api_is_ready, steady
+from neutron_perf.lab.inside import boots, config_arguments, ovn_events, say_api_is_ready, steady
 
 sys.argv = ["neutron-api", *config_arguments()]
 steady.install()
 application = importlib.import_module("neutron.wsgi.api").application
 boots.announce_if_wanted()
+ovn_events.serve_if_wanted()
 say_api_is_ready()

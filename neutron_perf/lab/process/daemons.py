@@ -111,7 +111,7 @@ class Daemons:
         self.run("ovsdb-tool", "create", file, schema)
         control, remote = file.with_suffix(".ctl"), f"p{self.address(database)}"
         self.start(name, "ovsdb-server", file, f"--remote={remote}", f"--unixctl={control}")
-        self.supervisor.wait_until(control.exists, name)  # made once it listens on the others
+        self.supervisor.wait_until(control.exists, name, name)  # made once it listens on the others
 
     def start_switch_database(self, name: str) -> None:
         schema = find_schema("ovs-vsctl", "openvswitch", "vswitch.ovsschema")
@@ -122,7 +122,7 @@ class Daemons:
         command = [*within, sys.executable, "-I", relay.__file__, *arguments]
         self.supervisor.start(name, command, self._logs, self._environment)
         child = self.supervisor.children[name]
-        self.supervisor.wait_until(lambda: relay.READY in child.log.read_text(), name)
+        self.supervisor.wait_until(lambda: relay.READY in child.log.read_text(), name, name)
         return child.process.pid
 
     def start_switch(self, datapath: str, *options: str, within: Sequence[object] = ()) -> None:
@@ -134,7 +134,7 @@ class Daemons:
             self.vsctl("add-br", bridge, "--", "set", "Bridge", bridge, *settings)
         options = ("--disable-system", "--disable-system-route", *options)
         self.start("ovs-vswitchd", *within, "ovs-vswitchd", self.address(), *options)
-        self.supervisor.wait_until(self._has_configured, "ovs-vswitchd")
+        self.supervisor.wait_until(self._has_configured, "ovs-vswitchd", "ovs-vswitchd")
         if not (self.sockets / f"{INTEGRATION_BRIDGE}.mgmt").exists():
             raise UserError("ovs-vswitchd could not make a bridge; --lab-folder DIR keeps its log")
 

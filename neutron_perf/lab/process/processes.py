@@ -17,10 +17,13 @@ from pathlib import Path
 import psutil
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.messages import warn
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 600
+JOB_SECONDS = 3600  # such as migrating a large dump
 STOP_SECONDS = 20
+TIDY_SECONDS = 600
 DYING_SECONDS = 2  # a process closes its sockets before its parent can see that it has ended
 POLL_SECONDS = 0.05
 LOG_TAIL_BYTES = 65_536
@@ -67,10 +70,21 @@ class Child:
             ending = f"signal {-status}" if status < 0 else f"status {status}{self._cause()}"
             raise ProcessFailed(f"the lab's {self.name} process ended with {ending}")
 
-    def _cause(self) -> str:
+    @property
+    def last_words(self) -> str:
+        """Its latest error, or else the end of its log, to follow a message."""
+        last = LOG_PREFIX.sub("", "".join(self._last_lines()[-1:])).strip()[:300]
+        if cause := self._cause():
+            return f"; {self.log.name} says{cause}"
+        return f"; {self.log.name} ends: {last}" if last else f"; {self.log.name} is empty"
+
+    def _last_lines(self) -> list[str]:
         with self.log.open("rb") as log:
             log.seek(max(0, self.log.stat().st_size - LOG_TAIL_BYTES))
-            lines = log.read().decode(errors="replace").splitlines()
+            return log.read().decode(errors="replace").splitlines()
+
+    def _cause(self) -> str:
+        lines = self._last_lines()
         # Neutron often names the culprit in a line of its own, then raises something vague.
         causes = [
             LOG_PREFIX.sub("", matching[-1]).strip()[:300]
@@ -141,11 +155,16 @@ class Supervisor:
         self.remove_at_end("group", process.pid)
         self.children[name] = Child(name, process, log, patience)
 
-    def finish(self, name: str) -> None:
+    def finish(self, name: str, seconds: float = JOB_SECONDS) -> None:
         """Wait for a child that does one job."""
         child = self.children[name]
-        if child.process.wait():
-            child.check()
+        try:
+            if child.process.wait(seconds):
+                child.check()
+        except subprocess.TimeoutExpired:
+            raise ProcessFailed(
+                f"the lab's {name} process had not finished after {seconds:g} s{child.last_words}"
+            ) from None
         self.stop(name)
 
     def check(self) -> None:
@@ -163,12 +182,16 @@ class Supervisor:
                 self.check()
             raise
 
-    def wait_until(self, ready: Callable[[], bool], what: str) -> None:
-        deadline = time.monotonic() + START_SECONDS
+    def wait_until(
+        self, ready: Callable[[], bool], what: str, *watched: str, seconds: float = START_SECONDS
+    ) -> None:
+        """If it takes too long, the logs of the `watched` children give the reason."""
+        deadline = time.monotonic() + seconds
         while not ready():
             self.check()
             if time.monotonic() > deadline:
-                raise ProcessFailed(f"{what} was not ready after {START_SECONDS} s")
+                reasons = "".join(self.children[name].last_words for name in watched)
+                raise ProcessFailed(f"{what} was not ready after {seconds:g} s{reasons}")
             time.sleep(POLL_SECONDS)
 
     def stop(self, *names: str) -> None:
@@ -182,11 +205,17 @@ class Supervisor:
                 process.wait(child.patience)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_SECONDS)
+            if process.returncode is None:
+                warn(f"the lab's {child.name} process ({process.pid}) has outlived SIGKILL")
             self.remove_at_end("group", process.pid, wanted=False)
 
     def close(self) -> None:
         try:
             self.stop(*self.children)
         finally:
-            self._keeper.communicate()
+            try:
+                self._keeper.communicate(timeout=TIDY_SECONDS)
+            except subprocess.TimeoutExpired:
+                warn(f"process {self._keeper.pid} is still removing the lab's database and folder")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neutron_perf.lab.backends.agent import Agent
-from neutron_perf.lab.inside import RPC_READY_FILE
+from neutron_perf.lab.inside import OVN_SYNC, RPC_READY_FILE
 from neutron_perf.lab.process import uwsgi
-from neutron_perf.lab.process.processes import STOP_SECONDS, Supervisor
+from neutron_perf.lab.process.processes import JOB_SECONDS, STOP_SECONDS, Supervisor
 
 INSIDE = "neutron_perf.lab.inside"
 
@@ -35,9 +35,25 @@ class Launcher:
         if simulated:
             self.start_inside("agent", "neutron-simulated-agent")
         ready = simulated.is_ready if simulated else (self.folder / RPC_READY_FILE).exists
-        self.supervisor.wait_until(ready, "Neutron's RPC server")
+        self.supervisor.wait_until(ready, "Neutron's RPC server", "rpc")
         self._start_api(*self._uwsgi(api_workers))
         self._wait_for_api(api_workers)
+
+    def start_background(self, program: str) -> None:
+        (self.folder / f"{program}.ready").unlink(missing_ok=True)
+        self.start_inside(program, program)
+
+    def wait_for_background(self, program: str) -> None:
+        """Until it has run the tasks that it starts with. They may go through the whole cloud."""
+        ready = self.folder / f"{program}.ready"
+        self.supervisor.wait_until(ready.exists, program, program, seconds=JOB_SECONDS)
+
+    def sync_ovn(self, mode: str) -> Path:
+        """Runs Neutron's own comparison of its database with OVN's, and gives the log."""
+        self.start_inside("ovn-sync", OVN_SYNC, f"--ovn-neutron_sync_mode={mode}")
+        log = self.supervisor.children["ovn-sync"].log
+        self.supervisor.finish("ovn-sync")
+        return log
 
     def start_nova(self, listener: socket.socket, *arguments: str) -> None:
         command = [self.python, "-m", f"{INSIDE}.nova", listener.fileno(), *arguments]
@@ -52,7 +68,9 @@ class Launcher:
 
     def _wait_for_api(self, workers: int) -> None:
         self.supervisor.wait_until(
-            lambda: len(list(self.folder.glob("api-worker-*.ready"))) >= workers, "Neutron's API"
+            lambda: len(list(self.folder.glob("api-worker-*.ready"))) >= workers,
+            "Neutron's API",
+            "api",
         )
 
     def _uwsgi(self, workers: int) -> list[object]:

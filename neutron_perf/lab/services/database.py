@@ -10,13 +10,18 @@ from typing import IO, Any
 import sqlalchemy
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.lab.backends.ovsdb import Ovsdb
 from neutron_perf.lab.config import value_of
-from neutron_perf.lab.data.tables import Row, opened, transaction
+from neutron_perf.lab.data import northbound
+from neutron_perf.lab.data.tables import Row, Tables, opened, transaction
 from neutron_perf.lab.settings import LabSettings
 
 EXAMPLE = "mysql+pymysql://USER:PASSWORD@HOST:3306/"
 # Neutron writes to these as well, and they cannot be looked into from here.
 OVSDB_OPTIONS = ("ovn.ovn_nb_connection", "ovn.ovn_sb_connection", "ovs.ovsdb_connection")
+
+# The running workers' heartbeats. Putting old ones back would take the workers off the ring.
+LIVE_TABLES = ("ovn_hash_ring",)
 
 Snapshot = dict[str, list[Row]]
 
@@ -86,31 +91,49 @@ def _administer(url: str, statement: str) -> None:
         ) from None
 
 
-def snapshot(url: str) -> Snapshot:
+def _kept(database: Tables) -> list[str]:
+    return [table for table in database.names() if table not in LIVE_TABLES]
+
+
+def rows(url: str, query: str) -> list[Row]:
+    with transaction(url) as connection:
+        return list(map(tuple, connection.exec_driver_sql(query)))
+
+
+def snapshot(url: str, north: Ovsdb | None = None) -> Snapshot:
     with opened(url) as database:
-        return {table: list(database.rows(table)) for table in database.names()}
+        tables = {table: list(database.rows(table)) for table in _kept(database)}
+    if north:
+        tables[northbound.CELLS] = northbound.in_steady_order(northbound.read(north))
+    return tables
 
 
-def restore(url: str, tables: Mapping[str, Iterable[Row]]) -> None:
+def restore(url: str, tables: Mapping[str, Iterable[Row]], north: Ovsdb | None = None) -> None:
     """Each of these tables is left with just these rows."""
     with opened(url) as database:
         for table, rows in tables.items():
-            database.make_equal(table, rows)
+            if table != northbound.CELLS:
+                database.make_equal(table, rows)
+    if north:
+        northbound.make_equal(north, tables[northbound.CELLS])
 
 
 class SavedRows:
     """A snapshot that waits in a file, since a dump's can be large."""
 
-    def __init__(self, url: str, file: IO[bytes]) -> None:
-        self._url, self._file = url, file
+    def __init__(self, url: str, file: IO[bytes], north: Ovsdb | None = None) -> None:
+        self._url, self._file, self._north = url, file, north
         self._offsets = {}
         with opened(url) as database:
-            for table in database.names():
+            for table in _kept(database):
                 self._offsets[table] = file.tell()
                 pickle.dump(list(database.rows(table)), file)
+        if north:
+            self._offsets[northbound.CELLS] = file.tell()
+            pickle.dump(northbound.read(north), file)
 
     def restore(self) -> None:
-        restore(self._url, {table: self._rows(table) for table in self._offsets})
+        restore(self._url, {table: self._rows(table) for table in self._offsets}, self._north)
 
     def _rows(self, table: str) -> Iterator[Row]:
         self._file.seek(self._offsets[table])

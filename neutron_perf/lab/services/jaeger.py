@@ -45,7 +45,7 @@ class Jaeger:
             self._supervisor = stack.enter_context(contextlib.closing(Supervisor()))
             folder = self._supervisor.temporary_folder()
             self._supervisor.start("jaeger", _command(folder, ui, collector), folder, ENVIRONMENT)
-            self._supervisor.wait_until(lambda: all(map(_listens, ports)), "Jaeger")
+            self._supervisor.wait_until(lambda: all(map(_listens, ports)), "Jaeger", "jaeger")
             stack.pop_all()
         self.url, self.exporter = f"http://{ui}", f"jaeger+http://{collector}"
         return self
@@ -89,4 +89,5 @@ def _command(folder: Path, ui: str, collector: str) -> list[str]:
 
 def _listens(port: int) -> bool:
     with socket.socket() as probe:
+        probe.settimeout(1)
         return probe.connect_ex((LOOPBACK, port)) == 0

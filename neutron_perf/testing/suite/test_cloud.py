@@ -8,6 +8,7 @@ from neutron_perf.explaining.detectors import scan
 from neutron_perf.explaining.explanation import explain
 from neutron_perf.lab.bodies import boot_fields, state_report
 from neutron_perf.lab.client import Resource
+from neutron_perf.lab.settings import SIMULATED
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measuring import measure
 from neutron_perf.testing.suite import building
@@ -22,7 +23,9 @@ SCANS_SHOW_FROM = 2000  # ports
 
 def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
     lab.agent.pause()
-    lab.agent.register("L3 agent")
+    has_agents = lab.settings.backend == SIMULATED
+    if has_agents:
+        lab.agent.register("L3 agent")
     [network] = building.networks(lab.member, 1)
     # Only the unbound port keeps the lowest name, so that a sorted page always holds that one.
     port, _ = building.ports(lab.member, [network, network], name="0", device_id="wanted")
@@ -38,7 +41,9 @@ def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
             others.append(other.create("ports", network_id=theirs["id"], name="theirs"))
             other.create("routers")
 
-    operations = _lists(lab, port) | _boot(lab, port) | _agents_calls(lab, port, router)
+    operations = _lists(lab, port) | _boot(lab, port)
+    if has_agents:
+        operations |= _agents_calls(lab, port, router)
     perf.limit_growth(build, operations, CONSTANT)
 
 

@@ -2,6 +2,7 @@
 
 from neutron_perf.lab.bodies import subport_fields
 from neutron_perf.lab.client import Resource
+from neutron_perf.lab.settings import OVN
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure
@@ -38,12 +39,17 @@ def _measure_trunk(lab: CountedLab, network: Resource, size: int) -> dict[str, M
     parent, *others = building.ports(lab.admin, [network] * (size + 2))
     spare, *subports = (subport_fields(port["id"], vlan) for vlan, port in enumerate(others, 1))
     trunk = lab.admin.create("trunks", port_id=parent["id"], sub_ports=subports)
-    device = lab.boot(parent["id"])["device_id"]
 
     measured = {}
-    with measure(CASCADE) as measured[CASCADE]:
-        bound = lab.agent.call("update_subport_bindings", parent_port_id=parent["id"]).result
-    assert len(bound[trunk["id"]]) == size
+    if lab.settings.backend == OVN:  # whose driver binds the subports together with the parent
+        with measure(CASCADE) as measured[CASCADE]:
+            device = lab.boot(parent["id"])["device_id"]
+        assert lab.admin.show("trunks", trunk["id"])["status"] == "ACTIVE"
+    else:
+        device = lab.boot(parent["id"])["device_id"]
+        with measure(CASCADE) as measured[CASCADE]:
+            bound = lab.agent.call("update_subport_bindings", parent_port_id=parent["id"]).result
+        assert len(bound[trunk["id"]]) == size
     with measure(LIST) as measured[LIST]:
         [listed] = lab.admin.list("ports", device_id=device)
     assert len(listed["trunk_details"]["sub_ports"]) == size

@@ -178,6 +178,7 @@ class _Runner:
         given = flags.settings(args, self._jaeger, trace_folder=study.store.inbox, **defaults)
         plugins = (*given.service_plugins, *study.service_plugins)
         with Lab(dataclasses.replace(given, service_plugins=plugins)) as lab:
+            lab.wait_for_background_workers()
             study.result.settings = settings.settings_of(lab, flame=args.flame)
             processes = self._processes = settings.server_processes(lab)
             client = Client(lab.url, lab.headers(), timeout=study.plan.request_timeout)
