@@ -6,15 +6,18 @@ from neutron_perf.basics.outputs import Outputs
 from neutron_perf.explaining.detectors import cloud_growth
 from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.report import output
+from neutron_perf.lab import flags
+from neutron_perf.lab.settings import SIMULATED
 from neutron_perf.render.sections import Text
 from neutron_perf.render.terminal import new_console, print_blocks, print_sections
 from neutron_perf.workloads.audit.fill_study import FillStudy
-from neutron_perf.workloads.audit.study import Study
+from neutron_perf.workloads.audit.study import Study, chosen_verbs
 from neutron_perf.workloads.runner import runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     runner.add_arguments(parser, Study)
+    flags.add_backend(parser.add_argument_group("on what"))
     parser.set_defaults(workload="audit")
     output.add_arguments(parser)
 
@@ -24,6 +27,7 @@ def run(args: argparse.Namespace) -> int:
     outputs.run_folder("--out", args.out)
     accepted = output.read_acceptances(args, outputs)
     status = 0
+    args.verbs = chosen_verbs(args, args.backend or SIMULATED)
     grows_the_cloud = len(args.fills or ()) > 1
     args.study = FillStudy if grows_the_cloud else Study
 

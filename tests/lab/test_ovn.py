@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab import AgentError, Lab, LabSettings
 from neutron_perf.lab.bodies import boot_fields
@@ -170,10 +169,8 @@ def test_it_says_what_it_runs_and_what_it_cannot_do(ovn):
     version = ovn.description.backend_version.removeprefix("OVN ")
     assert f"ovn-northd {version}" in tool(ovn, "ovn-northd", "--version")
     assert f"OVN_RUNDIR={ovn.switch_folder}" in instructions(ovn, None, None)
-    with pytest.raises(UserError, match="only a lab with the simulated agent"):
-        ovn.reset()
     with pytest.raises(AgentError, match="only the simulated agent"):
-        ovn.agent.pause()
+        ovn.agent.call("get_router_ids")
 
 
 def test_its_daemons_listen_on_no_network(ovn):

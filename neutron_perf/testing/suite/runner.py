@@ -57,6 +57,7 @@ class SuitePerf(Perf):
         operations: Operations,
         limits: Mapping[str, float],
         sizes: Sequence[int] = SIZES,
+        exceptions: Mapping[str, Mapping[str, float]] | None = None,  # other limits, by operation
     ) -> None:
         """Several operations on one build. They have only limits per item, and no baselines."""
         measured: dict[str, dict[int, Measurement]] = {name: {} for name in operations}
@@ -69,7 +70,8 @@ class SuitePerf(Perf):
                     operation()
         for name, by_size in measured.items():
             self._taken += [Taken(name, *pair) for pair in by_size.items()]
-            if not self._go_on_after(judge_growth, by_size, limits):
+            own = {**limits, **(exceptions or {}).get(name, {})}
+            if not self._go_on_after(judge_growth, by_size, own):
                 self.faults[-1] = f"{name}: {self.faults[-1]}"
 
     def judge(self, name: str, measured: dict[int, Measurement], limits: dict[str, int]) -> None:

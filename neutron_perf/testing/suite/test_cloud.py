@@ -14,7 +14,10 @@ from neutron_perf.testing.measuring import measure
 from neutron_perf.testing.suite import building
 from neutron_perf.testing.suite.runner import Operations, SuitePerf
 
-CONSTANT = {"statements": 0, "rows": 0, "objects": 0}
+CONSTANT = {"statements": 0, "rows": 0, "objects": 0, "ovsdb_commands": 0, "idl_rows": 0}
+BOOT = "boot a server and delete it"
+# OVN's driver looks through the DHCP options of every subnet, three times in a boot.
+IDL_LIMITS = {BOOT: {"idl_rows": 3}}  # for each other project
 INDEXED = ("id", "device_id", "network_id", "project_id")
 # A scan examines at least one row for each further port. MariaDB scans any table of a few rows.
 NO_SCAN, SCANS_COUNT_AT = {"examined": 0.5}, (12, 32)
@@ -44,7 +47,7 @@ def test_other_projects_cost_nothing(lab: CountedLab, perf: SuitePerf) -> None:
     operations = _lists(lab, port) | _boot(lab, port)
     if has_agents:
         operations |= _agents_calls(lab, port, router)
-    perf.limit_growth(build, operations, CONSTANT)
+    perf.limit_growth(build, operations, CONSTANT, exceptions=IDL_LIMITS)
 
 
 def test_lookups_examine_no_other_port(lab: CountedLab, perf: SuitePerf) -> None:
@@ -104,7 +107,7 @@ def _boot(lab: CountedLab, port: Resource) -> Operations:
         lab.admin.list("floatingips", port_id=made["id"])
         lab.admin.delete("ports", made["id"])
 
-    return {"boot a server and delete it": boot_and_delete}
+    return {BOOT: boot_and_delete}
 
 
 def _agents_calls(lab: CountedLab, port: Resource, router: Resource) -> Operations:

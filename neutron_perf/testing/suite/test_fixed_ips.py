@@ -3,12 +3,15 @@
 from functools import partial
 from itertools import count
 
+from neutron_perf.lab.settings import OVN
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite import building
 from neutron_perf.testing.suite.runner import Operations, SuitePerf
 
-READ = {"statements": 0, "rows": 1, "objects": 1}
+READ = {"statements": 0, "rows": 1, "objects": 1, "ovsdb_commands": 0, "idl_rows": 0}
 UPDATE = {"statements": 0, "rows": 6, "objects": 6}  # it reads the port six times
+# For each address, OVN's driver looks for a virtual port and for the subnet's DHCP options.
+UPDATE_ON_OVN = {"statements": 2, "rows": 7, "objects": 7, "ovsdb_commands": 1}
 
 
 def test_port_with_several_fixed_ips(lab: CountedLab, perf: SuitePerf) -> None:
@@ -33,4 +36,5 @@ def test_port_with_several_fixed_ips(lab: CountedLab, perf: SuitePerf) -> None:
         ),
     }
     perf.limit_growth(build, reads, READ)
-    perf.limit_growth(build, {"update a port with fixed IPs": rename}, UPDATE)
+    limits = UPDATE_ON_OVN if lab.settings.backend == OVN else UPDATE
+    perf.limit_growth(build, {"update a port with fixed IPs": rename}, limits)

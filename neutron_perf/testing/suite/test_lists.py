@@ -20,6 +20,8 @@ def test_ports_with_a_qos_policy(lab: CountedLab, perf: SuitePerf) -> None:
         build,
         lambda _: lab.admin.list("ports", **own),
         statements=0,
+        ovsdb_commands=0,
+        idl_rows=0,
     )
 
 
@@ -38,4 +40,6 @@ def test_filter_skips_other_ports(lab: CountedLab, perf: SuitePerf) -> None:
         statements=0,
         rows=0,
         objects=0,
+        ovsdb_commands=0,
+        idl_rows=0,
     )

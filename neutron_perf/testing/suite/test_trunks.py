@@ -24,6 +24,9 @@ PATCHED = {
     LIST: {"statements": 0, "objects": 1},
     ADD: {"statements": 0, "objects": 2},
 }
+# The subports come up in OVN's events, which belong to no request.
+NO_OVSDB = {"statements": 0, "ovsdb_commands": 0, "idl_rows": 0}
+ON_OVN = {CASCADE: NO_OVSDB, LIST: NO_OVSDB | {"objects": 9}, ADD: NO_OVSDB | {"objects": 11}}
 
 
 def test_trunk_costs(lab: CountedLab, perf: SuitePerf) -> None:
@@ -31,7 +34,8 @@ def test_trunk_costs(lab: CountedLab, perf: SuitePerf) -> None:
     [network] = building.networks(lab.admin, 1)
     _measure_trunk(lab, network, 1)  # to warm up
     measured = {size: _measure_trunk(lab, network, size) for size in SIZES}
-    for name, limits in (PATCHED if lab.settings.patched else STOCK).items():
+    with_agent = PATCHED if lab.settings.patched else STOCK
+    for name, limits in (ON_OVN if lab.settings.backend == OVN else with_agent).items():
         perf.judge(name, {size: measured[size][name] for size in SIZES}, limits)
 
 

@@ -46,6 +46,7 @@ class Cloud:
         self.external = ""
         self.routed = ""
         self.agent = lab.agent
+        self._tunnel_type = lab.tunnel_type
         self._changes = itertools.count()
         self._database_url = lab.database_url if copy_rows else None
         self._repeater: Repeater | None = None
@@ -158,7 +159,7 @@ class Cloud:
         theirs = self.admin.create(
             "networks",
             project_id=NEIGHBOUR_PROJECT,
-            **provider_fields("vxlan", _marks(number)["vni"]),
+            **provider_fields(self._tunnel_type, _marks(number)["vni"]),
         )["id"]
         _subnet(self.neighbour, theirs, f"172.16.{number}.0/24")
         _share(self.neighbour, "network", theirs, self.member_project)

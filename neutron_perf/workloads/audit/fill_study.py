@@ -7,9 +7,14 @@ from functools import partial
 
 from sqlglot import exp
 
+from neutron_perf.lab.config import ALIAS, IN_FULL, merge
+from neutron_perf.lab.inside import MAINTENANCE
+from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.statement_text import MAX_LENGTH
 from neutron_perf.traces.statement_tree import parse_statement
+from neutron_perf.traces.tags import Layer
+from neutron_perf.traces.trace_reader import read_traces
 from neutron_perf.workloads.audit import fill_operations, indexes
 from neutron_perf.workloads.audit.conclusions import (
     WITH_INDEX,
@@ -21,6 +26,7 @@ from neutron_perf.workloads.audit.study import FILL_WORK, Study
 
 TRACE_WAIT_SECONDS = 30
 TRIALS_PER_INDEX = 2
+TRACE_TASKS = merge(IN_FULL, {ALIAS: {"sample_rate": 1.0, "include": ["task *", "start-up *"]}})
 
 
 class FillStudy(Study):
@@ -72,7 +78,30 @@ class FillStudy(Study):
             # Unfiltered, bulk_pull answers with the whole cloud.
             self._call_as_agent(doing, (c for c in agent_calls(cloud) if c.method != "bulk_pull"))
             self._call_as_agent(doing, fill_operations.agent_calls(cloud))
+        if "maintenance" in plan.verbs:
+            self.progress.begin(f"{doing}: the maintenance worker")
+            self._run_maintenance()
         self.progress.advance(FILL_WORK)
+
+    def _run_maintenance(self) -> None:
+        """Its start, and the first run of each task."""
+        lab = self.server.lab
+        assert lab
+        lab.agent.wait_until_idle()
+        self.store.collect()
+        seen: set[str] = set()
+        api = {process.pid for process in self.server.processes}
+        lab.configure(TRACE_TASKS)
+        with lab.running_background(MAINTENANCE):
+            pass
+        lab.configure({})
+        traces = read_traces(self.store.inbox.glob("[!.]*.json"))
+        for trace in sorted(traces, key=lambda trace: trace.roots[0].start_us):
+            root = trace.roots[0]
+            is_its_own = root.process.tags.get(tag.PID) not in api
+            if root.layer == Layer.TASK and is_its_own and root.name not in seen:
+                seen.add(root.name)
+                self._record(root.name, root.duration_us / 1e6, trace.trace_id)
 
     def _measure(self, work: Callable[[], object]) -> None:
         """Remembers how to repeat each operation, for the trials."""
@@ -86,6 +115,8 @@ class FillStudy(Study):
         dialect = "sqlite" if database_url.startswith("sqlite") else "mysql"
         hopes = defaultdict(list)
         for growing in growing_operations(self.result, self._traces_so_far()):
+            if growing.operation not in self._repeats:  # a task
+                continue
             trees = self._read_scans(growing, dialect)
             filtered = {index for tree in trees for index in indexes.filtered_in(tree)}
             sorted_by = {index for tree in trees for index in indexes.sorted_in(tree)}

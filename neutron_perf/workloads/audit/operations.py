@@ -11,7 +11,7 @@ from neutron_perf.lab.bodies import (
 from neutron_perf.lab.client import Resource, member_key
 from neutron_perf.workloads.audit.cloud import SPARE, Cloud
 
-VERBS: Final = ("list", "show", "create", "update", "delete", "boot", "rpc")
+VERBS: Final = ("list", "show", "create", "update", "delete", "boot", "rpc", "maintenance")
 ROLES: Final = ("admin", "member")
 RESOURCES: Final = {
     "networks": "networks",

@@ -11,7 +11,7 @@ from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
 from neutron_perf.compare.known import cpu_by_code, figures_of
 from neutron_perf.lab.client import ApiError, Resource
-from neutron_perf.lab.settings import MAX_FILL
+from neutron_perf.lab.settings import MAX_FILL, OVN, SIMULATED
 from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
@@ -32,12 +32,25 @@ from neutron_perf.workloads.driver.workload import BasePlan, BaseStudy
 DEFAULT_SIZES = "2,4,8"
 # Neutron answers 404 where a 403 would tell that the resource exists.
 _REFUSALS = (403, 404)
-# A boot and the agents' calls belong to no one resource or role.
-_WHOLE = {"boot", "rpc"}
+# These belong to no one resource or role.
+_WHOLE = {"boot", "rpc", "maintenance"}
+_NEED_FILLS = ("boot", "maintenance")
 # Shares of the progress bar.
 _UNIT_WORK, _READ_WORK, _WRITE_WORK, _RPC_WORK = 30, 1, 3, 100
 FILL_WORK = 10
 _FILL_RPC_TIMEOUT = 3600  # a call that loops over the whole cloud is a finding, not a failure
+
+
+def chosen_verbs(given: "Plan | argparse.Namespace", backend: str) -> Sequence[str]:
+    """Those of --only, or else all that suit the backend and the other flags."""
+    unsuited = "rpc" if backend == OVN else "maintenance"
+    if unsuited in (given.verbs or ()):
+        why = "does not go with" if backend == OVN else "needs"
+        raise UserError(f"--only {unsuited} {why} --backend ovn")
+    left_out = {unsuited, *(_NEED_FILLS if len(given.fills or ()) < 2 else ())}
+    if given.resources or given.roles:
+        left_out |= _WHOLE
+    return given.verbs or [verb for verb in VERBS if verb not in left_out]
 
 
 @dataclass
@@ -64,11 +77,9 @@ class Plan(BasePlan):
             self.sizes = self.sizes or list(map(int, DEFAULT_SIZES.split(",")))
             if len(self.sizes) < 2:
                 raise UserError(f"--sizes: growth needs two sizes or more, such as {DEFAULT_SIZES}")
-            if "boot" in (self.verbs or ()):
-                raise UserError("--only boot needs two sizes of --fill, such as 2000,20000")
-        narrowed = self.resources or self.roles
-        left_out = _WHOLE if narrowed else set() if self.grows_the_cloud else {"boot"}
-        self.verbs = self.verbs or [verb for verb in VERBS if verb not in left_out]
+            for verb in (verb for verb in _NEED_FILLS if verb in (self.verbs or ())):
+                raise UserError(f"--only {verb} needs two sizes of --fill, such as 2000,20000")
+        self.verbs = self.verbs or chosen_verbs(self, SIMULATED)
         self.resources = [] if set(self.verbs) <= _WHOLE else self.resources or list(RESOURCES)
         self.roles = self.roles or list(ROLES)
 
@@ -125,9 +136,10 @@ class Study(BaseStudy[Plan]):
         lab = self.server.lab
         assert lab
         lab.agent.pause()  # only the server's work is measured
-        lab.agent.register("L3 agent")
+        if simulated := lab.settings.backend == SIMULATED:
+            lab.agent.register("L3 agent")
         # Learning what to copy reads every row, which is quick only in an empty lab.
-        return Cloud(lab, self.server.client, copy_rows=not self.plan.fills)
+        return Cloud(lab, self.server.client, copy_rows=simulated and not self.plan.fills)
 
     def conclude(self, traces: Sequence[Trace]) -> Result:
         """The server's figures come from the traces."""
@@ -211,7 +223,7 @@ class Study(BaseStudy[Plan]):
 
 
 def _with_figures(sample: Sample, trace: Trace) -> Sample:
-    served = (Layer.API, Layer.RPC_HANDLER)
+    served = (Layer.API, Layer.RPC_HANDLER, Layer.TASK)
     roots = [span for span in trace.spans if span.layer in served]
     if not roots:
         return replace(sample, trace_id=None)

@@ -339,7 +339,7 @@ def test_a_truncated_or_foreign_dump_is_named(text, tmp_path, name, spoil, cause
     [
         ({"database": None}, "needs --database"),
         ({"config": {"database": {"connection": "sqlite:////x"}}}, "of its own"),
-        ({"backend": "ovn"}, "simulated agent"),
+        ({"backend": "ovs"}, "simulated agent"),
         ({"fill": 100}, "one of them"),
     ],
 )
