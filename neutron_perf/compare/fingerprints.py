@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import lt
+from functools import partial, reduce
+from operator import itemgetter, lt
 from typing import NamedTuple
 
 from neutron_perf.explaining.blame import Function, Helpers, frames_of, function_of
@@ -127,6 +127,13 @@ def fingerprinted(spans: Iterable[Span]) -> Iterator[tuple[str, Span]]:
             yield OVSDB + span.name.removeprefix("ovsdb command ").removeprefix("idl "), span
 
 
+def ovsdb_line(key: str) -> Callable[[Sequence[Frame]], Frame] | None:
+    """How to find the line of a command or scan in its stack. None for a statement."""
+    if key.startswith(f"{OVSDB}scan "):
+        return itemgetter(0)
+    return maker if key.startswith(OVSDB) else None
+
+
 def _counts_of(span: Span) -> Iterator[Counts]:
     if span.layer == Layer.OVSDB_COMMAND:
         yield Counts(ovsdb_commands=span.calls)
@@ -160,7 +167,7 @@ def tally(
         use.counts = use.counts.plus(counts)
         use.examined += examined[key, stack]
         if frames := frames_of(stack):
-            line = maker(frames) if key.startswith(OVSDB) else line_in(helpers, frames)
+            line = (ovsdb_line(key) or partial(line_in, helpers))(frames)
             use.lines[line] = use.lines.get(line, Counts()).plus(counts)
             use.examined_by_line[line] += examined[key, stack]
     return uses

@@ -5,6 +5,7 @@ from typing import Any, Final, NamedTuple
 
 from neutron_perf.basics.times import format_time
 from neutron_perf.basics.words import duration
+from neutron_perf.results.model import noun_of
 from neutron_perf.traces.frames import Frame
 
 # The place of a finding whose spans carry no stack and no code location.
@@ -14,7 +15,7 @@ NOWHERE: Final = Frame("", 0, "")
 class Growth(NamedTuple):
     """How a count at the finding's line changes with size."""
 
-    measure: str  # statements, rows or objects
+    measure: str  # a count, such as statements or idl_rows
     span: str
     points: tuple[tuple[int, int], ...]  # (size, count), smallest size first
     size_of: str = ""  # the call whose results the sizes count, if they are not the request's own
@@ -27,15 +28,15 @@ class Growth(NamedTuple):
 
     def __str__(self) -> str:
         (small, low), (large, high) = self.points[0], self.points[-1]
-        exact = abs(high - low) / (large - small)
+        exact, noun = abs(high - low) / (large - small), noun_of(self.measure)
         slope = f"{round(exact, 1) or round(exact, 4):,g} {'more' if high >= low else 'fewer'}"
         if self.size_of:
             return (
-                f"{low:,} {self.measure} when {self.size_of} returns {small:,}, and {high:,} when "
+                f"{low:,} {noun} when {self.size_of} returns {small:,}, and {high:,} when "
                 f"it returns {large:,} ({slope} per item), in {self.span}"
             )
         return (
-            f"{low:,} {self.measure} at size {small:,} and {high:,} at size {large:,} "
+            f"{low:,} {noun} at size {small:,} and {high:,} at size {large:,} "
             f"({slope} per item), in {self.span}"
         )
 

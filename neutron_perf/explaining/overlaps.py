@@ -59,7 +59,8 @@ def _add_growth(facts: Facts, claim: Claim, nodes: list[Node]) -> None:
     if facts.series and not facts.series.of_cloud and claim.kind.level < Level.SIZE:
         statements = [node for node in nodes if node.is_sql]
         growth = growth_of(facts.series, statements, claim.kind.measures)
-        claim.finding.growth = growth and growth._replace(span=claim.finding.subject)
+        if growth:
+            claim.finding.growth = growth._replace(span=claim.finding.subject)
 
 
 def _restates(effect: Claim, other: Claim) -> bool:

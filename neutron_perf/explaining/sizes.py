@@ -124,6 +124,10 @@ def _counts(size: int, request: Request) -> SizeCounts:
             counts[statement_key(node)].update({name: getattr(node, name) for name in MEASURES})
             examined = sum(span.examined or 0 for span in node.spans)
             counts[statement_key(node)]["examined"] += examined + node.total(tag.FOLDED_EXAMINED)
+        elif node.layer == tag.Layer.OVSDB_COMMAND:
+            counts[statement_key(node)]["ovsdb_commands"] += node.calls
+        elif node.layer == tag.Layer.OVSDB_SCAN:
+            counts[statement_key(node)]["idl_rows"] += node.total(tag.IDL_ROWS)
     return SizeCounts(size, request.items, request.answer_bytes, dict(counts))
 
 

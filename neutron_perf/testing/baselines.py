@@ -15,17 +15,16 @@ from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
 from neutron_perf.compare.fingerprints import (
     OTHER_JOINS,
-    OVSDB,
     Change,
     Counts,
     StatementCost,
     changes,
     fingerprinted,
     merge_rewrites,
+    ovsdb_line,
     total,
 )
 from neutron_perf.explaining.blame import Helpers, stack_of
-from neutron_perf.explaining.facts.ovsdb import maker
 from neutron_perf.results.model import noun_of
 from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
 from neutron_perf.testing.failure import failure, listing
@@ -173,10 +172,9 @@ def _places(spans: list[Span], change: Change) -> Iterator[str]:
         yield f"loads {each.name} ({each.setting}), declared at {each.place}"
     helpers = Helpers(map(stack_of, spans))
     line_in = helpers.issuer if change.is_builders_doing else helpers.asker
-    is_ovsdb = change.fingerprint.startswith(OVSDB)
     by_line: Counter[Frame] = Counter()
     for span in filter(stack_of, its_spans):
-        line = (maker if is_ovsdb else line_in)(stack_of(span))
+        line = (ovsdb_line(change.fingerprint) or line_in)(stack_of(span))
         by_line[line] += span.calls + span.count(tag.FOLDED_CALLS)
     lines = by_line.most_common()
     for line, runs in lines[:MOST_LINES]:

@@ -29,7 +29,9 @@ _IN_PROCESS = frozenset(
     {
         *(Layer.PLUGIN, Layer.DRIVER, Layer.CALLBACK, Layer.EXTENDER, Layer.POLICY),
         *(Layer.THREAD, Layer.BLOCK, Layer.COMMIT, Layer.RETRY, Layer.WAIT, Layer.SQL),
-        *(Layer.PORT, Layer.OVSDB_COMMAND, Layer.OVSDB_CLIENT, Layer.OVSDB_SCAN),
+        Layer.PORT,
+        # These have detectors of their own.
+        *(Layer.OVSDB, Layer.OVSDB_COMMAND, Layer.OVSDB_CLIENT, Layer.OVSDB_SCAN),
     }
 )
 _OBJECTS = "neutron/objects/"

@@ -5,6 +5,10 @@ from neutron_perf.traces.tags import Layer
 
 _SLOW_SERVICE = "Look at that service's load and at the network to it."
 _OVSDB = "Look at the OVSDB server's load, and send fewer, larger transactions."
+_CONNECTION = (
+    "A worker has one thread for each OVSDB database, and it was busy with other transactions or "
+    "with updates. `neutron-perf top` shows which."
+)
 
 # By the last words of a span's name.
 _SERVICES = {
@@ -17,7 +21,8 @@ _SERVICES = {
     "HTTP": ("another service", _SLOW_SERVICE),
     "OVN_Northbound": ("OVN's northbound database", _OVSDB),
     "OVN_Southbound": ("OVN's southbound database", _OVSDB),
-    "ovsdb": ("another thread's OVSDB transaction", _OVSDB),
+    "ovsdb": ("the worker's OVSDB connection", _CONNECTION),
+    "ovsdb queue": ("the worker's OVSDB connection", _CONNECTION),
     "database": ("a round trip to the database", _SLOW_SERVICE),
     "db connection": (
         "a connection from the database pool",

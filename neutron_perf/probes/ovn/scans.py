@@ -5,40 +5,80 @@ switch's ports. The IDL builds and sorts that list anew each time that the colum
 """
 
 import functools
+import sys
 from collections.abc import Iterator
 from time import perf_counter_ns
+from types import FrameType
 from typing import Any
 
 from neutron_perf.counters.model import IDL_ROWS
 from neutron_perf.probes.base import Function, Probe
+from neutron_perf.recording.callers import frame_of
 from neutron_perf.recording.ledger import Ledger, current
 from neutron_perf.recording.nodes import Node, SpanLabel
 from neutron_perf.traces import tags as tag
+from neutron_perf.traces.frames import Frame
+from neutron_perf.traces.model import Tags
 from neutron_perf.traces.tags import Layer
 
 # In a brief ledger, a shorter scan is only counted.
 SHOWN_FROM_ROWS = 20
+# This module looks a row up by a value, and scans the table if that column has no index.
+LOOKUPS = "ovsdbapp.backend.ovs_idl.idlutils"
+_PASSING_ON = ("neutron_perf.probes", "collections", "ovs.", "ovsdbapp.backend.ovs_idl.rowview")
 
 # By the name of each table that this process has seen: its columns that list rows.
 TABLES: dict[str, frozenset[str]] = {}
 
 
 @functools.lru_cache(maxsize=1024)
-def _label(table: str, column: str) -> SpanLabel:
+def _label(table: str, column: str, lookup: Frame | None) -> SpanLabel:
     name = f"{table}.{column}" if column else table
-    return SpanLabel(f"idl scan {name}", Layer.OVSDB_SCAN, {tag.OVSDB_TABLE: table}, summed=True)
+    tags: Tags = {tag.OVSDB_TABLE: table}
+    if lookup:
+        tags |= zip((tag.CODE_FILE, tag.CODE_LINE, tag.CODE_FUNCTION), lookup, strict=True)
+    return SpanLabel(f"idl scan {name}", Layer.OVSDB_SCAN, tags, summed=True)
+
+
+def _reader() -> FrameType:
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_PASSING_ON):
+        frame = frame.f_back
+    return frame
+
+
+def _span(ledger: Ledger, table: str, column: str, reader: FrameType) -> Node | None:
+    """It takes no time, since the caller's loop may open spans of its own."""
+    lookup = None
+    if not column and reader.f_globals.get("__name__") == LOOKUPS:
+        name = getattr(reader.f_code, "co_qualname", reader.f_code.co_name)
+        lookup = frame_of(reader)._replace(function=name.partition(".")[0])
+    if node := ledger.open(_label(table, column, lookup), ledger.stack(reader)):
+        ledger.close(node)
+        node.add(tag.SCAN_US, 0)
+    return node
+
+
+def _short_list(ledger: Ledger, table: str, column: str) -> Node | None:
+    """A loop over a table may read one in each row, so a line's stack is walked only once."""
+    reader, known = _reader(), vars(ledger).setdefault("short_lists", {})
+    key = table, column, id(reader.f_code), reader.f_lasti, ledger.current
+    node: Node | None = known.get(key)
+    if node is None:
+        node = known[key] = _span(ledger, table, column, reader)
+    else:
+        node.calls += 1
+    return node
 
 
 def _note(ledger: Ledger, table: str, column: str, rows: int) -> Node | None:
-    """Its span takes no time, since the caller's loop may open spans of its own."""
     if ledger.is_helper and not ledger.in_command:
         return None  # The connection is applying updates, which may be anybody's.
     node = None
-    if rows >= SHOWN_FROM_ROWS or ledger.detailed:
-        node = ledger.open(_label(table, column), ledger.stack())
-    if node is not None:
-        ledger.close(node)
-        node.add(tag.SCAN_US, 0)
+    if rows >= SHOWN_FROM_ROWS or (ledger.detailed and not column):
+        node = _span(ledger, table, column, _reader())
+    elif ledger.detailed:
+        node = _short_list(ledger, table, column)
     ledger.count_in(node, tag.IDL_ROWS, IDL_ROWS, rows)
     return node
 
@@ -66,7 +106,7 @@ class _ListOfRows:
             raise AttributeError(self._column)
         started = perf_counter_ns()
         value = row.__getattr__(self._column)
-        if (ledger := current()) is not None:
+        if value and (ledger := current()) is not None:
             self._probe.safely(self._read, ledger, row, value, started)
         return value
 
