@@ -1,6 +1,6 @@
 """Python looks through many rows of the IDL, the worker's copy of an OVSDB database."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from neutron_perf.basics.groups import group_by
 from neutron_perf.basics.words import counted
@@ -30,8 +30,8 @@ _INDEX = "Give that column an index with the API's create_index, or look the row
 _ONCE = "Look through them once before the loop, and keep the result in a dict or a set."
 _TABLE = "Get the rows by UUID or by an indexed column. db_find scans for any other condition."
 _COLUMN = (
-    "The IDL builds and sorts this list each time that it is read. Get the one row by its name, or "
-    "change the list with addvalue and delvalue."
+    "The IDL builds and sorts this list each time that it is read. Read it once, get a row by its "
+    "name, or change the list with addvalue and delvalue."
 )
 
 
@@ -43,8 +43,12 @@ def find(facts: Facts) -> Iterator[Claim]:
     for lookup, nodes in group_by(scans, lambda node: (code_of(node.span), node.name)).items():
         if lookup[0] and len({function_of(lines[node]) for node in nodes}) > 1:
             lines |= dict.fromkeys(nodes, lookup[0])
+    # A list that is read in each row of a table is a part of that table's scan.
+    tables = {_site(node): node for node in scans if not _is_list(node)}
+    inner = {n: tables[_site(n)] for n in scans if _is_list(n) and loops[n] and _site(n) in tables}
+    lines |= {node: lines[table] for node, table in inner.items()}
     for where, nodes in group_by(scans, lines.__getitem__).items():
-        nodes.sort(key=lambda node: -node.total(tag.IDL_ROWS))
+        nodes.sort(key=lambda node: (node in inner, -node.total(tag.IDL_ROWS)))
         rows, growth = _rows(nodes), ovsdb_growth(facts, nodes, "idl_rows")
         loop = loops[nodes[0]] if where in nodes[0].stack else None
         of_cloud = bool(growth and facts.series and facts.series.of_cloud)
@@ -52,6 +56,14 @@ def find(facts: Facts) -> Iterator[Claim]:
             yield _claim(facts, KIND, nodes, where, loop, growth)
         elif of_cloud or (growth and _outgrows_answer(facts, growth)):
             yield _claim(facts, KIND._replace(level=Level.SIZE), nodes, where, loop, growth)
+
+
+def _is_list(scan: Node) -> bool:
+    return "." in scan.name
+
+
+def _site(scan: Node) -> Hashable:
+    return scan.span.text(tag.OVSDB_TABLE), function_of(scan.stack[0]), scan.stack[1:]
 
 
 def _rows(nodes: list[Node]) -> int:
@@ -99,7 +111,7 @@ def _claim(
         summary += ". It wants a row by the value of a column that has no index"
     if growth and facts.series and facts.series.of_cloud:
         summary += ". That grows with what other projects own"
-    suggestion = _INDEX if lookup else _ONCE if loop else _COLUMN if "." in what else _TABLE
+    suggestion = _COLUMN if _is_list(node) else _INDEX if lookup else _ONCE if loop else _TABLE
     others = (*(each.stack[0] for each in nodes), lookup)
     return kind.claim(
         facts,

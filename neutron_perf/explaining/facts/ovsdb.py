@@ -40,12 +40,6 @@ def idl_scans_of(facts: Facts) -> list[Node]:
     return [node for node in facts.nodes if node.layer == Layer.OVSDB_SCAN]
 
 
-def transaction_of(command: Node) -> Node | None:
-    """None for a read, which runs in the request's own thread."""
-    parent = command.parent
-    return parent if parent and parent.layer == Layer.OVSDB else None
-
-
 def caller_of(node: Node) -> Node:
     """The nearest call of Neutron's whose calls all came from one line, or the thread's first."""
     calls = (n for n in node.ancestors() if n.layer not in (Layer.OVSDB, Layer.OVSDB_COMMAND))
