@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from neutron_perf.lab import Jaeger, Lab, LabSettings
+from tests.databases import servers
 
 pytest_plugins = ["tests.browser"]
 
@@ -71,6 +72,12 @@ def patch_program():
 @pytest.fixture(scope="session")
 def database_url():
     return service_url("DATABASE")
+
+
+@pytest.fixture(scope="session")
+def mysql_url(tmp_path_factory):
+    with servers.mysql(tmp_path_factory.mktemp("mysql")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

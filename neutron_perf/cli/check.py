@@ -24,7 +24,7 @@ LIMITS_ONLY = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = flags.add_neutron_choice(parser)
     add = group.add_argument
-    add("--database", metavar="URL", help="a MariaDB server, in the place of SQLite")
+    add("--database", metavar="URL", help="a MariaDB or MySQL server, in the place of SQLite")
     flags.add_backend(group)
     flags.add_fill(group)
     flags.add_dump(group)

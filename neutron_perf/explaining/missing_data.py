@@ -33,7 +33,7 @@ class MissingData:
         self.probes_off: Counter[str] = Counter()  # in how many requests
         self.uncounted = 0  # requests with a count that is not known, because a probe was off
         self._outages: Counter[tuple[frozenset[str], frozenset[str]]] = Counter()
-        self._untraced = self._brief = 0
+        self._untraced = self._brief = self._shared_sessions = 0
         self._starts: dict[str, Span] = {}  # each program's latest
         self.unfinished = 0  # requests that were still running when they were exported
 
@@ -43,6 +43,7 @@ class MissingData:
             self._starts[request.operation] = max(known, request.root, key=lambda s: s.start_us)
         self._untraced += request.has_only_counts
         self._brief += request.is_brief
+        self._shared_sessions += any(tag.SHARED_SESSIONS in each.tags for each in request.threads)
         self.unfinished += bool(request.root.tags.get(tag.PARTIAL))
         if off := request.probes_off:
             self.probes_off.update(off)
@@ -83,6 +84,12 @@ class MissingData:
         warnings += map(_before_we_were_loaded, self._starts.values())
         if running := self.unfinished:
             warnings.append(f"{counted(running, 'request')} had not finished; figures are so far")
+        if self._shared_sessions:
+            warnings.append(
+                f"rows examined are not known for {counted(self._shared_sessions, 'request')}. "
+                "A proxy such as ProxySQL shares the database's sessions, so their counters hold "
+                "other clients' work. Slow statements still have their plans"
+            )
         if self._brief:
             warnings.append(
                 f"{counted(self._brief, 'request')} had only a brief trace. Times and counts are "
@@ -101,6 +108,7 @@ class MissingData:
             f"{named_probes(self.probes_off)} off",
             self._untraced and f"{counted(self._untraced, 'request')} had only totals recorded",
             self._brief and f"{counted(self._brief, 'request')} had only a brief trace",
+            self._shared_sessions and "a proxy hid the rows examined",
             *(f"{counted(n, 'trace')} came from {source}" for source, n in self._sources.items()),
             self.unfinished and f"{counted(self.unfinished, 'request')} had not finished",
         ]

@@ -87,7 +87,11 @@ def add_arguments(
             action=argparse.BooleanOptionalAction,
             help="run Neutron's periodic workers, and OVN's maintenance worker (default: in serve)",
         )
-    add("--database", metavar="URL", help="a MariaDB server, on which the lab makes a database")
+    add(
+        "--database",
+        metavar="URL",
+        help="a MariaDB or MySQL server, on which the lab makes a database",
+    )
     add("--transport", metavar="URL", help="a RabbitMQ virtual host that no Neutron uses")
     for name, kind in (("api", "uWSGI"), ("rpc", "RPC")):
         add(

@@ -16,6 +16,7 @@ from neutron_perf.compare.fingerprints import OVSDB, Counts
 
 FORMAT_VERSION = 1
 SUFFIX = ".perf.yaml"
+WITHOUT_RETURNING = " without returning"  # ends the name of a platform that has MySQL itself
 MAX_MEGABYTES = 16
 MAX_DEPTH = 16
 HEADING = "# Baselines of neutron-perf. Each line is a fingerprint: [statements, rows, objects].\n"

@@ -26,7 +26,7 @@ from neutron_perf.compare.fingerprints import (
 )
 from neutron_perf.explaining.blame import Helpers, stack_of
 from neutron_perf.results.model import noun_of
-from neutron_perf.testing.baseline_file import SUFFIX, Baseline, BaselineFile
+from neutron_perf.testing.baseline_file import SUFFIX, WITHOUT_RETURNING, Baseline, BaselineFile
 from neutron_perf.testing.failure import failure, listing
 from neutron_perf.testing.measurement import Measurement
 from neutron_perf.testing.measuring import measure
@@ -94,8 +94,14 @@ class Perf:
             name += f" #{self._used[name]}"
         platform = _platform(measurement.release, measurement.database)
         stored = self._file.read().get(name, {})
-        # A block with no statements has no database, and its baseline holds on every one.
-        expected = stored.get(platform, stored.get(_platform(measurement.release, "")))
+        # MySQL needs its own only where it differs from MariaDB. A block with no statements has no
+        # database, and its baseline holds on every one.
+        fitting = (
+            platform,
+            platform.replace(WITHOUT_RETURNING, ""),
+            _platform(measurement.release, ""),
+        )
+        expected = next((stored[each] for each in fitting if each in stored), None)
         if expected is not None and not self._update:
             self._compare(name, expected, measurement)
             return

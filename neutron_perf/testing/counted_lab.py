@@ -19,8 +19,10 @@ from neutron_perf.lab.backends.agent import CallResult
 from neutron_perf.lab.backends.ovn_host import OvnHost
 from neutron_perf.lab.bodies import boot_fields
 from neutron_perf.lab.client import Client, Resource
+from neutron_perf.lab.data.tables import transaction
 from neutron_perf.lab.settings import OVN, OVS
 from neutron_perf.testing import outbound, waiting
+from neutron_perf.testing.baseline_file import WITHOUT_RETURNING
 from neutron_perf.testing.measurement import CannotCount
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.trace_reader import parse_traces
@@ -74,10 +76,14 @@ class CountedLab(Lab):
         data += " dump" * bool(self.settings.from_dump)
         return self.neutron_version.partition(".")[0] + " patched" * self.settings.patched + data
 
-    @property
+    @functools.cached_property
     def database(self) -> str:
         """Baselines are kept under this name too."""
-        return self.description.database + " ovn" * (self.settings.backend == OVN)
+        name = self.description.database + " ovn" * (self.settings.backend == OVN)
+        with transaction(self.database_url) as connection:
+            dialect = connection.dialect
+        # MySQL has no INSERT ... RETURNING, so Neutron reads some new rows back.
+        return name + WITHOUT_RETURNING * (dialect.name == "mysql" and not dialect.insert_returning)
 
     def boot(self, port_id: str) -> Resource:
         """Bind a port as Nova would, and wait until the agent has plugged it."""

@@ -52,8 +52,8 @@ class Measurement:
         examined = self.trace.examined
         if examined is None and any(use.table for use in self.uses.values()):
             raise CannotCount(
-                "The database did not say how much it examined. That takes MariaDB or MySQL, or "
-                "a SQLite that has the table sqlite_stmt."
+                "The database did not say how much it examined. That takes MariaDB or MySQL with "
+                "no proxy that shares sessions, or a SQLite that has the table sqlite_stmt."
             )
         return examined or 0
 

@@ -32,6 +32,8 @@ THREAD_ID: Final = "thread.id"  # threading.get_ident(); under eventlet, the gre
 # totals, as above, in a trace that was asked for. In any other, only slow statements have them.
 ROWS_EXAMINED: Final = "neutron_perf.rows_examined"
 SQLITE_STEPS: Final = "neutron_perf.sqlite_steps"  # of its virtual machine
+# On a thread's first span: rows examined are left out, since a proxy shares the sessions.
+SHARED_SESSIONS: Final = "neutron_perf.shared_sessions"
 
 SPAN_KIND: Final = "span.kind"  # server, client, producer or consumer
 ERROR: Final = "error"

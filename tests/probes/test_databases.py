@@ -1,4 +1,4 @@
-"""The SQL probes give the same counts on SQLite and on MySQL."""
+"""The SQL probes give the same counts on SQLite, MariaDB and MySQL."""
 
 import uuid
 
@@ -13,12 +13,13 @@ from neutron_perf.traces import tags as tag
 from tests.probes.traces import named
 
 
-@pytest.fixture(params=["sqlite", "mysql"])
+@pytest.fixture(params=["sqlite", "mariadb", "mysql"])
 def engine(request, tmp_path):
     catalog.install(["sql", "orm", "pool"])
     url = sa.make_url(f"sqlite:///{tmp_path}/db")
-    if request.param == "mysql":
-        server, name = sa.create_engine(request.getfixturevalue("database_url")), uuid.uuid4().hex
+    if request.param != "sqlite":
+        fixture = {"mariadb": "database_url", "mysql": "mysql_url"}[request.param]
+        server, name = sa.create_engine(request.getfixturevalue(fixture)), uuid.uuid4().hex
         url = server.url.set(database=f"np_{name}")
         with server.begin() as connection:
             connection.exec_driver_sql(f"CREATE DATABASE {url.database}")
@@ -28,7 +29,7 @@ def engine(request, tmp_path):
         connection.execute(sa.text("INSERT INTO things VALUES (:n)"), [{"n": n} for n in range(50)])
     yield engine
     engine.dispose()
-    if request.param == "mysql":
+    if request.param != "sqlite":
         with server.begin() as connection:
             connection.exec_driver_sql(f"DROP DATABASE {url.database}")
         server.dispose()

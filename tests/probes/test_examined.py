@@ -49,7 +49,8 @@ def test_each_statement_has_its_own_count_and_a_quick_scan_its_plan(engine):
     lookup, scan, lookup_again, scan_again, _, update = counts = [s.examined for s in spans]
     assert (lookup, scan) == (lookup_again, scan_again)
     if engine.name == "mysql":
-        assert (lookup, scan, update) == (1, SIZE + 1, SIZE + 1)
+        whole = SIZE + (1 if engine.dialect.is_mariadb else 3)  # MySQL also counts the scan's start
+        assert (lookup, scan, update) == (1, whole, whole)
     else:
         assert lookup < 20 < SIZE < min(scan, update)
     assert (tag.ROWS_EXAMINED in spans[0].tags) == (engine.name == "mysql")
@@ -71,7 +72,7 @@ def test_folded_statements_keep_their_total(engine):
     assert totals[0] == totals[1] > 12 * SIZE
 
 
-@pytest.mark.parametrize("small_engine", ["mysql"], indirect=True)
+@pytest.mark.parametrize("small_engine", ["mariadb", "mysql"], indirect=True)
 def test_what_the_last_statement_left_in_the_session_stays(engine):
     def session(connection):
         run = connection.exec_driver_sql
@@ -92,7 +93,7 @@ def test_what_the_last_statement_left_in_the_session_stays(engine):
     assert captured.trace().examined > 3 * SIZE
 
 
-@pytest.mark.parametrize("small_engine", ["mysql"], indirect=True)
+@pytest.mark.parametrize("small_engine", ["mariadb", "mysql"], indirect=True)
 @pytest.mark.parametrize("next_step", ["statement", "commit"])
 def test_a_connection_lost_before_a_reading_fails_the_callers_next_step(engine, next_step):
     other = sa.create_engine(engine.url, poolclass=sa.NullPool)

@@ -42,6 +42,7 @@ _USE = re.compile(rb"USE\s+`?([^`;]+)", re.IGNORECASE)
 _NAMES = re.compile(rb"(?:/\*!\d+ )?SET NAMES (\w+)")
 # What mysqldump writes round the data. Leaving it out loses nothing.
 _ROUTINE = re.compile(
+    rb"[\da-f-]{36}(:[\w-]+)+(,|';)$|"  # a further line of GTID_PURGED
     rb"$|--|/\*M!|(/\*!\d+ )?(SET|(UN)?LOCK|COMMIT|DROP|(CREATE|ALTER) DATABASE|ALTER .* KEYS)\b",
     re.IGNORECASE,
 )

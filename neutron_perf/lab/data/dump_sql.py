@@ -20,11 +20,17 @@ _QUOTED = re.compile(_STRING + rb"|`[^`]*`?", re.DOTALL)
 _VALUES = re.compile(rb"(\([\w`,\s]+\)\s*)?VALUES\s*", re.IGNORECASE)
 _LITERAL = re.compile(rb"|NULL|_binary|b0|0x[\da-fA-F]*|-?\d+(\.\d+)?(e[-+]?\d+)?")
 # No dot, which would name another database, and nothing that starts a comment or a query.
-_DEFINITION_WORD = re.compile(rb"-?\d+(\.\d+)?|(?!(select|like)$)\w+|[?(),=<>]")
+_DEFINITION_WORD = re.compile(rb"-?\d+(\.\d+)?|(?!(select|like)$)\w+|[?(),=<>+]")
 _BEFORE_BRACKET = re.compile(
     rb"[(,]|(tiny|small|medium|big)?int|(var)?(char|binary)|enum|set|bit|decimal|float|double"
-    rb"|(date)?time|(current_)?timestamp|key|check|in|and|or|json_valid"
+    rb"|(date)?time|(current_)?timestamp|key|check|in|and|or|json_valid|default|as"
+    rb"|now|cur(date|time)|(utc|unix)_timestamp|uuid(_to_bin)?|json_(array|object)|lower|upper"
 )
+# MySQL 8 runs these three comments, and MariaDB skips them. The fourth is MariaDB's own form.
+_ATTRIBUTES = re.compile(
+    rb"/\*(!80023 INVISIBLE|!80016 NOT ENFORCED|!80000 INVISIBLE|M!100600 IGNORED) \*/"
+)
+_INVISIBLE_KEY = re.compile(rb"/\*!80000 INVISIBLE \*/(?=,?\n)")
 
 
 class Refused(Exception):
@@ -67,7 +73,8 @@ def _definition(rest: bytes, collations: Container[str]) -> bytes:
         )
         for text in (columns, options)
     )
-    masked = _QUOTED.sub(b" ? ", columns).lower()
+    columns = _INVISIBLE_KEY.sub(rb"\g<0> /*M!100600 IGNORED */", columns)
+    masked = _ATTRIBUTES.sub(b" ", _QUOTED.sub(b" ? ", columns)).lower()
     words = re.findall(rb"-?\d+\.\d+\b|-?\w+|\S", masked)
     depths = list(accumulate((word == b"(") - (word == b")") for word in words))
     if not (

@@ -19,6 +19,7 @@ from neutron_perf.traces.examined import is_wasteful
 # Attributes of SQLAlchemy's Connection: its open statement, and that its transaction has begun.
 OPEN, HAS_READ = "_neutron_perf_open", "_neutron_perf_has_read"
 NO_COUNTER = "neutron_perf.no_counter"
+SHARES_SESSIONS = "_neutron_perf_shares_sessions"  # of the dialect, and so of the whole engine
 QUICKEST_NS = 1_000_000  # that explain_slower_than_ms can ask for
 # In a request that has proved slow, a statement this slow has its plan, with no option set.
 PLAN_IF_SUSPECT_MS = 100
@@ -70,9 +71,9 @@ class Open:
         self.drop()
         if self.connection.closed or self.connection.invalidated:
             return None
-        slow, after, examined = _is_slow(self.ledger, self.running), None, 0
+        slow, after, examined = _is_slow(self.ledger, self.running), -1, 0
         if self.before < 0 and self._may_run_again():
-            self.before = _first_reading(self.connection, self.context.statement)
+            self.before = _first_reading(self.ledger, self.connection, self.context.statement)
             if self.before >= 0:
                 questions.ask(self.connection, self.context.statement, self.context.parameters[0])
         if slow and len(_slow) < MAX_SLOW_STATEMENTS:
@@ -81,13 +82,14 @@ class Open:
             _slow.discard(self.label)
         unit = questions.UNITS[self.connection.dialect.name]
         if self.before >= 0:
-            after = questions.counter(self.connection, self.context.statement)
+            after = _reading(self.ledger, self.connection, self.context.statement)
+        if after >= 0:
             examined = max(0, after - self.before - questions.reading_cost(self.connection))
             self.ledger.add_examined(self.running, unit, examined)
         wasteful = is_wasteful(examined, self.running.rows + self._changed, unit, self._values)
         if (slow or wasteful) and self._explain(wasteful):
             return None
-        return after if unit == tag.ROWS_EXAMINED else None
+        return after if after >= 0 and unit == tag.ROWS_EXAMINED else None
 
     def settle_quietly(self) -> None:
         try:
@@ -155,7 +157,7 @@ def before_statement(ledger: Ledger, connection: Any, label: SpanLabel, statemen
         reading = last.settle() if last else None
         if not wanted or tag.DB_TABLE not in label.tags:
             return -1
-        return _first_reading(connection, statement) if reading is None else reading
+        return _first_reading(ledger, connection, statement) if reading is None else reading
     except connection.dialect.loaded_dbapi.Error as error:
         _pass_on_if_neutrons(connection, error)
         return -1
@@ -193,19 +195,31 @@ def failed(connection: Any) -> None:
         last.drop()
 
 
-def _first_reading(connection: Any, statement: str) -> int:
+def _reading(ledger: Ledger, connection: Any, statement: str) -> int:
+    """-1 behind a proxy that shares sessions, where the counter holds other clients' work."""
+    if not hasattr(connection.dialect, SHARES_SESSIONS):
+        try:
+            questions.reading_cost(connection)
+            return questions.counter(connection, statement)
+        except questions.SharedSessions:
+            setattr(connection.dialect, SHARES_SESSIONS, True)
+    ledger.examined_unit = ""  # What it has counted so far is in doubt too.
+    ledger.root.set(tag.SHARED_SESSIONS, True)
+    return -1
+
+
+def _first_reading(ledger: Ledger, connection: Any, statement: str) -> int:
     """-1 if this database has no such counter."""
     if NO_COUNTER in connection.info:
         return -1
     try:
-        questions.reading_cost(connection)
+        return _reading(ledger, connection, statement)
     except connection.dialect.loaded_dbapi.Error as error:
         _pass_on_if_neutrons(connection, error)
         # Any other error, such as a locked SQLite file, may pass.
         if "no such table" in str(error):
             connection.info[NO_COUNTER] = True
         return -1
-    return questions.counter(connection, statement)
 
 
 def _is_slow(ledger: Ledger, running: Statement) -> bool:

@@ -13,9 +13,17 @@ MAX_STEPS = 40
 MYSQL_COLUMNS = ("table", "type", "possible_keys", "key", "rows", "Extra")
 # The tag for each database's count.
 UNITS = {"mysql": tag.ROWS_EXAMINED, "mariadb": tag.ROWS_EXAMINED, "sqlite": tag.SQLITE_STEPS}
-HANDLER_READS = "SHOW SESSION STATUS LIKE 'Handler_read%'"
+# It has no rows on any session but the one that greeted us. No variable is named with @, since
+# that would make ProxySQL stop sharing the session.
+HANDLER_READS = (
+    "SHOW SESSION STATUS WHERE Variable_name LIKE 'Handler_read%' AND CONNECTION_ID() = {:d}"
+)
 SQLITE_STEPS = "SELECT coalesce(sum(nstep), 0) FROM sqlite_stmt WHERE sql = ?"
 READING_COST = "neutron_perf.reading_cost"
+
+
+class SharedSessions(Exception):
+    """A proxy has sent our question to a session that also serves others."""
 
 
 def ask(connection: Any, *statement_and_parameters: Any) -> tuple[list[str], list[Any]]:
@@ -26,7 +34,8 @@ def ask(connection: Any, *statement_and_parameters: Any) -> tuple[list[str], lis
 
 def plan(connection: Any, statement: str, parameters: Any) -> str:
     sqlite = connection.dialect.name == "sqlite"
-    prefix = "EXPLAIN QUERY PLAN " if sqlite else "EXPLAIN "
+    # By default, MySQL answers with a tree from 9.5 on.
+    prefix = "EXPLAIN QUERY PLAN " if sqlite else "EXPLAIN FORMAT=TRADITIONAL "
     names, rows = ask(connection, prefix + statement, parameters)
     steps = [dict(zip(names, row, strict=True)) for row in rows[:MAX_STEPS]]
     if sqlite:
@@ -41,7 +50,10 @@ def counter(connection: Any, statement: str) -> int:
     """MariaDB counts the rows that a session reads. SQLite counts the steps of each statement."""
     if connection.dialect.name == "sqlite":
         return int(ask(connection, SQLITE_STEPS, (statement,))[1][0][0])
-    return sum(int(value) for _, value in ask(connection, HANDLER_READS)[1])
+    _, rows = ask(connection, HANDLER_READS.format(connection.connection.thread_id()))
+    if not rows:
+        raise SharedSessions
+    return sum(int(value) for _, value in rows)
 
 
 def reading_cost(connection: Any) -> int:

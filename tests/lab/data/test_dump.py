@@ -32,10 +32,10 @@ ATTRIBUTES = "standardattributes"
 ODD_TEXT = 'ñ网et\'; DROP TABLE `ports`; -- \\ "x"\n);'
 
 
-def mysqldump(url, *options):
-    program = shutil.which("mysqldump") or pytest.skip("mysqldump is not on PATH")
+def mysqldump(url, *options, program=None):
+    program = program or shutil.which("mysqldump") or pytest.skip("mysqldump is not on PATH")
     url = sqlalchemy.make_url(url)
-    server = ["-h", url.host, "-P", str(url.port or 3306), "-u", url.username]
+    server = ["--no-defaults", "-h", url.host, "-P", str(url.port or 3306), "-u", url.username]
     environment = os.environ | {"MYSQL_PWD": url.password or ""}
     return subprocess.check_output([program, *server, *options, url.database], env=environment)
 
