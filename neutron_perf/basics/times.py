@@ -9,6 +9,7 @@ from neutron_perf.basics.errors import UserError
 UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 LAST_TIME = 32_503_680_000  # the year 3000
+PREVIOUS = "previous"  # what --against is without a value
 HELP = "such as 15m, 2h or 7d (ago), tuesday, 'yesterday 14:00' or 2026-03-01T14:00"
 
 _PART = re.compile(
@@ -47,6 +48,24 @@ def parse_window(
         later = "now" if end is None else f"--until ({format_time(end)})"
         raise UserError(f"--since ({format_time(start)}) must be earlier than {later}")
     return start, end
+
+
+def parse_past(
+    since: str | None, until: str | None, against: str | None, now: float, usual: float = 3600
+) -> tuple[float, float, float | None]:
+    """A window that has ended, by default `usual` seconds long, and how far back --against is."""
+    start, end = parse_window(since, until, now)
+    end = now if end is None else min(end, now)
+    earlier = None if against is None or against == PREVIOUS else parse_duration(against)
+    if start is None:
+        start = end - min(usual, earlier or usual)
+    if start >= end:
+        raise UserError(f"--since ({format_time(start)}) is in the future")
+    if against == PREVIOUS:
+        earlier = end - start
+    if earlier and earlier > start:
+        raise UserError(f"--against {against} reaches back before 1970")
+    return start, end, earlier
 
 
 def format_time(moment: float) -> str:

@@ -1,7 +1,9 @@
 """Finds Neutron's server processes by their command lines and titles."""
 
+import contextlib
 import os
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ _PYTHON = re.compile(r"(platform-)?python[\d.]*")
 
 # Without a master, the parent of the other workers is a worker too.
 _MASTER_FLAGS = frozenset({"--master", "-M"})
+LONGEST_REST_SECONDS = 300
 
 
 class Target(NamedTuple):
@@ -25,7 +28,8 @@ class Target(NamedTuple):
 
 def role_of(command: list[str]) -> str | None:
     """The server program that a command line runs. A retitled process has one long word."""
-    words = " ".join(command).split()
+    line = " ".join(command)
+    words = line.split() if "neutron" in line else []
     names = [os.path.basename(word) for word in words]
     if not names:
         return None
@@ -43,9 +47,61 @@ def role_of(command: list[str]) -> str | None:
     return match[0] if match else None
 
 
-def find_servers() -> list[Target]:
-    processes = [process.info for process in psutil.process_iter(["pid", "ppid", "cmdline"])]
-    return servers_among([(each["pid"], each["ppid"], each["cmdline"] or []) for each in processes])
+class _Seen(NamedTuple):
+    first: float  # by the monotonic clock
+    again: float
+    parent: int
+    command: list[str]
+
+
+class Lookout:
+    """Finds the servers again and again, cheaply even among thousands of processes.
+
+    A process changes its program or title mostly when it is young, so an old one is seldom read.
+    """
+
+    def __init__(self, roots: Iterable[int] = ()) -> None:
+        """With `roots`, it finds only those processes, and the servers that descend from them."""
+        self._roots = {pid: target_of(pid) for pid in roots}
+        self._is_confined = bool(self._roots)
+        self._seen: dict[int, _Seen] = {}
+
+    @property
+    def has_outlived_roots(self) -> bool:
+        return self._is_confined and not self._roots
+
+    def servers(self) -> list[Target]:
+        now, before = time.monotonic(), self._seen
+        self._seen = {}
+        for pid in psutil.pids():
+            seen = before.get(pid)
+            if seen is None or seen.again <= now or pid in self._roots:
+                seen = _read(pid, seen.first if seen else now, now)
+            self._seen[pid] = seen
+        # A process that has ended has no command line, even before its parent collects it.
+        self._roots = {
+            pid: root
+            for pid, root in self._roots.items()
+            if pid in self._seen and self._seen[pid].command
+        }
+        servers = servers_among([(pid, s.parent, s.command) for pid, s in self._seen.items()])
+        if not self._is_confined:
+            return servers
+        return [*self._roots.values(), *filter(self._descends_from_a_root, servers)]
+
+    def _descends_from_a_root(self, target: Target) -> bool:
+        line = [target.pid]
+        while line[-1] in self._seen and line[-1] not in (*self._roots, *line[:-1]):
+            line.append(self._seen[line[-1]].parent)
+        return len(line) > 1 and line[-1] in self._roots
+
+
+def _read(pid: int, first: float, now: float) -> _Seen:
+    again = now + min(now - first, LONGEST_REST_SECONDS)
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return _Seen(first, again, process.ppid(), process.cmdline())
+    return _Seen(first, again, 0, [])
 
 
 def servers_among(processes: Sequence[tuple[int, int, list[str]]]) -> list[Target]:
@@ -62,7 +118,7 @@ def servers_among(processes: Sequence[tuple[int, int, list[str]]]) -> list[Targe
 
 def choose_targets(pids: Iterable[int] | None) -> list[Target]:
     """These processes, or else every Neutron server process on this host."""
-    targets = [target_of(pid) for pid in dict.fromkeys(pids)] if pids else find_servers()
+    targets = [target_of(pid) for pid in dict.fromkeys(pids)] if pids else Lookout().servers()
     if not targets:
         raise UserError("found no Neutron server on this host; name its processes with --pid")
     return targets

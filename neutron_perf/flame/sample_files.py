@@ -58,8 +58,8 @@ class _Timeline(_Tables):
 def write_steps(steps: dict[str, Profile], run_folder: Path) -> None:
     stacks: Numbering[Stack] = Numbering()
     rows = {
-        name: (profile.rate, {stacks[stack]: us for stack, us in profile.time_us.items()})
-        for name, profile in steps.items()
+        name: (int(step.rate), {stacks[stack]: us for stack, us in step.time_us.items()})
+        for name, step in steps.items()
     }
     stored = _Steps(FORMAT_VERSION, *_tables(stacks), rows)
     write_whole(run_folder / STEPS_FILE, msgspec.json.encode(stored))

@@ -1,9 +1,7 @@
 """Samples several processes at once."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.flame.discovery import Target
@@ -44,10 +42,9 @@ class Sampler:
 
     def __enter__(self) -> "Sampler":
         with contextlib.ExitStack() as cleanup:
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
             for target in self._targets:
-                self._spies.append(Spy(target, folder, self._options, self._seconds))
-                cleanup.callback(self._spies[-1].kill)
+                self._spies.append(Spy(target, self._options, self._seconds))
+                cleanup.callback(self._spies[-1].close)
             self._keep_those_that(Spy.wait_until_attached)
             self._cleanup = cleanup.pop_all()
         return self

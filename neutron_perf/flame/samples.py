@@ -22,7 +22,7 @@ def heading(name: str) -> Frame:
 class Profile:
     """Microseconds by stack."""
 
-    rate: int  # samples a second
+    rate: float  # samples a second
     time_us: Counter[Stack] = field(default_factory=Counter)
 
     @property

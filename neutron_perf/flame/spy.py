@@ -1,11 +1,13 @@
 """One py-spy, attached to one process."""
 
+import contextlib
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sysconfig
+import tempfile
 import time
 from datetime import datetime, timezone
 from pathlib import Path
@@ -18,6 +20,7 @@ PATIENCE_SECONDS = 120
 # after. Those lines bear the time of day, which its samples lack.
 _LOG_FILTER = "py_spy::config=info,py_spy::python_process_info=info"
 _LOG_LINE = re.compile(r"^\[(\S{19})\.(\d{6})\d*Z +INFO +py_spy::(\w+)", re.MULTILINE)
+BEHIND = "py-spy fell behind, so widths are rough: the host is too busy for this rate"
 _PERMISSION = (
     'permission denied. Run as root: sudo env "PATH=$PATH" neutron-perf flame ...; in a '
     "container, add the capability SYS_PTRACE, or record from the host"
@@ -25,36 +28,51 @@ _PERMISSION = (
 
 
 class Spy:
-    def __init__(self, target: Target, folder: Path, options: list[str], seconds: int) -> None:
-        """It stops by itself after `seconds`, so that it cannot outlive a killed parent long."""
+    def __init__(
+        self, target: Target, options: list[str], seconds: int, folder: str | None = None
+    ) -> None:
+        """It stops by itself after `seconds`, so that it cannot outlive a killed parent long.
+
+        Its files in `folder` have no names, so a kill leaves none behind.
+        """
         self.target = target
-        self.output = folder / f"{target.pid}.out"
-        self._log = folder / f"{target.pid}.log"
         # In a container, the process knows itself by another number, which its spans carry.
         self.own_pid = int((_status(target.pid, "NSpid") or [str(target.pid)])[-1])
-        command = [_program(), "record", f"--pid={target.pid}", f"--output={self.output}"]
-        self._started_us = time.time_ns() // 1000
-        with self._log.open("wb") as log:
+        with contextlib.ExitStack() as files:
+            output, log = (files.enter_context(tempfile.TemporaryFile(dir=folder)) for _ in "12")
+            self.output, self._log = (Path(f"/proc/self/fd/{f.fileno()}") for f in (output, log))
+            command = [program(), "record", f"--pid={target.pid}", f"--output={self.output}"]
+            self._started_us = time.time_ns() // 1000
             self._process = subprocess.Popen(
                 [*command, f"--duration={seconds}", *options],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                pass_fds=[output.fileno()],
                 env={**os.environ, "RUST_LOG": _LOG_FILTER, "RUST_BACKTRACE": "0"},
                 start_new_session=True,  # Ctrl-C is ours to pass on.
             )
+            self._files = files.pop_all()
         self._attached_us = self._started_us
 
     @property
     def running(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def is_sampling(self) -> bool:
+        return self.running and self._handles_interrupt()
+
+    @property
+    def _has_recorded(self) -> bool:
+        return self._process.poll() == 0
+
     def wait_until_attached(self) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.running and not self._handles_interrupt() and time.monotonic() < deadline:
             time.sleep(0.01)
         self._attached_us = time.time_ns() // 1000
-        if not self.output.exists() and not (self.running and self._handles_interrupt()):
+        if not self._has_recorded and not self.is_sampling:
             raise self._failure()
 
     def interrupt(self) -> None:
@@ -65,12 +83,16 @@ class Spy:
             self._process.wait(PATIENCE_SECONDS)
         except subprocess.TimeoutExpired:
             self.kill()
-        if self._process.returncode or not self.output.exists():
+        if not self._has_recorded:
             raise self._failure()
 
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
+
+    def close(self) -> None:
+        self.kill()
+        self._files.close()
 
     def clock_origin_us(self) -> tuple[int, int]:
         """The earliest and the latest Unix time at which py-spy's clock can have started."""
@@ -86,13 +108,22 @@ class Spy:
 
     def trouble(self) -> str:
         """Why its samples may mislead, if they may."""
-        said = self._said()
-        if "behind in sampling" in said:
-            return "py-spy fell behind, so widths are rough: the host is too busy for this rate"
-        counts = re.search(r"Samples: (\d+) Errors: (\d+)", said)
-        if counts and int(counts[2]) > max(int(counts[1]) // 10, 5):
-            return f"py-spy failed to read {counts[2]} samples; `flame --pause` avoids that"
+        if self.fell_behind:
+            return BEHIND
+        read, unread = self.counts
+        if unread > max(read // 10, 5):
+            return f"py-spy failed to read {unread} samples; `flame --pause` avoids that"
         return ""
+
+    @property
+    def fell_behind(self) -> bool:
+        return "behind in sampling" in self._said()
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """The samples that it read, and those whose stack changed too much while it read."""
+        counts = re.search(r"Samples: (\d+) Errors: (\d+)", self._said())
+        return (int(counts[1]), int(counts[2])) if counts else (0, 0)
 
     def _handles_interrupt(self) -> bool:
         """py-spy installs its handler once it is sampling."""
@@ -113,7 +144,7 @@ class Spy:
         return UserError(f"cannot sample process {self.target.pid}: {cause}")
 
 
-def _program() -> str:
+def program() -> str:
     """Beside this Python first: under sudo, PATH seldom has the virtual environment."""
     found = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
     if not found:
