@@ -16,7 +16,7 @@ _RAW_FRAME = re.compile(r"(.*?) \((.*?)(?::(\d+))?\)")
 _RAW_OPERATION = re.compile(rf"(.*) \({re.escape(OPERATION_FILE)}(?::\d+)?\)")
 # A stack that changes while it is read can lead py-spy to any text in the worker's memory.
 _SOURCE = re.compile(r".*\.py|<.*>|\.{0,2}/[\w./-]+")
-_FUNCTION = re.compile(r"\w+|<[\w .]+>")
+_FUNCTION = re.compile(r"(?:[\w.]|<[\w ]+>)+")
 UNREADABLE = Frame("?", 0, "(unreadable)")
 _IMPORT_ROOTS = (
     re.compile(r".*/(?:site|dist)-packages/"),

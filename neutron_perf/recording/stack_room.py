@@ -7,6 +7,7 @@ loop whose calls cross a chunk's end maps and faults in a new one each time, at 
 times the cost of the call. Neutron's stacks are deep, and cross several such ends.
 """
 
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from types import FunctionType
@@ -39,4 +40,6 @@ def _named(name: str, room: bool) -> Callable[..., Any]:
     code = with_room.__code__.replace(
         co_name=name, co_filename=OPERATION_FILE, co_stacksize=FRAME_SLOTS if room else 8
     )
+    if sys.version_info >= (3, 11):  # py-spy prefers this name
+        code = code.replace(co_qualname=name)
     return FunctionType(code, globals())

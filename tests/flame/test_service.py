@@ -17,7 +17,7 @@ from neutron_perf.flame.discovery import Lookout
 from neutron_perf.flame.operations import MAIN_THREAD
 from neutron_perf.flame.store import listing, read_round
 from tests.export.samples import wait_for
-from tests.export.scripted import answer, scripted_collector
+from tests.export.scripted import answer, ScriptedCollector
 from tests.flame.test_flame import python
 from tests.lab.client import Api
 
@@ -101,6 +101,16 @@ def lives(process):
     return False
 
 
+def has_sampled(service_pid, server_pid):
+    """Its py-spy, once that has woken for many samples."""
+    assert "TracerPid:\t0\n" in Path(f"/proc/{server_pid}/status").read_text()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for spy in psutil.Process(service_pid).children():
+            if spy.num_ctx_switches().voluntary > 100:
+                return spy
+    return None
+
+
 def test_the_least_rights_do_and_a_stop_keeps_the_last_round(tmp_path, server_program):
     """py-spy has no other capability than the unit file gives, and never stops the server."""
     store = tmp_path / "store"
@@ -109,11 +119,7 @@ def test_the_least_rights_do_and_a_stop_keeps_the_last_round(tmp_path, server_pr
         words = f"flame --keep --store {store} --every 300 --rate 50 --pid {server.pid}".split()
         with subprocess.Popen([*rights, sys.executable, "-m", "neutron_perf", *words]) as service:
             try:
-                [spy, *_] = wait_for(psutil.Process(service.pid).children, 120)
-                wait_for(lambda: sum(psutil.Process(server.pid).cpu_times()[:2]) > 1, 120)
-                for _ in range(200):
-                    assert "TracerPid:\t0\n" in Path(f"/proc/{server.pid}/status").read_text()
-                    time.sleep(0.01)
+                spy = wait_for(lambda: has_sampled(service.pid, server.pid), 120)
             finally:
                 service.terminate()
             assert service.wait(120) == 0
@@ -141,7 +147,7 @@ def test_a_process_that_cannot_be_sampled_is_said_and_stops_nothing(
 
 def test_pyroscope_gets_each_round_and_its_refusal_costs_no_samples(tmp_path, server_program):
     store = tmp_path / "store"
-    with scripted_collector(answer(500)) as pyroscope, python(server_program, "rpc one") as server:
+    with ScriptedCollector(answer(500)) as pyroscope, python(server_program, "rpc one") as server:
         url = f"http://127.0.0.1:{pyroscope.server_port}/below/"
         with keeping(store, "--pid", server.pid, "--pyroscope", url) as service:
             wait_for(lambda: sum(b"rpc one" in each.body for each in pyroscope.requests) > 1, 120)
@@ -172,7 +178,7 @@ def test_untraced_requests_of_real_neutron_are_told_apart(lab, tmp_path):
         for stored in (read_round(file.path) for file in listing(store)):
             for row in (row for each in stored.processes for row in each.rows):
                 functions.setdefault(row.operation, set()).update(
-                    frame.function for frame in stored.stack(row)
+                    frame.function.rpartition(".")[2] for frame in stored.stack(row)
                 )
         is_done = (
             "update_port" in functions[max(wanted)] and "get_network" in functions[min(wanted)]
