@@ -17,7 +17,7 @@ from neutron_perf.flame.discovery import Lookout
 from neutron_perf.flame.operations import MAIN_THREAD
 from neutron_perf.flame.store import listing, read_round
 from tests.export.samples import wait_for
-from tests.export.scripted import answer, ScriptedCollector
+from tests.export.scripted import ScriptedCollector, answer
 from tests.flame.test_flame import python
 from tests.lab.client import Api
 
