@@ -134,6 +134,15 @@ groups:
           summary: "Calls to another service fail: {{ $labels.event }}."
           next: neutron-perf top --prometheus URL
 
+      - alert: NeutronDropsOvnEvents
+        expr: |
+          sum by (job) (increase(neutron_perf_events_total{event="hash_ring_unowned"}[5m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "OVN's hash ring is empty, so nobody handles its events."
+          next: neutron-perf top --prometheus URL
+
       - alert: NeutronRequestHangs
         expr: |
           max by (job, instance, operation) (neutron_perf_unfinished_request_seconds{request_state="running",operation!~"(task|thread|ovsdb) .*"}) > 60

@@ -205,6 +205,21 @@ tests:
               summary: "Calls to another service fail: token_cache_failures."
               next: neutron-perf top --prometheus URL
 
+  - name: updates are normal, but one that nobody owns is not
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_events_total{event="idl_updates"}', values: 0+500x20}
+      - {series: 'neutron_perf_events_total{event="hash_ring_unowned"}', values: 0x10 3x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: NeutronDropsOvnEvents, exp_alerts: []}
+      - eval_time: 13m
+        alertname: NeutronDropsOvnEvents
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "OVN's hash ring is empty, so nobody handles its events."
+              next: neutron-perf top --prometheus URL
+
   - name: a task may run long
     interval: 1m
     input_series:

@@ -27,6 +27,7 @@ ALERTS = MONITORING / "alerts.yaml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 # A healthy lab without uWSGI and Keystone lacks their series. test_faults.py has them fire.
 NEED_A_FAULT = {
+    "NeutronDropsOvnEvents",
     "NeutronListenQueueIsFull",
     "NeutronRequestHangs",
     "NeutronServiceFails",

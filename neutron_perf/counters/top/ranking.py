@@ -8,6 +8,7 @@ from typing import NamedTuple
 from neutron_perf.counters.model import CPU, OTHER, Slow, Source, Unfinished, Workers, worker_kind
 from neutron_perf.counters.top.code import CodeRow, code_rows
 from neutron_perf.counters.top.health import events_in, matching, unfinished_in
+from neutron_perf.counters.top.ovn import OVN_EVENTS, Ovn, ovn_in
 from neutron_perf.counters.top.selection import GROUPS, combined, table_for
 from neutron_perf.counters.top.trace_hints import TraceHint, TraceHints, TraceStore
 from neutron_perf.counters.top.windows import SORTS, Entry, Query, Windows
@@ -56,6 +57,7 @@ class Ranking:
     slow: list[Slow]
     unfinished: list[Unfinished]
     events: Counter[str]
+    ovn: Ovn | None
     code: list[CodeRow]  # with --by code, or else of a culprit that uses more CPU
 
     @property
@@ -98,6 +100,7 @@ def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ran
     if culprit and (change := culprit.operation.change) and CPU in change.main_parts:
         only = {"operation": {culprit.operation.names["operation"]}}
         code = code_rows(source, window, earlier, only)
+    events = events_in(source, window, where)
     return Ranking(
         query,
         windows,
@@ -112,7 +115,8 @@ def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ran
         workers=source.workers(window),
         slow=slow,
         unfinished=unfinished_in(source, window, where),
-        events=events_in(source, window, where),
+        events=events,
+        ovn=ovn_in(source, window, where) if events.keys() & OVN_EVENTS else None,
         code=code,
         warnings=list(dict.fromkeys([*source.warnings, *windows.warnings, *notes])),
     )

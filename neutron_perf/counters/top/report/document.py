@@ -54,6 +54,7 @@ def document_of(ranking: Ranking) -> Json:
         ],
         "workers": [_workers(each) for each in ranking.workers],
         "events": dict(ranking.events) if has_events else None,
+        "ovsdb": ranking.ovn.to_json() if ranking.ovn else None,
         "memory_jumps": [_row(entry) for entry in ranking.jumps],
         "probes_off": ranking.windows.probes_off,
         "warnings": ranking.warnings,

@@ -17,6 +17,7 @@ from neutron_perf.counters.model import (
 )
 from neutron_perf.counters.top.ranking import Ranking
 from neutron_perf.counters.top.report.figures import long_duration, percent, signed, wait_name
+from neutron_perf.counters.top.report.ovn import ovn_section
 from neutron_perf.counters.top.windows import Entry
 from neutron_perf.render.sections import Block, Section, Text
 
@@ -44,6 +45,7 @@ def health_sections(ranking: Ranking) -> list[Section]:
         unfinished.append(Text(f"{more:,} more: use --limit.", "muted"))
     return [
         Section("waits", "Where the time went", [*map(Text, lines)]),
+        ovn_section(ranking.ovn),
         Section("unfinished", "Requests that have not ended", unfinished),
         Section("slowest", "Slowest requests", list(_slowest(ranking))),
     ]

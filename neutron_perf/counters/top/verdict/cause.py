@@ -61,7 +61,10 @@ class Cause:
     @property
     def has_a_line(self) -> bool:
         """A slow service is no fault of the line that calls it."""
-        return self.kind not in ("slow-service", "database-latency", "small-pool", "starved-cpu")
+        return self.kind not in (
+            *("slow-service", "database-latency", "small-pool", "starved-cpu"),
+            *("ovsdb-reconnects", "idl-updates", "ovsdb-python"),
+        )
 
     @property
     def can_fail_calls(self) -> bool:
@@ -71,6 +74,7 @@ class Cause:
             "retries",
             "statement",
             "slow-service",
+            "ovsdb-reconnects",
         )
 
 

@@ -13,6 +13,7 @@ from neutron_perf.counters.top.verdict.causes import (
     database,
     errors,
     hosts,
+    ovn,
     pool,
     services,
     settings,
@@ -152,6 +153,8 @@ def _by_their_own_signs(facts: Facts) -> Iterator[Cause]:
         if not any(d.subject == cause.subject and _coincide(d.window, cause.window) for d in debug):
             yield cause
     yield from stalls.hanging(facts)
+    yield from ovn.lost_events(facts)
+    yield from ovn.late_events(facts)
     yield from settings.no_token_cache(facts)
     yield from settings.far_database(facts)
 
@@ -208,6 +211,8 @@ def _cause_of(facts: Facts, rise: Rise) -> Cause | None:
         return stall
     if rise.part == "keystone" and (uncached := tokens.not_cached(facts, rise)):
         return uncached
+    if rise.part == "ovsdb" and (busy := ovn.busy_connection(facts, rise)):
+        return busy
     rules = {
         "database": database.slow_database,
         "pool": pool.small_pool,
