@@ -36,7 +36,7 @@ def main() -> int:
         closed.bind(("127.0.0.1", 0))
         collector = f"http://127.0.0.1:{closed.getsockname()[1]}"
         defaults = {option.name: option.default for option in OPTIONS}
-        names = ("export_delay", "export_queue_spans")
+        names = ("export_delay", "export_queue_spans", "follow_use")
         options = {name: defaults[name] for name in names}
         options["exporters"] = [f"otlp+{collector}", f"jaeger+{collector}"]
         plain, traced = (

@@ -65,7 +65,7 @@ def variants(collector: str, redis_url: str) -> dict[str, Variant]:
 
     def ours(rate: int, **options: str) -> LabSettings:
         # A lab sets these otherwise than a production server does.
-        names = ("export_delay", "export_queue_spans")
+        names = ("export_delay", "export_queue_spans", "follow_use")
         defaults = {name: BY_NAME[name].default for name in names}
         return lab("Steady", sample_rate=rate, config={"neutron_perf": defaults | options})
 

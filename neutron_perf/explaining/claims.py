@@ -28,6 +28,8 @@ class Level(IntEnum):
     READ = auto()  # a read is needless or slow
     SIZE = auto()  # what only several sizes show
     TIME = auto()  # time that no count accounts for
+    USE = auto()  # a load of a fixed size is hardly used
+    AGAIN = auto()  # or it was made before
     REST = auto()  # what is left of a slow request
     EFFECT = auto()  # what follows from the others
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from neutron_perf.basics.times import format_time
-from neutron_perf.basics.words import duration
+from neutron_perf.basics.words import counted, duration
 from neutron_perf.results.model import noun_of
 from neutron_perf.traces.frames import Frame
 
@@ -55,6 +55,16 @@ class Declaration(NamedTuple):
         return f"{text}; {self.suits} may suit" if self.suits else text
 
 
+class Inside(NamedTuple):
+    """A line within a loop, and what it costs in all the loop's turns."""
+
+    place: Frame
+    statements: int
+
+    def __str__(self) -> str:
+        return f"{self.place}, {counted(self.statements, 'statement')}"
+
+
 class Which(NamedTuple):
     """Tells a request from the others of its operation."""
 
@@ -102,6 +112,7 @@ class Finding:
     statement: str | None = None
     plan: str | None = None
     loop: Frame | None = None
+    inside: tuple[Inside, ...] = ()  # the loop's dearest lines, dearest first
     declaration: Declaration | None = None
     also: tuple[Frame, ...] = ()  # the declaration's line, then other lines with the same cause
     faults: frozenset[str] = frozenset()  # what tells it from others of its kind in its function
@@ -145,6 +156,7 @@ class Finding:
             "statement": self.statement,
             "plan": self.plan,
             "loop": self.loop._asdict() if self.loop else None,
+            "inside": [each._asdict() | {"place": each.place._asdict()} for each in self.inside],
             "also": [frame._asdict() for frame in self.also],
             "declaration": declared and declared._asdict() | {"place": declared.place._asdict()},
             "growth": {**growth._asdict(), "per_item": growth.per_item} if growth else None,

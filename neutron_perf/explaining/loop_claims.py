@@ -7,7 +7,7 @@ from neutron_perf.explaining.blame import function_of
 from neutron_perf.explaining.claims import Claim, Kind, ListFrom
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.lists import source_of
-from neutron_perf.explaining.facts.loops import Loop
+from neutron_perf.explaining.facts.loops import Loop, dearest_lines
 from neutron_perf.explaining.facts.reads import is_own_statement
 from neutron_perf.explaining.facts.receivers import choice_of, is_notice
 from neutron_perf.traces import tags as tag
@@ -70,6 +70,7 @@ def claim_loop(facts: Facts, kind: Kind, loop: Loop, remark: str = "", **details
         summary=summary,
         evidence=evidence,
         loop=loop.header,
+        inside=dearest_lines(facts, loop),
         also=(*builders, *loop.lines[1:], *loop.passed_over),
         faults=[str(n.span.tags.get(tag.RELATIONSHIP, n.name)) for n in others if n is not node],
         **details,

@@ -107,6 +107,7 @@ def neutron_options(
             # A measurement must lose no trace.
             "export_queue_spans": 400_000,
             "trace_folder_max_mb": 20_000,
+            "follow_use": settings.follow_use,
             "export_delay": 0,  # and it waits for each
         }
         if settings.follow_ports and not settings.sample_rate:

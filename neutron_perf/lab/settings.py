@@ -57,6 +57,7 @@ class LabSettings:
     members_may_trace: bool = True
     sample_rate: float = 0.0
     follow_ports: bool = False  # at a sample rate of 0, still trace what provisions ports
+    follow_use: bool = True  # record what is read of each load
     trace_folder: Path | None = None
     exporters: Sequence[str] = ()  # besides the trace folder
     counters: Path | None = None  # keeps the counters; otherwise they are in the lab's folder

@@ -46,12 +46,15 @@ SERVER_PROBES = {
     **AGENT_PROBES,
     "start_up": "process.start_up",  # last, since it begins to record at once
 }
+# These slow every request down, so only the option `follow_use` adds them.
+LAB_PROBES = {"use": "use.rows"}
 
 installed: dict[str, Probe] = {}
 
 
 def _planned(probe: Probe) -> Probe:
-    importlib.import_module(f"neutron_perf.probes.{SERVER_PROBES[probe.name]}").install(probe)
+    module = (SERVER_PROBES | LAB_PROBES)[probe.name]
+    importlib.import_module(f"neutron_perf.probes.{module}").install(probe)
     return probe
 
 

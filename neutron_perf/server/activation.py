@@ -35,6 +35,8 @@ def activate(probes: Iterable[str] = catalog.SERVER_PROBES, *, counting: bool = 
         if counting:
             _start_counting()
         catalog.install(probes, settings["disabled_probes"])
+        if settings["follow_use"] and "orm" in probes:
+            catalog.install(catalog.LAB_PROBES)
         return
     except Exception as error:
         # Neither its text nor its context, which may quote the configuration.

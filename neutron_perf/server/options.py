@@ -100,6 +100,13 @@ _RECORDING: list[cfg.Opt] = [
         "for its plan and the rows that it examined. To count those, a plain SELECT that took up "
         "to a second may be run a second time. 0 turns this off.",
     ),
+    cfg.BoolOpt(
+        "follow_use",
+        default=False,
+        help="In a trace that was asked for or sampled in full, record which attributes of the "
+        "loaded objects are read. This slows every request down a little, so it is for a test "
+        "server. The lab sets it.",
+    ),
     cfg.ListOpt(
         "disabled_probes",
         default=[],

@@ -44,7 +44,7 @@ class CountedLab(Lab):
         if settings.background_workers:
             raise UserError("counts repeat only without the background workers")
         plugins = (*settings.service_plugins, STEADY_PLUGIN)
-        super().__init__(dataclasses.replace(settings, service_plugins=plugins))
+        super().__init__(dataclasses.replace(settings, service_plugins=plugins, follow_use=False))
         # The server hands a trace over once, and nested blocks each ask for it.
         self._handed_over: dict[str, Trace] = {}
 

@@ -161,6 +161,13 @@ LOAD_US: Final = "neutron_perf.load_us"
 ENTITIES: Final = "neutron_perf.entities"  # objects by class: "Port=20,PortBinding=20"
 # Calls that repeat an earlier read with equal parameters and no write between.
 DUPLICATES: Final = "neutron_perf.duplicates"
+# With follow_use, on a query or a plugin's getter: the attributes or keys that were read of its
+# results, such as "fixed_ips,fixed_ips.subnet_id". ALL_USED is among them if that may be all.
+USED: Final = "neutron_perf.used"
+ALL_USED: Final = "*"
+MAYBE_USED: Final = "neutron_perf.maybe_used"  # from which a field that was read may be worked out
+LOADED_BEFORE: Final = "neutron_perf.loaded_before"  # the span that loaded the same objects
+SAME_TRANSACTION: Final = "neutron_perf.same_transaction"  # as that span
 
 # In a large trace, a heavy repeated call keeps its span and exact totals, but its
 # statements become one child span that is marked FOLDED...

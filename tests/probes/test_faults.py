@@ -48,6 +48,9 @@ CARRIERS = {
     *("thread_names.run", "thread_names.submit", "thread_names.trace"),
     *("commands.make", "commands.run_idl", "scans.iterate", "scans.__get__", "scans._timed"),
     *("transactions.commit", "transactions.do_commit", "updates.noted"),
+    *("rows.instances", "rows.chunks", "rows.get", "rows.load_object", "rows.db_obj"),
+    *("rows.as_dict", "rows.written", "record.following", "answers.getter", "answers.read"),
+    *("answers.__init__", "answers.copy", "answers.__deepcopy__", "answers.__reduce_ex__"),
     *("identity.fetch_resource", "interpreter.parse"),
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')

@@ -1,7 +1,7 @@
 """Finds the loops that repeat statements and calls, and the line in each that asks for them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from neutron_perf.basics.groups import group_by
@@ -9,11 +9,13 @@ from neutron_perf.explaining.blame import function_of
 from neutron_perf.explaining.facts.core import Facts, fact
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.reads import (
+    first_read,
     from_same_line,
     is_own_statement,
     past_getters,
     with_followers,
 )
+from neutron_perf.explaining.finding import Inside
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.statement_text import WRITES
@@ -23,6 +25,7 @@ MIN_REPEATS = 5
 MIN_STATEMENT_SHARE = 0.05
 KINDS_IN_A_FIXED_LOOP = 3
 STATEMENTS_OF_AN_OPERATION = 10
+DEAREST_LINES = 5
 
 # A span of any other layer leaves the process, so it costs something without any SQL.
 _IN_PROCESS = frozenset(
@@ -107,6 +110,19 @@ def repeating_line(facts: Facts, statement: Node) -> tuple[Frame, Node]:
     calls = (node for node in statement.ancestors() if node.calls > 1 and node.stack)
     *_, outermost = (statement, *calls)
     return _repeat(facts, outermost).where, outermost
+
+
+def dearest_lines(facts: Facts, loop: Loop) -> tuple[Inside, ...]:
+    """The lines that want most of its statements. None if one line wants them all."""
+    costs: Counter[Frame] = Counter()
+    for node in loop.covers:
+        if node.is_sql and node.stack and tag.DB_TABLE in node.span.tags:
+            query = node if is_own_statement(facts, node) else first_read(facts, node)
+            wanted_at = past_getters(facts, query) if node.is_read else None
+            costs[wanted_at or facts.place(node)] += node.runs
+    enough = MIN_STATEMENT_SHARE * costs.total()
+    dearest = (Inside(*each) for each in costs.most_common(DEAREST_LINES) if each[1] >= enough)
+    return tuple(dearest) if len(costs) > 1 else ()
 
 
 def _loop(facts: Facts, group: list[_Repeat], nodes: list[Node], covers: list[Node]) -> Loop:

@@ -56,7 +56,7 @@ def explosions_of(facts: Facts) -> dict[Node, Explosion]:
     for node in facts.statements:
         if (rows := node.span.count(tag.ROWS)) < MIN_JOINED_ROWS * node.span.calls:
             continue
-        tables = _JOINED.findall(node.statement or "")
+        tables = joins_of(node)
         entities = entities_of([node.span] if facts.request.knows("objects") else [])
         # Objects that the session already had are not built again, but the rows show them.
         measured = [n * node.span.calls for p in parts_of(node) for n in (p.parents, p.objects)]
@@ -64,6 +64,11 @@ def explosions_of(facts: Facts) -> dict[Node, Explosion]:
         if tables and most and rows >= MIN_MULTIPLE * max(most, facts.request.items):
             found[node] = Explosion(rows, most, entities.total() or most, tables)
     return found
+
+
+def joins_of(statement: Node) -> list[str]:
+    """The table of each join."""
+    return _JOINED.findall(statement.statement or "")
 
 
 def answer_carries(items: int, answer_bytes: int) -> float:
@@ -168,8 +173,19 @@ def past_getters(facts: Facts, read: Node) -> Frame | None:
 
     A function that is named after the table, as `_get_port` is, only hands on what it loads.
     """
-    table = singular(read.span.text(tag.DB_TABLE).replace("_", ""))
-    for frame in read.stack:
+    return _past_getters_of(facts, read.span.text(tag.DB_TABLE), read.stack)
+
+
+def asking_line(facts: Facts, node: Node) -> Frame | None:
+    """The same, for a read or for a call of a plugin's getter."""
+    if node.is_sql:
+        return past_getters(facts, node)
+    return _past_getters_of(facts, node.name.rpartition(".get_")[2], node.stack)
+
+
+def _past_getters_of(facts: Facts, table: str, stack: Sequence[Frame]) -> Frame | None:
+    table = singular(table.replace("_", ""))
+    for frame in stack:
         if frame.file.startswith(_API):
             break
         getter = _GETTER.fullmatch(frame.function.rpartition(".")[2])

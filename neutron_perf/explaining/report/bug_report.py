@@ -87,6 +87,10 @@ def _finding(
         finding.where != NOWHERE
         and f"{'Runs at' if declared else 'Change'}: {_place(finding.where)}",
         finding.loop and f"Loop: {_place(finding.loop)}",
+        *(
+            f"Inside it: {_place(line)}, {counted(count, 'statement')}"
+            for line, count in finding.inside
+        ),
         *(f"Also: {_place(line)}" for line in finding.other_lines),
         *(inline(f"{each.title}: {each.summary}") for each in symptoms([finding, *others])),
         *(inline(f"Also in {operation}") for operation in other_operations([finding, *others])),
