@@ -52,7 +52,9 @@ def under_callgrind(settings: LabSettings, folder: Path) -> LabSettings:
     python.chmod(0o700)
     # So that the traces leave in one batch, after the requests. Valgrind makes each one slow.
     delay = (
-        {"neutron_perf": {"export_delay": 60, "follow_use": False, "keep_slower_than_ms": 0}} if settings.plugin else {}
+        {"neutron_perf": {"export_delay": 60, "follow_use": False, "keep_slower_than_ms": 0}}
+        if settings.plugin
+        else {}
     )
     return dataclasses.replace(
         settings,

@@ -104,6 +104,7 @@ def lab_settings():
     return LabSettings(
         release=os.environ.get("NEUTRON_PERF_TEST_RELEASE") or None,
         osprofiler_key="key-of-the-tests",
+        follow_use=False,  # as in production
         config={"DEFAULT": {"vlan_transparent": True, "vlan_qinq": True}},
     )
 

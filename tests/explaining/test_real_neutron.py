@@ -97,6 +97,10 @@ def test_the_three_trunk_effects(clean_lab):
     assert (cascade.operation, cascade.evidence["repeats"]) == ("rpc update_subport_bindings", 12)
     assert "core_plugin.update_port(" in examiner.source(cascade.where)
     assert "for port_id in port_ids" in examiner.source(cascade.loop)
+    costs = [line.statements for line in cascade.inside]
+    assert costs == sorted(costs, reverse=True)
+    assert cascade.evidence["statements"] / 3 < sum(costs) < cascade.evidence["statements"]
+    assert {"update_port", "dispatch_event"} <= {line.place.function for line in cascade.inside}
 
     add = examiner.trace("PUT", f"trunks/{trunk['id']}/add_subports", {"sub_ports": [last]})
     for [found] in (examiner.findings(add.trace_id), examiner.of_list("ports", device_id=device)):

@@ -63,6 +63,7 @@ def sabotaged_lab(lab_settings):
     settings = dataclasses.replace(
         lab_settings,
         service_plugins=(*lab_settings.service_plugins, *plugins),
+        follow_use=True,
         python_path=[Path(__file__).parents[2]],
         config={"neutron_perf": rules},
     )
