@@ -103,7 +103,11 @@ def test_following_changes_no_answer_or_count(lab, following_lab):
         examiner.client.delete("networks", *examiner.networks(1))
     plain, is_followed = life_of_a_port(lab)
     assert not is_followed
-    assert life_of_a_port(following_lab) == (plain, True)
+    followed, is_followed = life_of_a_port(following_lab)
+    assert is_followed
+    for one, other in zip(followed, plain, strict=True):
+        assert one[0].split(", ") == other[0].split(", ")
+        assert one[1] == other[1]
 
 
 @pytest.mark.parametrize(
