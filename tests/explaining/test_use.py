@@ -8,24 +8,32 @@ import re
 
 import pytest
 
+from neutron_perf.explaining.explanation import explain
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.bodies import boot_fields
 from neutron_perf.probes.base import Probe
 from neutron_perf.probes.use.answers import Answer
 from neutron_perf.probes.use.record import Use
 from neutron_perf.recording.nodes import Node
+from neutron_perf.testing.counted_lab import CountedLab, clean_lab, settings_from_environment
 from neutron_perf.traces import tags as tag
-from tests.explaining.test_real_neutron import Examiner
+from tests.explaining.test_real_neutron import TIMED, Examiner
 from tests.lab import backends
-from tests.lab.traces import whole_trace
 
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|(_at|segmentation_id)": [^,]+')
 
 
 @pytest.fixture(scope="module")
-def following_lab(lab_settings):
-    with Lab(dataclasses.replace(lab_settings, follow_use=True)) as running:
+def following_lab():
+    """Its counts repeat."""
+    following = {"neutron_perf": {"follow_use": True}}
+    with CountedLab(dataclasses.replace(settings_from_environment(), config=following)) as running:
         yield running
+
+
+def findings_of(lab, *answers):
+    traces = [lab.finished_trace(answer.trace_id) for answer in answers]
+    return [found for found in explain(traces).findings if found.kind not in TIMED]
 
 
 def network_with_subnet(examiner):
@@ -60,7 +68,7 @@ def test_a_second_load_is_named_unless_the_request_has_written(following_lab):
     examiner = Examiner(following_lab)
     port = examiner.client.create("ports", network_id=network_with_subnet(examiner)[0])
     answer = examiner.trace("PUT", f"ports/{port['id']}", {"port": {"name": "renamed"}})
-    again = by_function(examiner.findings(answer.trace_id), "second-load")
+    again = by_function(findings_of(following_lab, answer), "second-load")
     assert again["update_port"].evidence["same_transaction"] is False
     assert again["update_port"].also
     assert "dispatch_event" not in again  # It reads the port after the change.
@@ -70,10 +78,11 @@ def test_what_the_client_gets_is_used(following_lab):
     examiner = Examiner(following_lab)
     port = examiner.client.create("ports", network_id=network_with_subnet(examiner)[0])
     answers = [examiner.trace("GET", path) for path in ("ports", f"ports/{port['id']}")]
-    assert examiner.findings(*(answer.trace_id for answer in answers)) == []
+    assert findings_of(following_lab, *answers) == []
 
 
 def life_of_a_port(lab):
+    """Its answers and counts, and whether it was followed."""
     lab.reset()
     lab.agent.pause()
     examiner = Examiner(lab)
@@ -89,25 +98,18 @@ def life_of_a_port(lab):
         examiner.trace("DELETE", path),
     ]
     lab.agent.resume()
-    spans = [span for answer in answers for span in whole_trace(lab, answer.trace_id).spans]
-    seen = [
-        (CHANGING.sub("", json.dumps(each.body, sort_keys=True)), each.timing["statements"])
-        for each in answers
-    ]
+    seen = [CHANGING.sub("", json.dumps(each.body, sort_keys=True)) for each in answers]
+    seen += [each.timing[count] for each in answers for count in ("statements", "rows", "objects")]
+    spans = lab.finished_trace(answers[0].trace_id).spans
     return seen, any(tag.USED in span.tags for span in spans)
 
 
-def test_following_changes_no_answer_or_count(lab, following_lab):
-    for each in (lab, following_lab):  # Neutron's first network delete adds callbacks.
-        examiner = Examiner(each)
-        examiner.client.delete("networks", *examiner.networks(1))
-    plain, is_followed = life_of_a_port(lab)
+def test_following_changes_no_answer_or_count(following_lab):
+    plain, is_followed = life_of_a_port(clean_lab())
     assert not is_followed
     followed, is_followed = life_of_a_port(following_lab)
     assert is_followed
-    for one, other in zip(followed, plain, strict=True):
-        assert one[0].split(", ") == other[0].split(", ")
-        assert one[1] == other[1]
+    assert followed == plain
 
 
 @pytest.mark.parametrize(
