@@ -99,6 +99,7 @@ class Ledger(Tree):
 
     counts_ovsdb = False  # for every ledger, once the process has an OVSDB connection
     is_helper = False  # It records for another thread's ledger: see adopting.py.
+    helper: "Ledger | None" = None  # that records for this one just now
     in_command = False  # of OVSDB
 
     _gil: GilWaits | None = None

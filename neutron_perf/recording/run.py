@@ -93,6 +93,10 @@ class Run:
         statement, root = self.ledger.executing, self.ledger.root
         if statement and "sql" not in outages.off_since(root.start):
             root.set(tag.RUNNING_STATEMENT, statement.label.tags.get(tag.DB_STATEMENT, ""))
+        helper = self.ledger.helper
+        for node in helper.nodes[1:] if helper else ():
+            if node.entered and node.label.layer == tag.Layer.OVSDB_COMMAND:
+                root.set(tag.RUNNING_COMMAND, f"{node.label.name}\n{_text(node.stack)}")
 
     @property
     def is_in_a_call(self) -> bool:

@@ -107,6 +107,8 @@ SQL_US: Final = "neutron_perf.sql_us"  # with COUNTS_ONLY: the time in the datab
 STACK_SAMPLES: Final = "neutron_perf.stack_samples"  # where it was: see frames.py
 WAITING_IN: Final = "neutron_perf.waiting_in"  # the last sample's innermost frame, of any package
 RUNNING_STATEMENT: Final = "neutron_perf.running_statement"  # the SQL it was waiting for, if any
+# The OVSDB command that another thread was running for it, if any, and then that one's STACK.
+RUNNING_COMMAND: Final = "neutron_perf.running_command"
 
 # On the first span of work during which the worker's memory jumped.
 MEMORY_GROWTH: Final = "neutron_perf.memory_growth"  # bytes

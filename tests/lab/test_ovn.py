@@ -88,6 +88,11 @@ def test_a_transaction_shows_its_commands_and_no_value(ovn, booted):
     assert span.tags[tag.OVSDB_COMMANDS].startswith("AddLSwitchPortCommand=1,PgAddPortCommand=2")
     assert "in create_port" in span.tags[tag.STACK]
     assert 0 <= span.tags[tag.OVSDB_WAIT_US] <= span.duration_us
+    parts = {each.name: each for each in trace.spans if each.parent_id == span.span_id}
+    command = parts["ovsdb command AddLSwitchPortCommand"]
+    assert "create_port" in command.tags[tag.STACK].splitlines()[1]
+    assert span.costs.cpu_us >= command.costs.cpu_us + parts["ovsdb client"].costs.cpu_us > 0
+    assert trace.ovsdb_counts["ovsdb_commands"] >= span.tags[tag.COMMANDS_RUN] >= 3
     assert tag.ERROR not in span.tags
 
     timeline_of(ovn, port_id, *STORY)

@@ -18,7 +18,7 @@ def dire(cloud):
     cloud.facts["token_cache"] = 0
     cloud.add(0, 30, 60, UPDATE)
     for call in cloud.calls:
-        call.events["token_cache_failures"] = 1
+        call.events["token_cache_failures"] = call.events["hash_ring_unowned"] = 1
 
 
 @pytest.fixture(scope="module")

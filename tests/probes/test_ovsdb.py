@@ -172,6 +172,26 @@ def test_a_transaction_that_times_out_shows_the_command_that_still_runs(api):
     assert cost.ovsdb_commands == 1
 
 
+def test_a_request_that_hangs_in_a_command_names_it_and_its_line(api):
+    begun, may_end, partial = threading.Event(), threading.Event(), []
+    run = TRACER.start(None, SpanLabel("PUT /a", Layer.API))
+
+    def report():
+        begun.wait()
+        run.tag_samples()
+        partial.append(spans.to_partial_trace(run.ledger, TRACER.process))
+        may_end.set()
+
+    def queue_it():
+        Calling(api, lambda: [begun.set(), may_end.wait()]).execute()
+
+    threading.Thread(target=report).start()
+    with blocks.running(run):
+        queue_it()
+    [hang] = [each for each in explain(partial) if each.kind == "hang"]
+    assert (hang.where.function, hang.evidence["command"]) == ("queue_it", "ovsdb command Calling")
+
+
 def test_sql_within_a_command_is_the_callers(api, tmp_path):
     engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/db")
 

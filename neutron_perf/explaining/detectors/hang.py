@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from itertools import dropwhile
 
 from neutron_perf.basics.words import counted, duration
-from neutron_perf.explaining.blame import function_of
+from neutron_perf.explaining.blame import frames_of, function_of
 from neutron_perf.explaining.claims import Claim, Kind, Level
 from neutron_perf.explaining.facts.core import Facts
+from neutron_perf.explaining.facts.ovsdb import maker
 from neutron_perf.explaining.facts.sampled import NOT_EXACT, Sample, Steady, samples_of, steady
 from neutron_perf.explaining.facts.waits import hung_threads
 from neutron_perf.explaining.finding import NOWHERE
@@ -45,6 +46,15 @@ def _claim(facts: Facts, thread: Span) -> Claim:
         if innermost != str(where) and not _is_busy(samples):
             summary += f". It was last seen in {innermost}"
     statement = thread.text(tag.RUNNING_STATEMENT) or None
+    suggestion = _advice(samples, statement)
+    command, _, made_at = thread.text(tag.RUNNING_COMMAND).partition("\n")
+    if frames := frames_of(made_at):
+        stack, where, evidence["command"] = frames, maker(frames), command
+        summary = f"{state} {duration(thread.duration_us)}. It was waiting for {command}"
+        suggestion = (
+            "That is Neutron's own Python, in the thread of its OVSDB connection, and not the "
+            "database. Look at how many commands this line makes, and at what each looks through."
+        )
     return KIND.claim(
         facts,
         facts.nodes[0],
@@ -53,7 +63,7 @@ def _claim(facts: Facts, thread: Span) -> Claim:
         time_us=thread.duration_us,
         statement=statement,
         summary=summary,
-        suggestion=_advice(samples, statement),
+        suggestion=suggestion,
         evidence=evidence,
     )
 

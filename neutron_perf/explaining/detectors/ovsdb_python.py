@@ -1,4 +1,4 @@
-"""The Python of an OVSDB command or transaction takes much of a request's time."""
+"""The Python of an OVSDB command or transaction takes much of a request's CPU."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from neutron_perf.explaining.blame import code_of
 from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
+from neutron_perf.explaining.facts.limits import reaches
 from neutron_perf.explaining.facts.ovsdb import commands_of, maker
 from neutron_perf.explaining.facts.slices import Activity
 from neutron_perf.traces import tags as tag
@@ -15,8 +16,8 @@ from neutron_perf.traces.tags import Layer
 
 KIND = Kind("ovsdb-python", "CPU in an OVSDB transaction", Level.READ)
 
-# Each pair is CPU time, and the share of the request's time that must go with it.
-LIMITS = ((50_000, 0.3), (1_000_000, 0.1))
+# Each pair is CPU time, and the share of the request's that must go with it.
+LIMITS = ((100_000, 0.25), (1_000_000, 0.1))
 
 
 def find(facts: Facts) -> Iterator[Claim]:
@@ -25,7 +26,7 @@ def find(facts: Facts) -> Iterator[Claim]:
     clients = [node for node in facts.nodes if node.layer == Layer.OVSDB_CLIENT]
     for nodes in (*group_by(commands, lambda node: node.name).values(), clients):
         cpu = {node: facts.own(node)[1] for node in nodes}
-        if nodes and facts.reaches(sum(cpu.values()), LIMITS):
+        if reaches(sum(cpu.values()), facts.request.costs.cpu_us, LIMITS):
             yield _claim(facts, sorted(nodes, key=lambda node: -cpu[node]), sum(cpu.values()))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from neutron_perf.basics.words import duration
 from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
+from neutron_perf.explaining.facts.command_loops import command_loops_of
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
 from neutron_perf.explaining.facts.limits import least_us
@@ -14,11 +15,13 @@ from neutron_perf.explaining.facts.slices import WORK
 from neutron_perf.explaining.facts.waits import waited_us
 from neutron_perf.explaining.finding import NOWHERE
 from neutron_perf.explaining.queue_claims import claim_queue, is_long_in_queue
+from neutron_perf.traces.tags import Layer
 
 KIND = Kind("wait", "Waiting", Level.WAIT)
 
 # Each pair is a time, and the share of the request that must go with it.
 LIMITS = ((250_000, 0.5), (1_000_000, 0.2))
+QUICK_COMMIT_US = 50_000
 
 
 def find(facts: Facts) -> Iterator[Claim]:
@@ -33,14 +36,26 @@ def find(facts: Facts) -> Iterator[Claim]:
         if facts.spent_us(nodes) < least_us(LIMITS) and not nodes[0].name.startswith("BEGIN"):
             continue
         wait_us = sum(waited_us(facts, node) for node in nodes)
-        if facts.reaches(wait_us, LIMITS):
+        if facts.reaches(wait_us, LIMITS) and not _is_sum_of_commits(facts, nodes, wait_us):
             yield _claim(facts, sorted(nodes, key=lambda each: -waited_us(facts, each)), wait_us)
+
+
+def _is_sum_of_commits(facts: Facts, nodes: list[Node], wait_us: int) -> bool:
+    """The database is not slow if a loop gets many quick answers from it."""
+    if nodes[0].layer != Layer.OVSDB:
+        return False
+    calls = sum(node.calls for node in nodes)
+    loops = (loop for loop in command_loops_of(facts) if loop.commits > 1)
+    looped = sum(span.calls for loop in loops for span in loop.transactions)
+    return 2 * looped > calls and wait_us < QUICK_COMMIT_US * calls
 
 
 def _claim(facts: Facts, nodes: list[Node], wait_us: int) -> Claim:
     node, calls = nodes[0], sum(each.calls for each in nodes)
     advice, service = advice_for(node), service_of(node)
-    where = facts.place(node) if advice else facts.busy_lines(nodes)[0]
+    # A transaction's queue has the transaction's line.
+    caller = node.parent if node.parent and node.parent.layer == Layer.OVSDB else node
+    where = facts.place(caller) if advice else facts.busy_lines(nodes)[0]
     return KIND.claim(
         facts,
         node,

@@ -69,11 +69,13 @@ class _Errand:
         group = Group(HELPER_SPANS, detailed=asker.detailed, examines=asker.group.examines)
         helper = Ledger(CLIENT, group)
         helper.is_helper = True
-        self.helper, self._loan = helper, background.lend(asker)
+        self._loan = background.lend(asker)
+        self.helper = asker.helper = helper
         return helper
 
     def end(self, helper: Ledger) -> None:
         self._loan.end()
+        self._ledger.helper = None
         helper.finish()
 
     def collect(self) -> None:
