@@ -131,7 +131,8 @@ class Server:
             raise RuntimeError(f"the server {name} logged {found}")
         if self.lab.settings.plugin and not any(self.lab.counters_folder.rglob("*.zip")):
             raise RuntimeError(f"the server {name} counted nothing")
-        if name == "files" and not any(self.lab.trace_folder.glob("*.json")):
+        traces = self.lab.trace_folder.glob("*.json")
+        if name == "files" and not any("/v2.0/" in file.read_text() for file in traces):
             raise RuntimeError(f"the server {name} traced nothing")
 
 

@@ -18,7 +18,7 @@ _CHOOSING: list[cfg.Opt] = [
         default=1000,
         help="Keep the trace of any request, RPC handler or task that takes this many "
         "milliseconds, or far longer than its operation usually does. A budget keeps the worst "
-        "of each operation. 0 turns this off.",
+        "of each operation. 0 turns this off, and the traces of start-up too.",
     ),
     _live_float(
         "sample_rate",

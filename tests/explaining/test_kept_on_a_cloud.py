@@ -53,6 +53,7 @@ def test_a_request_that_only_queued(cloud, explained):
     [found] = explained(cloud.state_folder / "traces", request_id)["findings"]
     assert (found["kind"], found["evidence"]["queue"]) == ("wait", "api")
     assert "uWSGI" in found["suggestion"]
+    assert found["evidence"]["holder_operation"] == "PUT /v2.0/ports/{id}"
 
 
 def test_a_pool_that_is_too_small(cloud, explained):

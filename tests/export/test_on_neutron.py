@@ -24,6 +24,7 @@ from tests.lab.client import Api
 
 pytestmark = pytest.mark.releases
 FAULTS = {"hanging": hang, "429": answer(429), "500": answer(500), "garbage": garbage}
+ONLY_REQUESTS = {"neutron_perf": {"exclude": "start-up *"}}
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,7 @@ def exporting(lab_settings, collectors, jaeger, redis_url):
         lab_settings,
         exporters=exporters,
         osprofiler_connection=redis_url,
+        config=ONLY_REQUESTS,
     )
     with Lab(settings) as running:
         yield running
@@ -144,7 +146,10 @@ def test_answers_do_not_change_on_a_disk_that_is_really_full(lab_settings, tmp_p
         if not holder.stdout.readline():
             pytest.skip("this machine lets no user mount a private tmpfs")
         disk = Path(f"/proc/{holder.pid}/root{tmp_path}")
-        with Lab(dataclasses.replace(lab_settings, exporters=[disk.as_uri()])) as lab:
+        settings = dataclasses.replace(
+            lab_settings, exporters=[disk.as_uri()], config=ONLY_REQUESTS
+        )
+        with Lab(settings) as lab:
             api = Api(lab, traced=True)
             Api(lab).port_on_new_network()
             expected = Api(lab).succeed("GET", "ports")

@@ -124,4 +124,4 @@ def test_loaded_last(stock_answers, lab_settings):
 def test_loaded_first_and_tracing_everything(stock_answers, lab_settings):
     with Lab(dataclasses.replace(lab_settings, load_first=True, sample_rate=1)) as lab:
         assert converse(lab) == stock_answers
-        assert any(lab.trace_folder.glob("*.json"))
+        assert any("/v2.0/" in file.read_text() for file in lab.trace_folder.glob("*.json"))

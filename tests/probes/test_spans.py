@@ -140,6 +140,8 @@ def test_retries_are_spans_that_cover_their_sleep(witnessed_lab, admin, do):
     retries = named(trace_of(witnessed_lab, admin.trace_id).spans, "db retry")
     assert [span.tags[tag.ERROR_TYPE] for span in retries] == ["DBDeadlock"] * 2
     assert retries[0].duration_us >= 100_000
+    raised = [frame.function for frame in parse_stack(retries[0].tags[tag.ERROR_STACK])]
+    assert raised[:2] == ["deadlock", "do_retry"] and "create_network" in raised
 
 
 def test_waiting_for_a_lock_is_a_span(witnessed_lab, admin, do):

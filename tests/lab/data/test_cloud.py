@@ -246,6 +246,7 @@ def test_a_filled_cloud_grows(filled):
 @pytest.mark.slow
 def test_a_lab_with_no_service_plugins_is_filled_and_traces_only_its_user(lab_settings):
     bare = {"service_plugins": (), "extension_drivers": (), "sample_rate": 1.0}
+    bare["config"] = {"neutron_perf": {"exclude": "start-up *"}}
     with Lab(dataclasses.replace(lab_settings, fill=PORTS, **bare)) as lab:
         assert len(listed(Api(lab), "ports")) == PORTS
         lab._supervisor.wait_until(lambda: any(lab.trace_folder.glob("*.json")), "a trace")
