@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from neutron_perf.basics.errors import UserError, printable
 
 # These start a Neutron of their own, unless they are given --cloud.
-LAB_COMMANDS = ("run", "serve", "audit", "check")
+LAB_COMMANDS = ("run", "serve", "audit", "check", "try")
 # `git bisect run` takes a lower status for a verdict on the commit.
 STOP_BISECTING = 128
 

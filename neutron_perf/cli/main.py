@@ -23,6 +23,7 @@ COMMANDS = {
     "audit": "measure growth across the API",
     "flame": "record py-spy flamegraphs of a live server",
     "check": "run the regression suite on a Neutron release or checkout",
+    "try": "run the same requests without and with a change, and say if it is better",
     "compare": "compare two runs, or two folders of traces",
     "trend": "chart several run folders, build by build",
     "elastic": "write run folders as Elasticsearch bulk documents",

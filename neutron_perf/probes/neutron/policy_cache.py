@@ -5,6 +5,7 @@ While it is measured, each block or request has a cache of its own, empty and wi
 
 import functools
 import sys
+from collections import defaultdict
 from typing import Any
 
 from neutron_perf.recording.ledger import current
@@ -50,3 +51,10 @@ def make_steady(*, every_trace: bool = False) -> None:
     """Covers what tests measure, and with `every_trace` also the requests that are exported."""
     if policy := sys.modules.get("neutron.policy"):
         _replace(policy.OwnerCheck, every_trace)
+
+
+def start_anew() -> None:
+    """From now on, all work shares one empty cache without expiry, whether it is traced or not."""
+    caches: dict[int, _Cache] = defaultdict(lambda: _Cache(""))
+    shared = property(lambda check: caches[id(check)], _set)
+    setattr(sys.modules["neutron.policy"].OwnerCheck, ATTRIBUTE, shared)

@@ -1,0 +1,194 @@
+"""The service plugin of the Neutron on trial. Its owner tells it when a step starts and ends.
+
+The owner makes the agents' calls itself. So messages to agents and events for Nova are written
+down and go no further, and nothing runs beside a step.
+"""
+
+import contextlib
+import gc
+import inspect
+import json
+import logging
+import os
+import re
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy
+from neutron_lib.db import model_base
+from neutron_lib.services.base import ServicePluginBase
+from oslo_config import cfg
+from oslo_messaging.notify.notifier import Notifier
+
+from neutron_perf.probes.base import Function, Probe
+from neutron_perf.probes.neutron import policy_cache
+from neutron_perf.testing.outbound import unnoticed
+from neutron_perf.trial.inside import CONTROL_VARIABLE, chance, witness
+
+OUR_PATHS = "/neutron-perf/"
+SIMULATED_AGENTS = "neutron_perf.lab.inside"
+WRITE = re.compile(r"\s*(?:(?:INSERT|REPLACE)\b[ A-Z]*?INTO|UPDATE|DELETE FROM)\s+[`\"]?(\w+)")
+REFERENCE_ITEMS = 2000
+
+
+@dataclass(eq=False)
+class _Step:
+    is_watched: bool = False
+    journal: list[str] = field(default_factory=list)
+    errors: list[tuple[str, str]] = field(default_factory=list)  # a kind, and the whole text
+    written: set[str] = field(default_factory=set)
+    own_cpu_ns: int = 0  # spent in writing the journal
+    cpu_ns: list[int] = field(default_factory=list)  # the clock, at each handler's start and end
+
+
+_step = _Step()
+_models: set[type] = set()
+
+
+class TrialPlugin(ServicePluginBase):
+    supported_extension_aliases = ()
+    __filter_validation_support = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        chance.seed(0, 0)
+        probe = Probe("trial")
+        probe.patch("paste.urlmap:URLMap.__call__", _serving)
+        probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher._do_dispatch", _handling)
+        probe.patch("neutron.notifiers.batch_notifier:BatchNotifier.queue_event", _dropping)
+        probe.apply()
+        witness.install(_write_down)
+        witness.watch(Notifier, "_notify", "notification", _notification, _write_down)
+        logging.getLogger().addHandler(_Errors(logging.ERROR))
+        sqlalchemy.event.listen(sqlalchemy.Engine, "before_cursor_execute", _note_write)
+        sqlalchemy.event.listen(model_base.BASEV2, "load", _note_model, propagate=True)
+
+    def get_plugin_type(self) -> str:
+        return "neutron_perf_trial"
+
+    def get_plugin_description(self) -> str:
+        return "Writes down what each request does, for neutron-perf try"
+
+
+def start(step: int, round: int) -> None:
+    """Round 0 is watched. The later ones are only timed."""
+    global _step
+    _step = _Step(is_watched=not round)
+    chance.seed(step, round)
+    policy_cache.start_anew()
+    # A collection would fall on one request or another by chance.
+    gc.set_threshold(0)
+    gc.collect()
+    gc.freeze()
+
+
+def end() -> dict[str, object]:
+    step, step.is_watched = _step, False
+    first, last = min(step.cpu_ns, default=0), max(step.cpu_ns, default=0)
+    return {
+        "journal": f"[{','.join(step.journal)}]",
+        "errors": step.errors,
+        "written": sorted(step.written),
+        "cpu_us": max(last - first - step.own_cpu_ns, 0) // 1000,
+        "reference_us": _time_reference(),
+    }
+
+
+def used_models() -> list[tuple[str, str]]:
+    """The file and name of each class that a loaded object was an instance of."""
+    classes = {base for model in _models for base in model.__mro__[:-1]}
+    return [(os.path.realpath(inspect.getfile(each)), each.__name__) for each in classes]
+
+
+def unknown_options(options: list[tuple[str, str]]) -> list[str]:
+    def is_known(section: str, name: str) -> bool:
+        return name in (cfg.CONF if section == "DEFAULT" else cfg.CONF.get(section, ()))
+
+    return [".".join(option) for option in options if not is_known(*option)]
+
+
+COMMANDS: dict[str, Function] = {
+    each.__name__: each for each in (start, end, used_models, unknown_options)
+}
+
+
+def _time_reference() -> int:
+    """The same work each time, which shows how fast the machine is just now."""
+    started = time.thread_time_ns()
+    sorted({f"{number:x}": [number] for number in range(REFERENCE_ITEMS)}.items())
+    return (time.thread_time_ns() - started) // 1000
+
+
+@contextlib.contextmanager
+def _timed() -> Iterator[None]:
+    _step.cpu_ns.append(time.process_time_ns())
+    try:
+        yield
+    finally:
+        _step.cpu_ns.append(time.process_time_ns())
+
+
+def _serving(original: Function) -> Function:
+    def call(url_map: Any, environ: dict[str, Any], start_response: Function) -> Any:
+        path = environ.get("PATH_INFO", "")
+        if path == OUR_PATHS + os.environ[CONTROL_VARIABLE]:
+            body = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))
+            command, arguments = json.loads(body)
+            answer = json.dumps(COMMANDS[command](*arguments)).encode()
+            start_response("200 OK", [])
+            return [answer]
+        with contextlib.nullcontext() if path.startswith(OUR_PATHS) else _timed():
+            return original(url_map, environ, start_response)
+
+    return call
+
+
+def _handling(original: Function) -> Function:
+    def dispatch(dispatcher: Any, endpoint: Any, method: str, *rest: Any) -> Any:
+        if method == "push" or type(endpoint).__module__.startswith(SIMULATED_AGENTS):
+            return None
+        with _timed():
+            return original(dispatcher, endpoint, method, *rest)
+
+    return dispatch
+
+
+def _dropping(original: Function) -> Function:
+    return lambda notifier, event: None
+
+
+def _notification(_: object, context: object, event: str, payload: object, *more: Any) -> Any:
+    return [event, payload]
+
+
+def _write_down(kind: str, entry: witness.Entry) -> None:
+    if entry and _step.is_watched:
+        started = time.thread_time_ns()
+        with unnoticed():
+            try:
+                told = witness.plain(entry, witness.identity)
+            except Exception as error:  # Neutron itself may never read that part.
+                told = [entry[0], f"unreadable: {type(error).__name__}"]
+        _step.journal.append(json.dumps([kind, *told], default=str))
+        _step.own_cpu_ns += time.thread_time_ns() - started
+
+
+def _note_write(connection: object, cursor: object, statement: str, *rest: object) -> None:
+    if _step.is_watched and (write := WRITE.match(statement)):
+        _step.written.add(write[1])
+
+
+def _note_model(row: object, context: object) -> None:
+    _models.add(type(row))
+
+
+class _Errors(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not record.name.startswith(SIMULATED_AGENTS):  # which repeat what the server raised
+            error = record.exc_info[1] if record.exc_info else None
+            lines = traceback.format_exception(error) if error else []
+            kind = type(error).__name__ if error else record.name
+            _step.errors.append((kind, "".join([f"{record.getMessage()}\n", *lines])))

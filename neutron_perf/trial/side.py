@@ -1,0 +1,219 @@
+"""Runs the requests on one Neutron, alone, and keeps what it did and what that cost."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import re
+import secrets
+import tempfile
+import threading
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import urllib3
+
+from neutron_perf.basics.errors import UserError
+from neutron_perf.lab import AgentError, config
+from neutron_perf.lab.client import ApiError, Client, ServerGone, Stopped
+from neutron_perf.lab.data.tables import Tables, transaction
+from neutron_perf.lab.process.processes import LOG_PREFIX, LOG_TAIL_BYTES, ProcessFailed
+from neutron_perf.lab.settings import OVN, SIMULATED
+from neutron_perf.patching import indexes
+from neutron_perf.testing.counted_lab import CountedLab
+from neutron_perf.testing.measurement import Measurement
+from neutron_perf.traces.examined import unit_of
+from neutron_perf.trial import tables
+from neutron_perf.trial.canonical import Canonical
+from neutron_perf.trial.change import Build
+from neutron_perf.trial.inside import CONTROL_VARIABLE, MAX_STEPS, WATCHED_VARIABLE, startup
+from neutron_perf.trial.lines import Watch
+from neutron_perf.trial.northbound import NorthboundWatch
+from neutron_perf.trial.recorded import Failure, Side, Step
+from neutron_perf.trial.requests.model import RPC, Request, Scene
+
+# By name, because importing it imports Neutron's server side.
+PLUGIN = "neutron_perf.trial.inside.server.TrialPlugin"
+ONLY_ASKED_TRACES = {config.ALIAS: {"keep_slower_than_ms": 0, "auto_traces_per_minute": 0}}
+ANSWER_SECONDS = 300
+FAILED_CALL = 500
+
+
+def record(
+    build: Build,
+    scenes: Sequence[Scene],
+    *,
+    watch: Collection[str] = (),
+    rounds: int = 0,
+    stopping: threading.Event | None = None,
+) -> Side:
+    """`watch` names the files whose lines are marked. `rounds` time the requests again, untraced.
+
+    A server that does not start, dies or hangs gives a side with a `failure`.
+    """
+    if sum(len(scene.requests) for scene in scenes) >= MAX_STEPS:
+        raise UserError(f"a trial takes fewer than {MAX_STEPS:,} requests")
+    side = Side(list(scenes), rounds, build.neutron.version, not build.settings.database)
+    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+        folder, player = Path(scratch), None
+        marks, control = Watch(build, watch, folder), secrets.token_hex(16)
+        settings = dataclasses.replace(
+            build.settings,
+            folder=folder / "lab",
+            service_plugins=(*build.settings.service_plugins, PLUGIN),
+            python_path=(*build.settings.python_path, Path(startup.__file__).parent),
+            config=config.merge(ONLY_ASKED_TRACES, build.settings.config),
+            environment={
+                "PYTHONHASHSEED": "0",  # Neutron makes lists from sets.
+                WATCHED_VARIABLE: str(marks.listing),
+                CONTROL_VARIABLE: control,
+            },
+        )
+        try:
+            with CountedLab(settings) as lab, lab.naming_deaths(), contextlib.ExitStack() as stack:
+                if build.has_indexes:
+                    indexes.change("create", lab.database_url)
+                player = _Player(lab, side, control, stopping or threading.Event(), stack)
+                marks.end_start_up()
+                player.play()
+                side.covered = marks.covered(player.tell("used_models"))
+                options = [(s, name) for s, its in build.settings.config.items() for name in its]
+                side.unknown_options = player.tell("unknown_options", options)
+        except (ProcessFailed, ServerGone, ApiError, TimeoutError) as error:
+            request = player.sent if player else ""
+            side.failure = Failure(request, str(error), _last_traceback(folder / "lab"))
+    return side
+
+
+class _Player:
+    def __init__(
+        self,
+        lab: CountedLab,
+        side: Side,
+        control: str,
+        stopping: threading.Event,
+        stack: contextlib.ExitStack,
+    ) -> None:
+        self._lab, self._side, self._stopping = lab, side, stopping
+        self._control = f"{lab.url}/neutron-perf/{control}"
+        self._pool = stack.enter_context(urllib3.PoolManager(retries=False))
+        client = Client(lab.url, timeout=ANSWER_SECONDS)
+        self._client = stack.enter_context(contextlib.closing(client))
+        self._names: dict[str, str] = {}
+        self._canonical = Canonical(lab.url)
+        self.sent = ""
+        if lab.settings.backend == SIMULATED:
+            lab.agent.register("L3 agent")
+        tables.fix_template_ids(lab.database_url)
+        connection = transaction(lab.database_url, isolation_level="AUTOCOMMIT")
+        self._tables = tables.TableWatch(Tables(stack.enter_context(connection)))
+        self._northbound = NorthboundWatch(lab) if lab.settings.backend == OVN else None
+
+    def tell(self, command: str, *arguments: object) -> Any:
+        self._lab.settle()
+        try:
+            return self._pool.request("POST", self._control, json=[command, arguments]).json()
+        except urllib3.exceptions.HTTPError as error:
+            raise ServerGone(f"Neutron stopped answering: {error}") from error
+
+    def play(self) -> None:
+        """Each shape is watched once, which also warms the server up, and then timed."""
+        numbers = itertools.count(1)
+        for shape, scenes in itertools.groupby(self._side.scenes, lambda scene: scene.shape):
+            planned = [(scene, next(numbers), each) for scene in scenes for each in scene.requests]
+            for _, number, request in planned:
+                self._watch(number, shape, request)
+            for round in range(1, self._side.rounds + 1):
+                for scene, number, request in planned:
+                    if not scene.builds and number in self._side.steps:
+                        self._time(number, round, request)
+                self._tables.catch_up()
+                if self._northbound:
+                    self._northbound.changes()
+
+    def _watch(self, number: int, shape: str, request: Request) -> None:
+        if not (sent := self._send(number, 0, request)):
+            return
+        status, answer, trace_id = sent
+        measured = Measurement()
+        if trace_id and request.operation:
+            measured.complete(self._lab.finished_trace(trace_id))
+        report = self.tell("end")
+        seen = {
+            "status": status,
+            "answer": answer,
+            "errors": sorted(kind for kind, _ in report["errors"]),
+            "tables": self._tables.changes(report["written"]),
+            "journal": json.loads(report["journal"]),
+        }
+        if self._northbound:
+            seen["northbound"] = self._northbound.changes()
+        step = Step(request, shape, self.sent, self._canonical(seen), dict(report["errors"]))
+        step.cpu.append((report["cpu_us"], report["reference_us"]))
+        if trace_id and request.operation:
+            step.uses, step.counts = measured.uses, _counts(measured, step.seen["journal"])
+            self._side.examined_unit = unit_of(measured.trace.spans)
+        self._side.steps[number] = step
+
+    def _time(self, number: int, round: int, request: Request) -> None:
+        if sent := self._send(number, round, request):
+            report, step = self.tell("end"), self._side.steps[number]
+            step.cpu.append((report["cpu_us"], report["reference_us"]))
+            step.seen.setdefault("status when repeated", []).append(sent[0])
+            step.errors |= dict(report["errors"])
+
+    def _send(self, number: int, round: int, request: Request) -> tuple[int, Any, Any] | None:
+        """The status, the answer and the trace's id. None if it needs what was never made."""
+        if self._stopping.is_set():
+            raise Stopped
+        names = self._names | {"fresh": f"c{number:027x}{round:04x}"}
+        for name in (request.keeps, f"{request.keeps}_address"):
+            self._names.pop(name, None)
+        try:
+            path = Template(request.path).substitute(names)
+            text = Template(json.dumps(request.body)).substitute(names)
+        except KeyError:
+            return None
+        body = json.loads(text)
+        self.sent = f"{request.method} {path}" + f" {text}" * (body is not None)
+        self.tell("start", number, round)
+        if request.method == RPC:
+            return self._call(path, body, traced=not round)
+        client = self._client.acting_as(self._lab.headers(request.role))
+        traced = bool(request.operation and not round)
+        response = client.request(request.method, path, body, trace=traced, check=False)
+        try:
+            answer = response.body
+        except ValueError:
+            answer = response.data.decode(errors="replace")
+        if request.keeps and response.status < 300 and answer:
+            self._names |= request.kept(answer)
+        return response.status, answer, response.trace_id
+
+    def _call(self, method: str, arguments: Any, *, traced: bool) -> tuple[int, Any, Any]:
+        try:
+            if not traced:
+                self._lab.agent.tell(method, **arguments)
+                return 200, None, None
+            call = self._lab.agent.call(method, **arguments)
+        except AgentError as error:
+            self._lab.check()
+            return FAILED_CALL, str(error), None
+        return 200, call.result, call.trace_id
+
+
+def _counts(measured: Measurement, journal: list[Any]) -> dict[str, int]:
+    counts = measured.counts._asdict()
+    counts["messages"] = sum(entry[0] == "cast" for entry in journal)
+    return counts | {"examined": measured.trace.examined or 0}
+
+
+def _last_traceback(folder: Path) -> str:
+    """What the lab's newest log ends with."""
+    logs = [log for name in ("schema", "api") if (log := folder / f"{name}.log").exists()]
+    text = logs[-1].read_bytes()[-LOG_TAIL_BYTES:].decode(errors="replace") if logs else ""
+    lines = (LOG_PREFIX.sub("", line) for line in text.splitlines())
+    found = re.findall(r"^Traceback .*\n(?: .*\n)+.*", "\n".join(lines), re.MULTILINE)
+    return str(found[-1]) if found else ""
