@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the requests").add_argument
     add("--operations", metavar="A,B", help="only these, such as 'create port,*router*'")
-    add("--shapes", **some_of(SHAPES).metadata["flag"])
+    add("--shapes", **some_of(SHAPES).metadata["keywords"])
     add("--rounds", **whole(0, MAX_ROUNDS), default=0, help="time them N more times, untraced")
     add("--list", action="store_true", help="name the operations, and run nothing")
 
@@ -67,9 +67,10 @@ def run(args: argparse.Namespace) -> int:
         print(*sorted(names), sep="\n")
         return 0
     change = _change(args)
+    has_history = args.source and (args.against or (args.source / ".git").exists())
     base = Change(
         checkout=args.source,
-        revision=args.source and (args.against or "HEAD"),
+        revision=(args.against or "HEAD") if has_history else None,
         patched=args.base_patched,
         config=config.assigned(args.base_set),
     )

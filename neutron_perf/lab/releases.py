@@ -10,9 +10,12 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
+from neutron_perf.basics import programs
 from neutron_perf.basics.errors import UserError
 from neutron_perf.lab.settings import LabSettings
 
@@ -21,6 +24,8 @@ PACKAGE = Path(__file__).parents[1]
 CONSTRAINTS = Path(__file__).with_name("constraints")
 # What Neutron needs without declaring it, and what the lab's services need.
 COMPANIONS = ("eventlet", "pymysql", "pyroute2", "pyuwsgi", "redis", "setuptools")
+
+INSTALL_SECONDS = 1800
 
 INSPECT = """
 import importlib.metadata, importlib.util, json
@@ -54,7 +59,7 @@ def find(settings: LabSettings) -> Installation:
     if not found:
         raise UserError(f"{python} is not a program; name a Python, such as VENV/bin/python")
     python = Path(found).absolute()
-    answer = subprocess.run([python, "-c", INSPECT], capture_output=True, text=True, cwd="/")
+    answer = programs.run([python, "-c", INSPECT], capture_output=True, text=True, cwd="/")
     if answer.returncode or not answer.stdout:
         raise UserError(
             f"{python} has no Neutron; run pip install '.[lab]' in a neutron-perf checkout"
@@ -69,7 +74,7 @@ def commit_of(folder: Path) -> str:
     git = ["git", "--no-optional-locks", "-C", str(folder), "--git-dir=.git", "--work-tree=."]
     try:
         commit, changes = (
-            subprocess.run([*git, *words.split()], capture_output=True, check=True).stdout
+            programs.run([*git, *words.split()], capture_output=True, check=True).stdout
             for words in ("rev-parse --short=12 HEAD", "status --porcelain --untracked-files=no")
         )
     except (OSError, subprocess.CalledProcessError):
@@ -121,7 +126,7 @@ def _environment(title: str, constraints: Path, wanted: list[str], upgrade: str 
     if not complete.exists():
         venv.parent.mkdir(parents=True, exist_ok=True)
         with (venv.parent / f"{name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _wait_for_lock(lock, title)
             if not complete.exists():
                 print(f"Installing {title} in {venv}, once.", file=sys.stderr)
                 shutil.rmtree(venv, ignore_errors=True)
@@ -138,6 +143,16 @@ def _environment(title: str, constraints: Path, wanted: list[str], upgrade: str 
     return python
 
 
+def _wait_for_lock(lock: IO[str], title: str) -> None:
+    deadline = time.monotonic() + INSTALL_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.2)
+    raise UserError(f"another process has been installing {title} for {INSTALL_SECONDS} s")
+
+
 def _uv(title: str, *arguments: str | Path) -> None:
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     uv = shutil.which("uv", path=path)
@@ -146,8 +161,13 @@ def _uv(title: str, *arguments: str | Path) -> None:
     # The caller's own pins are for the caller's Neutron.
     pins = ("UV_CONSTRAINT", "UV_OVERRIDE")
     environment = {name: value for name, value in os.environ.items() if name not in pins}
-    done = subprocess.run(
-        [uv, "-q", *arguments], capture_output=True, text=True, cwd=CONSTRAINTS, env=environment
+    done = programs.run(
+        [uv, "-q", *arguments],
+        INSTALL_SECONDS,
+        capture_output=True,
+        text=True,
+        cwd=CONSTRAINTS,
+        env=environment,
     )
     if done.returncode:
         raise UserError(f"uv could not install {title}: {' '.join(done.stderr.split())[:600]}")

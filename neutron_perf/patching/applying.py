@@ -6,11 +6,11 @@ A *folder* is one that holds ``neutron/`` or a library's package: site-packages,
 import importlib.metadata
 import json
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from neutron_perf.basics import programs
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.messages import warn
 from neutron_perf.patching import patch_tree
@@ -46,7 +46,7 @@ def library_series() -> list[Path]:
 def library_folders(python: Path) -> list[Path]:
     """Where that Python finds the libraries that we patch."""
     command: list[str | Path] = [python, "-c", _FIND_PACKAGES, *LIBRARIES.values()]
-    answer = subprocess.run(command, capture_output=True, check=True, cwd="/")
+    answer = programs.run(command, capture_output=True, check=True, cwd="/")
     return [Path(origin).parents[1] for origin in json.loads(answer.stdout)]
 
 

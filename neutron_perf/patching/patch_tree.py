@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from neutron_perf.basics import programs
 from neutron_perf.basics.errors import UserError
 from neutron_perf.patching.patch_files import Patch
 
@@ -87,7 +88,7 @@ class _Stage:
 
     def _run(self, patch: Patch, *options: str) -> str:
         """Returns what went wrong, if anything."""
-        done = subprocess.run(
+        done = programs.run(
             [*_PATCH, *options],
             cwd=self.path,
             input="".join(diff for _, diff in self._diffs(patch)),

@@ -24,7 +24,9 @@ def differences(stock: Any, changed: Any, path: str = "") -> Iterator[Difference
         stock, changed = dict(enumerate(stock)), dict(enumerate(changed))
     if isinstance(stock, dict) and isinstance(changed, dict):
         for key in stock | changed:
-            yield from differences(stock.get(key, ABSENT), changed.get(key, ABSENT), f"{path}/{key}")
+            yield from differences(
+                stock.get(key, ABSENT), changed.get(key, ABSENT), f"{path}/{key}"
+            )
     elif stock != changed:
         yield Difference(path, stock, changed)
 

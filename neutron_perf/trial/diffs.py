@@ -3,10 +3,10 @@
 import codecs
 import os
 import re
-import subprocess
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
+from neutron_perf.basics import programs
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import read_at_most
 from neutron_perf.patching.patch_files import DOCUMENTS, LIBRARIES, NEUTRON
@@ -23,7 +23,7 @@ def git(folder: Path, *arguments: str, given: bytes = b"", in_repository: bool =
         environment |= dict.fromkeys(("GIT_DIR", "GIT_CONFIG_GLOBAL"), os.devnull)
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(command, input=given, capture_output=True, env=environment)
+        done = programs.run(command, input=given, capture_output=True, env=environment)
     except FileNotFoundError:
         raise UserError("git is not on PATH: install it, as with `apt-get install git`") from None
     if done.returncode:

@@ -8,12 +8,27 @@ from neutron_perf.basics.words import counted, duration
 from neutron_perf.render.sections import Block, Section, Table, Text, Tone
 from neutron_perf.trial.costs import Operation, Pair
 from neutron_perf.trial.lines import Unreached
-from neutron_perf.trial.verdict import BETTER, BREAKS, MIXED, SAME, WORSE, Mismatch, Outcome, verdict_of
+from neutron_perf.trial.verdict import (
+    BETTER,
+    BREAKS,
+    MIXED,
+    SAME,
+    WORSE,
+    Mismatch,
+    Outcome,
+    verdict_of,
+)
 
 FORMAT = 1
 MAX_ROWS, MAX_MISMATCHES, MAX_STATEMENTS, MAX_FILES = 12, 3, 3, 20
 MAX_TRACEBACK_LINES = 30
-TONES: dict[str, Tone] = {BETTER: "good", SAME: "strong", MIXED: "warn", WORSE: "bad", BREAKS: "bad"}
+TONES: dict[str, Tone] = {
+    BETTER: "good",
+    SAME: "strong",
+    MIXED: "warn",
+    WORSE: "bad",
+    BREAKS: "bad",
+}
 MEANINGS = {
     BETTER: "Neutron does the same with less work.",
     SAME: "No cost moved.",
@@ -123,7 +138,8 @@ def _costs(outcome: Outcome, everything: bool) -> Iterator[Block]:
 def _row(operation: Operation, names: Sequence[str]) -> list[str | Text]:
     pair, verdict = operation.telling, verdict_of(operation.directions)
     counts = (
-        f"{pair.stock.counts[name]:,}" + f" > {pair.changed.counts[name]:,}" * bool(pair.added[name])
+        f"{pair.stock.counts[name]:,}"
+        + f" > {pair.changed.counts[name]:,}" * bool(pair.added[name])
         for name in names
     )
     cpu = " > ".join(map(duration, pair.cpu_us)) if operation.cpu_direction else ""

@@ -23,7 +23,7 @@ from neutron_perf.lab.process.processes import LOG_PREFIX, LOG_TAIL_BYTES, Proce
 from neutron_perf.lab.settings import OVN, SIMULATED
 from neutron_perf.patching import indexes
 from neutron_perf.testing.counted_lab import CountedLab
-from neutron_perf.testing.measurement import Measurement
+from neutron_perf.testing.measurement import CannotCount, Measurement
 from neutron_perf.traces.examined import unit_of
 from neutron_perf.trial import tables
 from neutron_perf.trial.canonical import Canonical
@@ -81,7 +81,7 @@ def record(
                 side.covered = marks.covered(player.tell("used_models"))
                 options = [(s, name) for s, its in build.settings.config.items() for name in its]
                 side.unknown_options = player.tell("unknown_options", options)
-        except (ProcessFailed, ServerGone, ApiError, TimeoutError) as error:
+        except (ProcessFailed, ServerGone, ApiError, CannotCount, TimeoutError) as error:
             request = player.sent if player else ""
             side.failure = Failure(request, str(error), _last_traceback(folder / "lab"))
     return side
@@ -98,7 +98,7 @@ class _Player:
     ) -> None:
         self._lab, self._side, self._stopping = lab, side, stopping
         self._control = f"{lab.url}/neutron-perf/{control}"
-        self._pool = stack.enter_context(urllib3.PoolManager(retries=False))
+        self._pool = stack.enter_context(urllib3.PoolManager(retries=False, timeout=ANSWER_SECONDS))
         client = Client(lab.url, timeout=ANSWER_SECONDS)
         self._client = stack.enter_context(contextlib.closing(client))
         self._names: dict[str, str] = {}
@@ -112,6 +112,8 @@ class _Player:
         self._northbound = NorthboundWatch(lab) if lab.settings.backend == OVN else None
 
     def tell(self, command: str, *arguments: object) -> Any:
+        if self._northbound and command == "end":
+            self._northbound.wait_until_unplugged()
         self._lab.settle()
         try:
             return self._pool.request("POST", self._control, json=[command, arguments]).json()

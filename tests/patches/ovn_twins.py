@@ -8,10 +8,13 @@ import sqlalchemy
 
 from neutron_perf.lab.backends.compute import BOOTED, UNFINISHED
 from neutron_perf.lab.services import database
+from neutron_perf.trial.canonical import TIME
+from neutron_perf.trial.northbound import northbound
+from neutron_perf.trial.tables import RULE_TEMPLATES
 from tests.lab.backends import plugged_ports, tool
 from tests.lab.client import Api
 from tests.lab.traces import eventually
-from tests.patches.twins import DEFAULT_RULES, TIME, Twins, compare
+from tests.patches.twins import Twins, compare
 
 REVISION = "neutron:revision_number"
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -29,7 +32,7 @@ class OvnTwins(Twins):
 
     def __enter__(self):
         stock, patched = (lab.database_url for lab in self.labs)
-        database.restore(patched, {DEFAULT_RULES: database.snapshot(stock)[DEFAULT_RULES]})
+        database.restore(patched, {RULE_TEMPLATES: database.snapshot(stock)[RULE_TEMPLATES]})
         return self
 
     def __exit__(self, *exception):
@@ -101,40 +104,3 @@ def tables(lab):
             name: sorted(map(dict, rows.mappings()), key=lambda row: str(list(row.values())[:3]))
             for name, rows in found.items()
         }
-
-
-def northbound(lab):
-    """Every table but the one of counters. A reference, being random, becomes the row it names."""
-    address = f"unix:{lab.switch_folder}/ovnnb_db.sock"
-    dump = tool(lab, "ovsdb-client", "dump", "--format=json", address)
-    rows, members = {}, {}
-    for table in map(json.loads, dump.splitlines()):
-        name = table["caption"].split()[0]
-        members[name] = []
-        for values in table["data"]:
-            row = dict(zip(table["headings"], values, strict=True))
-            _, key = row.pop("_uuid")
-            rows[key] = row
-            members[name].append(row)
-    del members["NB_Global"]
-
-    def decode(value):
-        match value:
-            case dict():
-                return {column: decode(item) for column, item in value.items()}
-            case ["uuid", key]:
-                return rows[key].get("name") or decode(rows[key])
-            case ["set", items]:
-                return in_order(items)
-            case ["map", pairs]:
-                return dict(pairs)
-        return value
-
-    def in_order(items):
-        return sorted(map(decode, items), key=lambda item: str(name_of(item)))
-
-    return {name: in_order(table) for name, table in members.items()}
-
-
-def name_of(item):
-    return (isinstance(item, dict) and item.get("name")) or item

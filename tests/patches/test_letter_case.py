@@ -12,10 +12,11 @@ import pytest
 
 from neutron_perf.lab import config, identity
 from neutron_perf.lab.services import database
+from neutron_perf.trial.canonical import TIME
 from tests.lab.client import Api
 from tests.patches.test_indexes import execute
 from tests.patches.test_who_sees_what import holding
-from tests.patches.twins import TIME, compare
+from tests.patches.twins import compare
 
 MEMBER, NEIGHBOUR = identity.DEMO_PROJECT, "ee" * 16
 SPELT = re.compile(r"\b[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|\bnamed\b")

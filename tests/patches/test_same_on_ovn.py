@@ -5,11 +5,12 @@ import re
 import pytest
 
 from neutron_perf.lab import LabSettings
+from neutron_perf.trial.northbound import northbound
 from tests.lab import backends
 from tests.patches import fallbacks
 from tests.patches.conftest import WITNESSED, witnessed_lab
 from tests.patches.many_subports import ManySubports, costs_of_life, subport
-from tests.patches.ovn_twins import REVISION, OvnTwins, northbound
+from tests.patches.ovn_twins import REVISION, OvnTwins
 from tests.patches.trunk_faults import planted
 
 pytestmark = pytest.mark.slow
@@ -121,5 +122,5 @@ def test_the_comparison_sees_a_fault_that_only_ovn_shows(twins, many):
     with planted(twins.labs[1], "wrong tag"), pytest.raises(AssertionError) as failure:
         many.change(trunk, "add", subports)
     _, *differences = str(failure.value).splitlines()
-    only_the_tag = rf"/northbound/{PORT}/\d+/tag(_request)?: stock 7, patched 8"
+    only_the_tag = rf"/northbound/{PORT}/\d+/tag(_request)?: stock 7, changed 8"
     assert differences and all(re.fullmatch(only_the_tag, line) for line in differences)

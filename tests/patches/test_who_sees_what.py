@@ -10,9 +10,10 @@ import pytest
 
 from neutron_perf.lab import config
 from neutron_perf.lab.services import database
+from neutron_perf.trial.canonical import TIME
 from tests.lab.client import Api
 from tests.patches.ownership import LISTS, PROJECTS, Cloud
-from tests.patches.twins import TIME, compare
+from tests.patches.twins import compare
 
 HOOKED_LISTS = ("networks", "subnets", "ports", "security-groups")
 HOOK_SEED = 8  # each hook has something to change in this cloud

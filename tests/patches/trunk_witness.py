@@ -11,8 +11,8 @@ from neutron_lib.services.base import ServicePluginBase
 from oslo_config import cfg
 from sqlalchemy import orm
 
+from neutron_perf.trial.inside.witness import plain
 from tests.patches import trunk_faults
-from tests.patches.witness import plain
 
 
 class Plugin(ServicePluginBase):

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from neutron_perf.lab import AgentError
 from neutron_perf.lab.services import database
+from neutron_perf.trial.canonical import TIME
+from neutron_perf.trial.differences import differences, stories
+from neutron_perf.trial.tables import RULE_TEMPLATES
 from tests.lab.client import Api, collection
 from tests.lab.traces import eventually
 from tests.patches import fallbacks
-
-DEFAULT_RULES = "securitygroupdefaultrules"
-TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?")
 
 # What comes before a commit. Neutron repeats these whenever it retries a transaction.
 REPEATABLE = {
@@ -48,7 +48,7 @@ class Twins:
     def __enter__(self):
         # These rows get random ids with the schema, and MariaDB returns them in that order.
         stock, patched = (lab.database_url for lab in self.labs)
-        database.restore(patched, {DEFAULT_RULES: database.snapshot(stock)[DEFAULT_RULES]})
+        database.restore(patched, {RULE_TEMPLATES: database.snapshot(stock)[RULE_TEMPLATES]})
         for lab in self.labs:
             lab.agent.pause()
             lab.agent.register("L3 agent")
@@ -190,39 +190,10 @@ def observe(lab, action):
 
 def split_by_port(seen):
     """The order is kept within each port's entries, and among those about a trunk."""
-    stories = collections.defaultdict(list)
-    for entry in seen["journal"]:
-        for single in one_resource_each(entry):
-            stories[subject(single)].append(single)
-    stories["other casts"].sort(key=json.dumps)
     pushes = [
         push | {"resources": resource} for push in seen["pushes"] for resource in push["resources"]
     ]
-    return seen | {"journal": dict(stories), "pushes": sorted(pushes, key=json.dumps)}
-
-
-def one_resource_each(entry):
-    if entry[:2] != ["cast", "push"]:
-        return [entry]
-    *head, arguments = entry
-    return [[*head, arguments | {"resource_list": [one]}] for one in arguments["resource_list"]]
-
-
-def subject(entry):
-    match entry:
-        case ["nova", _, {"tag": port}]:
-            return f"nova {port}"  # a chunk holds these back until its commit
-        case ["driver", _, {"current": {"id": port}}] | ["cast", *_, {"port": {"id": port}}]:
-            return port
-        case ["cast", *_, {"payload": {"port": {"id": port}}}]:
-            return port
-        case ["cast", *_, {"resource_list": [{"versioned_object.data": {"id": port}}]}]:
-            return port
-        case ["cast", *_]:
-            return "other casts"
-        case [_, _, {"metadata": {"port": {"id": port}}}] | [_, _, {"resource_id": port}]:
-            return port
-    return "others"
+    return seen | {"journal": stories(seen["journal"]), "pushes": sorted(pushes, key=json.dumps)}
 
 
 def without_repeats(told, story):
@@ -237,15 +208,4 @@ def without_repeats(told, story):
 
 
 def compare(stock, patched, title):
-    assert stock == patched, "\n".join([f"after {title}", *differences(stock, patched, "")])
-
-
-def differences(stock, patched, path):
-    if isinstance(stock, list) and isinstance(patched, list):
-        stock, patched = dict(enumerate(stock)), dict(enumerate(patched))
-    if isinstance(stock, dict) and isinstance(patched, dict):
-        for key in stock | patched:
-            pair = (side.get(key, "(absent)") for side in (stock, patched))
-            yield from differences(*pair, f"{path}/{key}")
-    elif stock != patched:
-        yield f"{path}: stock {stock!r:.300}, patched {patched!r:.300}"
+    assert stock == patched, "\n".join([f"after {title}", *map(str, differences(stock, patched))])
