@@ -118,7 +118,12 @@ class Operation:
     @property
     def telling(self) -> Pair:
         """The request that lost most or, if none lost, gained most."""
-        return max(self.pairs, key=lambda pair: (pair.added_work > 0, abs(pair.added_work)))
+
+        def size(pair: Pair) -> tuple[bool, float, float]:
+            old, new = pair.cpu_us
+            return pair.added_work > 0, abs(pair.added_work), (new - old) * self.cpu_direction
+
+        return max(self.pairs, key=size)
 
     def statements(self) -> list[fingerprints.Change]:
         """Those of the telling request that changed, the largest increase first."""

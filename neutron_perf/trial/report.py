@@ -20,7 +20,7 @@ from neutron_perf.trial.verdict import (
 )
 
 FORMAT = 1
-MAX_ROWS, MAX_MISMATCHES, MAX_STATEMENTS, MAX_FILES = 12, 3, 3, 20
+MAX_ROWS, MAX_MISMATCHES, MAX_STATEMENTS, MAX_FILES = 10, 3, 3, 20
 MAX_TRACEBACK_LINES = 30
 TONES: dict[str, Tone] = {
     BETTER: "good",
@@ -121,30 +121,29 @@ def _costs(outcome: Outcome, everything: bool) -> Iterator[Block]:
         f"{len(losers)} cost more somewhere, and {len(rest)} cost the same."
     )
     most = None if everything else MAX_ROWS
-    if shown := [*losers[:most], *winners[:most], *(rest if everything else ())]:
-        yield Text("Each row is the request of that operation which changed most.", "muted")
-        names = [n for n in shown[0].telling.added if any(o.telling.added[n] for o in shown)]
-        headings = ["operation", "role, data", *(n.replace("_", " ") for n in names), "CPU", ""]
-        rows = [_row(operation, names) for operation in shown]
-        yield Table(headings, rows, words=(0, 1, len(headings) - 1))
-    if len(shown) < len(moved):
-        yield Text(f"--all shows {len(moved) - len(shown)} more.", "muted")
+    groups = {"Cost more": losers, "Cost less": winners, "The same": rest if everything else []}
+    for title, group in groups.items():
+        if group:
+            yield Text("")
+            rows = [_row(operation) for operation in group[:most]]
+            yield Table([title, "its request that moved most"], rows, words=(0, 1))
+        if len(group[:most]) < len(group):
+            yield Text(f"--all shows {len(group) - MAX_ROWS} more.", "muted")
     for operation in losers[:1] or winners[:1]:
         yield from _statements(operation)
     yield Text("")
     yield from _totals(outcome)
 
 
-def _row(operation: Operation, names: Sequence[str]) -> list[str | Text]:
-    pair, verdict = operation.telling, verdict_of(operation.directions)
-    counts = (
-        f"{pair.stock.counts[name]:,}"
-        + f" > {pair.changed.counts[name]:,}" * bool(pair.added[name])
-        for name in names
-    )
-    cpu = " > ".join(map(duration, pair.cpu_us)) if operation.cpu_direction else ""
-    where = f"{pair.stock.role}, {pair.stock.shape}"
-    return [operation.name, where, *counts, cpu, Text(verdict, TONES[verdict])]
+def _row(operation: Operation) -> list[str]:
+    pair = operation.telling
+    old, new = pair.stock.counts, pair.changed.counts
+    moved = [name for name, more in pair.added.items() if more]
+    figures = [f"{name.replace('_', ' ')} {old[name]:,} -> {new[name]:,}" for name in moved]
+    if operation.cpu_direction:
+        figures.append(f"CPU {' -> '.join(map(duration, pair.cpu_us))}")
+    what = ", ".join(figures) or counted(old["statements"], "statement")
+    return [operation.name, f"{pair.stock.role}, {pair.stock.shape}: {what}"]
 
 
 def _statements(operation: Operation) -> Iterator[Block]:
@@ -161,7 +160,7 @@ def _statements(operation: Operation) -> Iterator[Block]:
 def _totals(outcome: Outcome) -> Iterator[Block]:
     totals = _sums([pair for operation in outcome.operations for pair in operation.pairs])
     names = [name for name in ("statements", "rows", "objects") if name in totals[0]]
-    if figures := [f"{name} {totals[0][name]:,.0f} > {totals[1][name]:,.0f}" for name in names]:
+    if figures := [f"{name} {totals[0][name]:,.0f} -> {totals[1][name]:,.0f}" for name in names]:
         yield Text(f"In all: {', '.join(figures)}.")
     cpu = outcome.cpu
     if cpu.noise is not None:

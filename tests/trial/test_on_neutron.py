@@ -16,11 +16,11 @@ from tests.lab import backends
 from tests.trial import changes
 
 # It draws an id for nothing, and has a line that does not run.
+START = "        gw_info = r.get(EXTERNAL_GW_INFO, None)\n"
 HARMLESS = (
     "neutron/db/l3_db.py",
-    "    def create_router(self, context, router):\n",
-    "    def create_router(self, context, router):\n"
-    "        if not uuidutils.generate_uuid():\n            return None\n",
+    START,
+    f"{START}        if not uuidutils.generate_uuid():\n            return None\n",
 )
 SUBNET = {"network_id": "$network", "cidr": "10.0.0.0/24", "ip_version": 4}
 GATEWAY = {"external_gateway_info": {"network_id": "$network"}}

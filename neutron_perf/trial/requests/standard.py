@@ -71,7 +71,8 @@ def _reads(role: str, resource: str, collection: str) -> Iterator[Requests]:
     one, many = _words(resource)
     yield [Request(role, "GET", collection, operation=f"list {many}")]
     path = f"{collection}/${member_key(collection)}"
-    yield [Request(role, "GET", path, operation=f"show {one}")]
+    is_hidden = collection == "segments" and role != ADMIN
+    yield [Request(role, "GET", path, operation=f"show {one}", may_fail=is_hidden)]
 
 
 def _writes(shape: Shape, role: str, resource: str, collection: str) -> Iterator[Requests]:
@@ -247,7 +248,8 @@ def _administration(shape: Shape) -> Iterator[Requests]:
         ),
         ask("DELETE", "remove qos rule", f"{rules}/$new"),
     ]
-    template = {"direction": "ingress", "protocol": "icmp", "used_in_default_sg": False}
+    template: Resource = {"direction": "ingress", "protocol": "icmp", "used_in_default_sg": False}
+    template["used_in_non_default_sg"] = False
     yield life("default security group rule", "default-security-group-rules", template, None)
     yield life("flavor", "flavors", {"service_type": "L3_ROUTER_NAT"}, {"name": "$fresh"})
     quota = f"quotas/{shape.project}"
