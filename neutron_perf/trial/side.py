@@ -16,6 +16,8 @@ from typing import Any
 import urllib3
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.compare.fingerprints import tally
+from neutron_perf.explaining.blame import Helpers
 from neutron_perf.lab import AgentError, config
 from neutron_perf.lab.client import ApiError, Client, ServerGone, Stopped
 from neutron_perf.lab.data.tables import Tables, transaction
@@ -155,7 +157,8 @@ class _Player:
         step = Step(request, shape, self.sent, self._canonical(seen), dict(report["errors"]))
         step.cpu.append((report["cpu_us"], report["reference_us"]))
         if trace_id and request.operation:
-            step.uses, step.counts = measured.uses, _counts(measured, step.seen["journal"])
+            step.counts = _counts(measured, step.seen["journal"])
+            step.uses = tally(measured.trace.spans, line_in=Helpers.issuer)
             self._side.examined_unit = unit_of(measured.trace.spans)
         self._side.steps[number] = step
 
