@@ -42,6 +42,8 @@ def _works(address: str) -> dict[str, Callable[[], object]]:
         txn.add(api.ls_add("switch"))
         for number in range(ROWS):
             txn.add(api.lr_add(f"r{number}"))
+    with api.transaction(check_error=True) as txn:
+        for number in range(ROWS):
             txn.add(api.lr_route_add(f"r{number}", "10.0.0.0/8", "10.0.0.1"))
     numbers = itertools.count()
 

@@ -1,6 +1,5 @@
 """Takes over what another thread recorded, while it worked for a request that waited for it."""
 
-from collections.abc import Callable
 from time import perf_counter_ns
 
 from neutron_perf.recording.ledger import Ledger
@@ -9,19 +8,20 @@ from neutron_perf.recording.nodes import Node, Work
 _SUMS = ("statements", "rows", "objects", "items", "duplicates", "examined", "load_ns")
 
 
-def adopt(ledger: Ledger, helper: Ledger, is_wanted: Callable[[Node], bool]) -> list[Node]:
-    """Copies the helper's wanted spans to beneath the current one, and returns them.
+def adopt(ledger: Ledger, helper: Ledger, layer: str) -> list[Node]:
+    """Copies the helper's outermost spans of that layer, with all beneath them, and returns them.
 
-    A span that is not wanted takes all beneath it along. The helper may still be running.
+    They go beneath the current span. The helper may still be running.
     """
     top, taken = ledger.current, []
     twins: dict[Node | None, Node] = {helper.root: top}
     try:
         for node in helper.nodes[1:]:
-            if node.parent in twins and is_wanted(node):
+            is_outermost = node.parent is helper.root
+            if node.label.layer == layer if is_outermost else node.parent in twins:
                 ledger.current = twins[node.parent]
                 twins[node] = _copy(ledger, helper, node)
-                taken.append(node)
+                taken += [node] * is_outermost
     finally:
         ledger.current = top
     ledger.has_details |= helper.has_details

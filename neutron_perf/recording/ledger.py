@@ -259,7 +259,9 @@ class Ledger(Tree):
         """Add to an event, and to a tag if `key` names one. None is the current span."""
         self.events[event] = self.events.get(event, 0) + amount
         if key:
-            (node or self.current).add(key, amount)
+            node = node or self.current
+            tags: Any = node.tags or {}
+            tags[key], node.tags = tags.get(key, 0) + amount, tags
 
     def add_cpu(self, cpu_ns: int) -> None:
         """Another thread has used it for the open spans, while this one waited."""

@@ -97,7 +97,18 @@ def install(probe: Probe) -> None:
 
         return make
 
-    probe.patch("ovsdbapp.backend.ovs_idl.command:BaseCommand.__init__", making)
     # A read is from memory, but waits for the lock that the connection holds through a commit.
+    def reading(original: Function) -> Function:
+        timed = waiting(probe, READ, original)
+
+        @functools.wraps(original)
+        def read(*args: Any, **kwargs: Any) -> Any:
+            ledger = current()
+            has_lock = ledger is not None and ledger.in_command
+            return (original if has_lock else timed)(*args, **kwargs)
+
+        return read
+
+    probe.patch("ovsdbapp.backend.ovs_idl.command:BaseCommand.__init__", making)
     for read in (":Backend.lookup", ".command:BaseCommand.execute"):
-        probe.patch(f"ovsdbapp.backend.ovs_idl{read}", functools.partial(waiting, probe, READ))
+        probe.patch(f"ovsdbapp.backend.ovs_idl{read}", reading)

@@ -90,14 +90,8 @@ class _Errand:
             self._take_over(ledger, helper)
 
     def _take_over(self, ledger: Ledger, helper: Ledger) -> None:
-        root = helper.root
-
-        def is_wanted(node: Node) -> bool:
-            if node.parent is root:
-                return node.label.layer == Layer.OVSDB_COMMAND
-            return node.label is not commands.READ  # This thread holds the lock already.
-
-        ran = [node for node in adopt(ledger, helper, is_wanted) if node.parent is root]
+        # Its other spans are those of updates, which may be anybody's.
+        root, ran = helper.root, adopt(ledger, helper, Layer.OVSDB_COMMAND)
         times = [times_of(helper, node) for node in ran]
         cpu_ns = helper.cpu_ns
         client_ns = max(cpu_ns - sum(cpu for _, cpu in times), 0)
