@@ -58,6 +58,7 @@ CARRIERS = {
     *("rows.instances", "rows.chunks", "rows.get", "rows.load_object", "rows.db_obj"),
     *("rows.as_dict", "rows.written", "record.following", "answers.getter", "answers.read"),
     *("answers.__init__", "answers.copy", "answers.__deepcopy__", "answers.__reduce_ex__"),
+    *("start_up.load", "start_up.launch", "start_up.start", "start_up.end"),
     *("identity.fetch_resource", "interpreter.parse"),
 }
 CHANGING = re.compile(r'[0-9a-f-]{32,36}|fa:16:3e[:0-9a-f]+|"(\w+_at|revision_number)": *"?[^,}]+')

@@ -24,6 +24,7 @@ _REASONS = {
     Reason.AUTO: "traced automatically",
     Reason.OVERDUE: "reported as overdue",
     Reason.MEMORY: "reported for their memory",
+    Reason.START_UP: "recorded at start-up",
     "": "with no reason recorded",
 }
 

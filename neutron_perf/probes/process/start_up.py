@@ -11,6 +11,7 @@ from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.recording import background, procfs
+from neutron_perf.recording.callers import watch_package
 from neutron_perf.recording.group import Group
 from neutron_perf.recording.ledger import CURRENT, current
 from neutron_perf.recording.nodes import SpanLabel
@@ -94,6 +95,18 @@ def install(probe: Probe) -> None:
 
         return start
 
+    # A plugin of another package has its lines in stacks from its constructor on.
+    def watching(original: Function) -> Function:
+        @functools.wraps(original)
+        def load(*args: Any, **kwargs: Any) -> Any:
+            loaded = original(*args, **kwargs)
+            if _open:
+                probe.safely(lambda: watch_package(loaded.__module__))
+            return loaded
+
+        return load
+
+    probe.patch("neutron_lib.utils.runtime:load_class_by_alias_or_classname", watching)
     probe.patch("neutron.service:_start_workers", ending_first)
     probe.patch("neutron_lib.worker:BaseWorker.start", recording)
     probe.patch("neutron.service:RpcWorker.start", recording)
