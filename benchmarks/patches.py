@@ -114,9 +114,9 @@ def compare(settings: LabSettings) -> bool:
     return all(verdicts)
 
 
-def usage(lab: Lab) -> Usage:
+def usage(lab: Lab, delay: float = COUNTERS_DELAY) -> Usage:
     """What the lab's counters hold so far."""
-    time.sleep(COUNTERS_DELAY)
+    time.sleep(delay)
     command = ["-m", "neutron_perf", "top", str(lab.counters_folder), "--since", "1d", "--json"]
     found: Usage = defaultdict(Counter)
     for row in json.loads(subprocess.check_output([sys.executable, *command]))["rows"]:

@@ -45,4 +45,5 @@ def find(facts: Facts) -> Iterator[Claim]:
 
 
 def _is_second(load: Load) -> bool:
-    return all(tag.LOADED_BEFORE in span.tags for span in load.node.spans)
+    is_again = all(tag.LOADED_BEFORE in span.tags for span in load.node.spans)
+    return is_again and not load.is_for_the_client

@@ -21,6 +21,7 @@ class Load(NamedTuple):
 
     node: Node
     line: Frame  # that wants it
+    is_for_the_client: bool  # No line wants it but the API's, so `line` is the one that runs it.
     statements: list[Node]
     used: frozenset[str]  # attributes or keys, such as "fixed_ips.ip_address"
     maybe_used: frozenset[str]
@@ -75,9 +76,10 @@ def loads_of(facts: Facts) -> list[Load]:
     ]
     loads = []
     for node in followed:
-        if line := asking_line(facts, node):
-            used, maybe_used = _names(node, tag.USED), _names(node, tag.MAYBE_USED)
-            loads.append(Load(node, line, _statements(facts, node, line), used, maybe_used))
+        asker = asking_line(facts, node)
+        if (line := asker or facts.place(node)) in node.stack:
+            used = _names(node, tag.USED), _names(node, tag.MAYBE_USED)
+            loads.append(Load(node, line, not asker, _statements(facts, node, line), *used))
     return loads
 
 
