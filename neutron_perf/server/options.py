@@ -105,7 +105,7 @@ _RECORDING: list[cfg.Opt] = [
         default=False,
         help="In a trace that was asked for or sampled in full, record which attributes of the "
         "loaded objects are read. This slows every request down a little, so it is for a test "
-        "server. The lab sets it.",
+        "server. `serve` and `audit` set it.",
     ),
     cfg.ListOpt(
         "disabled_probes",

@@ -66,6 +66,7 @@ class Cloud(Lab):
             python_path=[PLUGIN_FILE.parent],
             service_plugins=(*LabSettings.service_plugins, f"{PLUGIN_FILE.stem}.InventoryPlugin"),
             config=NEUTRON_OPTIONS,
+            follow_use=False,  # as in production
         )
         super().__init__(settings)
 

@@ -92,7 +92,8 @@ class Plan(BasePlan):
         config = {"DEFAULT": {"executor_thread_pool_size": 2}}
         if self.grows_the_cloud:
             config["DEFAULT"]["rpc_response_timeout"] = _FILL_RPC_TIMEOUT
-        return {"config": config, "fill": min(self.fills, default=0), "fixed_order": True}
+        fill = min(self.fills, default=0)
+        return {"config": config, "fill": fill, "fixed_order": True, "follow_use": True}
 
     @property
     def resource_work(self) -> int:

@@ -174,7 +174,8 @@ class _Runner:
     def _in_lab(self) -> Iterator[Server]:
         study, args = self.study, self._args
         study.progress.begin("starting Neutron")
-        defaults = study.plan.lab_defaults(args)
+        # Most workloads measure time, to which following would add.
+        defaults = {"follow_use": False} | study.plan.lab_defaults(args)
         given = flags.settings(args, self._jaeger, trace_folder=study.store.inbox, **defaults)
         plugins = (*given.service_plugins, *study.service_plugins)
         with Lab(dataclasses.replace(given, service_plugins=plugins)) as lab:
