@@ -52,6 +52,8 @@ REST: Final = "rest"  # of a call's time, after its CPU time and its named waits
 SLOW, SLOW_DROPPED = "slow", "slow_dropped"
 CODE_SAMPLES, CODE_WEIGHT = "code_samples", "code_weight"
 # The events of OVSDB: those of a call, and those of the connection's thread.
+COMMIT_CONFLICTS, FLOW_CONTROL_US = "commit_conflicts", "flow_control_us"
+FAILOVERS = "database_failovers"
 OVSDB_COMMANDS, IDL_ROWS, OVSDB_TRANSACTIONS = "ovsdb_commands", "idl_rows", "ovsdb_transactions"
 OVSDB_CPU_US, OVSDB_QUEUE_US, OVSDB_RETRIES = "ovsdb_cpu_us", "ovsdb_queue_us", "ovsdb_retries"
 IDL_UPDATES, OVSDB_RECONNECTS, UNOWNED = "idl_updates", "ovsdb_reconnects", "hash_ring_unowned"

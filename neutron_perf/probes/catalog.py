@@ -32,6 +32,7 @@ SERVER_PROBES = {
     "policy": "neutron.policy",
     "transactions": "database.transactions",
     "pool": "database.pool",
+    "galera": "database.galera",
     "sql": "database.statements",
     "orm": "database.orm",
     "relationships": "database.relationships",

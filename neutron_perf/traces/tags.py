@@ -134,6 +134,10 @@ DB_SYSTEM: Final = "db.system.name"
 DB_STATEMENT: Final = "db.query.text"  # no values; an IN list reads "(...)"
 DB_OPERATION: Final = "db.operation.name"
 DB_TABLE: Final = "db.collection.name"
+# Galera's: two on a COMMIT, and one on a thread's first span.
+COMMIT_CONFLICT: Final = "neutron_perf.commit_conflict"
+FLOW_CONTROL_US: Final = "neutron_perf.flow_control_us"
+FAILOVER: Final = "neutron_perf.failover"
 DB_PLAN: Final = "neutron_perf.plan"
 FILTERS: Final = "neutron_perf.filters"  # where its conditions were built: see examined.py
 # Of its calls, folded ones included: those that the driver made of an executemany, past the first.

@@ -25,6 +25,7 @@ def installed(name):
 def execute(port, *statements):
     """The rows of the last."""
     login = {"host": "127.0.0.1", "port": port, "user": "root", "autocommit": True}
+    login["ssl_disabled"] = True  # Loading the certificates takes longer than any statement here.
     with pymysql.connect(**login) as connection, connection.cursor() as cursor:
         for statement in statements:
             cursor.execute(statement)
@@ -32,7 +33,7 @@ def execute(port, *statements):
 
 
 @contextlib.contextmanager
-def running(command, log, is_ready):
+def running(command, log, is_ready, environment=None):
     def has_started():
         assert process.poll() is None, log.read_text()[-3000:]
         with contextlib.suppress(pymysql.OperationalError):
@@ -40,7 +41,7 @@ def running(command, log, is_ready):
 
     with (
         log.open("a") as output,
-        subprocess.Popen(command, stdout=output, stderr=output) as process,
+        subprocess.Popen(command, stdout=output, stderr=output, env=environment) as process,
     ):
         try:
             wait_for(has_started, 300)

@@ -8,6 +8,7 @@ import pytest
 from neutron_perf.lab import Lab, LabSettings
 from neutron_perf.lab.client import Client
 from tests.conftest import new_vhost
+from tests.databases.cluster import galera
 from tests.lab.client import Api
 from tests.patches import fallbacks
 from tests.patches.trunks import boot, new_trunk
@@ -16,7 +17,20 @@ CLIENTS = 4
 
 
 @pytest.fixture(scope="module")
-def deployment(database_url):
+def galera_url(tmp_path_factory):
+    with galera(tmp_path_factory.mktemp("galera")) as cluster:
+        yield cluster.url
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        "database",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("mysql", "galera")),
+    ],
+)
+def deployment(request):
+    database_url = request.getfixturevalue(f"{request.param}_url")
     with new_vhost() as transport:
         settings = LabSettings(patched=True, database=database_url, transport=transport)
         with Lab(settings) as lab:

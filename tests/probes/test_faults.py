@@ -36,6 +36,7 @@ CARRIERS = {
     *("tasks.run", "tasks.<lambda>", "threads.start", "threads.submit", "threads.__call__"),
     *("transactions.produce_block", "transactions.__enter__", "transactions.__exit__"),
     *("transactions._close", "transactions.is_expected", "transactions.next_interval"),
+    *("galera.connect", "galera.commit", "galera.failed"),
     *("flushes.delete", "flushes.modified", "joins.join"),
     *("relationships.options", "relationships.generate"),
     *("executemany.do_executemany", "executemany.execute", "base.attach", "outages.rest"),

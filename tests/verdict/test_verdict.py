@@ -85,6 +85,18 @@ def failing(**events):
     return fault
 
 
+def on_galera(part, ms, **events):
+    def fault(cloud):
+        for call in cloud.during(SINCE, UNTIL, UPDATE):
+            call.events.update(events)
+            if part == "database":
+                call.each["UPDATE ports"] += ms
+            else:
+                call.waits[part] += ms
+
+    return fault
+
+
 def more_cpu(cloud):
     for call in cloud.during(SINCE, UNTIL, UPDATE):
         call.cpu += 400
@@ -144,6 +156,11 @@ FAULTS = {
     ("refused-calls", UPDATE): refused,
     ("slow-service", "nova"): wait("http", 900, UPDATE, service="nova"),
     ("failing-service", "ovn_northbound"): failing(ovn_northbound_failures=1),
+    ("commit-conflicts", "database"): on_galera(
+        "retry", 500, commit_conflicts=1, database_failures=1
+    ),
+    ("flow-control", "database"): on_galera("database", 900, flow_control_us=850_000),
+    ("database-failover", "database"): on_galera("pool", 2000, database_failovers=1),
 }
 
 

@@ -9,7 +9,7 @@ from neutron_perf.explaining.blame import function_of
 from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.lost_races import LostRace, lost_race
+from neutron_perf.explaining.facts.lost_races import LostRace, conflicted_at_commit, lost_race
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Span
 from neutron_perf.traces.tags import Layer
@@ -52,7 +52,13 @@ def _claim(facts: Facts, retries: list[_Retry]) -> Claim:
         "and in the same order everywhere."
     )
     statement = race.statement if race else None
-    if "Connection" in error:
+    if conflicted_at_commit(facts, span):
+        summary += ". Galera refused the commit, since another node had changed the same rows"
+        suggestion = "Send all writes to one node. Locks do not hold across nodes."
+    elif "Deadlock" not in error and any(tag.FAILOVER in t.tags for t in facts.request.threads):
+        summary += ". The database failed over to another Galera node"
+        suggestion = "Look in the proxy's log and the old node's for why it was left."
+    elif "Connection" in error:
         suggestion = "Look at the connection to the database, and at the database's log."
     elif statement and not any(each.failed for each in statement.spans):
         summary += f". Its function gave up after this line's {statement.name}"

@@ -37,6 +37,19 @@ def lost_race(facts: Facts, retry: Span) -> LostRace | None:
     return LostRace(wrote, last[0].stack, last[0], tuple(at for at in also if at != wrote))
 
 
+def conflicted_at_commit(facts: Facts, retry: Span) -> bool:
+    """Whether the last thing to fail before the retry was a commit that Galera refused."""
+    failed = (
+        span
+        for node in facts.nodes
+        if node.is_sql or node.layer == tag.Layer.COMMIT
+        for span in node.spans
+        if span.failed and span.start_us < retry.start_us
+    )
+    last = max(failed, key=lambda span: span.start_us, default=None)
+    return last is not None and tag.COMMIT_CONFLICT in last.tags
+
+
 def _attempt_before(facts: Facts, retry: Span) -> list[tuple[Node, Span]]:
     """Its thread's statements since the retry before it, latest first."""
     thread = retry.tags.get(tag.THREAD_ID)

@@ -7,7 +7,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.probes.database import examined, executemany, filters
+from neutron_perf.probes.database import examined, executemany, filters, galera
 from neutron_perf.probes.database.examined import QUICKEST_NS
 from neutron_perf.recording.callers import Stack, stack_tags
 from neutron_perf.recording.ledger import Ledger, current
@@ -212,6 +212,7 @@ def install(probe: Probe) -> None:
             if probe.on and examined.HAS_READ in vars(connection):
                 examined.before_commit(connection)
         except examined.Interrupted as ours:
+            probe.safely(galera.note_failed_commit, ours.error)
             connection._handle_dbapi_exception(ours.error, None, None, None, None)
         except Exception:
             probe.fail()

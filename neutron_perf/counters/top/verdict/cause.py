@@ -64,6 +64,7 @@ class Cause:
         return self.kind not in (
             *("slow-service", "database-latency", "small-pool", "starved-cpu"),
             *("ovsdb-reconnects", "idl-updates", "ovsdb-python"),
+            *("flow-control", "database-failover"),
         )
 
     @property

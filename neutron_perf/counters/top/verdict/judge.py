@@ -12,6 +12,7 @@ from neutron_perf.counters.top.verdict.causes import (
     code,
     database,
     errors,
+    galera,
     hosts,
     ovn,
     pool,
@@ -120,6 +121,7 @@ def _judge(facts: Facts) -> Verdict:
     )
     causes += _errors(facts, causes)
     for cause in causes:
+        galera.rename(facts, cause)
         _complete(facts, cause)
     told = [cause.window for cause in causes if cause.caller or cause.effects]
     causes += (
