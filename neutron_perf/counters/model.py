@@ -25,6 +25,9 @@ TABLES: Final = {
     "code": ("code", "code_kind", "operation"),
     "events": ("event", "operation"),
     "workers": ("worker_kind",),  # its rows are a Load, not a Usage
+    "memory": ("worker_id", "worker_program"),  # its rows are a Memory
+    # What a worker found when it searched itself: the items and bytes gained in so much time.
+    "leaks": ("leak_holder", "leak_line", "operation", "worker_program"),
 }
 
 # What a call can wait for. The queue comes before its time begins; the others are parts of it.
@@ -75,6 +78,10 @@ MAX_NAME_BYTES: Final = {
     "code_kind": 20,
     "event": 40,
     "worker_kind": 20,
+    "worker_id": 40,
+    "worker_program": 60,
+    "leak_holder": 200,
+    "leak_line": 200,
 }
 MANY_FILTERS: Final = "{many}"
 
@@ -158,6 +165,7 @@ class Gauges(NamedTuple):
     listen_queue: Callable[[], tuple[int, int] | None] = lambda: None
     facts: Callable[[str], Mapping[str, int]] = lambda kind: {}
     background: Callable[[], Sequence[Counted]] = tuple  # since it was last asked
+    memory: Callable[[], Mapping[str, "Table"]] = dict  # rows of "memory" and "leaks"
 
 
 class Usage(NamedTuple):
@@ -312,6 +320,24 @@ class Load(NamedTuple):
     cpu_us: int = 0  # of whole processes, while they had requests
 
 
+class Memory(NamedTuple):
+    """A row of "memory": readings of one process's resident memory."""
+
+    peak_bytes: int = 0
+    spare: int = 0  # Every row begins with two maxima.
+    readings: int = 0
+    sum_bytes: int = 0
+
+
+class WorkerMemory(NamedTuple):
+    host: str
+    program: str
+    pid: int
+    started: int  # when it began to count
+    points: list[tuple[float, int]]  # Unix seconds and resident bytes, oldest first
+    peak_bytes: int
+
+
 class Workers(NamedTuple):
     host: str
     kind: str
@@ -377,6 +403,9 @@ class Source(Protocol):
         """Requests that hang now, and those whose worker died under them."""
 
     def workers(self, window: Window) -> list[Workers]: ...
+
+    def memory(self, window: Window, most: int) -> list[WorkerMemory]:
+        """Each process's, in about `most` steps at most."""
 
     def probes_off(self, window: Window) -> Counter[str]:
         """How often in the window a worker has reported each probe as off."""

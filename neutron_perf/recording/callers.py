@@ -82,6 +82,11 @@ def _classify(frame: FrameType) -> str:
     return file
 
 
+def is_neutrons(frame: FrameType) -> bool:
+    file = _files.get(frame.f_code.co_filename)
+    return bool(_classify(frame) if file is None else file)
+
+
 def stack_of(frame: FrameType | None, anchor: Anchor | None = None) -> Stack:
     stop = anchor[0] if anchor else None
     files = _files

@@ -21,7 +21,7 @@ from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.probes import catalog
 from neutron_perf.probes.process import web_server
-from neutron_perf.recording import background, outages
+from neutron_perf.recording import background, leaks, outages
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.runtime import log, process
 from neutron_perf.server import facts, neutron_code, policies, values
@@ -78,6 +78,7 @@ def _start_counting() -> None:
             web_server.listen_queue,
             facts.of,
             lambda: background.take(with_ids=TRACER.last_rules.resource_ids),
+            lambda: leaks.meter().tables(),
         )
         background.is_on = True
         writer = process.sink(

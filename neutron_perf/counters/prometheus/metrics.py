@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Exemplar
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.counters.memory import worker_id
 from neutron_perf.counters.model import (
     BUCKETS_US,
     TABLES,
@@ -26,10 +27,12 @@ from neutron_perf.counters.model import (
     Window,
 )
 from neutron_perf.counters.prometheus import names
+from neutron_perf.counters.store.layout import SLOTS
 from neutron_perf.counters.store.reader import CounterFolder
 
 _BOUNDS = [*(str(bound / names.MICROSECONDS) for bound in BUCKETS_US), "+Inf"]
 PEAK_SECONDS = 70  # a little more than a common scrape interval
+MEMORY_SECONDS = 90
 # Each unfinished request is a series of its own.
 MAX_UNFINISHED, NEVER_ENDED_SECONDS = 20, 86_400
 MAX_EXEMPLAR_LENGTH = 128
@@ -48,7 +51,10 @@ class FolderCollector(Collector):
             folder = CounterFolder(self._folder)
             totals, problems = folder.totals(), folder.warnings
             # The warnings of these reads are about a window, and not about damage.
-            problems, gauges = [*problems], [*_worker_gauges(folder), *_unfinished(folder)]
+            problems, gauges = (
+                [*problems],
+                [*_worker_gauges(folder), *_unfinished(folder), _memory(folder)],
+            )
         except UserError as error:
             # No counters at all, because zeros would look like a restart.
             totals, problems = None, [str(error)]
@@ -173,6 +179,19 @@ def _worker_gauges(folder: CounterFolder) -> Iterator[Metric]:
         if "listen_limit" in its:
             peak.add_metric(_labels([kind]), peaks.get(kind, 0))
     yield from (facts, peak)
+
+
+def _memory(folder: CounterFolder) -> Metric:
+    """A quiet worker reports once a minute, so one that has ended is served for a little longer."""
+    family = GaugeMetricFamily(
+        names.MEMORY, "Resident memory of a worker.", labels=TABLES["memory"]
+    )
+    now = time.time()
+    starts = range(SLOTS.start_of(now - MEMORY_SECONDS), int(now), SLOTS.seconds)
+    for each in folder.memory(Window(at, at + SLOTS.seconds) for at in starts):
+        labels = _labels([worker_id(each.pid, each.started), each.program])
+        family.add_metric(labels, each.points[-1][1])
+    return family
 
 
 def _unfinished(folder: CounterFolder) -> Iterator[Metric]:

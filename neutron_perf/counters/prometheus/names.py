@@ -17,6 +17,7 @@ HISTOGRAM_TABLE: Final = "operations"
 # Gauges. A fact is a setting of the workers, such as processes or pool_size.
 FACT: Final = f"{PREFIX}worker_fact"
 LISTEN_PEAK: Final = f"{PREFIX}listen_queue_peak"
+MEMORY: Final = f"{PREFIX}worker_memory_bytes"
 UNFINISHED: Final = f"{PREFIX}unfinished_request_seconds"
 UNFINISHED_SINCE: Final = f"{PREFIX}unfinished_request_start_timestamp_seconds"
 UNFINISHED_LABELS: Final = ("operation", "project", "request_id", "trace_id", "request_state")
@@ -81,6 +82,11 @@ _OF_WORKERS = (
     Metric("full_seconds", ("full_us",), "Time for which a worker was 90 % busy or more"),
     Metric("cpu_seconds", ("cpu_us",), "CPU time of workers while they had requests"),
 )
+_OF_LEAKS = (
+    Metric("items", ("calls",), "Items that a container gained while a worker watched it"),
+    Metric("bytes", ("memory_bytes",), "An estimate of their size"),
+    Metric("watched_seconds", ("time_us",), "How long it was watched"),
+)
 
 
 def fields_of(table: str) -> list[str]:
@@ -104,4 +110,6 @@ METRICS: Final = {
     "code": _family("code_", "function and operation", _OF_CODE),
     "events": _family("", "event and operation", _OF_EVENTS),
     "workers": _family("worker_", "kind of worker", _OF_WORKERS),
+    "memory": (),  # It is the gauge MEMORY.
+    "leaks": _family("leak_", "container, line, operation and program", _OF_LEAKS),
 }

@@ -17,6 +17,7 @@ from typing import Final, NamedTuple
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.login import NO_LOGIN, Login
 from neutron_perf.basics.times import format_time
+from neutron_perf.counters.memory import by_worker
 from neutron_perf.counters.model import (
     BUCKETS_US,
     MAX_STEPS,
@@ -32,6 +33,7 @@ from neutron_perf.counters.model import (
     Unfinished,
     Where,
     Window,
+    WorkerMemory,
     Workers,
 )
 from neutron_perf.counters.prometheus import names
@@ -168,6 +170,14 @@ class PrometheusSource:
                     Workers(_name(host), kind, (moments[-1] - moments[0]) / 1000, load, its)
                 )
         return found
+
+    def memory(self, window: Window, most: int) -> list[WorkerMemory]:
+        grid = _grid(window, min(most, int(window.seconds // SHORTEST_STEP_SECONDS) or 1))
+        readings: dict[Host, list[tuple[Key, float, int, int]]] = defaultdict(list)
+        for each in self._prometheus.query(self._named(names.MEMORY), grid):
+            key = tuple(each.metric.get(column, "") for column in TABLES["memory"])
+            readings[_host(each)] += [(key, at, int(size), int(size)) for at, size in each.values]
+        return [each for host, its in readings.items() for each in by_worker(_name(host), its)]
 
     def by_host(self, table: str, window: Window) -> dict[str, Table]:
         hosts = self._of_each_host(table, _grid(window, STEPS))

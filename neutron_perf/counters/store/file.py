@@ -31,7 +31,7 @@ from neutron_perf.counters.tally import Tally
 FORMAT_VERSION: Final = 1
 MAX_BYTES: Final = 32 * 2**20  # of a file, and of each table in it when unpacked
 # Left out of a file while they are empty. Older files lack them too.
-_OPTIONAL: Final = ("code", "events", "workers", "slow")
+_OPTIONAL: Final = ("code", "events", "workers", "memory", "leaks", "slow")
 _PACKED_FROM_BYTES: Final = 1000  # below that, starting zlib costs much and saves no disk block
 _SHORTEST_ROW: Final = FIELDS.index("time_us") + 1
 _MAX_COUNT: Final = 10**30
@@ -128,7 +128,7 @@ class CounterFile:
                 chosen = json.loads(b"[[%b]]" % b"],[".join(table.values()))
                 table = dict(zip(table, chosen, strict=True))
             _check(table, len(columns))
-            if self._fields != FIELDS and name != "workers":
+            if self._fields != FIELDS and name not in ("workers", "memory"):
                 return {key: self._in_our_order(row) for key, row in table.items()}
             return table
 

@@ -50,6 +50,8 @@ class Tier(NamedTuple):
             "code": min(self.joint_series, 3000),
             "events": 1000,
             "workers": 10,
+            "memory": 1000,
+            "leaks": 100,
         }
 
     def start_of(self, moment: float) -> int:
@@ -75,6 +77,8 @@ TOTAL_LIMITS: Final = {
     "code": 2000,
     "events": 1000,
     "workers": 10,
+    "memory": 0,  # A total of readings would say nothing.
+    "leaks": 100,
 }
 
 

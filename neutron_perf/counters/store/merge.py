@@ -267,7 +267,7 @@ def _grow(totals: Table, recent: Table, today: Table, limit: int) -> None:
     A series that gives way to a heavier one just ends. Moving its past into "other" would
     look to Prometheus like a burst of requests.
     """
-    if not recent:
+    if not (recent and limit):
         return
     other = (OTHER,) * len(next(iter(recent)))
 

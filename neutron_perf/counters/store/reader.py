@@ -4,13 +4,14 @@ import math
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, combinations, pairwise
 from pathlib import Path
 from typing import TypeVar
 
 from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.times import format_duration, format_time
+from neutron_perf.counters.memory import by_worker
 from neutron_perf.counters.model import (
     MAX_STEPS,
     SILENT_SECONDS,
@@ -18,6 +19,7 @@ from neutron_perf.counters.model import (
     Example,
     Key,
     Load,
+    Memory,
     Reading,
     Slow,
     Table,
@@ -25,6 +27,7 @@ from neutron_perf.counters.model import (
     Usage,
     Where,
     Window,
+    WorkerMemory,
     Workers,
 )
 from neutron_perf.counters.store import layout
@@ -119,6 +122,16 @@ class CounterFolder:
             for (kind,), row in sorted(self._sum(files, "workers", {}).items())
             if covered.seconds > 0 and any(load := Load(*row[: len(Load._fields)]))
         ]
+
+    def memory(self, steps: Iterable[Window]) -> list[WorkerMemory]:
+        readings = []
+        for step in steps:
+            covered, files = self._cover(step)
+            for key, row in self._sum(files, "memory", {}).items():
+                if (its := Memory(*row[: len(Memory._fields)])).readings:
+                    mean = its.sum_bytes // its.readings
+                    readings.append((key, sum(covered) / 2, mean, its.peak_bytes))
+        return by_worker(self.host, set(readings))
 
     def _slow_in(self, files: Sequence[CounterFile]) -> list[Slow]:
         return [each for file in files for each in self._unless_damaged(file.slow) or ()]
@@ -374,6 +387,13 @@ class CounterFolders:
     def timeline(
         self, table: str, window: Window, where: Where, most: int = MAX_STEPS
     ) -> list[Reading]:
+        return [self.read(table, step, where) for step in self._steps(window, most)]
+
+    def memory(self, window: Window, most: int) -> list[WorkerMemory]:
+        steps = self._steps(window, most)
+        return [each for folder in self.folders for each in folder.memory(steps)]
+
+    def _steps(self, window: Window, most: int) -> list[Window]:
         firsts = (folder.first for folder in self.folders if folder.furthest)
         since = max(window.since, min(firsts, default=math.inf))
         if since >= window.until:
@@ -386,7 +406,7 @@ class CounterFolders:
                 folder.resolution(at, tier) is tier for folder in self.folders for at in starts
             ):
                 break
-        return [self.read(table, Window(at, min(at + step, window.until)), where) for at in starts]
+        return [Window(at, min(at + step, window.until)) for at in starts]
 
     def examples(self, window: Window) -> dict[Key, Example]:
         found: dict[Key, Example] = {}

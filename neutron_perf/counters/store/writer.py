@@ -149,15 +149,18 @@ class CounterWriter:
                     self._hold(slot, tally)
 
     def _note_background(self, slot: int, *, is_last: bool) -> None:
+        is_due = is_last or slot in self._unwritten or not slot % QUIET_SECONDS
         try:
             self._background += self._gauges.background()
+            used_us = sum(each.cpu_us for each in self._background)
+            if self._background and (is_due or used_us >= NOTABLE_CPU_US):
+                tally = Tally.of(self._background, slot)
+                tally.tables.update(self._gauges.memory())
+                self._background = []
+                self._hold(slot, tally)
         except Exception as error:
-            self._warn(f"the threads' CPU time could not be read: {_describe(error)}")
-        is_due = is_last or slot in self._unwritten or not slot % QUIET_SECONDS
-        used_us = sum(each.cpu_us for each in self._background)
-        if self._background and (is_due or used_us >= NOTABLE_CPU_US):
-            taken, self._background = self._background, []
-            self._hold(slot, Tally.of(taken, slot))
+            self._background.clear()
+            self._warn(f"the worker's CPU time or memory could not be read: {_describe(error)}")
 
     def _hold(self, slot: int, tally: Tally) -> None:
         with self._lock:
