@@ -99,7 +99,10 @@ REPORT_SECONDS: Final = 5
 HANDED_BY: Final = " for "
 # What a thread does outside any call is a row without calls: "background NAME". A thread that
 # Python did not start has only the kernel's name: "background native NAME".
-BACKGROUND, NATIVE = "background ", "native "
+BACKGROUND, NATIVE, ENDED_THREADS = "background ", "native ", "threads that ended"
+START_UP: Final = "start-up"
+# An event: CPU time that nobody waited for, in seconds in which such work kept its worker busy.
+BUSY_THREAD: Final = "busy_thread_us"
 
 
 def bounded(column: str, name: str) -> str:
@@ -117,7 +120,7 @@ def bounded(column: str, name: str) -> str:
 
 def worker_kind(operation: str) -> str:
     """Which workers the operation keeps busy: "api", "rpc", or "" for work in the background."""
-    if operation.startswith(("task ", "thread ", "ovsdb ", BACKGROUND, "start-up")):
+    if operation.startswith(("task ", "thread ", "ovsdb ", BACKGROUND, START_UP)):
         return ""
     return "rpc" if operation.startswith("rpc ") else "api"
 

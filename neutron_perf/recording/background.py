@@ -9,15 +9,27 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from neutron_perf.counters.model import BACKGROUND, NATIVE, Counted, worker_kind
+from neutron_perf.counters.model import (
+    BACKGROUND,
+    BUSY_THREAD,
+    ENDED_THREADS,
+    NATIVE,
+    START_UP,
+    Counted,
+    worker_kind,
+)
 from neutron_perf.recording import procfs
 from neutron_perf.recording.ledger import Ledger
 from neutron_perf.runtime import green, process, threads
 
-MAIN, ENDED, OTHERS = "main thread", "threads that ended", "other threads"
+MAIN, OTHERS = "main thread", "other threads"
 MAX_ROWS = 200
 # A task or thread may never end. From this age on, its CPU time is reported as it passes.
 LASTING_NS = 10 * 10**9
+# Work that nobody waits for keeps a worker busy if it has these shares of a core and of its CPU.
+BUSY_CORE, BUSY_SHARE = 0.2, 1 / 3
+# These come in bursts, and end by themselves.
+NEVER_BUSY = (START_UP, f"{BACKGROUND}neutron-perf merge", f"{BACKGROUND}neutron-perf leak search")
 
 is_on = False  # Nothing is booked unless the counters will come and take it.
 follows_green_threads = False
@@ -67,6 +79,8 @@ class Claim:
                 return used
             if self._is_loan and ledger:
                 ledger.borrowed_cpu_ns += used
+            elif ledger and not worker_kind(ledger.operation):
+                books.unattended_us[ledger.operation] += used // 1000 - ledger.reported_cpu_us
             if isinstance(outer, Claim) and outer.ledger and not outer._is_loan:
                 outer.ledger.others_cpu_ns += used
         return used
@@ -93,6 +107,8 @@ class _Books:
         self.rows: dict[str, Row] = {}
         self.claims: set[Claim] = set()
         self.booked_ns = self.unseen_ns = 0
+        self.unattended_us: Counter[str] = Counter()  # by tasks, events and threads that ended
+        self.last_taken: tuple[int, int] | None = None  # when, and booked_ns then
         self.main_thread = process.own_id()
 
     def row(self, name: str) -> Row:
@@ -130,7 +146,7 @@ class _Books:
                     self.book(self.clock_of(thread), now)
             if (unseen := whole - self.booked_ns - self.unseen_ns) > 0:
                 self.unseen_ns += unseen
-                self.row(ENDED).ns += unseen
+                self.row(ENDED_THREADS).ns += unseen
 
 
 _books = process.per_process(_Books)
@@ -219,7 +235,23 @@ def take(*, with_ids: bool = True) -> list[Counted]:
     books = _books()
     books.book_all()
     with books.lock:
-        return [*_of_rows(books), *_of_lasting_work(books, with_ids)]
+        taken = [*_of_rows(books), *_of_lasting_work(books, with_ids)]
+        return [*taken, *_if_busy(books, taken)]
+
+
+def _if_busy(books: _Books, taken: list[Counted]) -> list[Counted]:
+    """Only a worker can tell: a host's sum is the same for one that spins and many that idle."""
+    used, books.unattended_us = books.unattended_us, Counter()
+    before, books.last_taken = books.last_taken, (time.monotonic_ns(), books.booked_ns)
+    for each in taken:
+        used[each.operation] += each.cpu_us
+    judged = {name: us for name, us in (+used).items() if not name.startswith(NEVER_BUSY)}
+    if before is None:
+        return []
+    passed_ns, all_ns = books.last_taken[0] - before[0], books.booked_ns - before[1]
+    if sum(judged.values()) * 1000 < max(BUSY_CORE * max(passed_ns, 10**9), BUSY_SHARE * all_ns):
+        return []
+    return [Counted(name, events={BUSY_THREAD: us}, is_call=False) for name, us in judged.items()]
 
 
 def _of_rows(books: _Books) -> Iterator[Counted]:

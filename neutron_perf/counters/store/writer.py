@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from neutron_perf.basics.errors import UserError
-from neutron_perf.counters.model import BACKGROUND, Counted, Gauges
+from neutron_perf.counters.model import BACKGROUND, START_UP, Counted, Gauges
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import Header, encode
 from neutron_perf.counters.store.layout import SLOTS
@@ -27,7 +27,7 @@ from neutron_perf.traces.probes_off import unseen_work
 MAX_WAITING = 1000
 MAX_UNWRITTEN_SLOTS = 6
 WARN_SECONDS = 600
-UNCALLED = ("task ", "thread ", BACKGROUND, "start-up")  # operations that nobody waits for
+UNCALLED = ("task ", "thread ", BACKGROUND, START_UP)  # operations that nobody waits for
 # A worker without calls writes once a minute, unless its threads have used this much CPU.
 QUIET_SECONDS, NOTABLE_CPU_US = 60, 100_000
 CLOCK_JUMP_SECONDS = 30
@@ -66,7 +66,7 @@ class CounterWriter:
         self._flushes: deque[list[bool]] = deque()  # each gets whether it succeeded
         self._writing = threads.Thread(self._work, "counters")
         # It has a thread of its own, so that a long merge holds up no batch.
-        self._merging = threads.Thread(self._merge, "counters")
+        self._merging = threads.Thread(self._merge, "merge")
         self._closed = self._has_callers = False
         self._failing_since: int | None = None
         self._warned: dict[str, float] = {}

@@ -67,6 +67,10 @@ class Change(NamedTuple):
 
     @property
     def cause(self) -> str:
+        if not (self.before.calls or self.now.calls):  # a background thread
+            gain = self.now.cpu_us - (before := self.before.cpu_us * self.scale)
+            more = "more CPU" if gain > 0 else "less CPU"
+            return more if abs(gain) > SAME_WITHIN * before else "same"
         if self.calls_known and not self.before.calls:
             return "new"
         if self.calls_known and not self.now.calls:

@@ -5,7 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from neutron_perf.counters.model import CPU, OTHER, Slow, Source, Unfinished, Workers, worker_kind
+from neutron_perf.counters.model import (
+    BACKGROUND,
+    CPU,
+    OTHER,
+    START_UP,
+    Slow,
+    Source,
+    Unfinished,
+    WorkerMemory,
+    Workers,
+    worker_kind,
+)
 from neutron_perf.counters.top.code import CodeRow, code_rows
 from neutron_perf.counters.top.health import events_in, matching, unfinished_in
 from neutron_perf.counters.top.ovn import OVN_EVENTS, Ovn, ovn_in
@@ -15,6 +26,8 @@ from neutron_perf.counters.top.windows import SORTS, Entry, Query, Windows
 
 MEMORY_JUMP_BYTES = 32 * 2**20
 MAX_JUMPS = 5
+MEMORY_STEPS = 12
+NOTABLE_BUSY_US = 1_000_000  # for a row without calls to be in a short table
 CODE = "code"
 # A row that does more work is blamed before one that only waits, if it gained this share as much.
 CULPRIT_SHARE = 0.25
@@ -59,6 +72,8 @@ class Ranking:
     events: Counter[str]
     ovn: Ovn | None
     code: list[CodeRow]  # with --by code, or else of a culprit that uses more CPU
+    threads: list[Entry]  # the background's rows, the most CPU time first
+    memory: list[WorkerMemory]
 
     @property
     def dearer_code(self) -> CodeRow | None:
@@ -82,7 +97,9 @@ def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ran
     notes += windows.missing_counts(overall)
     if windows.earlier and any(OTHER in entry.names.values() for entry in entries):
         notes.append('some calls are summed as "other", so a light row may only seem to change')
-    shown = sorted(entries, key=query.measure, reverse=True)[: query.limit]
+    is_short = query.is_brief and query.limit and query.sort != "cpu" and not query.patterns
+    listed = [each for each in entries if _stands_out(each)] if is_short else entries
+    shown = sorted(listed, key=query.measure, reverse=True)[: query.limit]
 
     slow = [] if query.of_statements else matching(source.slow(window), where)
     hints = TraceHints(source.examples(window), slow, stores, where)
@@ -118,8 +135,17 @@ def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ran
         events=events,
         ovn=ovn_in(source, window, where) if events.keys() & OVN_EVENTS else None,
         code=code,
+        threads=sorted(
+            (each for each in operations if each.names["operation"].startswith(BACKGROUND)),
+            key=lambda entry: -entry.usage.cpu_us,
+        ),
+        memory=[] if query.patterns else source.memory(window, MEMORY_STEPS),
         warnings=list(dict.fromkeys([*source.warnings, *windows.warnings, *notes])),
     )
+
+
+def _stands_out(entry: Entry) -> bool:
+    return entry.has_calls or entry.busy_us >= NOTABLE_BUSY_US
 
 
 def _sum_of(entries: Sequence[Entry], windows: Windows) -> Entry:
@@ -140,6 +166,7 @@ def _by_kind(operations: Sequence[Entry], windows: Windows) -> dict[str, Entry]:
 def _add_hints(entries: Sequence[Entry], query: Query, windows: Windows, hints: TraceHints) -> None:
     """A statement or a client cannot be sampled, but its costliest operation can."""
     by = query.columns[0]
+    entries = [entry for entry in entries if entry.has_calls]
     for entry in entries:
         entry.hint = hints.to(entry.names, grew=_least_growth(query, entry))
     rest = {e.names[by]: e for e in entries if not e.hint.trace_id and e.names[by] != OTHER}
@@ -151,7 +178,8 @@ def _add_hints(entries: Sequence[Entry], query: Query, windows: Windows, hints: 
 
 
 def _jumps(operations: Sequence[Entry], hints: TraceHints) -> list[Entry]:
-    large = [each for each in operations if each.usage.largest_growth_bytes >= MEMORY_JUMP_BYTES]
+    started = (each for each in operations if not each.names["operation"].startswith(START_UP))
+    large = [each for each in started if each.usage.largest_growth_bytes >= MEMORY_JUMP_BYTES]
     large.sort(key=lambda entry: entry.usage.largest_growth_bytes, reverse=True)
     return [
         Entry(entry.names, entry.usage, hint=hints.to(entry.names, grew=MEMORY_JUMP_BYTES))
@@ -166,12 +194,16 @@ def _least_growth(query: Query, entry: Entry) -> int:
 
 def _suspects(operations: Sequence[Entry], query: Query) -> list[Entry]:
     """Those that have any of what the order is by, the first first."""
-    found = (
-        entry
-        for entry in operations
-        if (entry.change.has_grown if entry.change and query.by_gain else query.measure(entry))
-    )
-    return sorted(found, key=query.measure, reverse=True)
+
+    def is_suspect(entry: Entry) -> bool:
+        if not query.sort and not entry.has_calls:
+            return _stands_out(entry)
+        if not (query.sort or query.patterns) and entry.names["operation"].startswith(START_UP):
+            return False
+        is_gain = entry.change and query.by_gain
+        return bool(entry.change.has_grown if is_gain and entry.change else query.measure(entry))
+
+    return sorted(filter(is_suspect, operations), key=query.measure, reverse=True)
 
 
 def _culprit(
@@ -188,6 +220,9 @@ def _culprit(
         and not (entry.change and entry.change.mostly_waits)
     )
     operation = next(working, first) if query.by_gain else first
+    passed_over = None if operation is first else first
+    if not operation.has_calls:
+        return Culprit(operation, None, None, TraceHint(), passed_over)
     where = {**windows.where, **{column: {name} for column, name in operation.names.items()}}
     callers = windows.entries(("project", "client"), where)
     if query.sort == "slowest":  # maxima have no shares, so follow that one call
@@ -204,7 +239,7 @@ def _culprit(
         is_one_call or query.sort == "slowest"
     ) and 0 < hint.time_us < operation.usage.slowest_us / 2:
         hint = TraceHint()  # a healthy call would explain nothing
-    return Culprit(operation, project, client, hint, None if operation is first else first)
+    return Culprit(operation, project, client, hint, passed_over)
 
 
 def _main_caller(

@@ -6,7 +6,16 @@ from typing import Final, NamedTuple
 
 from neutron_perf.basics.times import format_duration, format_time
 from neutron_perf.basics.words import counted, duration
-from neutron_perf.counters.model import OTHER, REPORT_SECONDS, Key, Source, Usage, Where, Window
+from neutron_perf.counters.model import (
+    BUSY_THREAD,
+    OTHER,
+    REPORT_SECONDS,
+    Key,
+    Source,
+    Usage,
+    Where,
+    Window,
+)
 from neutron_perf.counters.top.change import Change
 from neutron_perf.counters.top.selection import GROUPS, resolve, select
 from neutron_perf.counters.top.trace_hints import TraceHint
@@ -16,6 +25,7 @@ from neutron_perf.traces.probes_off import unseen_work
 BRIEF_SHARE = 0.01
 # By the first word of an operation, the probes that count its calls. Any other is an API request.
 _COUNTED_BY = {
+    "background": set(),
     "rpc": {"rpc"},
     "task": {"tasks", "batches"},
     "ovsdb": {"ovsdb"},
@@ -88,10 +98,16 @@ class Entry:
     usage: Usage
     change: Change | None = None
     hint: TraceHint = field(default_factory=TraceHint)
+    # A row without calls has no time. It weighs the CPU time with which it kept workers busy.
+    busy_us: float = 0
 
     @property
     def weight(self) -> float:
-        return self.change.time_us if self.change else self.usage.time_us
+        return self.busy_us + (self.change.time_us if self.change else self.usage.time_us)
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self.usage.calls or (self.change and self.change.before.calls))
 
 
 class Windows:
@@ -149,7 +165,16 @@ class Windows:
             names = dict(zip(columns, key, strict=True))
             change = self.change(names, usage, old.get(key, Usage())) if before else None
             found.append(Entry(names, usage, change))
+        if "operation" in columns:
+            self._weigh_threads([each for each in found if not each.has_calls], windows)
         return sorted(found, key=lambda entry: entry.weight, reverse=True)
+
+    def _weigh_threads(self, entries: Sequence[Entry], windows: Sequence[Window]) -> None:
+        for window, scale in zip(windows if entries else (), (1, -self._scale), strict=False):
+            rows = self._source.read("events", window, {"event": [BUSY_THREAD]}).rows
+            for entry in entries:
+                if row := rows.get((BUSY_THREAD, entry.names["operation"])):
+                    entry.busy_us += scale * Usage.from_row(row).calls
 
     def change(self, names: Mapping[str, str], now: Usage, before: Usage) -> Change:
         operations = self.where.get("operation", ())

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from neutron_perf.basics.words import counted
-from neutron_perf.counters.model import QUEUE_WAIT, Usage
+from neutron_perf.counters.model import CPU, QUEUE_WAIT, Usage
 from neutron_perf.counters.top.change import COUNTS, SAME_WITHIN, Change
 from neutron_perf.counters.top.code import CodeRow
+from neutron_perf.counters.top.flame_hints import flame_command
 from neutron_perf.counters.top.ranking import Caller, Culprit, Ranking
 from neutron_perf.counters.top.report.code import dearer_sentence
 from neutron_perf.counters.top.report.figures import (
@@ -34,6 +35,11 @@ def culprit_section(ranking: Ranking) -> Section:
             blocks.append(Text(f'Its call of {took} is under "Slowest requests", with its trace.'))
         else:
             blocks += follow(culprit.hint)
+        entry = culprit.operation
+        is_dearer = entry.change is not None and CPU in entry.change.dearer_in
+        if sort == "cpu" or is_dearer or not entry.has_calls:
+            flame = flame_command(ranking.windows.covered, entry.names["operation"])
+            blocks += [Text(flame, "place")] if flame else []
         if ranking.other_is_first:
             folded = 'The calls that are summed as "other" come before it, but cannot be named.'
             blocks.insert(1, Text(folded, "muted"))
@@ -59,6 +65,9 @@ def _nothing(ranking: Ranking, sort: str | None) -> Text:
 def _told(culprit: Culprit, sort: str | None, code: CodeRow | None) -> Iterator[Block]:
     entry = culprit.operation
     yield Text(label(entry), "strong")
+    if not entry.has_calls:
+        yield Text(f"{_measured(entry, 'cpu')} It is a thread's own work, for no caller.")
+        return
     if sort and sort != "time":
         yield Text(_measured(entry, sort))
     yield from map(Text, _times(entry))

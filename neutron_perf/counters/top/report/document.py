@@ -53,6 +53,7 @@ def document_of(ranking: Ranking) -> Json:
             for each in ranking.unfinished
         ],
         "workers": [_workers(each) for each in ranking.workers],
+        "worker_memory": [each._asdict() for each in ranking.memory],
         "events": dict(ranking.events) if has_events else None,
         "ovsdb": ranking.ovn.to_json() if ranking.ovn else None,
         "memory_jumps": [_row(entry) for entry in ranking.jumps],

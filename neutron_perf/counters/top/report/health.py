@@ -18,6 +18,7 @@ from neutron_perf.counters.model import (
 from neutron_perf.counters.top.ranking import Ranking
 from neutron_perf.counters.top.report.figures import long_duration, percent, signed, wait_name
 from neutron_perf.counters.top.report.ovn import ovn_section
+from neutron_perf.counters.top.report.process import process_lines
 from neutron_perf.counters.top.windows import Entry
 from neutron_perf.render.sections import Block, Section, Text
 
@@ -40,6 +41,7 @@ def health_sections(ranking: Ranking) -> list[Section]:
     busiest = sorted(ranking.workers, key=lambda each: each.busy or 0, reverse=True)[:most]
     lines = [line for kind, entry in ranking.kinds.items() for line in _parts(kind, entry)]
     lines += map(_workers, busiest)
+    lines += process_lines(ranking)
     unfinished = [block for each in ranking.unfinished[:most] for block in _hung(each, ranking)]
     if more := len(ranking.unfinished[most:]) if most else 0:
         unfinished.append(Text(f"{more:,} more: use --limit.", "muted"))

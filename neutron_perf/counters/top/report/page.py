@@ -10,8 +10,16 @@ from neutron_perf.basics.words import three_digits
 from neutron_perf.counters.model import Source, Usage, Window
 from neutron_perf.counters.top.ranking import Ranking
 from neutron_perf.counters.top.report.figures import amount, label
+from neutron_perf.counters.top.report.process import memory_section
 from neutron_perf.counters.top.report.sections import header_of, sections_of
-from neutron_perf.counters.top.timeline import LevelShift, Step, Timeline, level_shift, timeline_of
+from neutron_perf.counters.top.timeline import (
+    MAX_STEPS,
+    LevelShift,
+    Step,
+    Timeline,
+    level_shift,
+    timeline_of,
+)
 from neutron_perf.counters.top.windows import SORTS
 from neutron_perf.render.page import page_of, render
 from neutron_perf.render.sections import Ready, Section, Text
@@ -55,7 +63,10 @@ def top_page(source: Source, ranking: Ranking, verdict: Sequence[Section] = ()) 
     # The terminal ends with the culprit, where the eye rests; a page begins with it.
     culprit = [section for section in sections if section.anchor == "story"]
     rows, *rest = (section for section in sections if section.anchor != "story")
-    ordered = [*culprit, *_when_it_changed(ranking, timelines), rows, *_over_time(timelines), *rest]
+    covered = ranking.windows.covered
+    memory = memory_section(source.memory(covered, MAX_STEPS) if ranking.memory else (), covered)
+    charts = [*_over_time(timelines), *memory]
+    ordered = [*culprit, *_when_it_changed(ranking, timelines), rows, *charts, *rest]
     return page_of("Where Neutron spends its time", [*verdict, *ordered], header_of(ranking))
 
 

@@ -22,6 +22,7 @@ from neutron_perf.counters.top.report.figures import (
     window_text,
 )
 from neutron_perf.counters.top.report.health import health_sections
+from neutron_perf.counters.top.report.process import memory_section
 from neutron_perf.counters.top.trace_hints import SAMPLE_ALL
 from neutron_perf.counters.top.windows import SORTS, Entry, Query
 from neutron_perf.render.sections import Block, Cell, Section, Table, Text
@@ -74,6 +75,7 @@ def sections_of(ranking: Ranking, *, with_traces: bool = False) -> list[Section]
         Section("rows", f"{query.by.capitalize()}s by {order}", list(_rows(ranking))),
         *health_sections(ranking),
         Section("traces", "Traces of these rows", list(_hints(hinted))),
+        *memory_section(ranking.memory if query.sort == "memory" and not with_traces else ()),
         Section("memory", "Memory jumps", list(_jumps(ranking.jumps))),
     ]
     return [section for section in (*sections, culprit_section(ranking)) if section.blocks]
@@ -84,6 +86,11 @@ def _rows(ranking: Ranking) -> Iterator[Block]:
         _changed(entry.change, ranking.query) if entry.change else _plain(entry.usage, ranking)
         for entry in ranking.entries
     ]
+    if not all(entry.has_calls for entry in ranking.entries) and "All CPU" not in cells[0]:
+        cells = [_with_all_cpu(*pair) for pair in zip(ranking.entries, cells, strict=True)]
+    for entry, row in zip(ranking.entries, cells, strict=True):
+        if not entry.has_calls:
+            row.update({heading: "" for heading in row if heading not in ("All CPU", "Why")})
     # Columns that only the sort asks for, or that are empty in every row, come and go.
     headings = [heading for heading in cells[0] if any(row[heading] for row in cells)]
     rows = [
@@ -103,6 +110,12 @@ def _rows(ranking: Ranking) -> Iterator[Block]:
         notes.append(f"{counted(ranking.left_out, 'more row')}: use --limit.")
     if notes:
         yield Text(" ".join(notes), "muted")
+
+
+def _with_all_cpu(entry: Entry, cells: dict[str, Cell]) -> dict[str, Cell]:
+    """A row without calls has nothing else."""
+    first, *rest = cells.items()
+    return dict([first, ("All CPU", amount("cpu_us", entry.usage.estimate("cpu_us"))), *rest])
 
 
 def _sorted_by(usage: Usage, query: Query) -> dict[str, Cell]:

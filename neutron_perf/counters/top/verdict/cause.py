@@ -57,6 +57,7 @@ class Cause:
     finding: str = ""  # in the request's trace
     line: str = ""  # of that finding
     command: str = ""  # that explains the request
+    flame: str = ""  # the command that draws where the CPU time went
 
     @property
     def has_a_line(self) -> bool:

@@ -11,6 +11,7 @@ from neutron_perf.counters.model import (
     DATABASE_WAIT,
     MAX_STEPS,
     REST,
+    START_UP,
     WAITS,
     Key,
     Reading,
@@ -31,6 +32,7 @@ PIECE_SECONDS, COARSE_STEPS, ROUGH_STEPS = 1800, 100, 12
 ROWS_A_PIECE = 5000  # A host with many operations gets longer steps, so that `top` stays quick.
 POOLED_CALLS, LEAST_POOLS = 20, 8
 
+_CALLS = Usage._fields.index("calls")
 PARTS: Final = (*WAITS, REST, CPU)
 # A request that waits longer than this for one of these is never healthy, however long that has
 # been so. In microseconds.
@@ -110,10 +112,11 @@ class History:
         self._joined: dict[Window, int] = {}  # how many steps of each piece are taken as one
         readings, baseline = self.timelines("operations", {})
         # From the first count to the last, since a server that is off has no usual load.
-        counting = [place for place, reading in enumerate(baseline) if reading.rows]
+        counting = [place for place, reading in enumerate(baseline) if _rows_with_calls(reading)]
         span = baseline[counting[0] : counting[-1] + 1] if counting else []
         self.usual_steps = [reading.covered for reading in span]
         self.steps = [reading.covered for reading in readings]  # also those without a call
+        self.counted_until = max((r.covered.until for r in readings if r.rows), default=since)
         now = _by_operation(readings)
         before = _by_operation(baseline) if earlier else now
         self.operations = [Operation(key, now[key], before.get(key) or now[key]) for key in now]
@@ -147,13 +150,17 @@ class History:
         steps = [
             s for s in self.source.timeline(table, piece, where, most) if s.covered.seconds > 0
         ]
-        rows = sum(len(step.rows) for step in steps)
+        rows = sum(map(_rows_with_calls, steps))
         size = self._joined.setdefault(piece, math.ceil(rows / ROWS_A_PIECE) or 1)
         groups = (steps[start : start + size] for start in range(0, len(steps), size))
         return [
             Reading(Window(g[0].covered.since, g[-1].covered.until), sum_of(s.rows for s in g))
             for g in groups
         ]
+
+
+def _rows_with_calls(reading: Reading) -> int:
+    return sum(bool(row[_CALLS]) for row in reading.rows.values())
 
 
 def _calls_with(usage: Usage, part: str) -> int:
@@ -203,6 +210,7 @@ def _by_operation(readings: Sequence[Reading]) -> dict[Key, list[Step]]:
     found = defaultdict(list)
     for reading in readings:
         for key, row in reading.rows.items():
-            if (usage := Usage.from_row(row)).calls:
+            if row[_CALLS] and not key[0].startswith(START_UP):
+                usage = Usage.from_row(row)
                 found[key].append(Step(reading.covered, usage, parts_of(usage)))
     return dict(found)

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 from neutron_perf.basics.times import format_duration
 from neutron_perf.counters.model import CPU, QUEUE_WAIT, REST, Source, Usage, Window
 from neutron_perf.counters.store.layout import DAYS, HOURS
+from neutron_perf.counters.top.flame_hints import flame_command
 from neutron_perf.counters.top.verdict.cause import Cause, clock, held_by
 from neutron_perf.counters.top.verdict.causes import (
     callers,
@@ -14,11 +15,13 @@ from neutron_perf.counters.top.verdict.causes import (
     errors,
     galera,
     hosts,
+    leaks,
     ovn,
     pool,
     services,
     settings,
     stalls,
+    threads,
     tokens,
     workers,
 )
@@ -32,7 +35,7 @@ from neutron_perf.counters.top.verdict.silence import silence_in
 CROWDING: Final = ("retry", "locks", "pool", "core", "gil", QUEUE_WAIT)
 # These rise with the load itself.
 ELASTIC: Final = {"database", CPU, REST, "core", "gil"}
-USE_CPU: Final = {"dearer-code", "debug-logging", "cpu", "more-work", "starved-cpu"}
+USE_CPU: Final = {"dearer-code", "debug-logging", "cpu", "more-work", "starved-cpu", threads.KIND}
 MAX_RISES = 40  # the worst are explained; each needs more of the counters to be read
 FULL_SECONDS, LONG_STEP_SECONDS = 10, 300
 EARLIER_DAYS: Final = {"a day": DAYS.seconds, "a week": 7 * DAYS.seconds}
@@ -61,6 +64,7 @@ def judge(source: Source, window: Window, earlier: Window | None = None) -> Verd
     if verdict.usage.calls and not earlier and not any(map(verdict.goes_on, verdict.causes)):
         verdict.causes.extend(_lasting_faults(source, verdict))
         verdict.causes.sort(key=lambda cause: cause.lost_us, reverse=True)
+    verdict.causes.extend(leaks.leaks(source, window))
     return verdict
 
 
@@ -111,6 +115,7 @@ def _judge(facts: Facts) -> Verdict:
         elif overlap(rise.window, window) > 0:
             name = rise.lost.most_common(1)[0][0].label
             notes.append(f"At {clock(rise.window.since)}, {name} was slow because it was large.")
+    causes = [cause for cause in causes if not threads.is_harmless(cause)]
     causes += _busy_workers(facts, crowded, causes)
     spells = list(stalls.slow_spells(facts, causes))
     causes += spells
@@ -154,6 +159,7 @@ def _by_their_own_signs(facts: Facts) -> Iterator[Cause]:
     for cause in code.dearer_functions(facts):
         if not any(d.subject == cause.subject and _coincide(d.window, cause.window) for d in debug):
             yield cause
+    yield from threads.busy_threads(facts)
     yield from stalls.hanging(facts)
     yield from ovn.lost_events(facts)
     yield from ovn.late_events(facts)
@@ -185,6 +191,9 @@ def _origin(facts: Facts, rise: Rise, causes: Sequence[Cause]) -> Cause | None:
             return cause
         if rise.part in cause.explains and (rise.part != CPU or lost_us > rise.lost_us / 2):
             return cause
+        is_stretched = cause.kind == threads.KIND and rise.part not in (*CROWDING, SIZE)
+        if is_stretched and _coincide(rise.window, cause.window) and lost_us > rise.lost_us:
+            return cause  # Each wait ends only when that thread lets go.
         if rise.part == "core" and cause.kind not in USE_CPU:
             continue  # Waiting for a service takes no core.
         if rise.part in CROWDING:
@@ -243,7 +252,8 @@ def _busy_workers(facts: Facts, rises: Sequence[Rise], causes: Sequence[Cause]) 
     is_told = any(r.part == QUEUE_WAIT and overlap(r.window, facts.window) > 0 for r in facts.rises)
     if (any(workers.overflowing(api)) and not is_told) or (is_blind and full >= FULL_SECONDS):
         window = facts.busiest()
-        if not any(c.rise and overlap(c.window, window) > 0 for c in causes):
+        held = (c for c in causes if c.rise or c.kind == threads.KIND)
+        if not any(overlap(c.window, window) > 0 for c in held):
             cause = workers.busy_workers(facts, window, "api")
             cause.lost_us = facts.usage(window, "api").time_us
             yield cause
@@ -283,6 +293,20 @@ def _complete(facts: Facts, cause: Cause) -> None:
         cause.evidence.append(f"Times and means are those of steps of {step}.")
     if rise and cause.request:  # it was counted when it ended
         cause.window = Window(min(cause.window.since, cause.request.at), cause.window.until)
+    if (operation := _on_the_cpu(facts, cause)) is not None:
+        cause.flame = flame_command(cause.window, operation)
+
+
+def _on_the_cpu(facts: Facts, cause: Cause) -> str | None:
+    """The operation whose CPU time is the cause, "" for any, or None if it is something else."""
+    if cause.kind == "stalled-request" and cause.request:
+        return cause.request.operation if cause.request.wait == CPU else None
+    if cause.kind == "busy-workers":
+        usage = facts.usage(cause.window, "api", "rpc")
+        wanted_us = usage.cpu_us + sum(usage.waits_us[name] or 0 for name in ("core", "gil"))
+        if wanted_us > usage.time_us / 2:
+            return cause.caller.operation if cause.caller else ""
+    return {"cpu": cause.subject, "dearer-code": ""}.get(cause.kind)
 
 
 def _stands_out(caller: Caller) -> bool:

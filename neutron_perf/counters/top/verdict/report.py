@@ -119,7 +119,7 @@ def _told(verdict: Verdict, cause: Cause, place: str) -> Iterator[Block]:
         )
     if text := " ".join([*said, *filter(None, [cause.finding])]):
         yield Text(text)
-    yield from (Text(line, "place") for line in (cause.line, cause.command) if line)
+    yield from (Text(line, "place") for line in (cause.line, cause.command, cause.flame) if line)
     yield Text(f"Untried advice, so a guess: {cause.advice}")
 
 
@@ -147,4 +147,5 @@ def _json(verdict: Verdict, cause: Cause) -> dict[str, Any]:
         "request": request and request._asdict(),
         "line": cause.line or None,
         "command": cause.command or None,
+        "flame": cause.flame or None,
     }

@@ -52,7 +52,7 @@ def more_cpu(facts: Facts, rise: Rise) -> Cause:
         "cpu",
         rise.lost.most_common(1)[0][0].name,
         "Calls used more CPU for the same work. No timed function explains it.",
-        "See whether the code or the host changed. `neutron-perf flame` shows the lines.",
+        "See whether the code or the host changed. The flamegraph shows the lines.",
     )
 
 
@@ -105,7 +105,7 @@ def _cause(row: CodeRow, window: Window) -> Cause:
         ],
         "See what fills the log, and lower its level."
         if row.kind == LOGGING
-        else "See what changed in it, or in its settings. `neutron-perf flame` shows its lines.",
+        else "See what changed in it, or in its settings. The flamegraph shows its lines.",
         explains=(CPU,),
         figures={"gained_us": round(row.dearer_us / now.requests)},
     )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from neutron_perf.counters.model import Table, Usage, Window, worker_kind
+from neutron_perf.counters.model import CPU, Table, Usage, Window, worker_kind
 from neutron_perf.counters.tally import sum_of
+from neutron_perf.counters.top.flame_hints import flame_command
 from neutron_perf.counters.top.report.figures import long_duration
 from neutron_perf.counters.top.verdict.cause import Cause, spent_on
 from neutron_perf.counters.top.verdict.facts import Facts
@@ -35,6 +36,7 @@ def worse_hosts(facts: Facts, window: Window) -> Iterator[Cause]:
                 "Compare its settings, load and network with theirs, or take it out of the "
                 "load balancer.",
                 hosts=[host],
+                flame=flame_command(window) if part == CPU else "",
             )
 
 

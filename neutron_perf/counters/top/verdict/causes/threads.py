@@ -1,0 +1,68 @@
+"""Work that nobody waits for used up the workers' CPU."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Final
+
+from neutron_perf.counters.model import BACKGROUND, BUSY_THREAD, Usage, Window, worker_kind
+from neutron_perf.counters.top.flame_hints import flame_command
+from neutron_perf.counters.top.report.figures import long_duration, number
+from neutron_perf.counters.top.verdict.cause import Cause
+from neutron_perf.counters.top.verdict.facts import Facts
+from neutron_perf.counters.top.verdict.runs import Point, overlap, runs
+
+KIND: Final = "background-cpu"
+ALLOWED_US_A_SECOND, LEAST_US = 50_000, 2_000_000
+# Without an effect on calls it must be more than a short burst, and no task or event.
+ALONE_US, ALONE_SECONDS, ALONE_ROWS = 5_000_000, 10, (BACKGROUND, "thread ")
+IDL_ADVICE = (
+    "Every worker reads every change of that database. Find what changes it so often, "
+    "or why the workers connect again."
+)
+
+
+def busy_threads(facts: Facts) -> Iterator[Cause]:
+    history, busy = facts.history, defaultdict[Window, Counter[str]](Counter)
+    if not facts.events(history.reach)[BUSY_THREAD]:
+        return
+    for reading in history.timelines("events", {"event": [BUSY_THREAD]})[0]:
+        for (_, operation), row in reading.rows.items():
+            busy[reading.covered][operation] += Usage.from_row(row).calls
+    steps = [step for step in history.steps if step.since < history.counted_until]
+    points = (Point(w, busy[w].total() - ALLOWED_US_A_SECOND * w.seconds) for w in steps)
+    for window, _ in runs(points, LEAST_US, history.counted_until):
+        used = sum((busy[w] for w in steps if overlap(w, window) > 0), Counter[str]())
+        yield _cause(facts, window, used.most_common(1)[0][0], used.total())
+
+
+def is_harmless(cause: Cause) -> bool:
+    if cause.kind != KIND or cause.effects:
+        return False
+    is_long = cause.lost_us >= ALONE_US and cause.window.seconds >= ALONE_SECONDS
+    return not (is_long and cause.subject.startswith(ALONE_ROWS))
+
+
+def _cause(facts: Facts, window: Window, operation: str, busy_us: int) -> Cause:
+    rows = facts.rows(["operation"], window)
+    whole_us = sum(usage.cpu_us for usage in rows.values())
+    calls_us = sum(usage.cpu_us for (name,), usage in rows.items() if worker_kind(name))
+    own_us, name = rows.get((operation,), Usage()).cpu_us, operation.removeprefix(BACKGROUND)
+    flame = flame_command(window, operation)
+    advice = "The flamegraph shows its lines." if flame else "Look at it with `perf top --pid PID`."
+    what = "A background thread" if operation.startswith(BACKGROUND) else "Work in the background"
+    return Cause(
+        KIND,
+        operation,
+        window,
+        busy_us,
+        f"{what} used the workers' CPU: {name}.",
+        [
+            f"It used {long_duration(own_us)} of their {long_duration(whole_us)}, which is "
+            f"{number(own_us / 1e6 / window.seconds)} of a core. Requests and RPC handlers used "
+            f"{long_duration(calls_us)}."
+        ],
+        IDL_ADVICE if name.endswith(" IDL") else advice,
+        explains=("gil",),
+        figures={"cpu_us": own_us, "all_cpu_us": whole_us},
+        flame=flame,
+    )
