@@ -72,6 +72,37 @@ groups:
           summary: "{{ $labels.operation }} grew workers on {{ $labels.instance }} by {{ $value | humanize1024 }}B in 30 minutes."
           next: neutron-perf top --prometheus URL --since 30m --sort memory
 
+      # Each worker is a series of its own, so a restart is no rise. One jump is in only one of the three
+      # stretches, and warm-up slows down. The second half finds a slow leak.
+      - alert: NeutronWorkerLeaksMemory
+        expr: |
+          count by (job, instance, worker_program) (
+            (neutron_perf_worker_memory_bytes - neutron_perf_worker_memory_bytes offset 30m > 2 ^ 24
+              and neutron_perf_worker_memory_bytes offset 30m - neutron_perf_worker_memory_bytes offset 1h > 2 ^ 24
+              and 2 ^ 24 < neutron_perf_worker_memory_bytes offset 1h - neutron_perf_worker_memory_bytes offset 90m
+                < (neutron_perf_worker_memory_bytes - neutron_perf_worker_memory_bytes offset 30m) / 0.7)
+            or (neutron_perf_worker_memory_bytes - neutron_perf_worker_memory_bytes offset 6h > 2 ^ 24
+              and neutron_perf_worker_memory_bytes offset 6h - neutron_perf_worker_memory_bytes offset 12h > 2 ^ 24
+              and 2 ^ 24 < neutron_perf_worker_memory_bytes offset 12h - neutron_perf_worker_memory_bytes offset 18h
+                < (neutron_perf_worker_memory_bytes - neutron_perf_worker_memory_bytes offset 6h) / 0.7))
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Workers of {{ $labels.worker_program }} on {{ $labels.instance }} grow steadily: {{ $value }} of them."
+          next: neutron-perf top --prometheus URL
+
+      - alert: NeutronThreadIsBusy
+        expr: |
+          sum by (job, instance, operation) (
+            rate(neutron_perf_events_total{event="busy_thread_us",operation=~"(background|thread) .*"}[5m])) / 1e6 > 0.2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.operation }} uses {{ $value | humanizePercentage }} of a core on {{ $labels.instance }}."
+          next: neutron-perf top --prometheus URL
+
       # Such as token_cache, keystone, ovsdb, pool or core.
       - alert: NeutronWaitsForOneThing
         expr: |
@@ -145,7 +176,7 @@ groups:
 
       - alert: NeutronRequestHangs
         expr: |
-          max by (job, instance, operation) (neutron_perf_unfinished_request_seconds{request_state="running",operation!~"(task|thread|ovsdb) .*"}) > 60
+          max by (job, instance, operation) (neutron_perf_unfinished_request_seconds{request_state="running",operation!~"(task|thread|ovsdb|start-up) .*"}) > 60
         labels:
           severity: warning
         annotations:
@@ -155,9 +186,9 @@ groups:
       - alert: NeutronFunctionGotDearer
         expr: |
           (sum by (job, code) (rate(neutron_perf_code_cpu_seconds_total[1h]))
-            / on (job) group_left sum by (job) (rate(neutron_perf_cpu_seconds_total[1h])))
+            / on (job) group_left sum by (job) (rate(neutron_perf_cpu_seconds_total{operation!~"background .*"}[1h])))
           > 0.1 + ((sum by (job, code) (rate(neutron_perf_code_cpu_seconds_total[1h] offset 1d))
-            / on (job) group_left sum by (job) (rate(neutron_perf_cpu_seconds_total[1h] offset 1d)))
+            / on (job) group_left sum by (job) (rate(neutron_perf_cpu_seconds_total{operation!~"background .*"}[1h] offset 1d)))
             or 0 * sum by (job, code) (rate(neutron_perf_code_cpu_seconds_total[1h])))
           and on (job) sum by (job) (rate(neutron_perf_code_cpu_seconds_total[1h] offset 1d)) > 0.01
         for: 30m
@@ -191,7 +222,7 @@ groups:
           summary: "{{ $labels.fact }} is {{ $value }} on {{ $labels.instance }}, which slows every request."
           next: Set debug = false, and [keystone_authtoken] memcached_servers.
 
-      # Periodic tasks are counted too, so a living server is never quiet for this long.
+      # A living worker reports at least once a minute.
       - alert: NeutronCountersAreStale
         expr: time() - neutron_perf_last_count_timestamp_seconds > 900
         for: 5m

@@ -73,6 +73,9 @@ class TwoWindows:
     def workers(self, window):
         return []
 
+    def memory(self, window, most):
+        return []
+
     def probes_off(self, window):
         return self._tallies[window].probes_off
 

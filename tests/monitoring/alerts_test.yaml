@@ -115,6 +115,46 @@ tests:
               summary: list grew workers on a by 1.875GiB in 30 minutes.
               next: neutron-perf top --prometheus URL --since 30m --sort memory
 
+  - name: a leak is steady, unlike a jump, warm-up or a restart
+    interval: 5m
+    input_series:
+      - {series: 'neutron_perf_worker_memory_bytes{instance="quick",worker_id="1@0",worker_program="api"}', values: 2e8+4e6x240}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="quick",worker_id="2@0",worker_program="api"}', values: 2e8+4e6x240}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="slow",worker_id="1@0",worker_program="api"}', values: 2e8+3e5x240}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="jump",worker_id="1@0",worker_program="api"}', values: 2e8+0x230 9e8+0x9}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="warm-up",worker_id="1@0",worker_program="api"}', values: _x216 2e8+2e7x6 3.3e8+1e7x5 3.85e8+5e6x5 4.14e8+4e6x5}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="restarts",worker_id="1@0",worker_program="api"}', values: 2e8+0x224}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="restarts",worker_id="2@9",worker_program="api"}', values: _x225 3e8+0x5}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="restarts",worker_id="3@9",worker_program="api"}', values: _x231 4e8+0x5}
+      - {series: 'neutron_perf_worker_memory_bytes{instance="restarts",worker_id="4@9",worker_program="api"}', values: _x237 5e8+0x5}
+    alert_rule_test:
+      - eval_time: 20h
+        alertname: NeutronWorkerLeaksMemory
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: quick, worker_program: api}
+            exp_annotations:
+              summary: "Workers of api on quick grow steadily: 2 of them."
+              next: neutron-perf top --prometheus URL
+          - exp_labels: {severity: warning, instance: slow, worker_program: api}
+            exp_annotations:
+              summary: "Workers of api on slow grow steadily: 1 of them."
+              next: neutron-perf top --prometheus URL
+
+  - name: a thread is busy, but a task may be
+    interval: 1m
+    input_series:
+      - {series: 'neutron_perf_events_total{event="busy_thread_us",operation="background IDL",instance="a"}', values: 0+3e7x30}
+      - {series: 'neutron_perf_events_total{event="busy_thread_us",operation="background IDL",instance="b"}', values: 0+6e6x30}
+      - {series: 'neutron_perf_events_total{event="busy_thread_us",operation="task sync",instance="a"}', values: 0+6e7x30}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: NeutronThreadIsBusy
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, operation: background IDL}
+            exp_annotations:
+              summary: background IDL uses 50% of a core on a.
+              next: neutron-perf top --prometheus URL
+
   - name: a wait must be both long and most of the time
     interval: 1m
     input_series:

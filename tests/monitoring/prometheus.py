@@ -32,6 +32,7 @@ NEED_A_FAULT = {
     "NeutronRequestHangs",
     "NeutronServiceFails",
     "NeutronSettingSlowsIt",
+    "NeutronThreadIsBusy",
 }
 
 

@@ -72,7 +72,7 @@ class Ranking:
     events: Counter[str]
     ovn: Ovn | None
     code: list[CodeRow]  # with --by code, or else of a culprit that uses more CPU
-    threads: list[Entry]  # the background's rows, the most CPU time first
+    background_us: int  # CPU time outside any call
     memory: list[WorkerMemory]
 
     @property
@@ -135,9 +135,10 @@ def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ran
         events=events,
         ovn=ovn_in(source, window, where) if events.keys() & OVN_EVENTS else None,
         code=code,
-        threads=sorted(
-            (each for each in operations if each.names["operation"].startswith(BACKGROUND)),
-            key=lambda entry: -entry.usage.cpu_us,
+        background_us=sum(
+            each.usage.cpu_us
+            for each in operations
+            if each.names["operation"].startswith(BACKGROUND)
         ),
         memory=[] if query.patterns else source.memory(window, MEMORY_STEPS),
         warnings=list(dict.fromkeys([*source.warnings, *windows.warnings, *notes])),

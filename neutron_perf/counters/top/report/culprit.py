@@ -168,12 +168,10 @@ def _caller(kind: str, caller: Caller, of: str) -> str:
 
 def follow(hint: TraceHint) -> Iterator[Block]:
     if hint.settings:
-        yield Text(
-            "The counters name no trace that shows it. To get one, set this in [neutron_perf]:"
-        )
+        yield Text("No trace shows it yet. To get one, set this in [neutron_perf]:")
         yield from (Text(f"{name} = {value}", "place") for name, value in hint.settings.items())
-        back = "Afterwards write the old values back, such as `include =` for none."
-        yield Text(f"{back} Once it has a trace, run:" if hint.command else back)
+        back = "Later write the old values back, such as `include =`."
+        yield Text(f"{back} With a trace, run:" if hint.command else back)
     elif hint.trace_id:
         took = (
             f"One {'slow' if hint.is_slow else 'traced'} call took {long_duration(hint.time_us)}."

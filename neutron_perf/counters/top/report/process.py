@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from neutron_perf.basics.words import counted
 from neutron_perf.counters.memory import MEGABYTE
-from neutron_perf.counters.model import BACKGROUND, Window, WorkerMemory
+from neutron_perf.counters.model import Window, WorkerMemory
 from neutron_perf.counters.top.ranking import Ranking
 from neutron_perf.counters.top.report.figures import long_duration, percent, size
 from neutron_perf.render.sections import Chart, Section, Series, Table
@@ -15,13 +14,12 @@ CHARTED = 7
 
 def process_lines(ranking: Ranking) -> Iterator[str]:
     said, whole_us = [], ranking.total.usage.cpu_us
-    if threads := ranking.threads:
-        share = percent(sum(each.usage.cpu_us for each in threads) / (whole_us or 1))
-        name = threads[0].names["operation"].removeprefix(BACKGROUND)
-        said.append(f"CPU: {long_duration(whole_us)}, {share} in the background, led by {name}.")
+    if ranking.background_us:
+        share = percent(ranking.background_us / whole_us)
+        said.append(f"CPU: {long_duration(whole_us)}, {share} in the background.")
     if workers := ranking.memory:
         largest = max(each.peak_bytes for each in workers)
-        said.append(f"Memory: up to {size(largest)} in {counted(len(workers), 'worker')}.")
+        said.append(f"Memory: up to {size(largest)} a worker.")
     if said:
         yield " ".join(said)
 

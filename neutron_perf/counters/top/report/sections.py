@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from neutron_perf.basics.times import format_duration
 from neutron_perf.basics.words import counted
 from neutron_perf.counters.model import QUEUE_WAIT, REST, WAITS, Usage
 from neutron_perf.counters.top.change import Change
@@ -54,6 +55,8 @@ def header_of(ranking: Ranking) -> list[Block]:
     off = max(abs(real - asked) for real, asked in zip(window, query.window, strict=True))
     if off > max(NOTABLY_OFF * query.window.seconds, FINEST_SECONDS):
         asked = f"You asked for {window_text(query.window)}"
+        if abs(window.until - query.window.until) <= 2 * FINEST_SECONDS:
+            asked = f"You asked for the {format_duration(query.window.seconds)} up to then"
         blocks.append(Text(f"{asked}; this is the nearest that is stored.", "muted"))
     return blocks + [Text(warning, "warn") for warning in ranking.warnings]
 

@@ -306,7 +306,9 @@ def _on_the_cpu(facts: Facts, cause: Cause) -> str | None:
         wanted_us = usage.cpu_us + sum(usage.waits_us[name] or 0 for name in ("core", "gil"))
         if wanted_us > usage.time_us / 2:
             return cause.caller.operation if cause.caller else ""
-    return {"cpu": cause.subject, "dearer-code": ""}.get(cause.kind)
+    if cause.kind in ("dearer-code", "idl-updates", "ovsdb-python"):
+        return ""
+    return cause.subject if cause.kind == "cpu" else None
 
 
 def _stands_out(caller: Caller) -> bool:

@@ -67,7 +67,7 @@ def _late(ovn: Ovn, window: Window) -> Cause:
         window,
         lag_us * handled.calls,
         "OVN's events waited for their handlers, so ports and agents changed state late.",
-        [waited, held, *_reconnects(ovn)],
+        [waited, held, *reconnects(ovn)],
         "A worker handles one database's events one at a time. Make that handler quicker, or add "
         "API workers, among which the hash ring shares the events.",
         figures={"calls": handled.calls, "event_lag_us": round(lag_us)},
@@ -89,12 +89,12 @@ def busy_connection(facts: Facts, rise: Rise) -> Cause | None:
             "Look in that server's log for a restart, a change of leader or an inactivity probe. "
             "Each new connection may load the whole database."
         )
-        said = *_reconnects(ovn), _updates(facts, ovn, rise.window)
+        said = *reconnects(ovn), updates(facts, ovn, rise.window)
         cause = cause_of(rise, "ovsdb-reconnects", "ovsdb", summary, advice, *said)
     elif is_ours and ovn.upkeep_us > python_us:
         summary = "Calls waited for their worker's OVSDB connection, which was busy with updates."
         advice = "Find what changes so many rows in OVN. Every worker applies every change."
-        said = (_updates(facts, ovn, rise.window),)
+        said = (updates(facts, ovn, rise.window),)
         cause = cause_of(rise, "idl-updates", "ovsdb", summary, advice, *said)
     elif is_ours and python_us:
         ((name, its_us),) = ovn.events[model.OVSDB_CPU_US].most_common(1)
@@ -115,12 +115,12 @@ def _reconnects_more(facts: Facts, ovn: Ovn, window: Window) -> bool:
     return ovn.total(model.OVSDB_RECONNECTS) > 2 * usual * window.seconds
 
 
-def _reconnects(ovn: Ovn) -> list[str]:
+def reconnects(ovn: Ovn) -> list[str]:
     count = ovn.total(model.OVSDB_RECONNECTS)
     return [f"Workers had to connect again {counted(count, 'time')}."] if count else []
 
 
-def _updates(facts: Facts, ovn: Ovn, window: Window) -> str:
+def updates(facts: Facts, ovn: Ovn, window: Window) -> str:
     calm, against = facts.calm(window), ""
     if calm:
         against = f" (usually {number(facts.events(calm)[model.IDL_UPDATES] / calm.seconds)})"

@@ -6,8 +6,10 @@ from typing import Final
 
 from neutron_perf.counters.model import BACKGROUND, BUSY_THREAD, Usage, Window, worker_kind
 from neutron_perf.counters.top.flame_hints import flame_command
+from neutron_perf.counters.top.ovn import ovn_in
 from neutron_perf.counters.top.report.figures import long_duration, number
 from neutron_perf.counters.top.verdict.cause import Cause
+from neutron_perf.counters.top.verdict.causes import ovn
 from neutron_perf.counters.top.verdict.facts import Facts
 from neutron_perf.counters.top.verdict.runs import Point, overlap, runs
 
@@ -50,6 +52,9 @@ def _cause(facts: Facts, window: Window, operation: str, busy_us: int) -> Cause:
     flame = flame_command(window, operation)
     advice = "The flamegraph shows its lines." if flame else "Look at it with `perf top --pid PID`."
     what = "A background thread" if operation.startswith(BACKGROUND) else "Work in the background"
+    more = []
+    if name.endswith(" IDL") and (counts := ovn_in(facts.source, window, {})):
+        more = [ovn.updates(facts, counts, window), *ovn.reconnects(counts)]
     return Cause(
         KIND,
         operation,
@@ -59,7 +64,8 @@ def _cause(facts: Facts, window: Window, operation: str, busy_us: int) -> Cause:
         [
             f"It used {long_duration(own_us)} of their {long_duration(whole_us)}, which is "
             f"{number(own_us / 1e6 / window.seconds)} of a core. Requests and RPC handlers used "
-            f"{long_duration(calls_us)}."
+            f"{long_duration(calls_us)}.",
+            *more,
         ],
         IDL_ADVICE if name.endswith(" IDL") else advice,
         explains=("gil",),
