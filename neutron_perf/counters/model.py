@@ -100,6 +100,7 @@ HANDED_BY: Final = " for "
 # What a thread does outside any call is a row without calls: "background NAME". A thread that
 # Python did not start has only the kernel's name: "background native NAME".
 BACKGROUND, NATIVE, ENDED_THREADS = "background ", "native ", "threads that ended"
+NO_CALLER: Final = "(background)"  # their project and client. No caller can have this name.
 START_UP: Final = "start-up"
 # An event: CPU time that nobody waited for, in seconds in which such work kept its worker busy.
 BUSY_THREAD: Final = "busy_thread_us"

@@ -177,7 +177,8 @@ class Tally:
         rows: dict[Key, list[Row]] = defaultdict(list)
         by_operation: dict[Key, list[Counted]] = defaultdict(list)
         for request in requests:
-            rows[request[:4]].append(_row_of(request))
+            if request.is_call or request.cpu_us:
+                rows[request[:4]].append(_row_of(request))
             by_operation[request[:2]].append(request)
             if request.trace_id:
                 key = _names(request[:4])

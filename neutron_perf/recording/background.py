@@ -14,6 +14,7 @@ from neutron_perf.counters.model import (
     BUSY_THREAD,
     ENDED_THREADS,
     NATIVE,
+    NO_CALLER,
     START_UP,
     Counted,
     worker_kind,
@@ -258,7 +259,8 @@ def _of_rows(books: _Books) -> Iterator[Counted]:
     for row in list(books.rows.values()):
         if row.ns >= 1000 or row.events:
             (used_us, row.ns), events, row.events = divmod(row.ns, 1000), row.events, Counter()
-            yield Counted(BACKGROUND + row.name, cpu_us=used_us, events=events, is_call=False)
+            names = BACKGROUND + row.name, "", NO_CALLER, NO_CALLER
+            yield Counted(*names, cpu_us=used_us, events=events, is_call=False)
 
 
 def _of_lasting_work(books: _Books, with_ids: bool) -> Iterator[Counted]:

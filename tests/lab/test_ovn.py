@@ -13,7 +13,7 @@ from neutron_perf.lab.bodies import boot_fields
 from neutron_perf.lab.serving import instructions
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
-from tests.lab import backends
+from tests.lab import accounting, backends
 from tests.lab.backends import nova_events, plugged_ports, timeline_of, tool
 from tests.lab.client import Api
 from tests.lab.traces import eventually, in_layer, whole_trace
@@ -154,6 +154,17 @@ def test_routers_are_those_of_ovn(ovn):
     assert router["id"] in tool(ovn, "ovn-nbctl", "lr-list")
 
 
+def test_the_counters_have_all_the_cpu_time_with_the_idl_busy(ovn, booted):
+    earlier = accounting.assert_the_rows_add_up(ovn)[0]
+    accounting.churn(ovn, 2)
+    eventually(
+        lambda: accounting.counted_seconds(ovn)[accounting.IDL] > earlier[accounting.IDL] + 0.1
+    )
+    rows = accounting.assert_the_rows_add_up(ovn)[0]
+    assert {"background OVN southbound IDL", "background neutron-perf counters"} <= rows.keys()
+    assert not [name for name in rows if "Thread-" in name]
+
+
 def test_a_port_that_never_comes_up_is_a_failure(ovn, network, monkeypatch):
     api = Api(ovn)
     controller = psutil.Process(ovn.pids["ovn-controller"][0])
@@ -200,3 +211,6 @@ def test_several_workers_share_the_events(ovn_settings, database_url, transport_
         roots = [trace.roots[0] for trace in backends.all_traces(lab)]
         handlers = {root.process.tags[tag.PID] for root in roots if root.layer == Layer.OVSDB_EVENT}
         assert len(handlers) == 2
+        accounting.churn(lab, 5)
+        assert handlers <= accounting.counting_pids(lab)
+        accounting.assert_the_rows_add_up(lab)

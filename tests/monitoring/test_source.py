@@ -98,7 +98,9 @@ def assert_agree(source, folders, table, asked, true=None, where=None):
     )
 
 
-@pytest.mark.parametrize("table", [name for name in TABLES if name not in ("workers", "memory", "leaks")])
+@pytest.mark.parametrize(
+    "table", [name for name in TABLES if name not in ("workers", "memory", "leaks")]
+)
 @pytest.mark.parametrize("minutes", [(0, 60), (6, 54)])
 def test_each_table_is_the_folders_to_the_last_digit(fleet, table, minutes):
     url, root = fleet

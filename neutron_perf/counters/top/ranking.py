@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from neutron_perf.counters.model import (
-    BACKGROUND,
     CPU,
     OTHER,
     START_UP,
@@ -72,7 +71,7 @@ class Ranking:
     events: Counter[str]
     ovn: Ovn | None
     code: list[CodeRow]  # with --by code, or else of a culprit that uses more CPU
-    background_us: int  # CPU time outside any call
+    background: Entry  # CPU time outside any call. It is not in `total`, whose means are of calls.
     memory: list[WorkerMemory]
 
     @property
@@ -93,7 +92,7 @@ def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ran
     window, earlier, where = query.window, windows.asked_earlier, windows.where
     code = code_rows(source, window, earlier, where) if query.by == CODE else []
     entries = windows.entries(columns, where)
-    overall = _sum_of(entries, windows)
+    overall = _sum_of([each for each in entries if not each.is_background], windows)
     notes += windows.missing_counts(overall)
     if windows.earlier and any(OTHER in entry.names.values() for entry in entries):
         notes.append('some calls are summed as "other", so a light row may only seem to change')
@@ -135,11 +134,7 @@ def rank(source: Source, query: Query, stores: Sequence[TraceStore] = ()) -> Ran
         events=events,
         ovn=ovn_in(source, window, where) if events.keys() & OVN_EVENTS else None,
         code=code,
-        background_us=sum(
-            each.usage.cpu_us
-            for each in operations
-            if each.names["operation"].startswith(BACKGROUND)
-        ),
+        background=_sum_of([each for each in entries if each.is_background], windows),
         memory=[] if query.patterns else source.memory(window, MEMORY_STEPS),
         warnings=list(dict.fromkeys([*source.warnings, *windows.warnings, *notes])),
     )

@@ -7,7 +7,9 @@ from typing import Final, NamedTuple
 from neutron_perf.basics.times import format_duration, format_time
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.counters.model import (
+    BACKGROUND,
     BUSY_THREAD,
+    NO_CALLER,
     OTHER,
     REPORT_SECONDS,
     Key,
@@ -104,6 +106,11 @@ class Entry:
     @property
     def weight(self) -> float:
         return self.busy_us + (self.change.time_us if self.change else self.usage.time_us)
+
+    @property
+    def is_background(self) -> bool:
+        name = self.names.get("operation", "")
+        return name.startswith(BACKGROUND) or NO_CALLER in self.names.values()
 
     @property
     def has_calls(self) -> bool:

@@ -40,7 +40,7 @@ def document_of(ranking: Ranking) -> Json:
         "against": _window(ranking.windows.earlier) if ranking.windows.earlier else None,
         "buckets_us": BUCKETS_US,
         "story": _culprit(ranking.culprit) if ranking.culprit else None,
-        "total": _usage(ranking.total.usage) | _change(ranking.total.change),
+        "total": _total(ranking.total, ranking.background),
         "rows": rows,
         "rows_left_out": left_out,
         "dearer_code": _code(ranking.dearer_code) if ranking.dearer_code else None,
@@ -60,6 +60,17 @@ def document_of(ranking: Ranking) -> Json:
         "probes_off": ranking.windows.probes_off,
         "warnings": ranking.warnings,
     }
+
+
+def _total(calls: Entry, background: Entry) -> Json:
+    def with_background(counts: Json, cpu_us: int) -> Json:
+        whole_us = None if counts["cpu_us"] is None else counts["cpu_us"] + cpu_us
+        return counts | {"cpu_us": whole_us, "background_cpu_us": cpu_us}
+
+    total = with_background(_usage(calls.usage), background.usage.cpu_us) | _change(calls.change)
+    if background.change:
+        total["before"] = with_background(total["before"], background.change.before.cpu_us)
+    return total
 
 
 def _window(window: Window) -> Json:

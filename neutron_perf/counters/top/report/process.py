@@ -13,9 +13,10 @@ CHARTED = 7
 
 
 def process_lines(ranking: Ranking) -> Iterator[str]:
-    said, whole_us = [], ranking.total.usage.cpu_us
-    if ranking.background_us:
-        share = percent(ranking.background_us / whole_us)
+    said = []
+    if background_us := ranking.background.usage.cpu_us:
+        whole_us = ranking.total.usage.cpu_us + background_us
+        share = percent(background_us / whole_us)
         said.append(f"CPU: {long_duration(whole_us)}, {share} in the background.")
     if workers := ranking.memory:
         largest = max(each.peak_bytes for each in workers)

@@ -116,7 +116,7 @@ class History:
         span = baseline[counting[0] : counting[-1] + 1] if counting else []
         self.usual_steps = [reading.covered for reading in span]
         self.steps = [reading.covered for reading in readings]  # also those without a call
-        self.counted_until = max((r.covered.until for r in readings if r.rows), default=since)
+        self.counted_until = max((r.covered.until for r in readings if r.rows), default=0)
         now = _by_operation(readings)
         before = _by_operation(baseline) if earlier else now
         self.operations = [Operation(key, now[key], before.get(key) or now[key]) for key in now]

@@ -17,7 +17,8 @@ def silence_in(facts: Facts) -> str:
     """In words, or "" if calls were counted to the end of the window."""
     history, until = facts.history, facts.window.until
     last = max((each.steps[-1].window.until for each in history.operations), default=0)
-    if until - last > STALE_SECONDS:
+    # A host that runs only the API has no periodic task, but its idle workers report.
+    if until - (last or history.counted_until) > STALE_SECONDS:
         when = f"since {format_time(last)}" if last else "in this window"
         return (
             f"Not even a periodic task was counted {when}. Neutron was down, stuck or without "
