@@ -95,7 +95,7 @@ groups:
       - alert: NeutronThreadIsBusy
         expr: |
           sum by (job, instance, operation) (
-            rate(neutron_perf_events_total{event="busy_thread_us",operation=~"(background|thread) .*"}[5m])) / 1e6 > 0.2
+            rate(neutron_perf_events_total{event="very_busy_thread_us",operation=~"(background|thread) .*"}[5m])) / 1e6 > 0.2
         for: 10m
         labels:
           severity: warning

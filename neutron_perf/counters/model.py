@@ -104,6 +104,7 @@ NO_CALLER: Final = "(background)"  # their project and client. No caller can hav
 START_UP: Final = "start-up"
 # An event: CPU time that nobody waited for, in seconds in which such work kept its worker busy.
 BUSY_THREAD: Final = "busy_thread_us"
+VERY_BUSY_THREAD: Final = "very_busy_thread_us"  # the part that is too much even if it is usual
 
 
 def bounded(column: str, name: str) -> str:

@@ -16,6 +16,7 @@ from neutron_perf.counters.model import (
     NATIVE,
     NO_CALLER,
     START_UP,
+    VERY_BUSY_THREAD,
     Counted,
     worker_kind,
 )
@@ -28,7 +29,7 @@ MAX_ROWS = 200
 # A task or thread may never end. From this age on, its CPU time is reported as it passes.
 LASTING_NS = 10 * 10**9
 # Work that nobody waits for keeps a worker busy if it has these shares of a core and of its CPU.
-BUSY_CORE, BUSY_SHARE = 0.2, 1 / 3
+BUSY_CORE, VERY_BUSY_CORE, BUSY_SHARE = 0.05, 0.25, 1 / 3
 # These come in bursts, and end by themselves.
 NEVER_BUSY = (START_UP, f"{BACKGROUND}neutron-perf merge", f"{BACKGROUND}neutron-perf leak search")
 
@@ -233,6 +234,8 @@ def green_thread_resumes(name_if_none: str) -> None:
 
 def take(*, with_ids: bool = True) -> list[Counted]:
     """All CPU time since the last call that no call has brought, or will bring when it ends."""
+    if not _can_tell_threads_apart():  # The calls' time would be counted twice.
+        return []
     books = _books()
     books.book_all()
     with books.lock:
@@ -249,10 +252,11 @@ def _if_busy(books: _Books, taken: list[Counted]) -> list[Counted]:
     judged = {name: us for name, us in (+used).items() if not name.startswith(NEVER_BUSY)}
     if before is None:
         return []
-    passed_ns, all_ns = books.last_taken[0] - before[0], books.booked_ns - before[1]
-    if sum(judged.values()) * 1000 < max(BUSY_CORE * max(passed_ns, 10**9), BUSY_SHARE * all_ns):
+    passed_ns, used_ns = max(books.last_taken[0] - before[0], 10**9), sum(judged.values()) * 1000
+    if used_ns < max(BUSY_CORE * passed_ns, BUSY_SHARE * (books.booked_ns - before[1])):
         return []
-    return [Counted(name, events={BUSY_THREAD: us}, is_call=False) for name, us in judged.items()]
+    events = [BUSY_THREAD, *[VERY_BUSY_THREAD] * (used_ns >= VERY_BUSY_CORE * passed_ns)]
+    return [Counted(n, events=dict.fromkeys(events, us), is_call=False) for n, us in judged.items()]
 
 
 def _of_rows(books: _Books) -> Iterator[Counted]:

@@ -143,9 +143,9 @@ tests:
   - name: a thread is busy, but a task may be
     interval: 1m
     input_series:
-      - {series: 'neutron_perf_events_total{event="busy_thread_us",operation="background IDL",instance="a"}', values: 0+3e7x30}
-      - {series: 'neutron_perf_events_total{event="busy_thread_us",operation="background IDL",instance="b"}', values: 0+6e6x30}
-      - {series: 'neutron_perf_events_total{event="busy_thread_us",operation="task sync",instance="a"}', values: 0+6e7x30}
+      - {series: 'neutron_perf_events_total{event="very_busy_thread_us",operation="background IDL",instance="a"}', values: 0+3e7x30}
+      - {series: 'neutron_perf_events_total{event="very_busy_thread_us",operation="background IDL",instance="b"}', values: 0+6e6x30}
+      - {series: 'neutron_perf_events_total{event="very_busy_thread_us",operation="task sync",instance="a"}', values: 0+6e7x30}
     alert_rule_test:
       - eval_time: 30m
         alertname: NeutronThreadIsBusy

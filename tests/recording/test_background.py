@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from neutron_perf.counters.model import Usage
+from neutron_perf.counters.model import Counted, Usage
 from neutron_perf.counters.store.reader import CounterFolder
+from neutron_perf.recording import background
 
 
 @pytest.fixture(scope="module", params=["threads", "eventlet"])
@@ -46,6 +47,19 @@ def test_only_calls_have_calls_and_time(spenders):
     called = {name: usage.calls for name, usage in rows.items() if usage.time_us or usage.calls}
     assert called == {"GET /a": 1, "task inner": 1, "thread handed_on for GET /a": 1}
     assert sum(sum(usage.histogram) for usage in rows.values()) == 3
+
+
+def test_a_worker_says_when_its_threads_keep_it_busy(monkeypatch):
+    def events(seconds, thread_ms, call_ms, name="background poll"):
+        books = background._Books()
+        monkeypatch.setattr(background.time, "monotonic_ns", lambda: seconds * 10**9)
+        books.last_taken, books.booked_ns = (0, 0), (thread_ms + call_ms) * 10**6
+        told = background._if_busy(books, [Counted(name, cpu_us=thread_ms * 1000)])
+        return [event for each in told for event in each.events]
+
+    assert events(5, 100, 0) == events(5, 1000, 3000) == events(5, 4000, 0, "start-up x") == []
+    assert events(5, 500, 100) == ["busy_thread_us"]
+    assert events(5, 2500, 2500) == ["busy_thread_us", "very_busy_thread_us"]
 
 
 def test_an_event_outside_any_call_is_its_threads(spenders):

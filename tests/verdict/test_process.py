@@ -9,7 +9,14 @@ import pytest
 
 from neutron_perf.cli.main import main, parse
 from neutron_perf.counters.memory import MEGABYTE, steady_growth
-from neutron_perf.counters.model import BUSY_THREAD, NO_CALLER, Counted, Memory, Usage
+from neutron_perf.counters.model import (
+    BUSY_THREAD,
+    NO_CALLER,
+    VERY_BUSY_THREAD,
+    Counted,
+    Memory,
+    Usage,
+)
 from neutron_perf.counters.store import layout
 from neutron_perf.counters.store.file import Header, encode
 from neutron_perf.counters.store.merge import Merger
@@ -20,6 +27,7 @@ from tests.verdict.test_verdict import SINCE, UNTIL, more_cpu, named
 IDL = "background OVN southbound IDL"
 LINE = "neutron/db/ports.py:12 in get_ports"
 HOUR = 3600
+VERY_BUSY = BUSY_THREAD, VERY_BUSY_THREAD
 
 
 def write(folder, at, tally, worker="b"):
@@ -27,7 +35,7 @@ def write(folder, at, tally, worker="b"):
     layout.write(path, encode(Header(folder.name, at), tally))
 
 
-def thread(folder, cores, since, until, *, name=IDL, is_busy=False):
+def thread(folder, cores, since, until, *, name=IDL, busy=()):
     cpu_us = round(cores * 5e6)
     used = Counted(
         name,
@@ -35,23 +43,27 @@ def thread(folder, cores, since, until, *, name=IDL, is_busy=False):
         NO_CALLER,
         NO_CALLER,
         cpu_us=cpu_us,
-        events={BUSY_THREAD: cpu_us * is_busy},
+        events=dict.fromkeys(busy, cpu_us),
         is_call=False,
     )
     for at in range(START + since, START + until, 5):
-        write(folder, at, Tally.of([used], at), "b" * (1 + is_busy))
+        write(folder, at, Tally.of([used], at), "b" * (1 + len(busy)))
 
 
-def grow(folder, megabytes, seconds, *, pid=7, since=0, step=300, found=None):
+def reading(folder, megabytes, started, age, *, pid=7, found=0):
+    """`found` is the megabytes an hour that the worker's search has just accounted for."""
+    size, at = round(megabytes * MEGABYTE), started + age
+    tally = Tally.of([Counted("task poll", time_us=9, cpu_us=9)], at)
+    tally.tables["memory"] = {(f"{pid}@{started}", "neutron-api"): [*Memory(size, 0, 1, size)]}
+    if found:
+        usage = Usage(calls=60, time_us=60_000_000, memory_bytes=found * MEGABYTE // 60)
+        tally.tables["leaks"] = {("ports.SEEN", LINE, LIST, "neutron-api"): usage.to_row()}
+    write(folder, at, tally, f"c{pid}")
+
+
+def grow(folder, megabytes, seconds, *, pid=7, since=0, step=300, found=0):
     for age in range(0, seconds, step):
-        size, at = round(megabytes(age) * MEGABYTE), START + since + age
-        tally = Tally.of([Counted("task poll", time_us=9, cpu_us=9)], at)
-        key = f"{pid}@{START + since}", "neutron-api"
-        tally.tables["memory"] = {key: [*Memory(size, 0, 1, size)]}
-        if found and age == 2 * step:
-            usage = Usage(calls=60, time_us=60_000_000, memory_bytes=found * MEGABYTE // 60)
-            tally.tables["leaks"] = {("ports.SEEN", LINE, LIST, "neutron-api"): usage.to_row()}
-        write(folder, at, tally, f"c{pid}")
+        reading(folder, megabytes(age), START + since, age, pid=pid, found=found * (age == 600))
 
 
 @pytest.fixture
@@ -102,7 +114,7 @@ def test_a_busy_thread_is_the_cause_and_no_client_is(host, top, holds_calls_up):
     for call in cloud.during(SINCE, UNTIL) if holds_calls_up else ():
         call.waits.update(gil=900, rest=60)
     cloud.write(host)
-    thread(host, 3.5, SINCE, UNTIL, is_busy=True)
+    thread(host, 3.5, SINCE, UNTIL, busy=VERY_BUSY)
     told = top(420, "--json")
     assert named(told["verdict"]) == [("background-cpu", IDL)]
     (cause,) = told["verdict"]["causes"]
@@ -121,12 +133,20 @@ def test_a_busy_thread_is_the_cause_and_no_client_is(host, top, holds_calls_up):
 @pytest.mark.parametrize(("name", "seconds"), [(IDL, 5), ("task sync", 60)])
 def test_a_burst_or_a_task_that_holds_nobody_up_is_no_incident(host, top, name, seconds):
     Cloud(seconds=120).write(host)
-    thread(host, 1, 30, 30 + seconds, name=name, is_busy=True)
+    thread(host, 1, 30, 30 + seconds, name=name, busy=VERY_BUSY)
     assert top(120, "--json")["verdict"]["state"] == "healthy"
 
 
+@pytest.mark.parametrize(("since", "causes"), [(0, []), (120, [("background-cpu", IDL)])])
+def test_a_mildly_busy_thread_is_a_cause_only_if_that_is_new(host, top, since, causes):
+    Cloud(seconds=180, rate=0.5).write(host)
+    thread(host, 0.2, since, 180, busy=[BUSY_THREAD])
+    told = top(180, "--json")
+    assert (named(told["verdict"]), told["story"]["operation"]) == (causes, IDL)
+
+
 def test_a_native_thread_has_no_flamegraph(host, top):
-    thread(host, 1, 0, 60, name="background native rdk", is_busy=True)
+    thread(host, 1, 0, 60, name="background native rdk", busy=VERY_BUSY)
     (cause,) = top(60, "--json")["verdict"]["causes"]
     assert (cause["subject"], cause["flame"]) == ("background native rdk", None)
 

@@ -194,6 +194,8 @@ def _origin(facts: Facts, rise: Rise, causes: Sequence[Cause]) -> Cause | None:
         is_stretched = cause.kind == threads.KIND and rise.part not in (*CROWDING, SIZE)
         if is_stretched and _coincide(rise.window, cause.window) and lost_us > rise.lost_us:
             return cause  # Each wait ends only when that thread lets go.
+        if rise.part == "core" and cause.kind == threads.KIND and workers.starved(facts, rise):
+            continue  # Other processes had the cores.
         if rise.part == "core" and cause.kind not in USE_CPU:
             continue  # Waiting for a service takes no core.
         if rise.part in CROWDING:

@@ -101,7 +101,7 @@ def _name_holder(source: Source, window: Window, cause: Cause, growth: SteadyGro
     (holder, line, operation, _), usage = key, rows[key]
     where = f"during {operation}" if operation else "outside any call, or in many operations"
     cause.evidence.append(
-        f"They keep it in {holder}, which gains "
+        f"It is kept in {holder}, which gains "
         f"{number(usage.calls * 60e6 / usage.time_us)} items a minute {where}. Those are about "
         f"{percent(min(rates[key] / growth.bytes_a_second, 1))} of the growth."
     )

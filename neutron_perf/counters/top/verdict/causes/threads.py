@@ -1,20 +1,28 @@
 """Work that nobody waits for used up the workers' CPU."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import Final
 
-from neutron_perf.counters.model import BACKGROUND, BUSY_THREAD, Usage, Window, worker_kind
+from neutron_perf.counters.model import (
+    BACKGROUND,
+    BUSY_THREAD,
+    VERY_BUSY_THREAD,
+    Reading,
+    Usage,
+    Window,
+    worker_kind,
+)
 from neutron_perf.counters.top.flame_hints import flame_command
 from neutron_perf.counters.top.ovn import ovn_in
 from neutron_perf.counters.top.report.figures import long_duration, number
 from neutron_perf.counters.top.verdict.cause import Cause
 from neutron_perf.counters.top.verdict.causes import ovn
 from neutron_perf.counters.top.verdict.facts import Facts
-from neutron_perf.counters.top.verdict.runs import Point, overlap, runs
+from neutron_perf.counters.top.verdict.runs import Point, overlap, quantile, runs
 
 KIND: Final = "background-cpu"
-ALLOWED_US_A_SECOND, LEAST_US = 50_000, 2_000_000
+ALLOWED_US_A_SECOND, TIMES_USUAL, LEAST_US = 50_000, 3, 2_000_000
 # Without an effect on calls it must be more than a short burst, and no task or event.
 ALONE_US, ALONE_SECONDS, ALONE_ROWS = 5_000_000, 10, (BACKGROUND, "thread ")
 IDL_ADVICE = (
@@ -24,17 +32,27 @@ IDL_ADVICE = (
 
 
 def busy_threads(facts: Facts) -> Iterator[Cause]:
-    history, busy = facts.history, defaultdict[Window, Counter[str]](Counter)
+    history = facts.history
     if not facts.events(history.reach)[BUSY_THREAD]:
         return
-    for reading in history.timelines("events", {"event": [BUSY_THREAD]})[0]:
-        for (_, operation), row in reading.rows.items():
-            busy[reading.covered][operation] += Usage.from_row(row).calls
-    steps = [step for step in history.steps if step.since < history.counted_until]
-    points = (Point(w, busy[w].total() - ALLOWED_US_A_SECOND * w.seconds) for w in steps)
+    now, before = history.timelines("events", {"event": [BUSY_THREAD, VERY_BUSY_THREAD]})
+    steps = [step for step in now if step.covered.since < history.counted_until]
+    usual = quantile((_used(s).total() / s.covered.seconds, s.covered.seconds) for s in before)
+
+    def excess_us(step: Reading) -> float:
+        unusual = _used(step).total() - TIMES_USUAL * usual * step.covered.seconds
+        most = max(unusual, _used(step, VERY_BUSY_THREAD).total())
+        return most - ALLOWED_US_A_SECOND * step.covered.seconds
+
+    points = (Point(step.covered, excess_us(step)) for step in steps)
     for window, _ in runs(points, LEAST_US, history.counted_until):
-        used = sum((busy[w] for w in steps if overlap(w, window) > 0), Counter[str]())
+        used = sum((_used(s) for s in steps if overlap(s.covered, window) > 0), Counter[str]())
         yield _cause(facts, window, used.most_common(1)[0][0], used.total())
+
+
+def _used(step: Reading, event: str = BUSY_THREAD) -> Counter[str]:
+    rows = step.rows.items()
+    return Counter({name: Usage.from_row(row).calls for (its, name), row in rows if its == event})
 
 
 def is_harmless(cause: Cause) -> bool:
