@@ -81,10 +81,13 @@ class Claim:
                 return used
             if self._is_loan and ledger:
                 ledger.borrowed_cpu_ns += used
-            elif ledger and not worker_kind(ledger.operation):
-                books.unattended_us[ledger.operation] += used // 1000 - ledger.reported_cpu_us
-            if isinstance(outer, Claim) and outer.ledger and not outer._is_loan:
-                outer.ledger.others_cpu_ns += used
+            elif ledger:
+                # The counters' thread may have read the clock just after the call's end.
+                own = min(used, ledger.root.duration)
+                self.row.ns += used - own
+                ledger.others_cpu_ns = ledger.root.cpu - own
+                if not worker_kind(ledger.operation):
+                    books.unattended_us[ledger.operation] += own // 1000 - ledger.reported_cpu_us
         return used
 
 
@@ -170,7 +173,6 @@ def claim(ledger: Ledger) -> Callable[[], object]:
     root, thread = ledger.root, ledger.native_thread
     began = root.cpu_entered + ledger.cpu_elsewhere
     its = Claim(ledger, thread, began, is_loan=False)
-    ledger.others_cpu_ns += max(its._clock.read_ns - began, 0)
     return lambda: its.end(root.cpu_entered + root.cpu + ledger.cpu_elsewhere)
 
 
