@@ -131,7 +131,7 @@ class Probe(Switch):
         try:
             if run is not None:
                 self.safely(TRACER.watch, run)
-                if run.counted:
+                if run.growth is not None:  # Counted. That property would run unguarded.
                     return run_named(run.ledger.operation, work)
             return with_room(work)
         except BaseException as error:

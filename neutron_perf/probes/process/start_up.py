@@ -30,6 +30,9 @@ def _begin(name: str) -> Run:
         group = Group(rules.max_spans, kept=True)
         group.is_start_up = group.is_alone = True
     run = TRACER.start(group, SpanLabel(operation, Layer.TASK, {tag.REASON: Reason.START_UP}))
+    # Before counting starts the thread that would give the CPU time so far to another row.
+    run.end_claim = background.claim(run.ledger)
+    background.claim_past(run.ledger)
     TRACER.count_as(run, operation, None)
     return run
 
@@ -59,7 +62,6 @@ def _begin_program(end: Function) -> None:
     _open.append(run := _begin(TRACER.service))
     CURRENT.set(run.ledger)
     RUN.set(run)
-    background.claim_past(run.ledger)
     for key, value in unseen.items():
         run.ledger.root.set(key, value)
     if names := dict.fromkeys(type(plugin).__name__ for plugin in loaded):
