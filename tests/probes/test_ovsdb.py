@@ -28,6 +28,7 @@ from neutron_perf.recording.tracer import TRACER
 from neutron_perf.testing import assert_growth, budget, measure
 from neutron_perf.testing.baseline_file import BaselineFile
 from neutron_perf.testing.baselines import Perf
+from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
 from tests.lab.traces import in_layer
 from tests.probes import northbound
@@ -151,6 +152,18 @@ def test_what_the_parts_leave_is_the_servers_answer(api, server):
         api, lambda: api.idl._outstanding_txns, lambda: process.send_signal(signal.SIGCONT)
     )
     assert answer_us >= 250_000
+
+
+def test_a_connection_that_waits_for_other_threads_does_not_blame_the_server(api, monkeypatch):
+    def yield_to_a_busy_thread():
+        busy = threading.Thread(target=burn)
+        busy.start()
+        busy.join()
+
+    monkeypatch.setattr(api.idl, "cooperative_yield", yield_to_a_busy_thread)
+    trace = in_brief(api.ls_add().execute)
+    [client] = in_layer(trace, Layer.OVSDB_CLIENT)
+    assert client.duration_us >= client.count(tag.OWN_GIL_US) >= 0.9 * BURN_US > client.costs.cpu_us
 
 
 def test_a_transaction_that_times_out_shows_the_command_that_still_runs(api):

@@ -6,7 +6,7 @@ and records them in a helper ledger. The request takes that over when it wakes u
 
 import functools
 from collections import Counter
-from time import perf_counter_ns
+from time import perf_counter_ns, process_time_ns
 from typing import Any
 
 from neutron_perf.counters import model
@@ -25,6 +25,7 @@ from neutron_perf.traces.tags import Layer
 QUEUE = SpanLabel("wait ovsdb queue", Layer.WAIT)
 # All that the thread does besides the commands: it encodes them, and applies updates.
 CLIENT = SpanLabel("ovsdb client", Layer.OVSDB_CLIENT)
+ANSWER = SpanLabel("wait ovsdb server", Layer.WAIT)  # only in a helper
 ERRAND = "_neutron_perf_errand"  # an attribute of the transaction
 # A helper must not fold its spans. The request's ledger does that when it takes them.
 HELPER_SPANS = 10**6
@@ -68,7 +69,7 @@ class _Errand:
         asker = self._ledger
         group = Group(HELPER_SPANS, detailed=asker.detailed, examines=asker.group.examines)
         helper = Ledger(CLIENT, group)
-        helper.is_helper = True
+        helper.is_helper, self._process_cpu = True, process_time_ns()
         self._loan = background.lend(asker)
         self.helper = asker.helper = helper
         return helper
@@ -91,13 +92,9 @@ class _Errand:
 
     def _take_over(self, ledger: Ledger, helper: Ledger) -> None:
         # Its other spans are those of updates, which may be anybody's.
-        root, ran = helper.root, adopt(ledger, helper, Layer.OVSDB_COMMAND)
-        times = [times_of(helper, node) for node in ran]
+        ran = adopt(ledger, helper, Layer.OVSDB_COMMAND)
         cpu_ns = helper.cpu_ns
-        client_ns = max(cpu_ns - sum(cpu for _, cpu in times), 0)
-        if client := ledger.place(CLIENT, None, root.start + sum(ns for ns, _ in times)):
-            client.duration += client_ns
-            client.cpu += client_ns
+        self._add_client(ledger, helper, ran, cpu_ns)
         ledger.add_cpu(cpu_ns)
         if background.is_on:  # The loan brings it to the counters, even after a timeout.
             ledger.others_cpu_ns += cpu_ns
@@ -107,6 +104,28 @@ class _Errand:
         # If a row that it relied on has changed meanwhile, ovsdbapp runs every command again.
         if again := max(sum(node.calls for node in ran) - 1, 0) // max(self._commands, 1):
             ledger.count_in(None, tag.OVSDB_RETRIES, model.OVSDB_RETRIES, again)
+
+    def _add_client(self, ledger: Ledger, helper: Ledger, ran: list[Node], cpu_ns: int) -> None:
+        """Only a wait in poll() is for the server. The thread may also have waited for the GIL."""
+        commands_ns = sum(times_of(helper, node)[0] for node in ran)
+        commands_cpu_ns = sum(times_of(helper, node)[1] for node in ran)
+        answer_ns = sum(times_of(helper, node)[0] for node in helper.nodes if node.label is ANSWER)
+        own_cpu_ns = max(cpu_ns - commands_cpu_ns, 0)
+        own_ns = max(helper.elapsed_ns - commands_ns - answer_ns, own_cpu_ns)
+        gil_ns = own_ns - own_cpu_ns - helper.database_wait_ns
+        if gil_ns >= SHOWN_FROM_NS:  # It cannot have waited for longer than the others ran.
+            gil_ns = min(gil_ns, process_time_ns() - self._process_cpu - cpu_ns)
+        if client := ledger.place(CLIENT, None, helper.root.start + commands_ns):
+            client.duration += own_ns
+            client.cpu += own_cpu_ns
+            if gil_ns >= SHOWN_FROM_NS:
+                client.add(tag.OWN_GIL_US, gil_ns // 1000)
+                ledger.book_wait("gil", gil_ns)
+
+
+def _answer_label(poller: Any) -> SpanLabel | None:
+    ledger = current()
+    return ANSWER if ledger and ledger.is_helper and not ledger.in_command else None
 
 
 def install(probe: Probe) -> None:
@@ -145,3 +164,4 @@ def install(probe: Probe) -> None:
 
     probe.patch("ovsdbapp.backend.ovs_idl.transaction:Transaction.commit", committing)
     probe.patch("ovsdbapp.backend.ovs_idl.transaction:Transaction.do_commit", carrying_out)
+    probe.patch("ovs.poller:Poller.block", lambda block: probe.spanned(block, _answer_label))

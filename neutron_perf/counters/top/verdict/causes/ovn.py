@@ -16,13 +16,14 @@ from neutron_perf.counters.top.verdict.runs import Point, runs
 
 # An event may wait so long for its handler. Beyond that, all of them must lose so much in a run.
 ALLOWED_LAG_US, LEAST_LAG_US = 2_000_000, 20_000_000
+LULL_SECONDS = 60  # OVN may be quiet for so long, while the ring is still empty.
 
 
 def lost_events(facts: Facts) -> Iterator[Cause]:
     if not (steps := facts.event_steps([model.UNOWNED]).get(model.UNOWNED)):
         return
-    # A step without any ends a run.
-    points = (Point(w, min(steps[w], 1) or -1) for w in sorted({*facts.history.steps, *steps}))
+    windows = sorted({*facts.history.steps, *steps})
+    points = (Point(each, min(steps[each], 1) or -each.seconds / LULL_SECONDS) for each in windows)
     for run in runs(points, 1, facts.end):
         lost = facts.events(run.window)[model.UNOWNED]
         yield Cause(
