@@ -9,6 +9,8 @@ set +o xtrace
 source "$NEUTRON_PERF_DIR/devstack/lib/apache"
 # shellcheck source=lib/config
 source "$NEUTRON_PERF_DIR/devstack/lib/config"
+# shellcheck source=lib/flame
+source "$NEUTRON_PERF_DIR/devstack/lib/flame"
 # shellcheck source=lib/install
 source "$NEUTRON_PERF_DIR/devstack/lib/install"
 # shellcheck source=lib/jaeger
@@ -44,11 +46,13 @@ if is_service_enabled neutron; then
             ;;
         "stack extra")
             neutron_perf_start_metrics
+            neutron_perf_start_flame
             neutron_perf_summary
             ;;
         unstack*)
             stop_process perf-jaeger
             stop_process perf-metrics
+            stop_process perf-flame
             neutron_perf_unlimit_queue
             neutron_perf_unconfigure
             neutron_perf_unstamp_requests
@@ -57,6 +61,7 @@ if is_service_enabled neutron; then
             neutron_perf_unconfigure
             neutron_perf_unstamp_requests
             neutron_perf_revert_patches
+            neutron_perf_remove_samples
             neutron_perf_uninstall
             ;;
     esac

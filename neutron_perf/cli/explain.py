@@ -1,10 +1,14 @@
-"""neutron-perf explain: names the lines that make traced requests slow."""
+"""neutron-perf explain: names the lines that make requests slow, or a port's missing step."""
 
 import argparse
 import atexit
 import gc
+import json
+import math
+import time
 from dataclasses import asdict
 
+from neutron_perf.basics import times
 from neutron_perf.basics.errors import UserError, printable
 from neutron_perf.basics.files import FILE, FOLDER, write_whole
 from neutron_perf.basics.messages import warn
@@ -14,10 +18,15 @@ from neutron_perf.explaining.facts.provisioning import provisioning_of
 from neutron_perf.explaining.report import output
 from neutron_perf.explaining.report.profile import profile_section
 from neutron_perf.explaining.sizes import steps_of
+from neutron_perf.ports import report as port_report
+from neutron_perf.ports.diagnosis import diagnose
+from neutron_perf.ports.reader import Record, find_folders, read_record
+from neutron_perf.ports.steps import FORMAT_VERSION
 from neutron_perf.render.terminal import new_console, print_sections
 from neutron_perf.results.report.provisioning import provisioning_sections
 from neutron_perf.results.result_file import read_runs
 from neutron_perf.traces.stores.sources import Sources, add_source_arguments
+from neutron_perf.traces.tags import is_uuid
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     sources = Sources(args)
+    records = _port_records(args, sources)
+    if any(record.steps for record in records):
+        return _explain_ports(args, records)
     outputs = Outputs(sources.paths)
     accepted = output.read_acceptances(args, outputs)
     page = outputs.page(args.html)
@@ -52,9 +64,13 @@ def run(args: argparse.Namespace) -> int:
         explanation = explain(traces, steps_of(*runs), neighbours=sources.left_out)
         if not explanation.operations:
             raise UserError("the traces hold no request")
-    except UserError:
+    except UserError as error:
         for problem in problems:
             warn(problem)
+        if records:
+            raise UserError(
+                f"{port_report.nothing_known(records[0])}. As a trace: {error}"
+            ) from error
         raise
     explanation.warnings[:0] = map(printable, problems)
     if problems:
@@ -83,3 +99,34 @@ def run(args: argparse.Namespace) -> int:
         write_whole(markdown, text.encode(errors="replace"))
         warn(f"wrote {args.markdown}")
     return status
+
+
+def _port_records(args: argparse.Namespace, sources: Sources) -> list[Record]:
+    """A UUID is a port's id if the folders know it. OSProfiler's trace ids look the same."""
+    ids = [each for each in args.sources if is_uuid(each) and len(each) == 36]
+    folders = find_folders(sources.paths) if ids else []
+    return [read_record(folders, port_id) for port_id in dict.fromkeys(ids)]
+
+
+def _explain_ports(args: argparse.Namespace, records: list[Record]) -> int:
+    for flag in ("html", "markdown", "check", "accept", "since", "operation", "project"):
+        if getattr(args, flag):
+            raise UserError(f"--{flag} is for traces; a port's id takes --until, --all and --json")
+    now = time.time()
+    until = math.inf if args.until is None else times.parse_time(args.until, now)
+    answers = []
+    for record in records:
+        if not record.steps:
+            raise UserError(port_report.nothing_known(record))
+        if record.steps[0].time > until:
+            first = times.format_time(record.steps[0].time)
+            raise UserError(f"the first step of port {record.port} is after --until, at {first}")
+        record.steps = [step for step in record.steps if step.time <= until]
+        answers.append((record, diagnose(record.steps), list(port_report.cautions(record, now))))
+    if args.json:
+        ports = [port_report.port_document(*answer) for answer in answers]
+        print(json.dumps({"format": FORMAT_VERSION, "ports": ports}))
+    else:
+        sections = (port_report.port_section(*answer, every=args.all) for answer in answers)
+        print_sections(new_console(), sections)
+    return 0

@@ -19,7 +19,9 @@ from neutron_perf.export import ownership
 from neutron_perf.export.base import Destination
 from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
+from neutron_perf.ports.journal import Journal
 from neutron_perf.probes import catalog
+from neutron_perf.probes.neutron import port_marks
 from neutron_perf.probes.process import web_server
 from neutron_perf.recording import background, leaks, outages
 from neutron_perf.recording.tracer import TRACER
@@ -28,10 +30,13 @@ from neutron_perf.server import facts, neutron_code, policies, values
 from neutron_perf.server.export_plan import ExportPlan
 from neutron_perf.server.live_rules import LiveRules
 
+PORTS_SHARE = 1 / 8  # of the counters' folder, for ports' steps
+
 
 def activate(probes: Iterable[str] = catalog.SERVER_PROBES, *, counting: bool = True) -> None:
     try:
         settings, _ = _start_tracer()
+        _start_journal()
         if counting:
             _start_counting()
         catalog.install(probes, settings["disabled_probes"])
@@ -72,7 +77,7 @@ def _start_counting() -> None:
     if settings["counters"]:
         folder = Path(settings["counters_folder"]).absolute()
         stores = [destination.name for destination in plan.destinations]
-        max_bytes = settings["counters_max_mb"] * 2**20
+        max_bytes = int(settings["counters_max_mb"] * 2**20 * (1 - PORTS_SHARE))
         gauges = Gauges(
             lambda: TRACER.running(0),
             web_server.listen_queue,
@@ -88,6 +93,16 @@ def _start_counting() -> None:
         TRACER.start_counting = lambda: writer().start()
         TRACER.after_beginning.append(lambda ledger: writer().start())  # The first may hang.
         outages.listeners.append(lambda: writer().start())
+
+
+@functools.cache
+def _start_journal() -> None:
+    settings, _ = _start_tracer()
+    if settings["counters"]:
+        folder = Path(settings["counters_folder"]).absolute()
+        max_bytes = int(settings["counters_max_mb"] * 2**20 * PORTS_SHARE)
+        journal = process.sink(lambda: Journal(folder, max_bytes))
+        port_marks.journals.append(lambda step: journal().add(step))
 
 
 def _program_name(conf: cfg.ConfigOpts) -> str:

@@ -194,7 +194,8 @@ _COUNTING: list[cfg.Opt] = [
         "counters_max_mb",
         default=256,
         min=16,
-        help="The most megabytes that the counters' folder may hold.",
+        help="The most megabytes that the counters' folder may hold. An eighth of them is for "
+        "the steps of ports, from which `neutron-perf explain` says why one is not ACTIVE.",
     ),
 ]
 

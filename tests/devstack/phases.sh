@@ -28,7 +28,7 @@ function sudo {
         record_for_apache "$@"
         return
     fi
-    [[ ${!#} == "$ROOT"/* ]] || { echo "refused: sudo $*" >&2 && exit 1; }
+    [[ ${!#} == "$ROOT"/* || "$1 $2" == "find $ROOT"/* ]] || { echo "refused: sudo $*" >&2 && exit 1; }
     "$@"
 }
 function systemctl {
@@ -57,6 +57,7 @@ GLOBAL_VENV=True
 DEVSTACK_VENV=$ROOT/venv
 REQUIREMENTS_DIR=
 NEUTRON_PERF_BIN_DIR=$ROOT/bin
+NEUTRON_PERF_FLAME_STORE=$ROOT/samples
 ENABLED_SERVICES=q-svc
 DEVSTACK_PLUGINS=neutron-perf
 GITDIR["neutron-perf"]=$here/../..

@@ -48,6 +48,7 @@ function is_service_enabled {
 function run_process {
     mkdir -p "$SYSTEMD_DIR"
     iniset "$SYSTEMD_DIR/devstack@$1.service" Service ExecStart "$2"
+    iniset "$SYSTEMD_DIR/devstack@$1.service" Service User "${4:-$STACK_USER}"
     systemctl enable "devstack@$1.service"
     systemctl start "devstack@$1.service"
 }

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import time
 import shutil
 
+import psutil
 import pytest
 
 from neutron_perf.lab import Lab, LabSettings, releases
@@ -49,6 +51,13 @@ def host(best_host):
     return host
 
 
+def has_attached(spy):
+    """Its third thread waits for Ctrl-C, from when it samples."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return time.time() - spy.create_time() > 2 and spy.num_threads() > 2
+    return False
+
+
 def shell_of_the_user(host, lab):
     """Neither virtual environment is on its PATH."""
     root, links = host.root, host.root / "bin"
@@ -84,6 +93,10 @@ def test_install_boot_and_run_what_the_plugin_printed(host, monkeypatch):
         # The lab adds a database, a transport and logins, and nothing of neutron-perf's.
         settings = LabSettings(python=venv / "bin/python", plugin=False, config=host.config())
         lab = stack.enter_context(Lab(settings))
+        shell = shell_of_the_user(host, lab)
+        host.environment["PYTHONPATH"] = shell["PYTHONPATH"]
+        keeper = stack.enter_context(host.service("perf-flame"))
+        del host.environment["PYTHONPATH"]
         api = Api(lab)
         network = api.port_on_new_network()["network_id"]
         ports = api.succeed("POST", "ports", {"ports": [{"network_id": network}] * 12})["ports"]
@@ -97,7 +110,9 @@ def test_install_boot_and_run_what_the_plugin_printed(host, monkeypatch):
         counted = 'neutron_perf_requests_total{filters="",operation="POST /v2.0/ports"} 2.0'
         wait_for(lambda: counted in get(f"http://127.0.0.1:{host.metrics_port}/metrics").text)
         commands = (host.root / "neutron-perf/devstack/try-commands.sh", host.data / "README")
-        shell = shell_of_the_user(host, lab)
+        wait_for(lambda: any(map(has_attached, psutil.Process(keeper.pid).children())), 120)
+        keeper.terminate()
+        assert keeper.wait(120) == 0
         output = environments.run(*commands, env=shell, cwd=host.root, with_errors=True)
 
         signed = output.split("Trace ID: ")[1].split()[0].replace("-", "")
@@ -105,7 +120,8 @@ def test_install_boot_and_run_what_the_plugin_printed(host, monkeypatch):
     assert ports[0]["id"] in output  # openstack
     assert "in POST /v2.0/ports" in output  # a finding
     assert "POST /v2.0/ports" in output.split("$ neutron-perf top")[1].split("$ sudo")[0]
-    assert "neutron" in next(host.root.glob("out/flame-*/flame.svg")).read_text()
+    assert "neutron" in min(host.root.glob("out/flame-*/flame.svg")).read_text()
+    assert "Running Python, from " in output  # the past
     assert "Problems: 0" in output
 
     host.run("clean")

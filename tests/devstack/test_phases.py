@@ -13,7 +13,7 @@ OVS = (
     "ENABLED_SERVICES=q-svc,q-agt,q-l3",
 )
 START, STOP = (
-    [f"systemctl {verb} devstack@perf-{name}.service" for name in ("jaeger", "metrics")]
+    [f"systemctl {verb} devstack@perf-{name}.service" for name in ("jaeger", "metrics", "flame")]
     for verb in ("start", "stop")
 )
 PATCH = "--- a/neutron/{0}\n+++ b/neutron/{0}\n@@ -1 +1 @@\n-slow\n+fast\n"
@@ -57,7 +57,7 @@ def test_stacking_twice_changes_nothing_and_the_rest_undoes_it(host):
     assert host.config() == first
 
     host.run("unstack", *extra)
-    assert host.calls()[-3:] == [START[1], *STOP]
+    assert host.calls()[-4:] == [START[-1], *STOP]
     assert host.config()["DEFAULT"]["service_plugins"] == "trunk"
     assert host.config()["ml2"]["mechanism_drivers"] == "openvswitch,l2population"
     assert not {"neutron_perf", "profiler", "agent"} & set(host.config())
@@ -129,6 +129,19 @@ def test_metrics_are_served_beside_the_api_and_on_loopback(host, setting, ending
     assert unit["Service"]["execstart"].endswith(ending) if ending else not unit
 
 
+def test_samples_are_kept_as_root_and_clean_deletes_only_them(host):
+    host.run("stack")
+    store = host.root / "samples"
+    unit = host.config(host.root / "systemd/devstack@perf-flame.service")["Service"]
+    assert unit["execstart"].endswith(f"neutron-perf flame --keep --store {store}")
+    assert unit["user"] == "root"
+    store.mkdir()
+    for name in ("30-60-0123abcd.samples", "timeline.samples"):
+        (store / name).touch()
+    host.run("clean")
+    assert [file.name for file in store.iterdir()] == ["timeline.samples"]
+
+
 def test_clean_before_any_stack_is_harmless(host):
     host.run("clean")
     assert not (host.root / "etc").exists()
@@ -174,6 +187,7 @@ def test_beside_osprofilers_plugin_its_key_and_jaeger_are_used(host):
         "NEUTRON_PERF_JAEGER_MAX_TRACES=0",
         "NEUTRON_PERF_JAEGER_UI_PORT=http",
         "NEUTRON_PERF_METRICS_PORT=-1",
+        "NEUTRON_PERF_FLAME_STORE=samples",
         "NEUTRON_PERF_OSPROFILER_QUEUE_MB=1G",
         "NEUTRON_PERF_JAEGER_ARCHIVE=file://$ROOT/localrc",
         "NEUTRON_PERF_JAEGER_SHA256=",

@@ -15,7 +15,7 @@ from tests.probes.test_choosing import signed
 CARRIERS = {
     *("base.wrapper", "base.run", "base.safely", "base.fail", "base.finish", "log.warn"),
     *("log.describe", "stack_room.with_room", "callbacks.call", "callbacks.make"),
-    *("stack_room.run_named", "stack_room._named"),
+    *("stack_room.run_named", "stack_room._named", "port_changes.publish"),
     *("driver.create_port_postcommit", "driver.update_port_postcommit"),
     *("driver.delete_port_postcommit", "driver.filter_hosts_with_segment_access"),
     *("driver.check_vlan_transparency", "driver.check_vlan_qinq", "driver._no_opinion"),
@@ -24,7 +24,7 @@ CARRIERS = {
     *("waiting.waiting", "waiting.wrapper", "pool.connect", "rpc.receive"),
     *("orm.instances", "orm.loaded", "orm._timed_chunks"),
     *("interpreter.collecting", "ledger.traced", "process.own", "osprofiler.init"),
-    *("osprofiler.point", "osprofiler.<lambda>", "provisioning.wrapper", "rpc.send"),
+    *("osprofiler.point", "osprofiler.<lambda>", "port_marks.wrapper", "rpc.send"),
     *("rpc.dispatch", "statements.execute", "statements.fetch", "tasks.start"),
     *(
         "statements.committing",

@@ -1,33 +1,23 @@
-"""What ML2's hooks do not see of a port's way to ACTIVE: details, blocks and Nova's events."""
+"""A port's way to ACTIVE: its blocks, the agent's calls and Nova's events."""
 
 import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
+from neutron_perf.ports.steps import Did
 from neutron_perf.probes.base import Function, Probe
-from neutron_perf.probes.naming import code_tags
-from neutron_perf.probes.neutron.port_marks import mark_port
+from neutron_perf.probes.naming import code_tags, plain_word
+from neutron_perf.probes.neutron import ovn_ports, port_changes
+from neutron_perf.probes.neutron.port_marks import mark_port, note_step, observed
+from neutron_perf.recording.callers import frame_of
 from neutron_perf.recording.ledger import traced
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.traces.tags import Layer, PortEvent
 
-
-def followed_by(probe: Probe, observe: Function) -> Callable[[Function], Function]:
-    """In a trace, `observe` gets the call's result, then its arguments."""
-
-    def wrap(original: Function) -> Function:
-        @functools.wraps(original)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            if traced() is not None:
-                probe.safely(lambda: observe(result, *args, **kwargs))
-            return result
-
-        return wrapper
-
-    return wrap
+BLOCKS = "neutron.db.provisioning_blocks"
+AGENTS = "neutron.plugins.ml2.rpc:RpcCallbacks"
+NOVA = "novaclient.v2.server_external_events:ServerExternalEventManager.create"
 
 
 def as_task(
@@ -52,6 +42,15 @@ def as_task(
 
 def details_fetched(details: dict[str, Any], /, *args: Any, **kwargs: Any) -> None:
     mark_port(PortEvent.DETAILS_FETCHED, details.get("port_id"))
+    note_step(Did.DETAILS_FETCHED, details.get("port_id"))
+
+
+def _block_added(
+    _: None, context: Any, object_id: str, object_type: str, entity: str, *a: Any, **k: Any
+) -> None:
+    if object_type == "port":
+        caller = frame_of(sys._getframe(3))  # above the guard and the wrapper
+        note_step(Did.BLOCK_ADDED, object_id, plain_word(entity), str(caller))
 
 
 def _block_removed(
@@ -59,6 +58,7 @@ def _block_removed(
 ) -> None:
     if existed and object_type == "port":
         mark_port(f"{entity.lower()}_lifted", object_id)
+        note_step(Did.BLOCK_LIFTED, object_id, plain_word(entity))
 
 
 def _blocks_removed(
@@ -68,29 +68,61 @@ def _blocks_removed(
         _block_removed(True, context, object_id, object_type, entity)
 
 
+def _completing_failed(error: str, context: Any, object_id: str, *a: Any, **k: Any) -> None:
+    note_step(Did.FAILED, object_id, error, "provisioning_complete")
+
+
+def _agent_reports(did: Did, endpoint: object, /, *context: object, **call: Any) -> None:
+    """An agent that names a port by its MAC address shows only when the block is lifted."""
+    note_step(did, call.get("device"), plain_word(call.get("host")))
+
+
+def _report_failed(error: str, endpoint: object, /, *context: object, **call: Any) -> None:
+    note_step(Did.FAILED, call.get("device"), error, "update_device_up")
+
+
+def _plugged(events: list[dict[str, Any]]) -> list[Any]:
+    wanted = ("network-vif-plugged", "completed")
+    return [each.get("tag") for each in events if (each.get("name"), each.get("status")) == wanted]
+
+
 def _events_sent(answer: object, manager: object, events: list[dict[str, Any]]) -> None:
-    for event in events:
-        if (event.get("name"), event.get("status")) == ("network-vif-plugged", "completed"):
-            mark_port(PortEvent.NOVA_NOTIFIED, event.get("tag"))
+    """Nova may take some events of a batch, and refuse others."""
+    answers = answer if isinstance(answer, list) else ()
+    codes = {
+        each.get("tag"): each.get("code")
+        for each in answers
+        if isinstance(each, dict) and each.get("name") == "network-vif-plugged"
+    }
+    for port_id in _plugged(events):
+        mark_port(PortEvent.NOVA_NOTIFIED, port_id)
+        if isinstance(code := codes.get(port_id), int) and code != 200:
+            note_step(Did.NOVA_FAILED, port_id, str(code))
+        else:
+            note_step(Did.NOVA_TOLD, port_id)
+
+
+def _events_failed(error: str, manager: object, events: list[dict[str, Any]]) -> None:
+    for port_id in _plugged(events):
+        note_step(Did.NOVA_FAILED, port_id, error)
 
 
 def install(probe: Probe) -> None:
-    probe.patch(
-        "neutron.db.provisioning_blocks:remove_provisioning_component",
-        followed_by(probe, _block_removed),
-    )
-    if hasattr(sys.modules["neutron.db.provisioning_blocks"], "remove_provisioning_components"):
-        probe.patch(  # patched Neutron lifts the blocks of many ports at once
-            "neutron.db.provisioning_blocks:remove_provisioning_components",
-            followed_by(probe, _blocks_removed),
-        )
-    probe.patch(
-        "neutron.plugins.ml2.rpc:RpcCallbacks._get_device_details",
-        followed_by(probe, details_fetched),
-    )
+    def watch(target: str, **observers: Function) -> None:
+        probe.patch(target, observed(probe, **observers))
+
+    watch(f"{BLOCKS}:add_provisioning_component", after=_block_added)
+    watch(f"{BLOCKS}:remove_provisioning_component", after=_block_removed)
+    watch(f"{BLOCKS}:provisioning_complete", failed=_completing_failed)
+    if hasattr(sys.modules[BLOCKS], "remove_provisioning_components"):
+        # Patched Neutron lifts the blocks of many ports at once.
+        watch(f"{BLOCKS}:remove_provisioning_components", after=_blocks_removed)
+    watch(f"{AGENTS}._get_device_details", after=details_fetched)
+    up, down = (functools.partial(_agent_reports, d) for d in (Did.REPORTED_UP, Did.REPORTED_DOWN))
+    watch(f"{AGENTS}.update_device_up", before=up, failed=_report_failed)
+    watch(f"{AGENTS}.update_device_down", before=down)
     # The notifier has handed out its own method by now, so watch the client that it calls.
     if "neutron.notifiers.nova" in sys.modules:
-        probe.patch(
-            "novaclient.v2.server_external_events:ServerExternalEventManager.create",
-            followed_by(probe, _events_sent),
-        )
+        watch(NOVA, after=_events_sent, failed=_events_failed)
+    port_changes.install(probe)
+    ovn_ports.install(probe)

@@ -45,7 +45,8 @@ def add_source_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH_OR_TRACE_ID",
         help="a trace file, a folder, a link to a trace in Jaeger or Tempo, or a trace id or "
         "request id (req-UUID), which is looked up in the files given, and in the stores; "
-        "without any, --jaeger or --tempo is searched",
+        "without any, --jaeger or --tempo is searched. A port's id, with counters folders, "
+        "asks why that port is not ACTIVE",
     )
     defaults = ", ".join(f"${variable}" for variable in _VARIABLES.values())
     add = parser.add_argument_group("stores", f"Without any of these: {defaults}.").add_argument
