@@ -71,13 +71,12 @@ def cautions(record: Record, now: float) -> Iterator[str]:
 def nothing_known(record: Record) -> str:
     if not (record.begins or record.problems):
         return f"if {record.port} is a port, name the servers' counters_folder, as Neutron's user"
-    if any(step.did == Did.IDS_OFF for step in record.notices):
-        return f"no step of a port {record.port} is in these folders: {IDS_OFF}"
-    hosts = (
-        f"{host} since {format_time(begins)}" for host, begins in sorted(record.begins.items())
-    )
-    known = "; ".join([", ".join(hosts) or "no host", *record.problems])
-    return f"no step of a port {record.port} is in these folders, which have {known}"
+    begins = sorted(record.begins.items())
+    hosts = ", ".join(f"{host} since {format_time(first)}" for host, first in begins)
+    known = [f"which have {hosts or 'no host'}", *record.problems]
+    if off := [step for step in record.notices if step.did == Did.IDS_OFF]:
+        known.append(f"at {format_time(off[-1].time)}, {IDS_OFF}")
+    return f"no step of a port {record.port} is in these folders, {'; '.join(known)}"
 
 
 def port_section(

@@ -2,8 +2,8 @@
 
 import contextlib
 import json
-import time
 import shutil
+import time
 
 import psutil
 import pytest

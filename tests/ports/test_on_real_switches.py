@@ -21,7 +21,7 @@ RING_CACHE_SECONDS = 30
 @pytest.fixture(scope="module")
 def ovn():
     settings = LabSettings(
-        backend="ovn", release=os.environ.get("NEUTRON_PERF_TEST_RELEASE") or None
+        backend="ovn", load_first=True, release=os.environ.get("NEUTRON_PERF_TEST_RELEASE") or None
     )
     skip_unless_it_can_run(settings)
     with Lab(settings) as lab:

@@ -30,7 +30,7 @@ def new_port(lab, **fields):
 @pytest.mark.releases
 def test_each_step_is_missed_in_its_turn(clean_lab):
     lab, host = clean_lab, clean_lab.agent.host
-    with new_port(lab) as (api, port):
+    with new_port(lab, device_owner="compute:nova") as (api, port):
         assert missing(answer_after(lab, port, "created")) == "host_named"
 
         api.update("port", port, **boot_fields("s3cret-host"))
@@ -107,14 +107,13 @@ def test_without_ids_no_port_is_recorded_and_the_answer_says_why(clean_lab, caps
         eventually(lambda: any(event["tag"] == port for event in lab.nova_events()))
     finally:
         lab.configure({})
-    # A later step is written after any of that port's would have been.
-    eventually(
-        lambda: (
-            new := api.create("port", network_id=network)["id"],
-            time.sleep(1.5),
-            ask(lab.counters_folder, new),
-        )[2]
-    )
+
+    def create_until_on():
+        later = api.create("port", network_id=network)["id"]
+        time.sleep(2)
+        return later.encode() in steps.read_bytes()
+
+    eventually(create_until_on)  # Any step of the earlier port would have been written before.
     assert port.encode() not in steps.read_bytes()
     assert explain(lab.counters_folder, port) is None
     assert "resource_ids = false" in capsys.readouterr().err.splitlines()[-1]

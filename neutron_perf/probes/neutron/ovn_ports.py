@@ -1,8 +1,9 @@
 """OVN's part in a port's way to ACTIVE: its row, its `up` column, and who is to handle that."""
 
-import sys
 from functools import partial
 from typing import Any
+
+from oslo_config import cfg
 
 from neutron_perf.ports.steps import HERE, NOBODY, Did
 from neutron_perf.probes.base import Probe
@@ -50,7 +51,8 @@ def _handling_failed(error: str, driver: object, port_id: str, *a: Any, **k: Any
 
 
 def install(probe: Probe) -> None:
-    if f"{PACKAGE}.mech_driver" not in sys.modules:
+    # Not by what is imported: our own driver may load before OVN's.
+    if "ml2" not in cfg.CONF or "ovn" not in getattr(cfg.CONF.ml2, "mechanism_drivers", ()):
         return
     watched = {
         f"{PACKAGE}.ovsdb.ovn_client:OVNClient.create_port": observed(

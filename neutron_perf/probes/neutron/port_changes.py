@@ -3,12 +3,16 @@
 import functools
 from typing import Any
 
+from oslo_config import cfg
+
 from neutron_perf.ports.steps import ALWAYS_DOWN, INSTANCE, NOT_BOUND, ROUTER, SUBPORT, Did, State
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.naming import plain_word
 from neutron_perf.probes.neutron.port_marks import note_step
+from neutron_perf.traces.tags import is_uuid
 
 HOST, VIF_TYPE = "binding:host_id", "binding:vif_type"
+NOVA_OPTION = "notify_nova_on_port_status_changes"
 EVENTS = frozenset({"after_create", "after_update", "after_delete"})
 # By the start of device_owner, which is a user's text.
 OWNERS = {
@@ -34,6 +38,7 @@ def _state(port: Port) -> State:
     plugin, owner = directory.get_plugin(), _owner(port)
     drivers = getattr(getattr(plugin, "mechanism_manager", None), "mech_drivers", ())
     vif_type = plain_word(port.get(VIF_TYPE)) or "unbound"
+    is_instance = owner == INSTANCE and is_uuid(port.get("device_id"))
     return State(
         revision=port.get("revision_number") or 0,
         status=str(port.get("status")),
@@ -43,8 +48,7 @@ def _state(port: Port) -> State:
         enabled=bool(port.get("admin_state_up", True)),
         owner=owner,
         ovn="ovn" in drivers,
-        nova=owner == INSTANCE
-        and bool(port.get("device_id") and getattr(plugin, "nova_notifier", 0)),
+        nova=is_instance and bool(getattr(cfg.CONF, NOVA_OPTION, False)),
     )
 
 

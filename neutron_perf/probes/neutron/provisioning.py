@@ -122,7 +122,6 @@ def install(probe: Probe) -> None:
     watch(f"{AGENTS}.update_device_up", before=up, failed=_report_failed)
     watch(f"{AGENTS}.update_device_down", before=down)
     # The notifier has handed out its own method by now, so watch the client that it calls.
-    if "neutron.notifiers.nova" in sys.modules:
-        watch(NOVA, after=_events_sent, failed=_events_failed)
+    watch(NOVA, after=_events_sent, failed=_events_failed)
     port_changes.install(probe)
     ovn_ports.install(probe)
