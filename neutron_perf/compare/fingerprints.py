@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import itemgetter, lt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from neutron_perf.explaining.blame import Function, Helpers, frames_of, function_of
 from neutron_perf.explaining.facts.ovsdb import maker
@@ -31,7 +31,7 @@ class Counts(NamedTuple):
     idl_rows: int = 0
 
     @property
-    def named(self) -> dict[str, int]:
+    def named(self) -> dict[str, Any]:
         """Without the counts of OVSDB, if both are 0."""
         names = self._fields if self.ovsdb_commands or self.idl_rows else COUNTS
         return {name: getattr(self, name) for name in names}

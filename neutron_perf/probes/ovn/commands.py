@@ -24,9 +24,10 @@ _watched: set[type] = set()
 
 
 def label_of(command: Any) -> SpanLabel:
+    kind: Any = type(command)
     table = vars(command).get("table")
     table = getattr(table, "name", table)
-    return _label(type(command), table if isinstance(table, str) and table in scans.TABLES else "")
+    return _label(kind, table if isinstance(table, str) and table in scans.TABLES else "")
 
 
 @functools.lru_cache(maxsize=1024)
