@@ -9,7 +9,6 @@ import gc
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
 from types import FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
@@ -98,9 +97,10 @@ class Heap:
         return True
 
 
-@lru_cache(maxsize=4096)
 def _kind_of(kind: type) -> Any:
-    return next((each for each in _CONTAINERS if issubclass(kind, each)), None)
+    if not issubclass(kind, _CONTAINERS):
+        return None
+    return next(each for each in _CONTAINERS if issubclass(kind, each))
 
 
 def _parts(thing: object) -> list[object]:

@@ -124,8 +124,8 @@ def test_a_busy_thread_is_the_cause_and_no_client_is(host, top, holds_calls_up):
     assert flame.operation == IDL and flame.since and flame.until
     text = top(420)
     assert cause["flame"] in text and "105.0 s" in text
+    assert (told["story"]["operation"], told["story"]["client"]) == (IDL, None)
     if not holds_calls_up:
-        assert (told["story"]["operation"], told["story"]["client"]) == (IDL, None)
         assert "terraform" not in text
         assert "more CPU" in top(420, "--against", since=210)
 

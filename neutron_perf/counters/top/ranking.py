@@ -216,6 +216,10 @@ def _culprit(
         and not (entry.change and entry.change.mostly_waits)
     )
     operation = next(working, first) if query.by_gain else first
+    # Calls that wait for a busy thread take longer than it does.
+    least_us = max(CULPRIT_SHARE * operation.weight, operation.usage.cpu_us)
+    if not query.sort and operation.has_calls:
+        operation = next((each for each in suspects if each.busy_us > least_us), operation)
     passed_over = None if operation is first else first
     if not operation.has_calls:
         return Culprit(operation, None, None, TraceHint(), passed_over)
