@@ -33,21 +33,20 @@ def differences(stock: Any, changed: Any, path: str = "") -> Iterator[Difference
 
 def whatever_the_order(seen: dict[str, Any], *, is_sorted: bool) -> dict[str, Any]:
     """`is_sorted` says that the request asked for the answer's list in an order."""
-    answer = _unordered(seen["answer"])
+    answer = unordered(seen["answer"])
     if is_sorted and isinstance(answer, dict):
-        answer = {key: _unordered(items) for key, items in seen["answer"].items()}
-    elif isinstance(answer, list):  # an agent's
-        answer = sorted(answer, key=_place)
+        answer = {key: unordered(items) for key, items in seen["answer"].items()}
     rest = {key: value for key, value in seen.items() if key not in ("answer", "journal")}
-    journal = stories([_unordered(entry) for entry in seen["journal"]])
+    journal = stories([unordered(entry) for entry in seen["journal"]])
     return {"status": seen["status"], "answer": answer} | rest | {"journal": journal}
 
 
-def _unordered(value: Any, key: str = "") -> Any:
+def unordered(value: Any, key: str = "") -> Any:
+    """A list is sorted if it is the value of a key. The others are tuples, such as entries."""
     if isinstance(value, dict):
-        return {name: _unordered(item, name) for name, item in value.items()}
+        return {name: unordered(item, name) for name, item in value.items()}
     if isinstance(value, list):
-        items = [_unordered(item) for item in value]
+        items = [unordered(item) for item in value]
         return sorted(items, key=_place) if key and key not in ORDERED else items
     return value
 

@@ -1,17 +1,12 @@
 """The contents of OVN's northbound database, without its random row ids."""
 
-import time
 from typing import Any
 
 from neutron_perf.lab import Lab
-from neutron_perf.lab.backends.compute import BOOTED, PLUG_SECONDS, POLL_SECONDS
 from neutron_perf.lab.backends.ovn_host import OvnHost
 from neutron_perf.lab.backends.ovsdb import Ovsdb, select
 from neutron_perf.lab.data.northbound import OVNS_OWN
-from neutron_perf.lab.services import database
 from neutron_perf.trial.tables import Rows, changed_rows
-
-NONE = ["set", []]
 
 
 def _north(lab: Lab) -> Ovsdb:
@@ -54,19 +49,6 @@ class NorthboundWatch:
         self._lab = lab
         self._rows: dict[str, Rows] = {}
         self.changes()
-
-    def wait_until_unplugged(self) -> None:
-        """The lab waits for the simulated Nova to plug a port, but not to unplug it."""
-        deadline = time.monotonic() + PLUG_SECONDS
-        while time.monotonic() < deadline:
-            with database.reader(self._lab.database_url) as read:
-                booted = set(read(BOOTED))
-            ports = _north(self._lab).select("Logical_Switch_Port", "name", "type", "up", "tag")
-            plugged = (p for p in ports if (p["up"], p["type"], p["tag"]) == (True, "", NONE))
-            if all(port["name"] in booted for port in plugged):
-                return
-            time.sleep(POLL_SECONDS)
-        raise TimeoutError(f"a port was still plugged {PLUG_SECONDS} s after it was unbound")
 
     def changes(self) -> dict[str, dict[str, object]]:
         before = self._rows

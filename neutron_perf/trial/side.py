@@ -19,10 +19,11 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.compare.fingerprints import tally
 from neutron_perf.explaining.blame import Helpers
 from neutron_perf.lab import AgentError, config
+from neutron_perf.lab.backends.ovn_host import OvnHost
 from neutron_perf.lab.client import ApiError, Client, ServerGone, Stopped
 from neutron_perf.lab.data.tables import Tables, transaction
 from neutron_perf.lab.process.processes import LOG_PREFIX, LOG_TAIL_BYTES, ProcessFailed
-from neutron_perf.lab.settings import OVN, SIMULATED
+from neutron_perf.lab.settings import OVN
 from neutron_perf.patching import indexes
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measurement import CannotCount, Measurement
@@ -30,11 +31,12 @@ from neutron_perf.traces.examined import unit_of
 from neutron_perf.trial import tables
 from neutron_perf.trial.canonical import Canonical
 from neutron_perf.trial.change import Build
+from neutron_perf.trial.differences import unordered
 from neutron_perf.trial.inside import CONTROL_VARIABLE, MAX_STEPS, WATCHED_VARIABLE, startup
 from neutron_perf.trial.lines import Watch
 from neutron_perf.trial.northbound import NorthboundWatch
 from neutron_perf.trial.recorded import Failure, Side, Step
-from neutron_perf.trial.requests.model import RPC, Request, Scene
+from neutron_perf.trial.requests.model import OVN_EVENT, RPC, Request, Scene
 
 # By name, because importing it imports Neutron's server side.
 PLUGIN = "neutron_perf.trial.inside.server.TrialPlugin"
@@ -106,7 +108,10 @@ class _Player:
         self._names: dict[str, str] = {}
         self._canonical = Canonical(lab.url)
         self.sent = ""
-        if lab.settings.backend == SIMULATED:
+        if isinstance(lab.agent, OvnHost):
+            lab.agent.plug_seconds = 0  # No port becomes ACTIVE by itself.
+            self.tell("ignore_ovn_events")
+        else:
             lab.agent.register("L3 agent")
         tables.fix_template_ids(lab.database_url)
         connection = transaction(lab.database_url, isolation_level="AUTOCOMMIT")
@@ -114,8 +119,6 @@ class _Player:
         self._northbound = NorthboundWatch(lab) if lab.settings.backend == OVN else None
 
     def tell(self, command: str, *arguments: object) -> Any:
-        if self._northbound and command == "end":
-            self._northbound.wait_until_unplugged()
         self._lab.settle()
         try:
             return self._pool.request("POST", self._control, json=[command, arguments]).json()
@@ -155,6 +158,8 @@ class _Player:
         if self._northbound:
             seen["northbound"] = self._northbound.changes()
         step = Step(request, shape, self.sent, self._canonical(seen), dict(report["errors"]))
+        if request.method == RPC:  # These are full of sets, whose order differs in each process.
+            step.seen["answer"] = unordered(step.seen["answer"], "answer")
         step.cpu.append((report["cpu_us"], report["reference_us"]))
         if trace_id and request.operation:
             step.counts = _counts(measured, step.seen["journal"])
@@ -186,6 +191,9 @@ class _Player:
         self.tell("start", number, round)
         if request.method == RPC:
             return self._call(path, body, traced=not round)
+        if request.method == OVN_EVENT:
+            error, trace_id = self.tell("tell_ovn_driver", path, body, not round)
+            return FAILED_CALL if error else 200, error, trace_id
         client = self._client.acting_as(self._lab.headers(request.role))
         traced = bool(request.operation and not round)
         response = client.request(request.method, path, body, trace=traced, check=False)

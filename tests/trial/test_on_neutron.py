@@ -1,6 +1,7 @@
 """Changes to a real Neutron get the verdicts that they deserve."""
 
 import json
+import re
 
 import pytest
 
@@ -67,7 +68,7 @@ def test_three_changes_against_one_stock_side(tmp_path, capsys):
     assert (document["format"], document["verdict"], document["safe"]) == (1, "worse", True)
     listing = document["operations"][0]
     assert listing["changed"]["statements"] > listing["stock"]["statements"]
-    assert "networkrbacs" in printed(selected, capsys)
+    assert re.search(r"What moved most .* statements 0 -> \d.* neutron/", printed(selected, capsys))
 
 
 def tried(capsys, *words):

@@ -1,7 +1,7 @@
 """The service plugin of the Neutron on trial. Its owner tells it when a step starts and ends.
 
-The owner makes the agents' calls itself. So messages to agents and events for Nova are written
-down and go no further, and nothing runs beside a step.
+The owner makes the agents' calls itself, and says when OVN reports a port. So messages to agents
+and events for Nova are written down and go no further, and nothing runs beside a step.
 """
 
 import contextlib
@@ -19,12 +19,15 @@ from typing import Any
 
 import sqlalchemy
 from neutron_lib.db import model_base
+from neutron_lib.plugins import directory
 from neutron_lib.services.base import ServicePluginBase
 from oslo_config import cfg
 from oslo_messaging.notify.notifier import Notifier
 
+from neutron_perf.lab.inside import NOVA_SOCKET_VARIABLE, ovn_events
 from neutron_perf.probes.base import Function, Probe
 from neutron_perf.probes.neutron import policy_cache
+from neutron_perf.recording.blocks import trace_block
 from neutron_perf.testing.outbound import unnoticed
 from neutron_perf.trial.inside import CONTROL_VARIABLE, chance, witness
 
@@ -55,6 +58,8 @@ class TrialPlugin(ServicePluginBase):
     def __init__(self) -> None:
         super().__init__()
         chance.seed(0, 0)
+        chance.hash_objects_by_age()
+        os.environ.pop(NOVA_SOCKET_VARIABLE, None)  # so that it plugs no port into OVN
         probe = Probe("trial")
         probe.patch("paste.urlmap:URLMap.__call__", _serving)
         probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher._do_dispatch", _handling)
@@ -97,6 +102,24 @@ def end() -> dict[str, object]:
     }
 
 
+def ignore_ovn_events() -> None:
+    """How often OVN reports a port, and when, is a matter of chance."""
+    ovn_events.Commands().set_deaf(True)
+
+
+def tell_ovn_driver(method: str, arguments: dict[str, object], traced: bool) -> list[str | None]:
+    """As the handler of an event does. Returns the error and the trace's id, if there are any."""
+    driver = directory.get_plugin().mechanism_manager.mech_drivers["ovn"].obj
+    trace = trace_block(f"ovn {method}") if traced else contextlib.nullcontext()
+    try:
+        with _timed(), trace as trace_id:
+            getattr(driver, method)(**arguments)
+    except Exception as error:
+        logging.getLogger(__name__).exception("%s failed", method)
+        return [type(error).__name__, None]
+    return [None, trace_id]
+
+
 def used_models() -> list[tuple[str, str]]:
     """The file and name of each class that a loaded object was an instance of."""
     classes = {base for model in _models for base in model.__mro__[:-1]}
@@ -110,9 +133,8 @@ def unknown_options(options: list[tuple[str, str]]) -> list[str]:
     return [".".join(option) for option in options if not is_known(*option)]
 
 
-COMMANDS: dict[str, Function] = {
-    each.__name__: each for each in (start, end, used_models, unknown_options)
-}
+_COMMANDS = (start, end, ignore_ovn_events, tell_ovn_driver, used_models, unknown_options)
+COMMANDS: dict[str, Function] = {each.__name__: each for each in _COMMANDS}
 
 
 def _time_reference() -> int:

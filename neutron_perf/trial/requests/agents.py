@@ -1,9 +1,12 @@
-"""The calls of the Open vSwitch, DHCP and L3 agents, and the requests about those agents."""
+"""The calls of the Open vSwitch, DHCP and L3 agents, and the requests about them.
+
+On OVN, its reports on a port take their place.
+"""
 
 from collections.abc import Iterator
 
 from neutron_perf.lab.config import AGENT_HOST
-from neutron_perf.trial.requests.model import AGENT, RPC, Request
+from neutron_perf.trial.requests.model import AGENT, OVN_EVENT, RPC, Request
 from neutron_perf.trial.requests.shapes import ADMIN, Shape
 
 
@@ -19,6 +22,12 @@ def plugging(port: str) -> Iterator[Request]:
 
 def unplugging(port: str) -> Iterator[Request]:
     yield call("update_device_list", "unplug instance port", devices_up=[], devices_down=[port])
+
+
+def ovn_report(port: str, state: str) -> Request:
+    operation = f"{'plug' if state == 'up' else 'unplug'} instance port"
+    method = f"set_port_status_{state}"
+    return Request(AGENT, OVN_EVENT, method, {"port_id": port}, operation=operation)
 
 
 def _ports(shape: Shape) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from neutron_perf.basics.errors import UserError
 
-RPC, AGENT = "RPC", "agent"
+RPC, OVN_EVENT, AGENT = "RPC", "OVN", "agent"
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,8 @@ class Request:
     """In its path and body, $name is what an earlier one kept, and $fresh is always new."""
 
     role: str  # a token of the lab, or AGENT
-    method: str  # of HTTP, or RPC
-    path: str  # below /v2.0/, or the name of an agent's call
+    method: str  # of HTTP, or RPC or OVN_EVENT
+    path: str  # below /v2.0/, or the name of an agent's call or of a method of OVN's driver
     body: object = None
     _: KW_ONLY
     operation: str = ""  # Without one, it is compared but not measured.

@@ -162,9 +162,9 @@ def _instance(shape: Shape, has_agents: bool) -> Requests:
             operation="create instance port",
         ),
         nova("bind", "PUT", "ports/$new", {"port": BOOTED}),
-        *(agents.plugging("$new") if has_agents else ()),
+        *(agents.plugging("$new") if has_agents else [agents.ovn_report("$new", "up")]),
         nova("list", "GET", f"ports?device_id={SERVER}&project_id={shape.project}"),
-        *(agents.unplugging("$new") if has_agents else ()),
+        *(agents.unplugging("$new") if has_agents else [agents.ovn_report("$new", "down")]),
         nova("unbind", "PUT", "ports/$new", {"port": unbound}),
         nova("delete", "DELETE", "ports/$new"),
     ]
