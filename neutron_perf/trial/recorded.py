@@ -33,6 +33,7 @@ class Failure(NamedTuple):
     request: str  # empty if the server did not start
     cause: str
     traceback: str
+    too_slow: bool = False  # It was stopped for its CPU time.
 
 
 @dataclass

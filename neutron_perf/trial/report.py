@@ -52,8 +52,10 @@ def sections(outcome: Outcome, *, everything: bool = False) -> list[Section]:
 
 def _verdict(outcome: Outcome) -> Iterator[Block]:
     verdict = outcome.verdict
-    yield Text(f"{verdict}: {MEANINGS[verdict]}", TONES[verdict])
-    if verdict == BREAKS:
+    ran_away = verdict == WORSE and outcome.failure
+    meaning = "A request ran away, which ended the trial." if ran_away else MEANINGS[verdict]
+    yield Text(f"{verdict}: {meaning}", TONES[verdict])
+    if verdict == BREAKS or ran_away:
         return
     requests = counted(outcome.compared, "request")
     if outcome.safe:

@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 import secrets
+import signal
 import tempfile
 import threading
 from collections.abc import Collection, Sequence
@@ -42,6 +43,7 @@ from neutron_perf.trial.requests.model import OVN_EVENT, RPC, Request, Scene
 PLUGIN = "neutron_perf.trial.inside.server.TrialPlugin"
 ONLY_ASKED_TRACES = {config.ALIAS: {"keep_slower_than_ms": 0, "auto_traces_per_minute": 0}}
 ANSWER_SECONDS = 300
+CPU_SECONDS = 10  # for one request. The dearest of the standard ones takes about one.
 FAILED_CALL = 500
 
 
@@ -51,6 +53,7 @@ def record(
     *,
     watch: Collection[str] = (),
     rounds: int = 0,
+    cpu_seconds: int = CPU_SECONDS,
     stopping: threading.Event | None = None,
 ) -> Side:
     """`watch` names the files whose lines are marked. `rounds` time the requests again, untraced.
@@ -81,13 +84,16 @@ def record(
                     indexes.change("create", lab.database_url)
                 player = _Player(lab, side, control, stopping or threading.Event(), stack)
                 marks.end_start_up()
-                player.play()
+                player.play(cpu_seconds)
                 side.covered = marks.covered(player.tell("used_models"))
                 options = [(s, name) for s, its in build.settings.config.items() for name in its]
                 side.unknown_options = player.tell("unknown_options", options)
         except (ProcessFailed, ServerGone, ApiError, CannotCount, TimeoutError) as error:
             request = player.sent if player else ""
             side.failure = Failure(request, str(error), _last_traceback(folder / "lab"))
+            if str(error).endswith(f"signal {signal.SIGXCPU.value}"):
+                cause = f"it was stopped after {cpu_seconds} s of CPU time"
+                side.failure = Failure(request, cause, "", too_slow=True)
     return side
 
 
@@ -125,9 +131,9 @@ class _Player:
         except urllib3.exceptions.HTTPError as error:
             raise ServerGone(f"Neutron stopped answering: {error}") from error
 
-    def play(self) -> None:
+    def play(self, cpu_seconds: int) -> None:
         """Each shape is watched once, which also warms the server up, and then timed."""
-        numbers = itertools.count(1)
+        numbers, self._cpu_seconds = itertools.count(1), cpu_seconds
         for shape, scenes in itertools.groupby(self._side.scenes, lambda scene: scene.shape):
             planned = [(scene, next(numbers), each) for scene in scenes for each in scene.requests]
             for _, number, request in planned:
@@ -188,7 +194,7 @@ class _Player:
             return None
         body = json.loads(text)
         self.sent = f"{request.method} {path}" + f" {text}" * (body is not None)
-        self.tell("start", number, round)
+        self.tell("start", number, round, self._cpu_seconds)
         if request.method == RPC:
             return self._call(path, body, traced=not round)
         if request.method == OVN_EVENT:

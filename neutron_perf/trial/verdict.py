@@ -42,8 +42,10 @@ class Outcome:
 
     @property
     def verdict(self) -> str:
-        if self.failure or any(mismatch.breaks for mismatch in self.mismatches):
+        if any(mismatch.breaks for mismatch in self.mismatches):
             return BREAKS
+        if self.failure:
+            return WORSE if self.failure.too_slow else BREAKS
         directions = {self.cpu.direction}.union(*(each.directions for each in self.operations))
         if self._are_losses_slight:
             directions.discard(1)
@@ -52,7 +54,7 @@ class Outcome:
     @property
     def safe(self) -> bool:
         """Nothing differed but orders that Neutron does not promise, and nothing went untried."""
-        return self.verdict != BREAKS and not (self.unreached or self.doubts)
+        return self.verdict != BREAKS and not (self.failure or self.unreached or self.doubts)
 
     @property
     def saving(self) -> float:

@@ -9,8 +9,10 @@ import gc
 import inspect
 import json
 import logging
+import math
 import os
 import re
+import resource
 import time
 import traceback
 from collections.abc import Iterator
@@ -78,12 +80,17 @@ class TrialPlugin(ServicePluginBase):
         return "Writes down what each request does, for neutron-perf try"
 
 
-def start(step: int, round: int) -> None:
+def start(step: int, round: int, cpu_seconds: int) -> None:
     """Round 0 is watched. The later ones are only timed."""
     global _step
     _step = _Step(is_watched=not round)
     chance.seed(step, round)
     policy_cache.start_anew()
+    # The kernel ends a request that has run away, before it takes all the memory.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _, most = resource.getrlimit(resource.RLIMIT_CPU)
+    limit = math.ceil(time.process_time()) + cpu_seconds
+    resource.setrlimit(resource.RLIMIT_CPU, (limit if most < 0 else min(limit, most), most))
     # A collection would fall on one request or another by chance.
     gc.set_threshold(0)
     gc.collect()
