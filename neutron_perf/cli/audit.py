@@ -3,13 +3,13 @@
 import argparse
 
 from neutron_perf.basics.outputs import Outputs
-from neutron_perf.explaining.detectors import cloud_growth
 from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.report import output
 from neutron_perf.lab import flags
 from neutron_perf.lab.settings import SIMULATED
 from neutron_perf.render.sections import Text
 from neutron_perf.render.terminal import new_console, print_blocks, print_sections
+from neutron_perf.workloads.audit.conclusions import grows_with_the_cloud
 from neutron_perf.workloads.audit.fill_study import FillStudy
 from neutron_perf.workloads.audit.study import Study, chosen_verbs
 from neutron_perf.workloads.runner import runner
@@ -34,8 +34,7 @@ def run(args: argparse.Namespace) -> int:
     def print_findings(explanation: Explanation) -> None:
         nonlocal status
         if grows_the_cloud:
-            kind = cloud_growth.KIND.name
-            explanation.findings = [each for each in explanation.findings if each.kind == kind]
+            explanation.findings = list(filter(grows_with_the_cloud, explanation.findings))
         status = output.report(new_console(), explanation, accepted, args)
 
     def print_scope(outcome: runner.FinishedRun) -> None:

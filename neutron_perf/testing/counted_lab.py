@@ -50,6 +50,13 @@ class CountedLab(Lab):
 
     def __enter__(self) -> "CountedLab":
         super().__enter__()
+        with contextlib.ExitStack() as on_failure:
+            on_failure.enter_context(self._stack)
+            self._prepare()
+            on_failure.pop_all()
+        return self
+
+    def _prepare(self) -> None:
         self.admin = Client(self.url, self.headers("admin"))
         self.member = self.admin.acting_as(self.headers("member"))
         self._stack.callback(self.admin.close)
@@ -67,7 +74,6 @@ class CountedLab(Lab):
         outbound.servers[port] = self
         self._stack.callback(outbound.servers.pop, port)
         vars(self.agent)["call"] = functools.partial(self._counted_call, self.agent.call)
-        return self
 
     @property
     def release(self) -> str:

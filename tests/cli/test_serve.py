@@ -12,20 +12,22 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
+from oslo_config import cfg
 
 from neutron_perf.cli import serve
 from neutron_perf.cli.main import main
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.lab.client import Client
-from neutron_perf.lab.config import value_of
+from neutron_perf.lab.config import value_of, write_config
 from neutron_perf.lab.services import broker
 from tests.lab.traces import eventually
 
 
 @contextlib.contextmanager
 def serving(*flags, **variables):
-    command = [sys.executable, "-m", "neutron_perf", "serve", "--port", "0", *flags]
+    command = [sys.executable, "-m", "neutron_perf", "serve", "--port", "0"]
+    command += ["--no-background-workers", *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, env=os.environ | variables, **pipes) as process:
         try:
@@ -60,7 +62,7 @@ def assert_all_end(processes):
 @pytest.mark.usefixtures("jaeger")
 def test_a_session_as_the_instructions_describe_it(tmp_path):
     traces = tmp_path / "my traces, kept"
-    with serving("--jaeger", "--traces", str(traces)) as process:
+    with serving("--background-workers", "--jaeger", "--traces", str(traces)) as process:
         instructions = read_until(process, "Ctrl-C stops it.")
         clouds = shlex.split(re.search("OS_CLIENT_CONFIG_FILE=(.*)", instructions)[1])[0]
 
@@ -87,6 +89,7 @@ def test_a_session_as_the_instructions_describe_it(tmp_path):
             if not connection.raddr
         }
         assert addresses == {"127.0.0.1"}
+        eventually(Path(clouds).with_name("neutron-periodic-workers.ready").exists, seconds=300)
 
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
@@ -211,3 +214,28 @@ def test_with_rally_only_its_iterations_are_traced(flags, sample_rate, keep_slow
     settings = serve.lab_settings(parser.parse_args(flags), None)
     assert settings.sample_rate == sample_rate
     assert value_of(settings.config, "neutron_perf", "keep_slower_than_ms") == keep_slower_than_ms
+
+
+def settings_of(*flags):
+    parser = argparse.ArgumentParser()
+    serve.add_arguments(parser)
+    return serve.lab_settings(parser.parse_args(flags), None)
+
+
+def test_the_background_workers_run_unless_they_are_turned_off():
+    assert settings_of().background_workers
+    assert not settings_of("--no-background-workers").background_workers
+
+
+def test_a_repeated_option_keeps_every_value_as_a_file_would(tmp_path):
+    providers = ["FIREWALL_V2:a:one.Driver:default", "VPN:b:two.Driver"]
+    given = [f"service_providers.service_provider={each}" for each in providers]
+    given += ["DEFAULT.host=first", "default.host=last"]
+    settings = settings_of(*(f"--set={each}" for each in given))
+    write_config(tmp_path / "neutron.conf", {"DEFAULT": {"host": "ours"}}, settings.config)
+    read = cfg.ConfigOpts()
+    read.register_opt(cfg.MultiStrOpt("service_provider"), "service_providers")
+    read.register_opt(cfg.StrOpt("host"))
+    read([], default_config_files=[str(tmp_path / "neutron.conf")], default_config_dirs=[])
+    assert read.service_providers.service_provider == providers
+    assert read.host == value_of(settings.config, "DEFAULT", "host") == "last"

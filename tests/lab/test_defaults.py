@@ -65,3 +65,15 @@ def test_every_quota_that_neutron_limits_by_default_has_a_high_limit(plain_lab):
     quota = Api(plain_lab).succeed("GET", "quotas/any/default")["quota"]
     assert {name for name, limit in quota.items() if limit != 1_000_000} == {"subnetpool", "trunk"}
     assert quota["subnetpool"] == quota["trunk"] == -1
+
+
+def test_neutron_calls_none_of_the_options_deprecated(plain_lab):
+    assert "Deprecated: Option" not in plain_lab.logs["api"].read_text()
+
+
+@pytest.mark.parametrize("name", ["tenant_network_types", "project_network_types"])
+def test_either_name_of_a_renamed_option_has_the_last_word(plain_lab, name):
+    plain_lab.configure({"ml2": {name: "vlan"}})
+    written = plain_lab.config_files[0].read_text()
+    plain_lab.configure({})
+    assert re.findall(r"_network_types = (.*)", written) == ["vlan"]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab import AgentError, Lab, LabSettings
 from neutron_perf.lab.bodies import boot_fields
@@ -193,6 +194,54 @@ def test_its_daemons_listen_on_no_network(ovn):
     daemons = [pids[0] for name, pids in ovn.pids.items() if name.startswith("ov")]
     assert len(daemons) == 6
     assert [psutil.Process(pid).net_connections("inet") for pid in daemons] == [[]] * 6
+
+
+def test_while_it_is_paused_events_wait_for_the_owner(ovn, network):
+    api = Api(ovn)
+    ovn.agent.pause()
+    try:
+        port_id = api.create("port", network_id=network, **boot_fields(ovn.agent.host))["id"]
+        eventually(lambda: tool(ovn, "ovn-nbctl", "lsp-get-up", port_id) == "up")
+        assert api.show("port", port_id)["status"] == "DOWN"
+        ovn.agent.wait_until_idle()
+        assert api.show("port", port_id)["status"] == "ACTIVE"
+    finally:
+        ovn.agent.resume()
+
+
+def test_a_reset_empties_ovn_and_the_switch_too(ovn, network):
+    """The last test on this lab."""
+    assert network in tool(ovn, "ovn-nbctl", "ls-list")
+    ovn.agent.pause()
+    ovn.reset()
+    assert tool(ovn, "ovn-nbctl", "show") == ""
+    groups = tool(ovn, "ovn-nbctl", "--bare", "--columns=name,ports", "list", "Port_Group")
+    assert groups == "neutron_pg_drop"
+    eventually(lambda: "iface-id" not in plugged_ports(ovn))
+    api = Api(ovn)
+    port_id = api.port_on_new_network()["id"]
+    eventually(lambda: handled(ovn, port_id, "LogicalSwitchPortCreateEvent"))
+    api.boot(port_id)
+    assert api.show("port", port_id)["status"] == "ACTIVE"
+
+
+@pytest.mark.slow
+def test_it_starts_behind_keystone(ovn_settings):
+    with Lab(dataclasses.replace(ovn_settings, keystone=True)) as lab:
+        assert Api(lab).succeed("GET", "agents")["agents"][0]["alive"]
+
+
+@pytest.mark.slow
+def test_a_refused_token_stops_the_start_with_its_reason(ovn_settings, monkeypatch):
+    monkeypatch.setattr(Lab, "headers", lambda lab: {"X-Auth-Token": "nobody"})
+    with pytest.raises(UserError, match="answered 401 to GET agents"), Lab(ovn_settings):
+        pass
+
+
+@pytest.mark.slow
+def test_the_shipped_baselines_repeat_exactly(ovn_settings):
+    release = ["--release", ovn_settings.release] if ovn_settings.release else []
+    assert main(["check", "--backend", "ovn", "--exact", "--repeat", "3", *release]) == 0
 
 
 @pytest.mark.slow

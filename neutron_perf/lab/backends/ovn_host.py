@@ -14,6 +14,7 @@ from neutron_perf.lab.backends import chassis
 from neutron_perf.lab.backends.agent import IDLE_SECONDS, AgentError, ask
 from neutron_perf.lab.backends.compute import BOOTED, UNFINISHED, ComputeHost
 from neutron_perf.lab.backends.ovsdb import Ovsdb, select
+from neutron_perf.lab.data.tables import transaction
 from neutron_perf.lab.services import database
 
 # Each port that a host has claimed, as Neutron's database has it.
@@ -21,6 +22,14 @@ CLAIMED = """
     SELECT port_id, host FROM ports JOIN ml2_port_bindings AS binding ON port_id = id
     WHERE host != '' AND binding.status = 'ACTIVE'
     AND (ports.status = 'ACTIVE' OR device_owner = 'network:router_gateway')
+    UNION SELECT subports.port_id, host FROM subports JOIN trunks ON trunks.id = trunk_id
+    JOIN ml2_port_bindings AS binding ON binding.port_id = trunks.port_id
+    WHERE host != '' AND binding.status = 'ACTIVE' AND trunks.status = 'ACTIVE'
+"""
+ACCEPT_REVISIONS = """
+    UPDATE ovn_revision_numbers SET revision_number = (
+        SELECT revision_number FROM standardattributes WHERE id = standard_attr_id)
+    WHERE standard_attr_id IS NOT NULL
 """
 
 
@@ -52,6 +61,11 @@ class OvnHost(ComputeHost):
         with database.reader(self._database_url) as read:
             self._never_plugged = set(read(UNFINISHED))
         self.resume()
+
+    def accept_revisions(self) -> None:
+        """Some changes raise a revision and not OVN's. A cloud's maintenance worker follows up."""
+        with transaction(self._database_url) as connection:
+            connection.exec_driver_sql(ACCEPT_REVISIONS)
 
     def claim(self, hosts: Mapping[str, str]) -> None:
         """Have hosts that are only rows claim these ports. `hosts` is by port id."""

@@ -20,6 +20,11 @@ class OvnSamples(samples.Samples):
     # The cloud's first, because Neutron remembers the agent of a chassis that has gone.
     host, node = f"{samples.COMPUTE}1", f"{samples.NETWORK_NODE}1"
 
+    def make(self) -> None:
+        super().make()
+        with self._part("revisions"):
+            self._agent.accept_revisions()
+
     def _hosts(self) -> None:
         for part, name, address in (
             ("host", self.host, "203.0.113.101"),

@@ -3,20 +3,26 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
-from neutron_perf.explaining.detectors import cloud_growth
+from neutron_perf.explaining.detectors import (
+    cloud_growth,
+    idl_scan,
+    ovsdb_per_item,
+    ovsdb_transactions,
+)
 from neutron_perf.explaining.explanation import helpers_of
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.holders import Holders
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.explaining.requests import split_requests
 from neutron_perf.explaining.sizes import Sizes, steps_of
-from neutron_perf.results.model import Result
+from neutron_perf.results.model import OVSDB_COUNTS, Result
 from neutron_perf.traces.model import Trace
 
 # In the name of an operation that was measured again, between its own name and the index.
 WITH_INDEX: Final = ", with an index on "
 # An index is the cure if it leaves at most this share of the rows examined.
 CURED: Final = 0.25
+DETECTORS: Final = (cloud_growth, ovsdb_per_item, ovsdb_transactions, idl_scan)
 
 
 class GrowingOperation(NamedTuple):
@@ -35,6 +41,12 @@ class Trial(NamedTuple):
         return self.after <= self.before * CURED
 
 
+def grows_with_the_cloud(finding: Finding) -> bool:
+    """For the findings of an audit with several sizes of fill."""
+    in_ovsdb = finding.growth is not None and finding.growth.measure in OVSDB_COUNTS
+    return in_ovsdb or finding.kind == cloud_growth.KIND.name
+
+
 def growing_operations(result: Result, traces: Sequence[Trace]) -> list[GrowingOperation]:
     """In the order measured. `explain` would merge those that share a URL and a line."""
     steps = steps_of(result)
@@ -44,8 +56,10 @@ def growing_operations(result: Result, traces: Sequence[Trace]) -> list[GrowingO
     found: dict[str, list[Finding]] = {sample.operation: [] for sample in result.samples}
     helpers = helpers_of(traces)
     for request, series in sizes.largest(traces):
-        for claim in cloud_growth.find(Facts(request, helpers, Holders(), series)):
-            found[steps[request.trace_id].name].append(claim.finding)
+        facts = Facts(request, helpers, Holders(), series)
+        claims = (claim for detector in DETECTORS for claim in detector.find(facts))
+        findings = (claim.finding for claim in claims)
+        found[steps[request.trace_id].name] += filter(grows_with_the_cloud, findings)
     return [
         GrowingOperation(operation, findings) for operation, findings in found.items() if findings
     ]

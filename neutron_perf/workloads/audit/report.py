@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from neutron_perf.basics.groups import group_by
 from neutron_perf.explaining.finding import Finding
 from neutron_perf.render.sections import Block, Cell, Section, Table, Text, TraceLink
-from neutron_perf.results.model import Result
+from neutron_perf.results.model import OVSDB_COUNTS, Result, noun_of
 from neutron_perf.traces.frames import Frame
 from neutron_perf.traces.model import Trace
 from neutron_perf.workloads.audit.conclusions import WITH_INDEX, growing_operations, trials
@@ -25,18 +26,28 @@ def _examined(result: Result) -> str:
     return "SQLite steps" if result.settings.database.startswith("sqlite") else "rows examined"
 
 
+def _worst_of(findings: Sequence[Finding]) -> list[Finding]:
+    """The first in SQL, and the one that grew most in each of OVSDB's counts."""
+    by_count = group_by(findings, lambda each: each.growth.measure if each.growth else "")
+    in_ovsdb = [by_count.pop(count) for count in OVSDB_COUNTS if count in by_count]
+    in_sql = [same[0] for same in by_count.values()][:1]
+    return in_sql + [
+        max(same, key=lambda each: each.growth.per_item if each.growth else 0) for same in in_ovsdb
+    ]
+
+
 def _growing_section(result: Result, traces: Sequence[Trace]) -> Section:
     found = growing_operations(result, traces)
     measured = {sample.operation for sample in result.samples if WITH_INDEX not in sample.operation}
     sizes = sorted({sample.size for sample in result.samples})
     by_line: dict[Frame, list[list[Cell]]] = defaultdict(list)
-    for operation, [worst, *_] in found:
+    for operation, worst in ((name, worst) for name, all_ in found for worst in _worst_of(all_)):
         assert worst.growth
         measure, counts = worst.growth.measure, dict(worst.growth.points)
         by_line[worst.where].append(
             [
                 operation,
-                _examined(result) if measure == "examined" else measure,
+                _examined(result) if measure == "examined" else noun_of(measure),
                 *(f"{counts[size]:,}" if size in counts else "" for size in (sizes[0], sizes[-1])),
                 TraceLink(worst.trace_id, worst.span_id, worst.where),
             ]
