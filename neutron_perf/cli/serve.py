@@ -58,7 +58,7 @@ def lab_settings(args: argparse.Namespace, jaeger: Jaeger | None) -> LabSettings
         counters=args.counters,
         sample_rate=1.0 if rate is None else rate,
         osprofiler_key=args.os_profile or (secrets.token_hex(16) if args.rally else None),
-        background_workers=True,
+        background_workers=not args.allow_database_changes,  # they would change it unasked
         keystone=args.keystone or args.rally,
     )
     return dataclasses.replace(settings, config=merge(config, settings.config))

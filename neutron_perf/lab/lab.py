@@ -38,6 +38,7 @@ from neutron_perf.results.model import Settings
 
 UNSAMPLED = config.merge({config.ALIAS: {"sample_rate": 0.0}}, config.NO_SLOW_TRACES)
 LIVE_OPTION_SECONDS = 1  # how often the plugin looks at the configuration
+MAX_REFUSALS = 3  # Neutron is up when it is first asked, so more tries would not help
 DHCP_HOSTS = "SELECT host FROM agents WHERE agent_type = 'DHCP agent'"
 
 
@@ -58,6 +59,7 @@ class Lab:
     commit: str  # of a Git checkout
     neutron_folder: Path  # holds neutron/
     patches: list[str]
+    _refusals = 0
     _dump_ports: int | None = None
     _at_start: FilledCloud | database.SavedRows
 
@@ -300,7 +302,10 @@ class Lab:
         with contextlib.closing(admin), self.naming_deaths():
             try:
                 agents = admin.list("agents", host=Agent.host)
-            except ApiError as error:  # Neutron is up by now, so asking again would not help
+            except ApiError as error:
+                self._refusals += 1
+                if self._refusals < MAX_REFUSALS:
+                    return False
                 reason = self._supervisor.children["api"].last_words
                 raise UserError(f"the lab cannot use its Neutron: {error}{reason}") from None
         return sum(agent["alive"] for agent in agents) >= self._backend.agents

@@ -225,6 +225,7 @@ def settings_of(*flags):
 def test_the_background_workers_run_unless_they_are_turned_off():
     assert settings_of().background_workers
     assert not settings_of("--no-background-workers").background_workers
+    assert not settings_of("--allow-database-changes").background_workers
 
 
 def test_a_repeated_option_keeps_every_value_as_a_file_would(tmp_path):

@@ -23,17 +23,18 @@ class Switch:
         idl = connection.OvsdbIdl.from_server(address, "Open_vSwitch", helper_tables=tables)
         self._api = impl_idl.OvsdbIdl(connection.Connection(idl, OVSDB_SECONDS))
         self._interface_type = interface_type
-        self._bridges: dict[str, str] = {}  # by plugged port
+        self._interfaces: dict[str, str] = {}  # their names, by plugged port
 
     def follow(self, port: dict[str, Any]) -> None:
-        if port["bridge"] and port["id"] not in self._bridges:
+        if port["bridge"] and port["id"] not in self._interfaces:
             self._plug(port)
-        elif not port["bridge"] and port["id"] in self._bridges:
-            del self._bridges[port["id"]]
-            self._api.del_port(_interface_name(port["id"])).execute(check_error=True)
+        elif not port["bridge"] and port["id"] in self._interfaces:
+            self._api.del_port(self._interfaces.pop(port["id"])).execute(check_error=True)
 
     def _plug(self, port: dict[str, Any]) -> None:
-        api, bridge, name = self._api, port["bridge"], _interface_name(port["id"])
+        api, bridge, name = self._api, port["bridge"], f"tap{port['id'][:11]}"
+        if name in self._interfaces.values():  # as with the audit's rising ids
+            name = f"tap{port['id'][-11:]}"
         external_ids = {
             "iface-id": port["id"],
             "iface-status": "active",
@@ -46,11 +47,7 @@ class Switch:
             transaction.add(api.add_port(bridge, name))
             columns = (("type", self._interface_type), ("external_ids", external_ids))
             transaction.add(api.db_set("Interface", name, *columns))
-        self._bridges[port["id"]] = bridge
-
-
-def _interface_name(port_id: str) -> str:
-    return f"tap{port_id}"[:14]
+        self._interfaces[port["id"]] = name
 
 
 def plug_ports(switch_database: str, interface_type: str) -> None:
