@@ -74,6 +74,9 @@ class OvnHost(ComputeHost):
 
     @contextlib.contextmanager
     def rewriting(self) -> Iterator[None]:
+        was_paused = self._paused
+        self.pause()
+        self._let_work(IDLE_SECONDS)  # or an earlier event could write into the new rows
         booted = self._booted()
         self._ask_workers("set_deaf", deaf=True)
         try:
@@ -85,6 +88,8 @@ class OvnHost(ComputeHost):
         finally:
             with contextlib.suppress(AgentError):  # a dead worker must not hide the first error
                 self._ask_workers("set_deaf", deaf=False)
+                if not was_paused:
+                    self.resume()
 
     def _let_work(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
