@@ -15,7 +15,7 @@ from tests.lab.client import Api
 from tests.lab.traces import eventually
 from tests.ports.asking import answer_after, ask, missing
 
-RING_CACHE_SECONDS = 30
+RING_CACHE_SECONDS = 60
 
 
 @pytest.fixture(scope="module")
@@ -65,29 +65,22 @@ def test_ovn_never_sets_it_up_then_does_then_takes_it_down(ovn):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("column", "taker", "words"),
-    [("node_uuid", "gone", "to node gone"), ("group_name", "nobody", "to nobody")],
-)
-def test_the_hash_ring_loses_the_event(ovn, column, taker, words):
-    """The ring is left with one node that no worker is, or with none."""
-    api, port = Api(ovn), known_to_ovn(ovn)
-    engine = sqlalchemy.create_engine(ovn.database_url, isolation_level="AUTOCOMMIT")
-    with engine.connect() as database:
-        [[before]] = database.exec_driver_sql(f"SELECT {column} FROM ovn_hash_ring")
-        change = f"UPDATE ovn_hash_ring SET {column} = ?, updated_at = datetime('now')"
-        try:
-            for _ in range(RING_CACHE_SECONDS + 2):
-                database.exec_driver_sql(change, ("gone",))
-                time.sleep(1)
-            api.update("port", port, **boot_fields(ovn.agent.host))
-            answer = answer_after(ovn, port, "bound", f"ovn_up_seen:{taker}")
-        finally:
-            database.exec_driver_sql(change, (before,))
-    assert api.show("port", port)["status"] == "DOWN"
-    assert missing(answer) == "reported_up"
-    assert words in answer["missing"]["words"]
-    time.sleep(RING_CACHE_SECONDS + 2 if taker == "gone" else 0)
+def test_the_hash_ring_loses_the_event(ovn):
+    """The ring is left with one node that no worker is, and then with none. That ends its use."""
+    api, ports = Api(ovn), [known_to_ovn(ovn), known_to_ovn(ovn)]
+    cases = [("node_uuid", "gone", "to node gone"), ("group_name", "nobody", "to nobody")]
+    engine = sqlalchemy.create_engine(ovn.database_url, poolclass=sqlalchemy.NullPool)
+    for port, (column, taker, words) in zip(ports, cases, strict=True):
+        with engine.begin() as database:
+            database.exec_driver_sql(
+                f"UPDATE ovn_hash_ring SET {column} = 'gone', updated_at = datetime('now', '1 day')"
+            )
+        time.sleep(RING_CACHE_SECONDS + 1)
+        api.update("port", port, **boot_fields(ovn.agent.host))
+        answer = answer_after(ovn, port, "bound", f"ovn_up_seen:{taker}")
+        assert api.show("port", port)["status"] == "DOWN"
+        assert missing(answer) == "reported_up"
+        assert words in answer["missing"]["words"]
 
 
 @pytest.mark.slow
