@@ -107,7 +107,7 @@ def read_past(stores: Sequence[Path], window: Period, operation: str | None, now
                 if any(each.rows or not each.problem for each in stored.processes):
                     sampled.append(file)
             whole.append(file)
-            for problem in sorted(found):
+            for problem in sorted(found) if file.until > file.since else ():
                 problems.setdefault(problem, []).append(file)
         said = [*_gaps(whole, files, window, now), *_problems(problems)]
         warnings += [f"{store}: {each}" if len(listings) > 1 else each for each in said]
@@ -147,7 +147,8 @@ def _gaps(
     read: Sequence[RoundFile], files: Sequence[RoundFile], window: Period, now: float
 ) -> Iterator[str]:
     since, until = window
-    gaps, reached = [], since
+    gaps: list[Period] = []
+    reached = since
     for file in files:
         if file.until > since and file.since < until:
             gaps.append((reached, file.since))

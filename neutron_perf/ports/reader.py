@@ -56,7 +56,7 @@ def find_folders(paths: Sequence[Path]) -> list[Path]:
 
 
 def read_record(folders: Sequence[Path], port_id: str) -> Record:
-    record, steps = Record(port_id.lower()), set()
+    record, steps = Record(port_id.lower()), set[Step]()
     for folder in folders:
         # The latest first: if it is packed meanwhile, the listing then has it.
         for file in _latest_then_packed(folder):
@@ -103,7 +103,7 @@ def _parsed(file: Path, lines: Sequence[bytes] | Iterator[bytes]) -> Iterator[St
             fields = msgspec.structs.asdict(msgspec.json.decode(text, type=_Line))
             if (version := fields.pop("format")) > FORMAT_VERSION:
                 raise UserError(f"{file}: format {version} is too new; upgrade neutron-perf")
-            if known := fields["state"]:
+            if (known := fields["state"]) is not None:
                 values = [known.get(name, usual) for name, usual in State._field_defaults.items()]
                 fields["state"] = msgspec.convert(values, State)
-            yield Step(**fields | {"state": fields["state"] or None})
+            yield Step(**fields)
