@@ -109,7 +109,9 @@ def test_each_batch_is_counted_once_as_a_task(witnessed_lab, admin, do):
     for api in (admin, Api(witnessed_lab)):
         do("refuse batches", api)
     eventually(lambda: batches() == expected)
-    assert not [key for key in counted(witnessed_lab) if "synced_send" in key[0]]
+    # Between its batches, the thread has only a background row.
+    own = [usage for key, usage in counted(witnessed_lab).items() if "synced_send" in key[0]]
+    assert not [usage for usage in own if usage.calls or usage.statements]
 
 
 def test_the_push_to_agents_is_in_its_requests_own_counts(witnessed_lab, admin):
