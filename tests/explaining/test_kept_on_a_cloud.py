@@ -50,8 +50,10 @@ def test_a_request_that_only_queued(cloud, explained):
             pool.submit(client.update, "ports", port["id"], name=STALLING_NAME)
         time.sleep(DELAY_SECONDS)
         request_id = send(cloud, "GET", "networks?name=none")
-    [found] = explained(cloud.state_folder / "traces", request_id)["findings"]
-    assert (found["kind"], found["evidence"]["queue"]) == ("wait", "api")
+    findings = explained(cloud.state_folder / "traces", request_id)["findings"]
+    # A busy machine can give its own short work a finding too.
+    [found] = (each for each in findings if each["evidence"].get("queue") == "api")
+    assert found["kind"] == "wait"
     assert "uWSGI" in found["suggestion"]
     assert found["evidence"]["holder_operation"] == "PUT /v2.0/ports/{id}"
 

@@ -62,6 +62,12 @@ def test_a_wait_in_the_queue_does_not_hide_a_handlers_own_fault():
     assert "slow-statement" in kinds(handler("sync", slow, at=25, queue_wait_us=25 * SECOND))
 
 
+def test_a_short_wait_for_a_core_is_no_finding_beside_a_long_queue():
+    starved = handler("ping", at=25, us=400_000, cpu=90_000, queue_wait_us=25 * SECOND)
+    starved.spans[0].tags[tag.WAITS_US] = "core=300000"
+    assert [each.evidence["queue"] for each in findings(starved)] == ["rpc"]
+
+
 def retry(*raised):
     tags = {"error_type": "NoneLeft", "error_stack": "\n".join((*raised, *API))}
     return call("db retry", layer="retry", stack=API, us=1000, cpu=0, **tags)

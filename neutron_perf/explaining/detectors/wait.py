@@ -7,7 +7,7 @@ from neutron_perf.explaining.claims import Claim, Kind, Level, Spent
 from neutron_perf.explaining.facts.command_loops import command_loops_of
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
-from neutron_perf.explaining.facts.limits import least_us
+from neutron_perf.explaining.facts.limits import least_us, reaches
 from neutron_perf.explaining.facts.sampled import caveat
 from neutron_perf.explaining.facts.services import advice_for, service_of
 from neutron_perf.explaining.facts.single_work import single_work_by_name
@@ -30,7 +30,8 @@ def find(facts: Facts) -> Iterator[Claim]:
         yield claim_queue(facts, KIND)
     if request.time_us < least_us(LIMITS):
         return
-    if request.is_slow and facts.reaches(core_us := request.which.core_wait_us, LIMITS[:1]):
+    core_us = request.which.core_wait_us
+    if request.is_slow and reaches(core_us, request.time_us + request.queue_us, LIMITS[:1]):
         yield _claim_core(facts, core_us)
     for nodes in single_work_by_name(facts):
         if facts.spent_us(nodes) < least_us(LIMITS) and not nodes[0].name.startswith("BEGIN"):
