@@ -10,7 +10,7 @@ from neutron_perf.cli.main import COMMANDS
 from tests import environments
 from tests.environments import CHECKOUT, run
 
-NEED_A_LAB = {"check"}  # it is a pytest run
+NEED_A_LAB = {"check", "try"}  # They always start one.
 
 
 def files_in(package):

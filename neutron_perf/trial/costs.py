@@ -128,7 +128,8 @@ class Operation:
     def statements(self) -> list[fingerprints.Change]:
         """Those of the telling request that changed, the largest increase first."""
         found = fingerprints.changes(self.telling.stock.uses, self.telling.changed.uses)
-        return sorted(fingerprints.merge_rewrites(found), key=lambda change: -change.increase())
+        moved = (each for each in fingerprints.merge_rewrites(found) if each.kind != "rewritten")
+        return sorted(moved, key=lambda change: -change.increase())
 
 
 def operations(pairs: Sequence[Pair]) -> list[Operation]:

@@ -51,7 +51,8 @@ def apply(diff: Path, folder: Path, fetch: Callable[[str], None]) -> list[str]:
     try:
         listed = git(folder, "apply", "--numstat", "-z", given=text, in_repository=False)
     except UserError as error:
-        raise UserError(f"{diff} is not a whole unified diff ({error}); {HOW_TO_MAKE}") from None
+        reason = str(error).partition(" (")[0]  # without Git's advice on its own flags
+        raise UserError(f"{diff} is not a whole unified diff ({reason}); {HOW_TO_MAKE}") from None
     files = [os.fsdecode(entry.split(b"\t", 2)[-1]) for entry in listed.split(b"\0") if entry]
     for file in files:
         if file.startswith("/") or ".." in PurePosixPath(file).parts:

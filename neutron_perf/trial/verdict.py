@@ -117,8 +117,8 @@ def _mismatch(stock: Step, changed: Step, is_upgrade: bool) -> Mismatch | None:
     if stock.seen == changed.seen:
         return None
     is_sorted = stock.request.is_sorted
-    loose = (whatever_the_order(step.seen, is_sorted=is_sorted) for step in (stock, changed))
-    found = list(islice(differences(*loose), MAX_DIFFERENCES))
+    old, new = (whatever_the_order(step.seen, is_sorted=is_sorted) for step in (stock, changed))
+    found = list(islice(differences(old, new), MAX_DIFFERENCES))
     # Another release has other fields, tables and messages. It must only not start to fail.
     has_failed = changed.status >= 300 and changed.status != stock.status
     breaks = has_failed if is_upgrade else bool(found)

@@ -14,6 +14,7 @@ from neutron_perf.results.model import Result, Sample
 from neutron_perf.results.result_file import write_result
 
 INPUTS = {
+    "try --diff",
     "--source",
     "--from-dump",
     "--python",

@@ -68,7 +68,8 @@ def test_three_changes_against_one_stock_side(tmp_path, capsys):
     assert (document["format"], document["verdict"], document["safe"]) == (1, "worse", True)
     listing = document["operations"][0]
     assert listing["changed"]["statements"] > listing["stock"]["statements"]
-    assert re.search(r"What moved most .* statements 0 -> \d.* neutron/", printed(selected, capsys))
+    moved = r"in create router: SELECT subnets by id, other joins: statements [^:]* neutron/\S+:\d"
+    assert re.search(moved, printed(selected, capsys))
 
 
 def tried(capsys, *words):

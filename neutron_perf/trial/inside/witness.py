@@ -79,7 +79,8 @@ def plain(value: Any, row: Callable[[Any], object] = columns) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, VersionedObject):
-        return [plain(dict(value.items()), row), sorted(value.obj_what_changed())]
+        fields = dict(value.items())  # type: ignore[attr-defined]  # Neutron's objects have it
+        return [plain(fields, row), sorted(value.obj_what_changed())]
     if isinstance(value, events.EventPayload):
         return plain({name: item for name, item in vars(value).items() if name != "context"}, row)
     if isinstance(value, driver_context.MechanismDriverContext):
