@@ -76,6 +76,23 @@ baselines:
       SELECT segmenthostmappings by segment_id: [2, 0, 0]
       SELECT subnets by network_id, 7 joins: [1, 0, 0]
       SELECT tags by standard_attr_id: [4, 0, 0]
+    neutron 29 sqlite ovn:
+      BEGIN: [2, 0, 0]
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT networkdhcpagentbindings by network_id, 1 join: [1, 0, 0]
+      SELECT networks by id, 7 joins: [1, 1, 3]
+      SELECT networksegments by is_dynamic network_id, 1 join: [1, 1, 0]
+      SELECT networksegments by network_id, 1 join: [1, 1, 2]
+      SELECT porthardwareoffloadtype by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT porthints by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT ports by device_id project_id, 16 joins: [1, 1, 5]
+      SELECT porttrusted by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT segmenthostmappings by segment_id: [2, 0, 0]
+      SELECT subnets by network_id, 7 joins: [1, 0, 0]
+      SELECT tags by standard_attr_id: [4, 0, 0]
   list ports whose networks share a QoS policy:
     neutron 26 sqlite:
       BEGIN: [15, 0, 0]
@@ -136,7 +153,7 @@ baselines:
       SELECT qos_minimum_bandwidth_rules by qos_policy_id: [1, 0, 0]
       SELECT qos_minimum_packet_rate_rules by qos_policy_id: [1, 0, 0]
       SELECT tags by standard_attr_id: [1, 0, 0]
-    neutron 29 sqlite:
+    neutron 29 sqlite, neutron 29 sqlite ovn:
       BEGIN: [3, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
