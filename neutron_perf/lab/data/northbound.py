@@ -57,7 +57,7 @@ def _cells(row: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     for column, datum in row.items():
         if column.startswith("_"):
             continue
-        kind, content = datum if isinstance(datum, list) else ("", None)
+        kind, content = datum if isinstance(datum, list) else ("", [])
         members = [datum] if kind == "uuid" else content if kind == "set" else None
         if kind == "map":
             yield from ((column, _text(key), _text(value)) for key, value in content)

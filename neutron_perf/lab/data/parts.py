@@ -100,7 +100,9 @@ class _Compiler:
         varying = "|".join([*map(re.escape, texts), UUID, MAC])
         self._varying = re.compile(f"({varying})")
         # OVN has numbers within its texts, such as a rule's port.
-        numbers = {str(mark): name for mark, name in marks.items() if isinstance(mark, int)}
+        numbers: dict[object, str] = {
+            str(mark): name for mark, name in marks.items() if isinstance(mark, int)
+        }
         self._in_text = {**marks, **numbers}
         or_number = "".join(rf"|\b{number}\b" for number in numbers)
         self._varying_in_ovn = re.compile(f"({varying}{or_number})")

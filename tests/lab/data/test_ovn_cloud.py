@@ -15,8 +15,10 @@ from neutron_perf.lab.inside import MAINTENANCE
 from tests.lab.backends import skip_unless_it_can_run, tool
 
 SETTINGS = LabSettings(backend="ovn", fill=40)
-# The southbound half warns of every host, whatever it finds.
-COMPLAINT = re.compile(r" (?:WARNING|ERROR) \S+ovn_db_sync \[.*?\] (?!(?:New h|H)ost )(.*)")
+# It warns of every host and of every port with a QoS policy, without looking into OVN.
+# The tool also loads the PVLAN plugin, which the lab does not.
+ALWAYS = "New host |Host |Port QoS policy missing|pvlan_pg"
+COMPLAINT = re.compile(rf" (?:WARNING|ERROR) \S+ovn_db_sync \[.*?\] (?!{ALWAYS})(.*)")
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +54,14 @@ def test_every_server_is_up_on_a_living_chassis(filled, admin):
 
 
 def test_each_port_has_its_own_addresses_and_groups_in_ovn(filled, admin):
-    """Neutron's sync compares neither."""
+    """Neutron's sync compares neither, nor the QoS rules."""
     north = filled.agent.north
     rows = {row["name"]: row for row in north.select("Logical_Switch_Port")}
     members = {row["name"]: str(row["ports"]) for row in north.select("Port_Group")}
     ports = servers(admin)
+    limited = {dict(row["external_ids"][1])["neutron:port_id"] for row in north.select("QoS")}
+    assert limited
+    assert limited == {port["id"] for port in ports if port["qos_policy_id"]}
     assert any(port["fixed_ips"][1:] for port in ports)
     assert any(port["allowed_address_pairs"] for port in ports)
     for port in ports:
