@@ -35,7 +35,7 @@ def find(facts: Facts) -> Iterator[Claim]:
 def _is_hardly_used(load: Load) -> bool:
     if load.is_for_the_client or load.is_used_whole or len(set(load.values) - {"id"}) > MAX_VALUES:
         return False
-    return load.count >= MIN_STATEMENTS * load.node.runs or load.joins >= MIN_JOINS
+    return load.cost >= MIN_STATEMENTS * load.node.runs or load.joins >= MIN_JOINS
 
 
 def _claim_line(facts: Facts, loads: list[Load], statements: list[Node]) -> Claim:

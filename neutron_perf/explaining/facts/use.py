@@ -27,7 +27,8 @@ class Load(NamedTuple):
     maybe_used: frozenset[str]
 
     @property
-    def count(self) -> int:
+    def cost(self) -> int:
+        """In statements."""
         return sum(each.runs for each in self.statements)
 
     @property
@@ -89,7 +90,7 @@ def is_worth_naming(facts: Facts, statements: int) -> bool:
 
 def by_line(loads: list[Load]) -> list[list[Load]]:
     """The loads that one line wants, dearest first."""
-    dearest_first = sorted(loads, key=lambda load: -load.count)
+    dearest_first = sorted(loads, key=lambda load: -load.cost)
     return list(group_by(dearest_first, lambda load: load.line).values())
 
 
