@@ -93,8 +93,9 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
         yield Text(f"Growth: {finding.growth}.", "muted")
     if finding.loop:
         yield Text(f"Loop: {finding.loop}", "aside")
-    yield from (Text(f"Inside it: {line}", "aside") for line in finding.inside)
-    for frame in finding.other_lines[: None if details else _OTHER_LINES]:
+    inside = finding.inside[: None if details else _OTHER_LINES]
+    yield from (Text(f"Inside it: {line}", "aside") for line in inside)
+    for frame in finding.other_lines[: None if details else max(_OTHER_LINES - len(inside), 1)]:
         yield Text(f"Also: {frame}", "aside")
     for symptom in symptoms([finding, *others]):
         yield Text(f"{symptom.title}: {symptom.summary}. {symptom.suggestion}")
