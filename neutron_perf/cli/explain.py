@@ -33,11 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_arguments(parser)
     add = parser.add_argument
     add("--html", **FILE, help="also write an offline report")
-    add(
-        "--markdown",
-        **FILE,
-        help="also write a bug report, with a regression test for each finding",
-    )
+    add("--markdown", **FILE, help="also write a bug report")
     add("--source", **FOLDER, help="the Neutron checkout that ran, for the lines in --markdown")
     output.add_arguments(parser)
 

@@ -15,6 +15,7 @@ from neutron_perf.lab.settings import OVN, SIMULATED
 from neutron_perf.render.terminal import new_console, print_sections
 from neutron_perf.trial import diffs, report
 from neutron_perf.trial.change import Build, Change, apply, edited_files
+from neutron_perf.trial.cures import command as cures
 from neutron_perf.trial.requests import standard
 from neutron_perf.trial.requests.model import Scene, narrowed
 from neutron_perf.trial.requests.shapes import SHAPES
@@ -41,6 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--set", **OPTION, help="a Neutron option; may be repeated")
     add("--release", metavar="N", help="Neutron 26 to 29, or one such as 28.0.1; installed once")
 
+    cures.add_arguments(parser)
+
     add = parser.add_argument_group("what both sides have").add_argument
     add("--base-release", metavar="N", help="this release, in the place of the installed one")
     add("--base-patched", action="store_true", help="all our speed-ups")
@@ -66,6 +69,11 @@ def run(args: argparse.Namespace) -> int:
         names = {request.operation for scene in scenes for request in scene.requests} - {""}
         print(*sorted(names), sep="\n")
         return 0
+    settings = LabSettings(
+        release=args.base_release, python=args.python, backend=args.backend, database=args.database
+    )
+    if cures.is_asked_for(args):
+        return cures.try_finding(args, settings, scenes)
     change = _change(args)
     has_history = args.source and (args.against or (args.source / ".git").exists())
     base = Change(
@@ -73,9 +81,6 @@ def run(args: argparse.Namespace) -> int:
         revision=(args.against or "HEAD") if has_history else None,
         patched=args.base_patched,
         config=config.assigned(args.base_set),
-    )
-    settings = LabSettings(
-        release=args.base_release, python=args.python, backend=args.backend, database=args.database
     )
     with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
         stock = apply(Build(settings), base, Path(scratch, "stock"))
@@ -108,7 +113,9 @@ def _change(args: argparse.Namespace) -> Change:
         raise UserError("--source is a Neutron already; --base-release chooses its libraries")
     if not (args.diff or args.patched or args.set or args.release):
         if not args.source:
-            raise UserError("name a change: --diff, --source, --patched, --set or --release")
+            raise UserError(
+                "name a change: --diff, --source, --patched, --set, --release or --finding"
+            )
         if not any(map(diffs.runs_in_server, edited_files(args.source, args.against or "HEAD"))):
             raise UserError(
                 f"{args.source} has no edits to the server since {args.against or 'HEAD'}; "

@@ -1,15 +1,20 @@
 """Findings as plain data, and their JSON form."""
 
+import re
+import shlex
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from neutron_perf.basics.times import format_time
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.results.model import noun_of
+from neutron_perf.traces import declared as kinds
 from neutron_perf.traces.frames import Frame
 
 # The place of a finding whose spans carry no stack and no code location.
 NOWHERE: Final = Frame("", 0, "")
+# What `try --finding` takes: a model's relationship, or a table's column.
+TRIABLE_NAME: Final = re.compile(r"[A-Za-z]\w{0,99}\.[A-Za-z]\w{0,99}", re.ASCII)
 
 
 class Growth(NamedTuple):
@@ -48,11 +53,17 @@ class Declaration(NamedTuple):
     what: str  # relationship, loader option, query hook, policy rule or column
     name: str  # such as "Port.fixed_ips"
     setting: str = ""  # as it is now, such as "lazy='joined'"
-    suits: str = ""  # what it should be instead, if that is known
+    suits: str = ""  # a first guess at a cure. Nobody has tried it, so no report shows it.
 
     def __str__(self) -> str:
-        text = f"{self.what} {self.name}" + (f", {self.setting}" if self.setting else "")
-        return f"{text}; {self.suits} may suit" if self.suits else text
+        return f"{self.what} {self.name}" + (f", {self.setting}" if self.setting else "")
+
+    @property
+    def is_triable(self) -> bool:
+        """Whether `try` can write cures for it."""
+        is_mechanical = self.what in (kinds.RELATIONSHIP, kinds.OPTION, kinds.COLUMN)
+        is_neutrons = self.place.file.startswith(("neutron/", "neutron_lib/"))
+        return is_mechanical and is_neutrons and bool(TRIABLE_NAME.fullmatch(self.name))
 
 
 class Inside(NamedTuple):
@@ -124,6 +135,7 @@ class Finding:
     requests: int = 1  # how many requests show it
     total_us: int = 0  # over all of them
     step: str | None = None  # the workload's name for the request
+    try_flags: tuple[str, ...] = ()  # name the Neutron that showed it, if that is known
 
     def __post_init__(self) -> None:
         if self.declaration:
@@ -134,6 +146,14 @@ class Finding:
         """`also`, without the declaration."""
         declared = self.declaration and self.declaration.place
         return tuple(line for line in self.also if line != declared)
+
+    @property
+    def try_command(self) -> str | None:
+        """Writes and tries its cures, if they are mechanical."""
+        if not (self.declaration and self.declaration.is_triable):
+            return None
+        words = "--finding", self.declaration.name, "--seen-in", self.operation, *self.try_flags
+        return f"neutron-perf try {shlex.join(words)}"
 
     @property
     def identities(self) -> frozenset[Identity]:
@@ -149,6 +169,7 @@ class Finding:
             "subject": self.subject,
             "summary": self.summary,
             "suggestion": self.suggestion,
+            "try_command": self.try_command,
             "time_us": self.time_us,
             "share": round(self.share, 3),
             "counted_in": outer and outer._asdict() | {"place": outer.place._asdict()},

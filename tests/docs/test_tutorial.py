@@ -88,4 +88,4 @@ def test_the_tutorial(tmp_path, installs):
             else:
                 for part in text.split("...\n"):
                     assert comparable(part) in comparable(output), output
-    assert "1 passed" in output
+    assert "better: " in output

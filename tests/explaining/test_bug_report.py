@@ -1,5 +1,4 @@
 import importlib.util
-import lzma
 import re
 from pathlib import Path
 
@@ -8,12 +7,8 @@ from markdown_it import MarkdownIt
 
 import neutron_perf
 from neutron_perf.cli.main import main
-from neutron_perf.explaining.report import starter_test
-from neutron_perf.lab import LabSettings
-from neutron_perf.testing.counted_lab import clean_lab
 from neutron_perf.traces.formats import jaeger_writer
 from tests.explaining.synthetic import request, sql
-from tests.traces.others.record import FOLDER
 
 RECORDED = Path(__file__).parents[2] / "traces"
 LIST = RECORDED / "stock" / "list-parent-16.json"
@@ -35,12 +30,6 @@ def report(tmp_path, monkeypatch):
 def blocks(text, language):
     fences = (token for token in MarkdownIt().parse(text) if token.type == "fence")
     return [token.content for token in fences if token.info == language]
-
-
-def run_test(code, lab):
-    exec(code, names := {"__name__": __name__})
-    [test] = (value for name, value in names.items() if name.startswith("test_"))
-    test(lab)
 
 
 def test_it_has_what_a_bug_report_needs(report):
@@ -76,8 +65,7 @@ def test_a_traces_text_stays_text_and_leads_to_no_other_file(report):
     page = MarkdownIt().render(text)
     assert not re.search("PASSWORD|<b>|<a |<h1>Heading", page)
     assert "SCAN things\n" in blocks(text, "")
-    [code] = blocks(text, "python")
-    assert "os" not in compile(code, "test", "exec").co_names
+    assert not blocks(text, "python")
 
 
 def test_it_overwrites_no_input(report, capsys):
@@ -85,43 +73,3 @@ def test_it_overwrites_no_input(report, capsys):
     for flags in (["--markdown", "t.json"], ["--markdown", "x.html", "--html", "x.html"]):
         assert main(["explain", "t.json", *flags]) == 2
         assert "would overwrite" in capsys.readouterr().err
-
-
-@pytest.mark.slow
-def test_its_test_fails_on_the_fault(report, neutron_lab, monkeypatch):
-    monkeypatch.setattr(starter_test, "SIZE", 16)
-    [code] = blocks(report(LIST), "python")
-    with pytest.raises(AssertionError, match=r"This line loads \d+ objects"):
-        run_test(code, neutron_lab)
-
-
-@pytest.mark.slow
-def test_each_test_fails_on_stock_neutron_and_the_patches_mend_the_reads(report, patch_program):
-    Path("otel.json").write_bytes(
-        lzma.decompress((FOLDER / "otel-old-sqlite.jsonl.xz").read_bytes())
-    )
-    tests = blocks(report(RECORDED / "stock", "otel.json"), "python")
-    assert len(tests) >= 4
-    for code in tests:
-        with pytest.raises(AssertionError, match=r"This line loads|update_port, 20 times|grow by"):
-            run_test(code, clean_lab())
-    for code in tests:
-        if "agent.call" not in code:
-            run_test(code, clean_lab(LabSettings(patched=True)))
-
-
-@pytest.mark.slow
-def test_every_request_that_it_knows_can_be_made(neutron_lab, monkeypatch):
-    monkeypatch.setattr(starter_test, "SIZE", 2)
-    collections = ["networks", "subnets", "ports", "routers", "trunks", "security-groups"]
-    operations = [*starter_test._WRITES, *(f"rpc {name}" for name in starter_test._CALLS)]
-    for name in collections:
-        operations += [f"GET /v2.0/{name}", f"GET /v2.0/{name}/{{id}}", f"PUT /v2.0/{name}/{{id}}"]
-    read = sql("SELECT tags", ["qos.py:3 in no_such_function@2"], where="project_id = ?")
-    for operation in [*operations, "DELETE /v2.0/ports/{id}"]:
-        trace = request(*[read] * 9, name=operation, query_keys="fields,id,name,project_id")
-        [finding] = neutron_perf.explain(trace)
-        finding.kind = "over-fetch"
-        code = starter_test.starter_test(finding, trace.spans).code
-        print(operation)
-        run_test(code, neutron_lab)

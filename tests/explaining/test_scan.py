@@ -111,7 +111,8 @@ def test_a_missing_index_is_named_at_its_column(engine):
     with capture("block") as captured, orm.Session(engine) as session:
         session.query(Nic).filter(Nic.mac == "m7").all()
     [found] = [each for each in explain([captured.trace()]).findings if each.kind == "scan"]
-    assert str(found.declaration) == "column nics.mac; an index may suit"
+    assert str(found.declaration) == "column nics.mac"
+    assert found.try_command is None  # It is no model of Neutron.
     assert "mac = sa.Column" in Path(__file__).read_text().splitlines()[found.also[0].line - 1]
 
 

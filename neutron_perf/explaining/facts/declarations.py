@@ -85,13 +85,10 @@ def of_repeats(node: Node, repeated: Iterable[Node] = ()) -> Verdict | None:
     if not (culprit := _on_demand(node)):
         return of_policy(node)
     suits = "selectin" if culprit.many else "joined"
-    advice = f"Load {culprit.name} with the query that fetches the items."
-    if culprit.what == kinds.RELATIONSHIP:
-        advice += f" To do so for this query alone, give it {suits}load()."
     return Verdict(
         culprit,
         suits,
-        advice,
+        f"Load {culprit.name} with the query that fetches the items.",
         [other for each in repeated if each is not node and (other := _on_demand(each))],
     )
 
@@ -164,7 +161,7 @@ def _bringing(read: Sequence[Node]) -> Verdict | None:
 
 
 def _drop(culprit: Declared, reason: str, others: Sequence[Declared] = ()) -> Verdict:
-    advice = f"Load {culprit.name} only where it is needed, with selectinload()."
+    advice = f"Load {culprit.name} only where it is needed."
     return Verdict(culprit, "select", f"{reason} {advice}", others)
 
 

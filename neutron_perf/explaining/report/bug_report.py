@@ -10,7 +10,6 @@ from neutron_perf.explaining.explanation import Explanation
 from neutron_perf.explaining.finding import NOWHERE, Finding
 from neutron_perf.explaining.report.findings import by_cause, other_operations, symptoms
 from neutron_perf.explaining.report.profile import slow_request_sections
-from neutron_perf.explaining.report.starter_test import starter_test
 from neutron_perf.explaining.requests import Request, depth_first, split_requests
 from neutron_perf.explaining.source_lines import NoSource, Source
 from neutron_perf.render.markdown import fenced, inline, markdown_of
@@ -144,10 +143,10 @@ def _finding(
                     "`--source DIR` names the checkout that ran."
                 )
 
-    test = starter_test(finding, request.spans)
-    yield "### A regression test to start from"
-    yield f"Run it with pytest, where `neutron-perf[lab]` is installed. {test.remark}"
-    yield fenced(test.code, "python")
+    if finding.try_command:
+        yield "### Try a cure"
+        yield "This writes the possible cures, and tries each. The best one comes as a diff."
+        yield fenced(finding.try_command, "sh")
 
 
 def _request_of(finding: Finding, trace: Trace) -> tuple[Request, Span]:

@@ -87,6 +87,8 @@ def _body(finding: Finding, others: list[Finding], details: bool) -> Iterator[Bl
     elif finding.where != NOWHERE:
         yield Text(str(finding.where), "place")
     yield Text(finding.suggestion)
+    if finding.try_command:
+        yield Text(f"Try it: {finding.try_command}", "place")
     if declared and finding.where not in (NOWHERE, declared.place):
         yield Text(f"Runs at: {finding.where}", "aside")
     if finding.growth:

@@ -1,0 +1,58 @@
+"""Only a candidate that passed the whole trial is called proved."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from neutron_perf.cli.main import main
+from neutron_perf.trial.change import Change, apply
+from neutron_perf.trial.cures.candidate import Lead
+from neutron_perf.trial.cures.search import Attempt, Cure
+from tests.trial import changes
+
+
+def cure(*trials, name="Port.fixed_ips", is_whole=True):
+    keys = "verdict", "safe", "saving"
+    tried = [each and SimpleNamespace(**dict(zip(keys, each, strict=True))) for each in trials]
+    attempts = [Attempt(number, None, None, [], each) for number, each in enumerate(tried)]
+    found = Cure(Lead(name, ""), is_whole, None, attempts)
+    return found.status, found.best and found.best.candidate
+
+
+def test_which_candidate_wins():
+    small, large, unreached = ("better", True, 0.1), ("better", True, 0.2), ("better", False, 0.5)
+    assert cure(None, small, large, unreached, ("mixed", True, 0.9)) == ("proved", 2)
+    assert cure(unreached) == cure(large, is_whole=False) == ("unproved", 0)
+    assert cure(None, ("breaks", False, 0.9), ("same", True, 0)) == ("none", None)
+    assert cure(("same", True, 0), name="ports.name") == ("proved", 0)
+
+
+def tried(capsys, folder, name, operation, operations):
+    words = "--finding", name, "--seen-in", operation, "--operations", operations
+    status = main(["try", *words, "--shapes", "usual", "--out", str(folder), "--json"])
+    document = json.loads(capsys.readouterr().out)
+    assert status == (document["cure"] == "none")
+    return document
+
+
+@pytest.mark.slow
+def test_the_cure_that_breaks_routers_loses_to_one_for_a_single_query(tmp_path, capsys):
+    found = tried(capsys, tmp_path, "Router.attached_ports", "GET /v2.0/routers", "*router")
+    by_title = {each["title"]: each for each in found["candidates"]}
+    lazy = by_title["Declare Router.attached_ports with lazy='select'"]
+    assert lazy["screening"]["verdict"] == "breaks" and lazy["trial"] is None
+    assert (found["cure"], found["verdict"], found["problem"]) == ("unproved", "better", None)
+    text = Path(found["diff"]).read_text()
+    assert text.startswith("Give Router.attached_ports lazyload() in get_routers\n")
+    assert f"+++ b/{found['test']}" in text
+    apply(changes.stock(), Change(diffs=[Path(found["diff"])]), tmp_path / "copy")
+
+
+@pytest.mark.slow
+def test_an_index(tmp_path, capsys):
+    found = tried(capsys, tmp_path, "ports.name", "GET /v2.0/ports", "show port")
+    [listing] = found["candidates"][0]["screening"]["operations"]
+    assert listing["changed"]["examined"] < listing["stock"]["examined"] / 4
+    assert (found["cure"], found["problem"]) == ("unproved", None)
