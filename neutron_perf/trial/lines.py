@@ -4,6 +4,7 @@ import difflib
 import filecmp
 import json
 import os
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from typing import NamedTuple
 from neutron_perf.trial import diffs
 from neutron_perf.trial.change import Build
 from neutron_perf.trial.inside.marks import Marker
+
+# The two sides start at once, and in Python 3.11 ast.parse fails if another thread is in it.
+_PARSING = threading.Lock()
 
 
 class Edit(NamedTuple):
@@ -74,7 +78,8 @@ class Watch:
         for number, (file, source) in enumerate(self._sources.items()):
             if file.endswith(".py") and source.exists():
                 try:
-                    marker = Marker(source.read_bytes())
+                    with _PARSING:
+                        marker = Marker(source.read_bytes())
                 except SyntaxError:
                     continue  # The server will say so, if it imports the file.
                 marks = folder / f"{number}.marks"
