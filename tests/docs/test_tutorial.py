@@ -75,17 +75,18 @@ def test_the_tutorial(tmp_path, installs):
         checkout.mkdir()
         (checkout / ".venv").symlink_to(sys.prefix)
 
+    outputs = []
     with contextlib.ExitStack() as stack:
         first, second = (stack.enter_context(contextlib.closing(Terminal(checkout))) for _ in "12")
         output = first.run(serve, until="Ctrl-C")
         assert END not in output, output
         for kind, text in rest:
             if kind == "sh":
-                output = second.run(text)
+                outputs.append(output := second.run(text))
                 assert output.endswith(f"{END} 0\n") or "1 failed" in output, output
             elif kind == "python":
                 Path(checkout, "out/tutorial/test_rules.py").write_text(text)
             else:
                 for part in text.split("...\n"):
                     assert comparable(part) in comparable(output), output
-    assert "better: " in output
+    assert "1 passed" in outputs[-2] and "better: " in outputs[-1]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from neutron_perf.basics import programs
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.words import counted
 from neutron_perf.lab.config import PHYSICAL_NETWORK
 from neutron_perf.trial.change import Build
 from neutron_perf.trial.cures import rendering
@@ -63,7 +64,8 @@ def for_cost(lead: Lead, measure: str, script: Script, stock: Build, changed: Bu
             limit = after if measure == LOADS else (before + after) // 2
             code = code_of(lead, measure, shortened, stock, limit)
             _require_contrast(code, stock, changed, _TOO_MANY)
-            evidence = f"It fails without the change ({before:,} {measure}), and passes with it"
+            figure = counted(before, measure.removesuffix("s"))
+            evidence = f"It fails without the change ({figure}), and passes with it"
             return Test(_file(lead, measure), code, f"{evidence} ({after:,}).")
     raise NoTest(f"in Neutron's suite, the request has no fewer {measure} with the change")
 

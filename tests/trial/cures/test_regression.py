@@ -43,8 +43,9 @@ def script(shape, path):
 
 
 def test_a_test_for_a_lazy_load(builds):
-    test = regression.for_cost(RULES, LOADS, script("bare", "security-group-rules"), *builds)
-    assert test.evidence == "It fails without the change (9 loads), and passes with it (0)."
+    test = regression.for_cost(RULES, LOADS, script("usual", "security-group-rules"), *builds)
+    # One for each rule that the shape makes. In Neutron's suite, a new group has no rules.
+    assert test.evidence == "It fails without the change (3 loads), and passes with it (0)."
     assert "neutron_perf" not in test.code and "routers" not in test.code
 
 
