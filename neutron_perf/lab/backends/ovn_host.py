@@ -82,8 +82,8 @@ class OvnHost(ComputeHost):
         try:
             yield
             self._unplug(booted - self._booted())
-            if claimed := dict(database.rows(self._database_url, CLAIMED)):
-                self.claim(claimed)
+            if claimed := database.rows(self._database_url, CLAIMED):
+                self.claim(dict(claimed))
             self._catch_up(IDLE_SECONDS)
         finally:
             with contextlib.suppress(AgentError):  # a dead worker must not hide the first error
