@@ -16,6 +16,7 @@ from neutron_perf.render.terminal import new_console, print_sections
 from neutron_perf.trial import diffs, report
 from neutron_perf.trial.change import Build, Change, apply, edited_files
 from neutron_perf.trial.cures import command as cures
+from neutron_perf.trial.like import command as like
 from neutron_perf.trial.requests import standard
 from neutron_perf.trial.requests.model import Scene, narrowed
 from neutron_perf.trial.requests.shapes import SHAPES
@@ -44,19 +45,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     cures.add_arguments(parser)
 
-    add = parser.add_argument_group("what both sides have").add_argument
+    both = parser.add_argument_group("what both sides have")
+    add = both.add_argument
     add("--base-release", metavar="N", help="this release, in the place of the installed one")
     add("--base-patched", action="store_true", help="all our speed-ups")
     add("--base-set", **OPTION, help="a Neutron option; may be repeated")
     add("--python", **PATH, help="the Python of an environment with Neutron")
     add("--backend", choices=(SIMULATED, OVN), default=SIMULATED, help="what wires ports")
     add("--database", metavar="URL", help="a MariaDB server, in the place of SQLite")
+    flags.add_fill(both)
+    flags.add_dump(both)
 
     add = parser.add_argument_group("the requests").add_argument
     add("--operations", metavar="A,B", help="only these, such as 'create port,*router*'")
     add("--shapes", **some_of(SHAPES).metadata["keywords"])
     add("--rounds", **whole(0, MAX_ROUNDS), default=0, help="time them N more times, untraced")
     add("--list", action="store_true", help="name the operations, and run nothing")
+    like.add_arguments(parser)
 
     add = parser.add_argument
     add("--all", action="store_true", help="print every operation, difference and line")
@@ -64,15 +69,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    cloud = like.prepare(args)
+    if cloud and args.list:
+        return like.list_operations(*cloud)
     scenes = _scenes(args)
     if args.list:
         names = {request.operation for scene in scenes for request in scene.requests} - {""}
         print(*sorted(names), sep="\n")
         return 0
     settings = LabSettings(
-        release=args.base_release, python=args.python, backend=args.backend, database=args.database
+        release=args.base_release,
+        python=args.python,
+        backend=args.backend,
+        database=args.database,
+        fill=args.fill,
+        from_dump=args.from_dump,
     )
     if cures.is_asked_for(args):
+        if cloud:
+            raise UserError("--like tries a change: give it the finding's diff, as --diff")
         return cures.try_finding(args, settings, scenes)
     change = _change(args)
     has_history = args.source and (args.against or (args.source / ".git").exists())
@@ -84,6 +99,8 @@ def run(args: argparse.Namespace) -> int:
     )
     with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
         stock = apply(Build(settings), base, Path(scratch, "stock"))
+        if cloud:
+            return like.run(args, stock, change, *cloud)
         if sys.stderr.isatty():
             count = sum(len(scene.requests) for scene in scenes)
             print(f"Sending {count} requests, without and with the change.", file=sys.stderr)
@@ -112,6 +129,8 @@ def _change(args: argparse.Namespace) -> Change:
     if args.source and args.release:
         raise UserError("--source is a Neutron already; --base-release chooses its libraries")
     if not (args.diff or args.patched or args.set or args.release):
+        if args.like and not args.source:
+            return Change()
         if not args.source:
             raise UserError(
                 "name a change: --diff, --source, --patched, --set, --release or --finding"

@@ -6,6 +6,7 @@ import json
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, compress, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +76,7 @@ class Watch:
         self._sources = {file: build.path_of(file).resolve() for file in files}
         self._markers: dict[str, tuple[Marker, Path]] = {}
         self._at_start: dict[str, bytes] = {}
+        self._forgotten: dict[str, set[int]] = {}  # the numbers of marks
         for number, (file, source) in enumerate(self._sources.items()):
             if file.endswith(".py") and source.exists():
                 try:
@@ -89,11 +91,22 @@ class Watch:
         self.listing.write_text(json.dumps(listed))
 
     def end_start_up(self) -> None:
+        self._at_start = {file: _cleared(marks) for file, (_, marks) in self._markers.items()}
+
+    def forget(self) -> None:
+        """Only `reached` does. `covered` still knows."""
         for file, (_, marks) in self._markers.items():
-            with marks.open("r+b") as shared:
-                self._at_start[file] = shared.read()
-                shared.seek(0)
-                shared.write(bytes(len(self._at_start[file])))
+            ran = compress(count(), _cleared(marks))
+            self._forgotten.setdefault(file, set()).update(ran)
+
+    def reached(self, models: Collection[str]) -> dict[str, frozenset[int]]:
+        """The first lines of what ran since `forget`, and all that declare these models."""
+        found = {}
+        for file, (marker, marks) in self._markers.items():
+            ran = [mark.lines[:1] for mark in compress(marker.marks, marks.read_bytes())]
+            ran += [mark.lines for mark in marker.marks if mark.declares and mark.owner in models]
+            found[file] = frozenset(chain.from_iterable(ran))
+        return found
 
     def covered(self, models: Collection[tuple[str, str]]) -> dict[str, frozenset[int]]:
         """By file, the lines that ran or hold no code. `models` were loaded from the database.
@@ -102,7 +115,9 @@ class Watch:
         """
         found = {}
         for file, (marker, marks) in self._markers.items():
-            source, later = self._sources[file], marks.read_bytes()
+            source, later = self._sources[file], bytearray(marks.read_bytes())
+            for number in self._forgotten.get(file, ()):
+                later[number] = 1
             used = {name for path, name in models if path == str(source)}
             used |= {m.owner for n, m in enumerate(marker.marks) if later[n] and not m.declares}
             ran: dict[int, bool] = {}
@@ -118,6 +133,15 @@ class Watch:
                 or line.lstrip()[:1] in (b"", b"#")
             )
         return found
+
+
+def _cleared(marks: Path) -> bytes:
+    """What the file held."""
+    with marks.open("r+b") as shared:
+        held = shared.read()
+        shared.seek(0)
+        shared.write(bytes(len(held)))
+    return held
 
 
 def unreached(

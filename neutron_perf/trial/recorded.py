@@ -19,6 +19,7 @@ class Step:
     # For each round, the microseconds of the request, and of the same fixed work just after it.
     # The first round is the watched one, whose CPU time includes the tracing.
     cpu: list[tuple[int, int]] = field(default_factory=list)
+    reached: dict[str, frozenset[int]] = field(default_factory=dict)  # see lines.Watch.reached
 
     @property
     def status(self) -> int:

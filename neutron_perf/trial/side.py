@@ -13,6 +13,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
+from urllib.parse import quote
 
 import urllib3
 
@@ -37,7 +38,7 @@ from neutron_perf.trial.inside import CONTROL_VARIABLE, MAX_STEPS, WATCHED_VARIA
 from neutron_perf.trial.lines import Watch
 from neutron_perf.trial.northbound import NorthboundWatch
 from neutron_perf.trial.recorded import Failure, Side, Step
-from neutron_perf.trial.requests.model import OVN_EVENT, RPC, Request, Scene
+from neutron_perf.trial.requests.model import LOOKUP, OVN_EVENT, RPC, Request, Scene
 
 # By name, because importing it imports Neutron's server side.
 PLUGIN = "neutron_perf.trial.inside.server.TrialPlugin"
@@ -55,9 +56,11 @@ def record(
     rounds: int = 0,
     cpu_seconds: int = CPU_SECONDS,
     stopping: threading.Event | None = None,
+    by_step: bool = False,
 ) -> Side:
     """`watch` names the files whose lines are marked. `rounds` time the requests again, untraced.
 
+    With `by_step`, each measured step says which of those lines it reached.
     A server that does not start, dies or hangs gives a side with a `failure`.
     """
     if sum(len(scene.requests) for scene in scenes) >= MAX_STEPS:
@@ -84,7 +87,7 @@ def record(
                     indexes.change("create", lab.database_url)
                 player = _Player(lab, side, control, stopping or threading.Event(), stack)
                 marks.end_start_up()
-                player.play(cpu_seconds)
+                player.play(cpu_seconds, marks if by_step else None)
                 side.covered = marks.covered(player.tell("used_models"))
                 options = [(s, name) for s, its in build.settings.config.items() for name in its]
                 side.unknown_options = player.tell("unknown_options", options)
@@ -121,8 +124,12 @@ class _Player:
             lab.agent.register("L3 agent")
         tables.fix_template_ids(lab.database_url)
         connection = transaction(lab.database_url, isolation_level="AUTOCOMMIT")
-        self._tables = tables.TableWatch(Tables(stack.enter_context(connection)))
-        self._northbound = NorthboundWatch(lab) if lab.settings.backend == OVN else None
+        self._database = Tables(stack.enter_context(connection))
+        self._has_cloud = bool(lab.settings.fill or lab.settings.from_dump)
+        self._tables = tables.TableWatch(self._database, has_cloud=self._has_cloud)
+        northbound = NorthboundWatch(lab) if lab.settings.backend == OVN else None
+        self._northbound = None if self._has_cloud else northbound
+        self._northbound_of_cloud = northbound if self._has_cloud else None
 
     def tell(self, command: str, *arguments: object) -> Any:
         self._lab.settle()
@@ -131,9 +138,9 @@ class _Player:
         except urllib3.exceptions.HTTPError as error:
             raise ServerGone(f"Neutron stopped answering: {error}") from error
 
-    def play(self, cpu_seconds: int) -> None:
+    def play(self, cpu_seconds: int, marks: Watch | None) -> None:
         """Each shape is watched once, which also warms the server up, and then timed."""
-        numbers, self._cpu_seconds = itertools.count(1), cpu_seconds
+        numbers, self._cpu_seconds, self._marks = itertools.count(1), cpu_seconds, marks
         for shape, scenes in itertools.groupby(self._side.scenes, lambda scene: scene.shape):
             planned = [(scene, next(numbers), each) for scene in scenes for each in scene.requests]
             for _, number, request in planned:
@@ -145,8 +152,28 @@ class _Player:
                 self._tables.catch_up()
                 if self._northbound:
                     self._northbound.changes()
+        if self._has_cloud and self._side.steps:
+            self._compare_cloud(self._side.steps[max(self._side.steps)])
+
+    def _compare_cloud(self, last: Step) -> None:
+        """It is too large to read after each step."""
+        seen = {"tables": self._tables.older_changes()}
+        if self._northbound_of_cloud:
+            seen["northbound"] = self._northbound_of_cloud.changes()
+        last.seen["the cloud after all requests"] = self._canonical(seen)
+
+    def _look_up(self, request: Request) -> None:
+        columns = zip(*self._database.select(request.path), strict=True)
+        for number, values in enumerate(columns):
+            quoted = dict.fromkeys(quote(str(value), safe="") for value in values)
+            self._names[f"{request.keeps}_{number}"] = "&id=".join(quoted)
 
     def _watch(self, number: int, shape: str, request: Request) -> None:
+        if request.method == LOOKUP:
+            self._look_up(request)
+            return
+        if self._marks and request.operation:
+            self._marks.forget()
         if not (sent := self._send(number, 0, request)):
             return
         status, answer, trace_id = sent
@@ -171,6 +198,7 @@ class _Player:
             step.counts = _counts(measured, step.seen["journal"])
             step.uses = tally(measured.trace.spans, line_in=Helpers.issuer)
             self._side.examined_unit = unit_of(measured.trace.spans)
+            step.reached = self._marks.reached(set(report["models"])) if self._marks else {}
         self._side.steps[number] = step
 
     def _time(self, number: int, round: int, request: Request) -> None:
@@ -188,7 +216,7 @@ class _Player:
         for name in (request.keeps, f"{request.keeps}_address"):
             self._names.pop(name, None)
         try:
-            path = Template(request.path).substitute(names)
+            role, path = (Template(text).substitute(names) for text in (request.role, request.path))
             text = Template(json.dumps(request.body)).substitute(names)
         except KeyError:
             return None
@@ -200,7 +228,7 @@ class _Player:
         if request.method == OVN_EVENT:
             error, trace_id = self.tell("tell_ovn_driver", path, body, not round)
             return FAILED_CALL if error else 200, error, trace_id
-        client = self._client.acting_as(self._lab.headers(request.role))
+        client = self._client.acting_as(self._lab.headers(role))
         traced = bool(request.operation and not round)
         response = client.request(request.method, path, body, trace=traced, check=False)
         try:

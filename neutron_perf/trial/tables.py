@@ -8,30 +8,51 @@ from neutron_perf.lab.data.tables import Row, Tables, opened
 from neutron_perf.trial.canonical import ANY, TIME, TUNNEL_COLUMNS
 
 RULE_TEMPLATES = "securitygroupdefaultrules"
+SMALL_TABLE = 50  # rows
 Rows = dict[str, dict[str, Any]]  # by key
 
 
 class TableWatch:
-    def __init__(self, tables: Tables) -> None:
+    """In a cloud, a step reads only the new rows of a large table. The older ones are read once."""
+
+    def __init__(self, tables: Tables, *, has_cloud: bool = False) -> None:
         self._tables = tables
         self._shapes = {name: tables.shape(name) for name in tables.names()}
+        self._is_new: dict[str, str] = {}  # a condition for each large table
+        self._older: dict[str, set[Row]] = {}
+        for name in self._shapes if has_cloud else ():
+            if len(rows := set(tables.rows(name))) > SMALL_TABLE:
+                self._is_new[name], self._older[name] = tables.mark_end(name), rows
         self._rows: dict[str, set[Row]] = {}
         self.catch_up()
 
     def catch_up(self) -> None:
-        self._rows = {name: set(self._tables.rows(name)) for name in self._shapes}
+        self._rows = {name: self._read(name) for name in self._shapes}
+
+    def older_changes(self) -> dict[str, dict[str, object]]:
+        """What all steps together did to the rows that `changes` leaves out."""
+        found = {}
+        for name, before in self._older.items():
+            after = set(self._tables.rows(name, f"NOT ({self._is_new[name]})"))
+            if changed := self._changed(name, before, after):
+                found[name] = changed
+        return found
 
     def changes(self, written: Collection[str]) -> dict[str, dict[str, object]]:
         """By table. Of those that no statement named, only a foreign key can have changed one."""
         found = {}
         for name, shape in self._shapes.items() if written else ():
             if name in written or (shape.references and self._rows[name]):
-                before, after = self._rows[name], set(self._tables.rows(name))
-                self._rows[name] = after
-                old, new = self._keyed(name, before - after), self._keyed(name, after - before)
-                if changed := changed_rows(old, new):
+                before, self._rows[name] = self._rows[name], self._read(name)
+                if changed := self._changed(name, before, self._rows[name]):
                     found[name] = changed
         return found
+
+    def _read(self, table: str) -> set[Row]:
+        return set(self._tables.rows(table, self._is_new.get(table, "")))
+
+    def _changed(self, table: str, before: set[Row], after: set[Row]) -> dict[str, object]:
+        return changed_rows(self._keyed(table, before - after), self._keyed(table, after - before))
 
     def _keyed(self, table: str, rows: set[Row]) -> Rows:
         shape, keyed = self._shapes[table], {}

@@ -15,6 +15,7 @@ from neutron_perf.results.result_file import write_result
 
 INPUTS = {
     "try --diff",
+    "try --like",
     "--source",
     "--from-dump",
     "--python",

@@ -12,6 +12,7 @@ Row = tuple[Any, ...]
 
 BATCH_ROWS = 20_000
 SQLITE_CACHE_KB = 256_000
+IS_NEW = "neutron_perf_is_new"  # a column that SELECT * leaves out
 # In seconds. By themselves, MariaDB waits a day for a table's lock, and its driver for ever.
 SERVER_LIMITS = {
     "init_command": "SET lock_wait_timeout = 300",
@@ -56,8 +57,21 @@ class Tables:
         }
         return Shape(columns, [columns.index(column) for column in key], references)
 
-    def rows(self, table: str) -> Iterator[Row]:
-        return map(tuple, self._execute(f"SELECT * FROM `{table}`"))
+    def rows(self, table: str, where: str = "") -> Iterator[Row]:
+        return self.select(f"SELECT * FROM `{table}`" + f" WHERE {where}" * bool(where))
+
+    def select(self, query: str) -> Iterator[Row]:
+        return map(tuple, self._execute(query))
+
+    def mark_end(self, table: str) -> str:
+        """Returns a condition by which an index finds the rows that are added from now on."""
+        if self._on_sqlite:
+            [last] = self.column(f"SELECT COALESCE(MAX(rowid), 0) FROM `{table}`")
+            return f"rowid > {last}"
+        column = f"{IS_NEW} TINYINT NOT NULL"
+        self._execute(f"ALTER TABLE `{table}` ADD {column} DEFAULT 0 INVISIBLE, ADD KEY ({IS_NEW})")
+        self._execute(f"ALTER TABLE `{table}` MODIFY {column} DEFAULT 1 INVISIBLE")
+        return f"{IS_NEW} = 1"
 
     def column(self, query: str) -> list[Any]:
         return list(self._execute(query).scalars())

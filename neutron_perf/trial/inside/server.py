@@ -45,6 +45,7 @@ class _Step:
     journal: list[str] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)  # a kind, and the whole text
     written: set[str] = field(default_factory=set)
+    models: set[type] = field(default_factory=set)
     own_cpu_ns: int = 0  # spent in writing the journal
     cpu_ns: list[int] = field(default_factory=list)  # the clock, at each handler's start and end
 
@@ -104,6 +105,7 @@ def end() -> dict[str, object]:
         "journal": f"[{','.join(step.journal)}]",
         "errors": step.errors,
         "written": sorted(step.written),
+        "models": [base.__name__ for model in step.models for base in model.__mro__],
         "cpu_us": max(last - first - step.own_cpu_ns, 0) // 1000,
         "reference_us": _time_reference(),
     }
@@ -212,6 +214,7 @@ def _note_write(connection: object, cursor: object, statement: str, *rest: objec
 
 def _note_model(row: object, context: object) -> None:
     _models.add(type(row))
+    _step.models.add(type(row))
 
 
 class _Errors(logging.Handler):

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from neutron_perf.basics.errors import UserError
 
 RPC, OVN_EVENT, AGENT = "RPC", "OVN", "agent"
+# Its path is SQL. It keeps the columns as NAME_0, NAME_1 and so on. Several rows are several ids.
+LOOKUP = "LOOKUP"
 
 
 @dataclass(frozen=True)
 class Request:
-    """In its path and body, $name is what an earlier one kept, and $fresh is always new."""
+    """In its role, path and body, $name is what an earlier one kept, and $fresh is new."""
 
     role: str  # a token of the lab, or AGENT
     method: str  # of HTTP, or RPC or OVN_EVENT

@@ -1,0 +1,1 @@
+"""Tries a change on the load that a cloud's counters describe."""
