@@ -14,7 +14,6 @@ from tests.corpus.scoring import (
     FIRST,
     LATER,
     MENTIONED,
-    MISSED,
     findings_by_counts,
     line_to_change,
     score,
@@ -25,9 +24,6 @@ from tests.corpus.scoring import (
 NOT_NAMED = {
     "hidden fields worked out for each item": MENTIONED,
     "each subport's port loaded for its MAC": MENTIONED,
-    "a subnet read again to update it": MISSED,
-    "a network read again to delete it": MISSED,
-    "a subnet brings its network": MISSED,
 }
 
 

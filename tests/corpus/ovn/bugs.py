@@ -113,7 +113,52 @@ OPEN = [
         },
     ),
 ]
-HELD_OUT = []
+# These were first scored after the analysis had been tuned on the open ones.
+HELD_OUT = [
+    Bug(
+        "a whole group read for one flag",
+        "71bdb254cf",
+        "add_a_rule_to_a_large_group",
+        "common/ovn/acl.py",
+        "update_acls_for_security_group",
+        {
+            f"sg_stateful = sg_obj.SecurityGroup.get_sgs_stateful_flag({NEW_LINE}"
+            "admin_context, [security_group_id])": "sg = plugin.get_security_group("
+            "admin_context, security_group_id)",
+            "bool(sg_stateful[security_group_id])": "is_sg_stateful(sg)",
+        },
+    ),
+    Bug(
+        "a search ignores the index",
+        "409e8a44f2",
+        "give_a_floating_ip_among_router_ports",
+        "backend/ovs_idl/command.py",
+        "DbFindCommand.run_idl",
+        {"idlutils.index_condition_match(self.table, *self.conditions) or": "None or"},
+        package="ovsdbapp",
+    ),
+    Bug(
+        "a subnet read for each address of a router",
+        "4679ad040f",
+        "add_an_interface_on_many_subnets",
+        CLIENT,
+        "OVNClient._get_nets_and_ipv6_ra_confs_for_router_port",
+        {
+            f"self._plugin.get_subnets({NEW_LINE}    context, filters={{'id': subnet_ids}})"
+            f"{NEW_LINE}subnets_by_id = {{s[": f"[]{NEW_LINE}subnets_by_id = {{s[",
+            "subnets_by_id.get(fixed_ip['subnet_id'])": "self._plugin.get_subnet("
+            "context, fixed_ip['subnet_id'])",
+        },
+    ),
+    Bug(
+        "every router's gateway gets its MTU",
+        "2c35dd53f2",
+        "add_an_interface_among_gateways",
+        CLIENT,
+        "OVNClient.set_gateway_mtu OVNClient.create_router_port",
+        {"_filters['device_id'] = [router_id]": "pass"},
+    ),
+]
 
 START_UP = Bug(
     "an INSERT for each VLAN at start-up",

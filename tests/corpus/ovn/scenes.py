@@ -76,6 +76,21 @@ class Scenes:
 
         return call
 
+    def _adding_a_rule(self, group):
+        def call():
+            body = {"security_group_rule": self._rule(group, 443)}
+            rule = self._ask("POST", "security-group-rules", body)["security_group_rule"]
+            self.admin.delete("security-group-rules", rule["id"])
+
+        return call
+
+    def _associating(self, address, port):
+        def call():
+            self._ask("PUT", f"floatingips/{address}", {"floatingip": {"port_id": port}})
+            self.admin.update("floatingips", address, port_id=None)
+
+        return call
+
     def _nbctl(self, commands):
         return tool(self.lab, "ovn-nbctl", *f"-- {' -- '.join(commands)}".split(), timeout=300)
 
@@ -137,13 +152,7 @@ class Scenes:
         group = self._group(40)
         fields = {"resource_type": "security_group", "resource_id": group, "event": "ACCEPT"}
         log = self.admin.create("log/logs", **fields)
-
-        def call():
-            body = {"security_group_rule": self._rule(group, 443)}
-            rule = self._ask("POST", "security-group-rules", body)["security_group_rule"]
-            self.admin.delete("security-group-rules", rule["id"])
-
-        yield call
+        yield self._adding_a_rule(group)
         self.admin.delete("log/logs", log["id"])
 
     def _floating_ip(self, **port):
@@ -156,11 +165,7 @@ class Scenes:
 
     def give_a_vip_a_floating_ip(self):
         address, vip = self._floating_ip(name="ovn-lb-vip-1")
-
-        def call():
-            self._ask("PUT", f"floatingips/{address}", {"floatingip": {"port_id": vip}})
-            self.admin.update("floatingips", address, port_id=None)
-
+        call = self._associating(address, vip)
         balancer = f'create Load_Balancer external_ids:"neutron:vip_port_id"={vip}'
         adding = [f"{balancer} name=other{n}" for n in range(120)]
         adding += (f"create Logical_Switch name=other{n}" for n in range(500))
@@ -199,6 +204,43 @@ class Scenes:
             self.admin.request("PUT", f"{path}/remove_addresses", body)
 
         yield call
+
+    def add_a_rule_to_a_large_group(self):
+        yield self._adding_a_rule(self._group(120))
+
+    def give_a_floating_ip_among_router_ports(self):
+        call = self._associating(*self._floating_ip())
+        ports = (
+            f"--id=@p{n} create Logical_Router_Port name=other{n} mac=x networks=198.19.0.1/24 -- "
+            f"create Logical_Router name=other{n} ports=@p{n}"
+            for n in range(3000)
+        )
+        with self._northbound_rows(ports, (f"lr-del other{n}" for n in range(3000))):
+            yield call
+
+    def _adding_an_interface(self, router, subnets):
+        addresses = [{"subnet_id": each["id"]} for each in subnets]
+
+        def call():
+            port = self.admin.create(
+                "ports", network_id=subnets[0]["network_id"], fixed_ips=addresses
+            )
+            body = {"port_id": port["id"]}
+            self._ask("PUT", f"routers/{router}/add_router_interface", body)
+            self.admin.request("PUT", f"routers/{router}/remove_router_interface", body)
+
+        return call
+
+    def add_an_interface_on_many_subnets(self):
+        subnet = {"network_id": self.admin.create("networks")["id"], "ip_version": 6}
+        subnets = [subnet | {"cidr": f"2001:db8:{n}::/64", "enable_dhcp": False} for n in range(12)]
+        router = self.admin.create("routers")["id"]
+        yield self._adding_an_interface(router, self.admin.create_many("subnets", subnets))
+
+    def add_an_interface_among_gateways(self):
+        gateway = {"network_id": self._external_network()}
+        routers = [self.admin.create("routers", external_gateway_info=gateway) for _ in range(12)]
+        yield self._adding_an_interface(routers[0]["id"], self._subnets(1))
 
     def create_ports_behind_a_routers(self):
         """What is explained is OVN's events, for a router's new port and for five after it."""

@@ -5,15 +5,15 @@ from typing import NamedTuple
 from neutron_perf import explain, read_traces
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer
-from tests.corpus.ovn.bugs import QUEUE, SMALL_HELPER
+from tests.corpus.ovn.bugs import QUEUE, SMALL_HELPER, START_UP
 from tests.corpus.ovn.recording import PLANTED, READS_FILE, STOCK, folder_of
 from tests.corpus.planting import stock_source
 from tests.corpus.scoring import costs_of, findings_by_counts, grade, kinds_at_place, line_to_change
 
-# OVN's events also read columns, whenever they come. The other counts repeat exactly.
+# OVN's events also read columns, whenever they come.
 LEAST_RATIOS = {"statements": 1, "transactions": 1, "commands": 1, "messages": 1}
 LEAST_RATIOS["column reads"] = 1.5
-CPU_ALONE = {"ms of CPU": 1.2}  # for the one bug that raises no count
+CPU_ALONE = {"ms of CPU": 1.2}  # A bulk INSERT counts as one statement for each of its rows.
 
 
 class Score(NamedTuple):
@@ -33,8 +33,13 @@ def _read(folder):
         "commands": sum(span.calls * _commands(span) for span in transactions),
         "messages": sum(span.calls for span in spans if span.layer == Layer.RPC_CLIENT),
         "column reads": int(reads.read_text()) if reads.exists() else 0,
-        "ms of CPU": sum(trace.roots[0].costs.cpu_us for trace in traces) // 1000,
+        "ms of CPU": sum(_cpu_us(trace.roots[0]) for trace in traces) // 1000,
     }
+
+
+def _cpu_us(root):
+    """A full garbage collection may fall into either call."""
+    return root.costs.cpu_us - root.count(tag.GC_CPU_US)
 
 
 def _commands(span):
@@ -50,7 +55,9 @@ def score(bug, parent):
     return Score(
         {
             name: (without[name], with_bug[name])
-            for name, ratio in (CPU_ALONE if bug is SMALL_HELPER else LEAST_RATIOS).items()
+            for name, ratio in (
+                CPU_ALONE if bug in (SMALL_HELPER, START_UP) else LEAST_RATIOS
+            ).items()
             if with_bug[name] > ratio * without[name]
         },
         grade(bug, findings, stock_findings),
