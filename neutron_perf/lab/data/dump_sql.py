@@ -26,6 +26,7 @@ _BEFORE_BRACKET = re.compile(
     rb"|(date)?time|(current_)?timestamp|key|check|in|and|or|json_valid|default|as"
     rb"|now|cur(date|time)|(utc|unix)_timestamp|uuid(_to_bin)?|json_(array|object)|lower|upper"
 )
+_KEY_PREFIX = re.compile(rb" key (\? )?\( (\? (\( \d+ \) )?(desc )?, )*\? \( \d+ \)$")
 # MySQL 8 runs these three comments, and MariaDB skips them. The fourth is MariaDB's own form.
 _ATTRIBUTES = re.compile(
     rb"/\*(!80023 INVISIBLE|!80016 NOT ENFORCED|!80000 INVISIBLE|M!100600 IGNORED) \*/"
@@ -90,6 +91,10 @@ def _definition(rest: bytes, collations: Container[str]) -> bytes:
 def _may_open(words: list[bytes], bracket: int) -> bool:
     """False for the call of a function, such as LOAD_FILE, even by a quoted name."""
     if words[bracket - 1] == b"?":
-        is_key_prefix = words[bracket - 2] in b"(," and words[bracket + 1].isdigit()
-        return is_key_prefix or words[bracket - 2] in (b"key", b"references")
+        return words[bracket - 2] in (b"key", b"references") or _is_key_prefix(words, bracket)
     return bool(_BEFORE_BRACKET.fullmatch(words[bracket - 1]))
+
+
+def _is_key_prefix(words: list[bytes], bracket: int) -> bool:
+    """As in KEY `k` (`a`, `b`(10)). Anywhere else, the same words call a function."""
+    return bool(_KEY_PREFIX.search(b" ".join(words[max(bracket - 200, 0) : bracket + 3])))

@@ -297,6 +297,8 @@ def test_nothing_but_the_copy_is_touched(original, text, load, database_url, tmp
         ("CREATE TABLE `t` (\n`a` int REFERENCES `other`.`t` (`a`)\n);", "columns, keys"),
         ("CREATE TABLE `t` (\n`a` blob DEFAULT LOAD_FILE('x')\n);", "columns, keys"),
         ("CREATE TABLE `t` (\n`a` blob DEFAULT `load_file`('x')\n);", "columns, keys"),
+        ("CREATE TABLE `t` (\n`a` int DEFAULT (`sleep`(1))\n);", "columns, keys"),
+        ("CREATE TABLE `t` (\n`a` int,\nKEY `k` (`a`,(`f`(1)))\n);", "columns, keys"),
         ("CREATE TABLE `t` LIKE other.t;", "columns, keys"),
         ("ALTER TABLE `ports` RENAME other.ports;", "alters a table"),
         ("SET NAMES gbk;\nINSERT INTO `ports` VALUES (1);", "is in gbk"),
