@@ -10,6 +10,10 @@ import pytest
 from neutron_perf.cli.main import main
 from neutron_perf.explaining.explanation import explain
 from neutron_perf.lab import Lab
+from neutron_perf.probes.base import Probe
+from neutron_perf.probes.process import start_up
+from neutron_perf.recording.run import RUN
+from neutron_perf.runtime import process
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.trace_reader import read_traces
 from tests.lab.traces import eventually
@@ -56,6 +60,19 @@ def test_forked_workers_do_not_count_their_parents_start(real_lab, capsys):
     assert parent["statements"] == sum(root.costs.statements for root in parents) > 0
     # The imports, which are most of a start's CPU time, are in the parent's row and in no other.
     assert parent["cpu_us"] > parents[0].count(tag.UNSEEN_CPU_US) > worker["cpu_us"]
+
+
+def test_a_start_has_left_the_process_before_it_forks(monkeypatch):
+    probe, wraps, order = Probe("start_up"), {}, []
+    monkeypatch.setattr(probe, "patch", wraps.__setitem__)
+    monkeypatch.setattr(probe, "finish", lambda run: order.append("end"))
+    monkeypatch.setattr(process, "flush_sinks", lambda: order.append("flush"))
+    monkeypatch.setattr(start_up, "_open", [RUN.get()])
+    start_up.install(probe)
+    launch = wraps["neutron.service:_start_workers"](lambda: order.append("fork"))
+    launch()
+    launch()
+    assert order == ["end", "flush", "fork", "fork"]
 
 
 def test_the_plugin_alone_follows_threads_and_says_what_it_missed(lab_settings):

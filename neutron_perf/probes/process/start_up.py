@@ -17,6 +17,7 @@ from neutron_perf.recording.ledger import CURRENT, current
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import RUN, Run
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.runtime import process
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer, Reason
 
@@ -81,7 +82,10 @@ def install(probe: Probe) -> None:
     def ending_first(original: Function) -> Function:
         @functools.wraps(original)
         def launch(*args: Any, **kwargs: Any) -> Any:
-            end()
+            if _open:
+                end()
+                # Or it would be exported during the forks, and a child could inherit a held lock.
+                probe.safely(process.flush_sinks)
             return original(*args, **kwargs)
 
         return launch
