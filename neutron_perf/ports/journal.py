@@ -32,13 +32,15 @@ class Journal:
         self._lost = 0
         self._thread = threads.Thread(self._work, "port steps")
         self._hurry = self._closed = self._is_failing = False
+        self._asleep = True
 
     def add(self, step: Step) -> None:
         if len(self._waiting) < MAX_WAITING:
             self._waiting.append(step)
         else:
             self._lost += 1
-        if not self._closed and self._thread.start():
+        # Each waking takes the interpreter from the request.
+        if not self._closed and self._thread.start() and self._asleep:
             self._thread.wake()
 
     def flush(self, timeout: float) -> bool:
@@ -56,7 +58,9 @@ class Journal:
 
     def _work(self) -> None:
         while not self._closed:
+            self._asleep = True
             self._thread.wait(math.inf, until=lambda: self._waiting or self._closed)
+            self._asleep = False
             if self._is_failing:
                 self._thread.wait(RETRY_SECONDS, until=lambda: self._closed)
             self._thread.wait(GATHER_SECONDS, until=lambda: self._hurry or self._closed)

@@ -74,8 +74,6 @@ class Claim:
             if clock.payer is self:
                 books.switch(clock, outer, time.thread_time_ns() if now is None else now)
             used, self.ledger = self.ns, None
-            if not is_on:  # Nobody will come and see that this thread has ended.
-                books.clocks.clear()
             if self._is_loan and (ledger is None or ledger.finished or not ledger.is_counted):
                 outer.ns += used
                 return used
@@ -109,6 +107,7 @@ class _Books:
     def __init__(self) -> None:
         self.lock = threads.lock()
         self.clocks: dict[int, _Clock] = {}  # by the kernel's id of the thread
+        self.green_clock: _Clock | None = None
         self.rows: dict[str, Row] = {}
         self.claims: set[Claim] = set()
         self.booked_ns = self.unseen_ns = 0
@@ -176,10 +175,11 @@ def claim(ledger: Ledger) -> Callable[[], object]:
     return lambda: its.end(root.cpu_entered + root.cpu + ledger.cpu_elsewhere)
 
 
-def lend(ledger: Ledger | None) -> Claim:
+def lend(ledger: Ledger) -> Claim | None:
     """Until the result's end(), this thread works for a call that runs on another."""
-    is_ours = _can_tell_threads_apart()
-    return Claim(ledger if is_ours else None, _this_thread(), time.thread_time_ns(), is_loan=True)
+    if not _can_tell_threads_apart():
+        return None
+    return Claim(ledger, _this_thread(), time.thread_time_ns(), is_loan=True)
 
 
 def claim_past(ledger: Ledger) -> int:
@@ -226,12 +226,14 @@ def name_thread(thread: int, name: str) -> None:
         books.clock_of(thread, name)
 
 
-def green_thread_resumes(name_if_none: str) -> None:
+def green_thread_resumes(name_of: Callable[[object], str], greenlet: object) -> None:
+    """`name_of` gives the row of one that has had no payer yet."""
     books = _books()
     with books.lock:
-        clock = books.clock_of(_this_thread())
+        # This runs at every switch, and only ever on one real thread.
+        clock = books.green_clock = books.green_clock or books.clock_of(_this_thread())
         books.book(clock, time.thread_time_ns())
-        clock.payer = _GREEN_PAYER.get() or books.row(name_if_none)
+        clock.payer = _GREEN_PAYER.get() or books.row(name_of(greenlet))
 
 
 def take(*, with_ids: bool = True) -> list[Counted]:

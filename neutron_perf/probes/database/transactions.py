@@ -105,10 +105,10 @@ def install(probe: Probe) -> None:
     def judging(original: Function) -> Function:
         @functools.wraps(original)
         def is_expected(retrier: Any, error: BaseException) -> Any:
-            ledger = current()
-            if ledger is not None:
+            # Each 404 passes several of these loops, and none of them retries it.
+            if (will_retry := original(retrier, error)) and (ledger := current()) is not None:
                 probe.safely(_note_error, ledger, error)
-            return original(retrier, error)
+            return will_retry
 
         return is_expected
 

@@ -75,7 +75,8 @@ class _Errand:
         return helper
 
     def end(self, helper: Ledger) -> None:
-        self._loan.end()
+        if self._loan:
+            self._loan.end()
         self._ledger.helper = None
         helper.finish()
 
@@ -96,7 +97,7 @@ class _Errand:
         cpu_ns = helper.cpu_ns
         self._add_client(ledger, helper, ran, cpu_ns)
         ledger.add_cpu(cpu_ns)
-        if background.is_on:  # The loan brings it to the counters, even after a timeout.
+        if self._loan:  # That brings it to the counters, even after a timeout.
             ledger.others_cpu_ns += cpu_ns
         ledger.count_in(None, "", model.OVSDB_CPU_US, cpu_ns // 1000)
         for event in (model.OVSDB_COMMANDS, model.IDL_ROWS):

@@ -69,16 +69,14 @@ def _watch_switches(probe: Probe) -> None:
 
     earlier, hubs = greenlet.gettrace(), sys.modules["eventlet.hubs"]
 
-    def resumes(target: Any) -> None:
+    def name_of(target: Any) -> str:
         if target.parent is None:
-            name = background.MAIN
-        else:
-            name = "eventlet hub" if target is hubs.get_hub().greenlet else "other green threads"
-        background.green_thread_resumes(name)
+            return background.MAIN
+        return "eventlet hub" if target is hubs.get_hub().greenlet else "other green threads"
 
     def trace(event: str, pair: Any) -> None:
         if background.is_on:
-            probe.safely(resumes, pair[1])
+            probe.safely(background.green_thread_resumes, name_of, pair[1])
         if earlier is not None:
             earlier(event, pair)
 
