@@ -1,9 +1,11 @@
 """Commands, scans and the parts of a transaction, with real ovsdbapp and a real ovsdb-server."""
 
+import gc
 import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections import Counter
 
 import pytest
@@ -25,6 +27,7 @@ from neutron_perf.probes.ovn import commands, scans, transactions
 from neutron_perf.recording import blocks, spans
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.tracer import TRACER
+from neutron_perf.runtime.threads import frames_of_others
 from neutron_perf.testing import assert_growth, budget, measure
 from neutron_perf.testing.baseline_file import BaselineFile
 from neutron_perf.testing.baselines import Perf
@@ -51,7 +54,9 @@ def server():
 def api(server):
     with measure():  # It turns the probes on.
         api = northbound.connect(server.address("nb"))
+    gc.disable()  # One full collection of pytest's objects would outweigh a command's CPU time.
     yield api
+    gc.enable()
     api.ovsdb_connection.stop(60)
     assert catalog.installed["ovsdb"].on
 
@@ -147,10 +152,14 @@ def test_a_wait_behind_another_transaction_is_the_queue(api):
 
 def test_what_the_parts_leave_is_the_servers_answer(api, server):
     process = server.supervisor.children["nb"].process
+
+    def waits_for_the_answer():
+        with frames_of_others() as frames:
+            stack = traceback.walk_stack(frames[api.ovsdb_connection.thread.ident])
+            return {"commit_block", "block"} <= {frame.f_code.co_name for frame, _ in stack}
+
     process.send_signal(signal.SIGSTOP)
-    _, answer_us = held_up(
-        api, lambda: api.idl._outstanding_txns, lambda: process.send_signal(signal.SIGCONT)
-    )
+    _, answer_us = held_up(api, waits_for_the_answer, lambda: process.send_signal(signal.SIGCONT))
     assert answer_us >= 250_000
 
 
