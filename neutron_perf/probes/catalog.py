@@ -42,6 +42,7 @@ SERVER_PROBES = {
     "tokens": "process.tokens",
     "turns": "process.turns",
     "workers": "process.workers",
+    "leak_search": "process.leak_search",
     "batches": "neutron.batches",
     "provisioning": "neutron.provisioning",
     **AGENT_PROBES,

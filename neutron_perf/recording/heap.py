@@ -8,7 +8,7 @@ import contextlib
 import gc
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from types import FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
@@ -20,7 +20,8 @@ HUGE, FIRST_ITEMS = 5000, 200
 WEIGHED_ITEMS, MOST_WEIGHED_OBJECTS = 20, 100_000
 
 _CONTAINERS = (dict, list, set, deque)
-_ATOMS = frozenset({str, bytes, bytearray, int, float})
+# By id, since a class's own class may refuse to hash or compare it.
+_ATOMS = frozenset(map(id, (str, bytes, bytearray, int, float)))
 
 Path = tuple[object, Any]  # an object, and the path to what holds it
 
@@ -64,7 +65,8 @@ class Heap:
 
     def large_containers(self) -> list[Container]:
         found = []
-        for path in islice(self._walk(list(sys.modules.values()), _old_parts), MOST_OBJECTS):
+        walk = self._walk(list(sys.modules.values()), _old_parts, but=_ATOMS)
+        for path in islice(walk, MOST_OBJECTS):
             if (kind := _kind_of(type(path[0]))) and path[1] and kind.__len__(path[0]) >= LARGE:
                 found.append(Container(path, kind))
         return sorted(found, key=Container.size, reverse=True)[:MOST_LARGE]
@@ -76,14 +78,17 @@ class Heap:
         own = islice(self._walk(items, _parts), MOST_WEIGHED_OBJECTS)
         return sum(_bytes_of(each) for each, _ in own) / count
 
-    def _walk(self, roots: Iterable[object], parts: Callable[[object], Any]) -> Iterator[Path]:
-        """Breadth first, so that each path is the shortest."""
+    def _walk(
+        self, roots: Iterable[object], parts: Callable[[object], Any], but: Collection[int] = ()
+    ) -> Iterator[Path]:
+        """Breadth first, so that each path is the shortest. `but` has the ids of types to pass."""
         waiting: deque[Path] = deque((root, None) for root in roots if self._is_new(root))
         looked = 0
         while waiting:
             yield (path := waiting.popleft())
             inside = parts(path[0])
-            waiting.extend((each, path) for each in inside if self._is_new(each))
+            new = filter(self._is_new, inside)
+            waiting.extend((each, path) for each in new if id(type(each)) not in but)
             if (looked := looked + 1 + len(inside)) >= OBJECTS_A_TURN:
                 looked = 0
                 self._pause()
@@ -131,7 +136,7 @@ def _items(thing: Any, kind: Any, count: int, *, newest: bool) -> list[object]:
 
 def _bytes_of(thing: object) -> int:
     kind = type(thing)
-    is_plain = kind in _ATOMS or kind in (*_CONTAINERS, tuple)
+    is_plain = id(kind) in _ATOMS or kind in (*_CONTAINERS, tuple)
     return sys.getsizeof(thing) if is_plain else kind.__basicsize__ + 32
 
 

@@ -25,13 +25,18 @@ from neutron_perf.runtime.threads import Thread
 
 POINT_SECONDS, MOST_POINTS = 60.0, 24 * 60
 EASE = 2  # It starts at half the growth that `top` calls a leak, to have the answer by then.
-# Until the next search. It is sooner if this one found no line.
+# Until the next search. It is sooner if this one found no line, but twice as long each time.
 REST_SECONDS, RETRY_SECONDS = 6 * 3600, 3600
 PAUSE_SECONDS = 0.005  # between two turns of the walk
 # Each of the two later steps looks so often whether it has seen enough, and so many times.
 ROUND_SECONDS, ROUNDS = 30.0, 20
 ENOUGH_BYTES, MOST_WEIGHED, MOST_SUSPECTS, LEAST_SHARE = 2**20, 200, 3, 0.2
 MOST_FOLLOWED, FOLLOWED_NS, ENOUGH_SIGHTINGS = 20, 2 * 10**9, 3
+# Python 3.10 copies a frame's variables before it calls a trace function, and writes them back
+# after. That would undo what other threads have meanwhile assigned to a closure's variable.
+WRITES_BACK = sys.version_info < (3, 11)
+
+may_search = False  # The probe leak_search allows it.
 
 
 class Suspect:
@@ -67,15 +72,24 @@ class _Follower:
 
     def __call__(self, frame: FrameType, event: str, _: object) -> "_Follower | None":
         """An exception here would be raised in Neutron's code."""
+        follower = None
         try:
             if self._ledger.finished or self._ledger.elapsed_ns > FOLLOWED_NS:
-                sys.settrace(None)
+                self.stop()
             elif is_neutrons(frame) and current() is self._ledger:
                 self._step(frame, event)
-                return self
+                follower = self
         except Exception:
+            self.stop()
+        if WRITES_BACK:
+            # This copies them anew. No call may follow, since other threads could run then.
+            frame.f_locals  # noqa: B018
+        return follower
+
+    def stop(self) -> None:
+        """A debugger may have taken its place."""
+        if sys.gettrace() is self:
             sys.settrace(None)
-        return None
 
     def _step(self, frame: FrameType, event: str) -> None:
         for suspect, before in self._sizes.items():
@@ -110,6 +124,8 @@ class _Watch:
 
     def end(self, ledger: Ledger) -> None:
         sizes, follower = self._open.pop(ledger, ([], None))
+        if follower:
+            follower.stop()
         for suspect, before in zip(self._suspects, sizes, strict=False):
             if (gained := suspect.container.size() - before) > 0:
                 suspect.by_operation[ledger.operation] += gained
@@ -128,6 +144,7 @@ class MemoryMeter:
         self._started = time.time()
         self._id = worker_id(process.own_id(), self._started)
         self._began = self._search_from = time.monotonic()
+        self._retry_seconds = RETRY_SECONDS
         self._points: deque[tuple[float, int]] = deque(maxlen=MOST_POINTS)
         self._found: deque[Table] = deque()
         self._thread = Thread(self._search, "leak search")
@@ -137,10 +154,11 @@ class MemoryMeter:
         if not (size := resident_bytes()):
             return {}
         now = time.monotonic()
-        if not self._points or now - self._points[-1][0] >= 0.9 * POINT_SECONDS:
+        if may_search and (not self._points or now - self._points[-1][0] >= 0.9 * POINT_SECONDS):
             self._points.append((now, size))
             if now >= self._search_from and steady_growth([*self._points], self._began, ease=EASE):
-                self._search_from = now + RETRY_SECONDS
+                self._search_from = now + self._retry_seconds
+                self._retry_seconds = min(2 * self._retry_seconds, REST_SECONDS)
                 self._thread.start()
         row = Memory(peak_bytes=size, readings=1, sum_bytes=size)
         leaks = self._found.popleft() if self._found else {}

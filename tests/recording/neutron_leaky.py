@@ -11,6 +11,7 @@ import threading
 import time
 import uuid
 
+from neutron_perf.probes import catalog
 from neutron_perf.probes.base import Probe
 from neutron_perf.recording import leaks
 from neutron_perf.recording.nodes import SpanLabel
@@ -69,6 +70,7 @@ def outside(work):
 
 
 def main(way, where):
+    catalog.install(["leak_search"])
     leaks.POINT_SECONDS, leaks.PAUSE_SECONDS, leaks.ROUND_SECONDS = 0, 0, 0.3
     leaks.ROUNDS = 10 if where == "outside" else 400
     leaks.steady_growth = lambda points, started, ease: len(points) > 40

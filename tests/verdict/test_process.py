@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shlex
+from collections import Counter
 
 import pytest
 
@@ -179,6 +180,13 @@ def test_a_container_that_holds_little_of_the_growth_is_not_blamed(host, top):
     grow(host, lambda age: 200 + 100 * age / HOUR, 2 * HOUR, found=2)
     (cause,) = top(2 * HOUR, "--json")["verdict"]["causes"]
     assert (cause["subject"], cause["line"]) == ("neutron-api", None)
+
+
+def test_nobody_is_told_to_wait_for_a_search_that_is_disabled(host, top):
+    grow(host, lambda age: 200 + 100 * age / HOUR, 2 * HOUR)
+    assert "Ask again" in top(2 * HOUR)
+    write(host, START + HOUR, Tally(probes_off=Counter(["leak_search"])))
+    assert "Take leak_search out" in top(2 * HOUR)
 
 
 def test_a_quick_leak_shows_after_its_worker_was_killed(host, top):

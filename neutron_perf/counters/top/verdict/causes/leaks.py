@@ -102,8 +102,8 @@ def _name_holder(source: Source, window: Window, cause: Cause, growth: SteadyGro
     where = f"during {operation}" if operation else "outside any call, or in many operations"
     cause.evidence.append(
         f"It is kept in {holder}, which gains "
-        f"{number(usage.calls * 60e6 / usage.time_us)} items a minute {where}. Those are about "
-        f"{percent(min(rates[key] / growth.bytes_a_second, 1))} of the growth."
+        f"{number(usage.calls * 60e6 / (usage.time_us or 1))} items a minute {where}. "
+        f"Those are about {percent(min(rates[key] / growth.bytes_a_second, 1))} of the growth."
     )
     cause.subject, cause.line = operation or cause.subject, line
     cause.figures["holder"] = holder
@@ -115,12 +115,17 @@ def _name_holder(source: Source, window: Window, cause: Cause, growth: SteadyGro
 def _guess_operation(source: Source, cause: Cause) -> None:
     rows = select(source, ["operation"], cause.window, {}).rows
     grown = Counter({name: usage.memory_bytes for (name,), usage in rows.items() if name != OTHER})
-    cause.evidence.append("The workers have found no list or dict that holds it, so far.")
+    may_search = "leak_search" not in source.probes_off(cause.window)
+    if may_search:
+        cause.evidence.append("The workers have found no list or dict that holds it, so far.")
     for operation, own in grown.most_common(1):
         if own > grown.total() / 2:
             cause.subject = operation
             cause.evidence.append(f"They grew most during {operation}, which may not keep it.")
+    first = "Take leak_search out of disabled_probes, and workers search for its line."
+    if may_search:
+        first = "Ask again in 20 minutes, since a search takes that long."
     cause.advice = (
-        "Ask again in 20 minutes, since a search takes that long. If it finds nothing, the memory "
-        f"may be native: record it with `memray attach --native {cause.figures['pid']}`."
+        f"{first} If the search finds nothing, the memory may be native: record it with "
+        f"`memray attach --native {cause.figures['pid']}`."
     )
