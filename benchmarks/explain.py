@@ -87,12 +87,30 @@ def compare(revision: str, traces: str) -> float:
     return ratios[1]
 
 
+def grows_in_step(traces: Sequence[Trace]) -> bool:
+    figures = []
+    for spans in (SPANS, 10 * SPANS):
+        with tempfile.TemporaryDirectory() as folder:
+            write_files(Path(folder), copies(traces, spans))
+            figures.append(measure(folder))
+        print("{:9,} spans {:5.1f} s CPU {:5.0f} MB".format(spans, *figures[-1]))
+    (usual_seconds, _), (seconds, megabytes) = figures
+    is_met = seconds <= 10 * MOST_RATIO * usual_seconds and megabytes <= MOST_MB
+    print(f"Targets (ten times the CPU, {MOST_MB} MB):", "met" if is_met else "MISSED")
+    return is_met
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", nargs="?", type=Path, default=Path("traces"))
     parser.add_argument("--against", metavar="REVISION", help="a git revision to compare with")
+    parser.add_argument(
+        "--tenfold", action="store_true", help="only the usual size and ten times it"
+    )
     args = parser.parse_args()
     traces = read_traces([args.traces])
+    if args.tenfold:
+        return int(not grows_in_step(traces))
 
     is_met = True
     with tempfile.TemporaryDirectory() as folder:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from neutron_perf.doctor.folders import check_trace_folder, user_name
+from neutron_perf.doctor.folders import check_lasting, check_trace_folder, user_name
 from neutron_perf.doctor.loading import osprofiler_is_on
 from neutron_perf.doctor.note import Note
 from neutron_perf.export.base import ExportError
@@ -38,6 +38,7 @@ def check_exporters(config: Config, *, offline: bool) -> Iterator[Note]:
     for destination in plan.destinations:
         if isinstance(destination, FolderDestination):
             yield check_trace_folder(destination, settings.folder_max_mb, config.ours.state_path)
+            yield from check_lasting(destination.name, destination.path)
         elif isinstance(destination, Collector) and not offline:
             yield _check_collector(destination)
         else:

@@ -13,7 +13,7 @@ from neutron_perf.doctor.note import Note
 from neutron_perf.export.base import describe
 from neutron_perf.export.folder import FolderDestination
 from neutron_perf.export.ownership import shuts_out
-from neutron_perf.server import options
+from neutron_perf.server import lasting, options
 from neutron_perf.server.config import Config
 
 CREATE = "Create it for Neutron's user: install -d -m 700 -o USER FOLDER"
@@ -35,6 +35,13 @@ def check_counters(config: Config) -> Iterator[Note]:
         yield Note("problem", subject, f"cannot be used by {user_name()}: {error}", CREATE)
     else:
         yield _writable(subject, folder, config.ours.state_path)
+        yield from check_lasting(subject, folder)
+
+
+def check_lasting(subject: str, folder: Path) -> Iterator[Note]:
+    if reason := lasting.why_lost(folder):
+        fix = "Mount a lasting volume there, or name a folder in one."
+        yield Note("warning", subject, f"{folder} {reason}", fix)
 
 
 def check_trace_folder(destination: FolderDestination, max_mb: int, state_path: str) -> Note:

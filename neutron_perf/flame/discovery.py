@@ -1,20 +1,22 @@
-"""Finds Neutron's server processes by their command lines and titles."""
+"""Finds Neutron's server processes by their command lines, titles and threads."""
 
 import contextlib
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 import psutil
 
 from neutron_perf.basics.errors import UserError
+from neutron_perf.runtime import threads
 
 _SERVER = re.compile(
     r"neutron-(server|api|rpc-server|periodic-workers|ovn-maintenance-worker)(?=:|uWSGI|$)"
 )
 _PYTHON = re.compile(r"(platform-)?python[\d.]*")
+_WEB_SERVER = re.compile(r"(^|/)(apache2|httpd)\b|^\(wsgi:|uwsgi", re.IGNORECASE)
 
 # Without a master, the parent of the other workers is a worker too.
 _MASTER_FLAGS = frozenset({"--master", "-M"})
@@ -52,6 +54,7 @@ class _Seen(NamedTuple):
     again: float
     parent: int
     command: list[str]
+    has_plugin: bool = False  # known only of a web server's processes
 
 
 class Lookout:
@@ -84,7 +87,10 @@ class Lookout:
             for pid, root in self._roots.items()
             if pid in self._seen and self._seen[pid].command
         }
-        servers = servers_among([(pid, s.parent, s.command) for pid, s in self._seen.items()])
+        servers = servers_among(
+            [(pid, seen.parent, seen.command) for pid, seen in self._seen.items()],
+            {pid for pid, seen in self._seen.items() if seen.has_plugin},
+        )
         if not self._is_confined:
             return servers
         return [*self._roots.values(), *filter(self._descends_from_a_root, servers)]
@@ -100,19 +106,36 @@ def _read(pid: int, first: float, now: float) -> _Seen:
     again = now + min(now - first, LONGEST_REST_SECONDS)
     with contextlib.suppress(psutil.Error):
         process = psutil.Process(pid)
-        return _Seen(first, again, process.ppid(), process.cmdline())
+        command = process.cmdline()
+        has_plugin = any(map(_WEB_SERVER.search, command[:3])) and threads.run_in(pid)
+        return _Seen(first, again, process.ppid(), command, has_plugin)
     return _Seen(first, again, 0, [])
 
 
-def servers_among(processes: Sequence[tuple[int, int, list[str]]]) -> list[Target]:
-    """Of each pid, parent and command line. Untitled, uWSGI's master looks like its workers."""
+def servers_among(
+    processes: Sequence[tuple[int, int, list[str]]], with_plugin: Container[int] = ()
+) -> list[Target]:
+    """Of each pid, parent and command line.
+
+    Untitled, a web server's master and its proxies look like its workers. Only the workers have
+    our plugin's threads.
+    """
     commands = {pid: command for pid, _, command in processes}
     masters = {
         parent
         for _, parent, command in processes
         if commands.get(parent) == command and _MASTER_FLAGS.intersection(command)
     }
-    roles = ((pid, role_of(command)) for pid, command in commands.items() if pid not in masters)
+    families = [(parent, command) for pid, parent, command in processes if pid in with_plugin]
+    idle = masters | {
+        pid
+        for pid, parent, command in processes
+        if (pid, command) in families or (parent, command) in families
+    }
+    roles = (
+        (pid, "neutron-api" if pid in with_plugin else None if pid in idle else role_of(command))
+        for pid, command in commands.items()
+    )
     return [Target(pid, role) for pid, role in roles if role]
 
 

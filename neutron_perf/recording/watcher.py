@@ -34,7 +34,7 @@ class Watcher:
     def add(self, run: Run) -> None:
         self._running.add(run)
         self._idle_ticks = 0
-        if self._asleep and self._thread.start():
+        if (self._asleep or not self._thread.running) and self._thread.start():
             self._thread.wake()
 
     def remove(self, run: Run) -> None:

@@ -2,10 +2,11 @@
 
 import atexit
 import os
+import sys
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-STOP_SECONDS = 5.0
+STOP_SECONDS, LAST_CALL_SECONDS = 5.0, 1.0
 
 
 class Sink(Protocol):
@@ -51,7 +52,28 @@ def sink(make: Callable[[], SomeSink]) -> Callable[[], SomeSink]:
     return own
 
 
-def flush_sinks() -> None:
+def flush_sinks(seconds: float = STOP_SECONDS) -> None:
     """For a forked worker, which leaves through os._exit and so skips atexit."""
     for own in reversed(_sinks):  # as atexit does
-        own().flush(STOP_SECONDS)
+        own().flush(seconds)
+
+
+def when_told_to_stop(act: Callable[[], None]) -> None:
+    """For mod_wsgi, which keeps signals to itself, and ends a worker that is slow to exit.
+
+    Python runs atexit only after all of Neutron's threads have ended, and some never do.
+    """
+    if subscribe := getattr(sys.modules.get("mod_wsgi"), "subscribe_shutdown", None):
+        subscribe(lambda *event, **details: act())
+
+
+def is_uwsgi_master() -> bool:
+    """Python runs there if uWSGI lacks lazy-apps."""
+    uwsgi = sys.modules.get("uwsgi")
+    return uwsgi is not None and not uwsgi.worker_id()
+
+
+def in_each_uwsgi_worker(act: Callable[[], None]) -> None:
+    uwsgi = sys.modules["uwsgi"]
+    earlier = getattr(uwsgi, "post_fork_hook", tuple)
+    vars(uwsgi)["post_fork_hook"] = lambda: (earlier(), act())

@@ -4,6 +4,7 @@ A green thread would stall requests while it writes, and never get a turn beside
 """
 
 import contextlib
+import ctypes
 import gc
 import math
 import os
@@ -11,15 +12,27 @@ import sys
 import time
 from _queue import Empty, SimpleQueue  # eventlet leaves these alone
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import FrameType
 
-from neutron_perf.runtime import green, log
+from neutron_perf.runtime import green, log, process
 
 POLL_SECONDS = 0.01
+NAME = "neutron-perf"  # what Linux calls each of our threads
+LONGEST_EXPORT_SECONDS = 120
+_PR_SET_NAME = 15
+_LIBC = ctypes.PyDLL(None)
+
+_started: set["Thread"] = set()
+_is_ending = False
 
 _thresholds: list[tuple[int, ...]] = []  # the collector's, while it is held off
 # A probe replaces this, to count a thread's CPU time under its name.
 run_body: Callable[[str, Callable[[], None]], object] = lambda name, work: work()  # noqa: E731
+
+
+class _Ended(BaseException):
+    """Leaves a thread's loop, wherever it waits."""
 
 
 class Thread:
@@ -38,6 +51,8 @@ class Thread:
         """Whether it runs now. If no thread is to be had, the next call tries again."""
         if self.running:
             return True
+        if _must_end():
+            return False
         with self._lock:
             if not self.running:
                 self.running = True
@@ -46,6 +61,8 @@ class Thread:
                 except RuntimeError:
                     self.running = False
                     return False
+                if process.is_uwsgi_master():
+                    _started.add(self)
         return True
 
     def wake(self) -> None:
@@ -57,16 +74,45 @@ class Thread:
         """For the thread itself. It does not poll: whoever makes `until` true must wake it."""
         deadline = time.monotonic() + seconds
         while not until() and (left := deadline - time.monotonic()) > 0:
+            if _must_end():
+                raise _Ended
             with contextlib.suppress(Empty):
                 self._alarm.get(timeout=None if left == math.inf else left)
 
     def _run(self) -> None:
         try:
+            _LIBC.prctl(_PR_SET_NAME, NAME.encode(), 0, 0, 0)
             run_body(self._name, self._work)
+        except _Ended:
+            pass
         except Exception as error:  # Python would print its text, which may hold values.
             log.warn(f"lost one of its threads: {log.describe(error)}")
         finally:
             self.running = False
+
+
+def end_in_uwsgi_master() -> None:
+    """It forks without Python's knowledge. If a thread then had the GIL, the worker would hang."""
+    global _is_ending
+    process.flush_sinks()
+    _is_ending = True
+    for thread in list(_started):
+        thread.wake()
+    poll(LONGEST_EXPORT_SECONDS, lambda: not (any(t.running for t in list(_started)) or run_in()))
+
+
+def _must_end() -> bool:
+    return _is_ending and process.is_uwsgi_master()
+
+
+def run_in(pid: int | str = "self") -> bool:
+    """Whether that process has a thread of ours. Any user may ask."""
+    with contextlib.suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                if (thread / "comm").read_bytes().strip() == NAME.encode():
+                    return True
+    return False
 
 
 def lock() -> contextlib.AbstractContextManager[bool]:

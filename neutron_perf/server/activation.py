@@ -13,10 +13,11 @@ import neutron
 from oslo_config import cfg
 from osprofiler import notifier
 
-from neutron_perf.counters.model import Gauges
+from neutron_perf.counters.model import Counted, Gauges, worker_kind
 from neutron_perf.counters.store.writer import CounterWriter
 from neutron_perf.export import ownership
 from neutron_perf.export.base import Destination
+from neutron_perf.export.folder import FolderDestination
 from neutron_perf.export.osprofiler import OSProfilerDestination
 from neutron_perf.export.pipeline import Pipeline
 from neutron_perf.ports.journal import Journal
@@ -26,7 +27,7 @@ from neutron_perf.probes.process import web_server
 from neutron_perf.recording import background, leaks, outages
 from neutron_perf.recording.tracer import TRACER
 from neutron_perf.runtime import log, process
-from neutron_perf.server import facts, neutron_code, policies, values
+from neutron_perf.server import facts, lasting, neutron_code, policies, values
 from neutron_perf.server.export_plan import ExportPlan
 from neutron_perf.server.live_rules import LiveRules
 
@@ -59,6 +60,8 @@ def _start_tracer() -> tuple[values.Settings, ExportPlan]:
     plan = ExportPlan(settings)
     for problem in dict.fromkeys(plan.problems):
         log.write(logging.ERROR, f"Ignoring a setting of neutron-perf: {problem}")
+    _say_where_data_goes(settings, plan)
+    process.when_told_to_stop(_flush_from_now_on)
     destinations = [*plan.destinations, *_osprofiler(conf, plan)]
     pipeline = process.sink(lambda: Pipeline(destinations, plan.settings))
     web_server.proxy_sets_request_start = settings["proxy_sets_request_start"]
@@ -69,6 +72,30 @@ def _start_tracer() -> tuple[values.Settings, ExportPlan]:
     package, release = Path(neutron.__file__).parent, importlib.metadata.distribution("neutron")
     TRACER.process_tags = plan.process_tags | neutron_code.tags_of(package, release)
     return settings, plan
+
+
+def _say_where_data_goes(settings: values.Settings, plan: ExportPlan) -> None:
+    """Only of the default folders: whoever named one knows where it is."""
+    folders = [each.path for each in plan.destinations if isinstance(each, FolderDestination)]
+    folders += [Path(settings["counters_folder"]).absolute()] * settings["counters"]
+    for folder in (each for each in folders if each.parent == settings.default_folder.absolute()):
+        if reason := lasting.why_lost(folder):
+            log.warn(f"writes to {folder}, which {reason}; mount a lasting volume there")
+        else:
+            log.write(logging.INFO, f"neutron-perf writes to {folder}")
+
+
+def _flush_from_now_on() -> None:
+    """The requests that still run may be the last code that this worker runs."""
+    if count := TRACER.count:
+
+        def count_and_flush(counted: Counted) -> None:
+            count(counted)
+            if worker_kind(counted.operation) == "api":
+                process.flush_sinks(process.LAST_CALL_SECONDS)
+
+        TRACER.count = count_and_flush
+    process.flush_sinks()
 
 
 @functools.cache

@@ -56,7 +56,8 @@ class Config:
         faults = {name: fault for (s, name), fault in self.faults.items() if s == options.GROUP}
         usable = {name: value for name, value in found.items() if name not in faults}
         state_path = self.get("DEFAULT", cfg.StrOpt("state_path"))
-        return values.Settings(usable, self._strays(given) | faults, state_path)
+        logs = (self.get("DEFAULT", cfg.StrOpt(name)) for name in ("log_dir", "log_file"))
+        return values.Settings(usable, self._strays(given) | faults, state_path, *logs)
 
     @property
     def misspelt_sections(self) -> list[str]:

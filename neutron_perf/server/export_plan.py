@@ -4,7 +4,6 @@ import dataclasses
 import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from neutron_perf.basics.errors import UserError
@@ -44,7 +43,7 @@ class ExportPlan:
         if url := self._unless_refused(self._otel.endpoint):
             self._add(f"otlp+{url}", self._otel.exporter("ENDPOINT")[0], exact_path=True)
         elif "exporters" not in self._given:
-            folder = Path(settings.state_path, "neutron_perf", "traces").absolute()
+            folder = (settings.default_folder / "traces").absolute()
             self._add(folder.as_uri(), "[DEFAULT] state_path")
 
     def _add(self, url: str, source: str, *, exact_path: bool = False) -> None:

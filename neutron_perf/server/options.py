@@ -127,7 +127,8 @@ _EXPORTING: list[cfg.Opt] = [
         secret=True,
         help="Where traces go: any of `file:///DIR`, `otlp+http://HOST:4318` and "
         "`jaeger+http://HOST:14268`, the last two also with https. If unset, traces go to "
-        "`OTEL_EXPORTER_OTLP_ENDPOINT`, or else to `$state_path/neutron_perf/traces`.",
+        "`OTEL_EXPORTER_OTLP_ENDPOINT`, or else to `$state_path/neutron_perf/traces`. In a "
+        "container, that default may move as `counters_folder` does.",
     ),
     cfg.FloatOpt(
         "export_timeout",
@@ -188,7 +189,9 @@ _COUNTING: list[cfg.Opt] = [
     cfg.StrOpt(
         "counters_folder",
         default="$state_path/neutron_perf/counters",
-        help="The folder that holds the counters. All Neutron processes of a host share it.",
+        help="The folder that holds the counters. All Neutron processes of a host share it. "
+        "If the default would vanish with a container and Neutron's log would not, it is "
+        "`neutron_perf/counters` beside the log.",
     ),
     cfg.IntOpt(
         "counters_max_mb",

@@ -4,14 +4,15 @@ import logging
 import math
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from operator import getitem
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from oslo_config import cfg, types
 
 from neutron_perf.runtime import log
-from neutron_perf.server import options
+from neutron_perf.server import lasting, options
 
 # What an option that was set wrongly starts as, where its default could give data away.
 CAUTIOUS = {"resource_ids": False}
@@ -39,19 +40,30 @@ class Settings:
     """The [neutron_perf] options. One that is unset or at fault gives its default."""
 
     def __init__(
-        self, given: Mapping[str, Any], faults: Mapping[str, Fault], state_path: str
+        self,
+        given: Mapping[str, Any],
+        faults: Mapping[str, Fault],
+        state_path: str,
+        log_dir: str | None = None,
+        log_file: str | None = None,
     ) -> None:
         self.given = given
         self.faults = faults
         self.state_path = state_path
+        self._logs = log_dir, log_file
+
+    @cached_property
+    def default_folder(self) -> Path:
+        return lasting.default_folder(self.state_path, *self._logs)
 
     def __getitem__(self, name: str) -> Any:
         if name in self.given:
             return self.given[name]
         if name in self.faults and name in CAUTIOUS:
             return CAUTIOUS[name]
-        default = options.BY_NAME[name].default
-        return default.replace("$state_path", self.state_path) if type(default) is str else default
+        if name == "counters_folder":
+            return str(self.default_folder / "counters")
+        return options.BY_NAME[name].default
 
 
 def at_start(conf: cfg.ConfigOpts, from_files: Settings) -> Settings:
@@ -71,7 +83,8 @@ def at_start(conf: cfg.ConfigOpts, from_files: Settings) -> Settings:
     for name, fault in faults.items():
         fault.report(name)
     logging.getLogger(cfg.__name__).addFilter(_quotes_none_of_ours)
-    return Settings(given, faults, getattr(conf, "state_path", from_files.state_path))
+    logs = getattr(conf, "log_dir", None), getattr(conf, "log_file", None)
+    return Settings(given, faults, getattr(conf, "state_path", from_files.state_path), *logs)
 
 
 def _quotes_none_of_ours(record: logging.LogRecord) -> bool:

@@ -190,7 +190,7 @@ def test_stored_files_of_format_1_open_whole_and_can_be_added_to(tmp_path):
         "clients": {names[3:]: both},
         "requests": {names: both},
         "statements": {("SELECT ports by device_id", *names[:2]): statement},
-    } | {table: {} for table in ("code", "events", "workers")}
+    } | {table: {} for table in ("code", "events", "workers", "memory", "leaks")}
     for _ in range(2):
         source = CounterFolders([tmp_path])
         for table, lifetime in source.folders[0].totals().tables.items():

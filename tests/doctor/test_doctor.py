@@ -9,6 +9,7 @@ import pytest
 from neutron_perf.cli.main import main
 from neutron_perf.doctor import probes
 from neutron_perf.probes import catalog
+from neutron_perf.server import lasting
 from tests.export.scripted import ScriptedCollector, answer
 
 HEALTHY = """
@@ -45,6 +46,7 @@ def doctor(healthy, capsys, monkeypatch):
     # The real check imports Neutron, which the last test does in a process of its own.
     monkeypatch.setattr(catalog, "check", lambda: {"sql": None, "rpc": None})
     monkeypatch.setattr(probes, "CORE_MODULES", ())
+    monkeypatch.setattr(lasting, "MOUNTS", healthy.with_name("mounts"))  # /tmp may be in memory.
 
     def run(text, *arguments):
         later = healthy.with_name("later.conf")
@@ -259,3 +261,14 @@ def test_every_probe_fits_the_real_neutron_with_no_lab_package(healthy):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     assert ", ".join(catalog.SERVER_PROBES) in done.stdout
+
+
+def test_folders_that_vanish_with_the_container(doctor, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    lasting.MOUNTS.write_text(
+        f"1 0 0:1 / / rw - overlay overlay rw\n2 1 8:1 / {logs} rw - xfs a rw"
+    )
+    status, (traces, counters) = doctor("")
+    assert status == 0 and f"{tmp_path}/traces is in no volume" in traces
+    assert f"{tmp_path}/neutron_perf/counters is in no volume" in counters
+    assert doctor(f"[DEFAULT]\nlog_dir = {logs}") == (0, [traces])

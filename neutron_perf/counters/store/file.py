@@ -35,6 +35,7 @@ _OPTIONAL: Final = ("code", "events", "workers", "memory", "leaks", "slow")
 _PACKED_FROM_BYTES: Final = 1000  # below that, starting zlib costs much and saves no disk block
 _SHORTEST_ROW: Final = FIELDS.index("time_us") + 1
 _MAX_COUNT: Final = 10**30
+_EMPTY: Final = b'{"keys":[],"rows":[]}'
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -90,7 +91,7 @@ class CounterFile:
         with self._checking():
             if not 0 < path.stat().st_size <= MAX_BYTES:
                 raise ValueError
-            self._archive = zipfile.ZipFile(io.BytesIO(path.read_bytes()))
+            self._archive: zipfile.ZipFile | None = zipfile.ZipFile(io.BytesIO(path.read_bytes()))
             stored = self._member("header")
             if stored["format"] > FORMAT_VERSION:
                 raise UserError(newer_format(path, stored["format"]))
@@ -114,6 +115,10 @@ class CounterFile:
             self.is_early = "probes_off" not in stored  # written by release 0.1.0
             reports = dict(stored.get("probes_off", {}))
             self.probes_off = Counter({probe: int(count) for probe, count in reports.items()})
+
+    def let_go(self) -> None:
+        """For a file that servers no longer change. From now on each table is read from disk."""
+        self._archive = None
 
     def table(self, name: str, where: Where | None = None) -> Table:
         columns = TABLES[name]
@@ -154,13 +159,15 @@ class CounterFile:
         return json.loads(self._text(name))
 
     def _text(self, name: str) -> bytes:
-        if name in _OPTIONAL and f"{name}.json" not in self._archive.NameToInfo:
-            return b'{"keys":[],"rows":[]}'
-        member = self._archive.getinfo(f"{name}.json")
-        if member.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
-            raise ValueError  # other methods unpack without a limit, and fail in ways of their own
-        with self._archive.open(member) as stream:
-            return stream.read(MAX_BYTES)
+        if self._archive:
+            return _text_in(self._archive, name)
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                return _text_in(archive, name)
+        except FileNotFoundError:  # It has expired meanwhile.
+            return _EMPTY
+        except OSError:
+            raise Damaged(self.path) from None
 
     def _in_our_order(self, row: Row) -> Row:
         """Another release may count more things, or fewer."""
@@ -189,6 +196,16 @@ class CounterFile:
 
 def newer_format(path: Path, version: object) -> str:
     return f"{path} holds counters of format {version}; update neutron-perf to read them"
+
+
+def _text_in(archive: zipfile.ZipFile, name: str) -> bytes:
+    if name in _OPTIONAL and f"{name}.json" not in archive.NameToInfo:
+        return _EMPTY
+    member = archive.getinfo(f"{name}.json")
+    if member.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+        raise ValueError  # other methods unpack without a limit, and fail in ways of their own
+    with archive.open(member) as stream:
+        return stream.read(MAX_BYTES)
 
 
 def _columns(text: bytes, *, lazily: bool) -> tuple[list[Any], list[Any]]:

@@ -5,7 +5,8 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, combinations, pairwise
+from itertools import chain, combinations, groupby, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -50,12 +51,14 @@ REMEMBERED_COVERS = 2
 STALE_SECONDS = 900
 # A host that lacks this share of a window is named, if that is longer than a quiet spell.
 NOTABLE_GAP, QUIET_SECONDS = 0.05, 120
-# Where packages, kolla and devstack have the counters, and where our kolla recipe puts them.
+# In the state_path of packages, kolla and devstack, and then in containers' volumes for logs.
 USUAL_FOLDERS = (
     Path("/var/lib/neutron/neutron_perf/counters"),
     Path("/var/lib/neutron/kolla/neutron_perf/counters"),
     Path("/opt/stack/data/neutron/neutron_perf/counters"),
     Path("/var/log/kolla/neutron/perf/counters"),
+    Path("/var/log/kolla/neutron/neutron_perf/counters"),
+    Path("/var/log/neutron/neutron_perf/counters"),
 )
 
 T = TypeVar("T")
@@ -145,15 +148,8 @@ class CounterFolder:
             raise _unreadable(error) from None
 
     def read(self, table: str, window: Window, where: Where) -> Reading:
-        # Following a row to its callers narrows the last read, which is quicker than another.
-        if last := self._last_reads.get((table, window)):
-            wider, reading = last
-            if all(name in where and set(where[name]) <= set(wider[name]) for name in wider):
-                return Reading(reading.covered, narrowed(table, reading.rows, where))
         covered, files = self._cover(window)
-        reading = Reading(covered, self._sum(files, table, where))
-        self._last_reads[table, window] = where, reading
-        return reading
+        return Reading(covered, self._sum(files, table, where))
 
     def examples(self, window: Window) -> Iterator[tuple[Key, Example]]:
         for file in self._cover(window)[1]:
@@ -205,11 +201,11 @@ class CounterFolder:
 
     def _refresh(self) -> None:
         self.warnings.clear()
-        self._last_reads: dict[tuple[str, Window], tuple[Where, Reading]] = {}
         self._covers: dict[Window, tuple[Window, list[CounterFile]]] = {}
         # Files that servers may yet replace are read once, so that all tables agree.
         self._changing: dict[Path, CounterFile] = {}
         self._known_usage: dict[tuple[Tier, int], Usage] = {}
+        self._slot_sums: dict[tuple[str, tuple[CounterFile, ...]], Table] = {}
         self._kinds_read: set[bool] = set()
         self._starts: dict[Tier, set[int]] = {}
         now = time.time()
@@ -219,6 +215,11 @@ class CounterFolder:
             inbox = self._root / layout.INBOX
             batches = [(start, self._open(inbox / name)) for start, name in layout.listing(inbox)]
             self._inbox = [(start, batch) for start, batch in batches if batch]
+            self._slots = {
+                start: [batch for _, batch in its]
+                for start, its in groupby(self._inbox, itemgetter(0))
+            }
+            self._slot_of = {batch: start for start, batch in self._inbox}
             # Against a merge's order, so that no finer tier is seen to lag behind a coarser one.
             for tier in reversed(TIERS):
                 stored = {start for start, _ in layout.listing(self._root / tier.name)}
@@ -322,7 +323,10 @@ class CounterFolder:
         stored = self._changing.get(path) or self._open(path)
         if stored and start <= self.last < start + tier.seconds + STALE_SECONDS:
             self._changing[path] = stored
-        batches = [batch for at, batch in self._inbox if tier.start_of(at) == start]
+        slots = (each for at, each in self._slots.items() if tier.start_of(at) == start)
+        batches = list(chain.from_iterable(slots))
+        if stored and not batches and path not in self._changing:
+            stored.let_go()
         return ([stored] if stored else []) + _not_in(stored, batches)
 
     def _open(self, path: Path) -> CounterFile | None:
@@ -334,10 +338,23 @@ class CounterFolder:
             raise _unreadable(error) from None
 
     def _sum(self, files: Sequence[CounterFile], name: str, where: Where) -> Table:
+        """Each worker leaves a batch for each slot. Those of a slot are summed only once."""
+
         def rows(file: CounterFile) -> Table:
             return self._unless_damaged(lambda: file.table(name, where)) or {}
 
-        return sum_of(map(rows, files))
+        def parts() -> Iterator[Table]:
+            for slot, group in groupby(files, self._slot_of.get):
+                key = name, tuple(group)
+                if slot is None:
+                    yield from map(rows, key[1])
+                elif key in self._slot_sums:
+                    yield narrowed(name, self._slot_sums[key], where)
+                else:
+                    table = sum_of(map(rows, key[1]))
+                    yield table if where else self._slot_sums.setdefault(key, table)
+
+        return sum_of(parts())
 
     def _unless_damaged(self, read: Callable[[], T]) -> T | None:
         try:
@@ -361,6 +378,7 @@ class CounterFolders:
         found = {Path(os.path.realpath(each)): each for each in places}
         self.folders = [CounterFolder(path) for path in found.values()]
         self._warnings = [*self._leave_out_copies(), *self._check_hosts()]
+        self._last_reads: dict[tuple[str, Window], tuple[Where, Reading]] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -368,6 +386,16 @@ class CounterFolders:
         return list(dict.fromkeys([*self._warnings, *own]))
 
     def read(self, table: str, window: Window, where: Where) -> Reading:
+        # Following a row to its callers narrows the last read, which is quicker than another.
+        if last := self._last_reads.get((table, window)):
+            wider, reading = last
+            if all(name in where and set(where[name]) <= set(wider[name]) for name in wider):
+                return Reading(reading.covered, narrowed(table, reading.rows, where))
+        reading = self._read(table, window, where)
+        self._last_reads[table, window] = where, reading
+        return reading
+
+    def _read(self, table: str, window: Window, where: Where) -> Reading:
         readings = [folder.read(table, window, where) for folder in self.folders]
         spans = [each.covered for each in readings if each.covered.seconds] or [readings[0].covered]
         covered = Window(min(span.since for span in spans), max(span.until for span in spans))

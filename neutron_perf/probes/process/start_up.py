@@ -17,7 +17,7 @@ from neutron_perf.recording.ledger import CURRENT, current
 from neutron_perf.recording.nodes import SpanLabel
 from neutron_perf.recording.run import RUN, Run
 from neutron_perf.recording.tracer import TRACER
-from neutron_perf.runtime import process
+from neutron_perf.runtime import green, process, threads
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.tags import Layer, Reason
 
@@ -40,9 +40,6 @@ def _begin(name: str) -> Run:
 
 def _is_a_servers_start() -> bool:
     """Tools and tests load the plugins too, and nothing would end their start."""
-    uwsgi = sys.modules.get("uwsgi")
-    if uwsgi is not None and not uwsgi.worker_id():
-        return False  # Without lazy-apps, uWSGI forks next, and no thread of ours may run then.
     callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     names = ((frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in callers)
     return ("neutron.server", "boot_server") in names
@@ -56,8 +53,11 @@ def _begin_program(end: Function) -> None:
         return
     registry.subscribe(end, resources.PROCESS, events.AFTER_INIT, priority=sys.maxsize)
     loaded = directory._get_plugin_directory()._plugins.values()
+    # mod_wsgi may load Neutron on a request's thread, long after the process began.
+    is_late = green.real_threads().get_native_id() != process.own_id()
+    busy_ns = time.thread_time_ns() + procfs.waited_for_a_core_ns()
     unseen = {
-        tag.UNSEEN_US: procfs.age_ns() // 1000,
+        tag.UNSEEN_US: (busy_ns if is_late else procfs.age_ns()) // 1000,
         tag.UNSEEN_CPU_US: time.process_time_ns() // 1000,
     }
     _open.append(run := _begin(TRACER.service))
@@ -78,6 +78,9 @@ def install(probe: Probe) -> None:
             CURRENT.set(None)
             RUN.set(None)
             probe.finish(_open.pop())
+            if process.is_uwsgi_master():
+                probe.safely(threads.end_in_uwsgi_master)
+                probe.safely(process.in_each_uwsgi_worker, TRACER.start_counting)
 
     def ending_first(original: Function) -> Function:
         @functools.wraps(original)
