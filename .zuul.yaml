@@ -4,6 +4,9 @@
     description: |
       Stacks a cloud with OVN and the neutron-perf plugin, then
       runs every command that the plugin printed.
+    # Zuul looks for the parent on the change's branch, and devstack has no `main`. This repository
+    # has no `master`, so its own checkout stays the change's.
+    override-checkout: master
     run: playbooks/devstack.yaml
     vars:
       # Nothing is cloned from here: devstack's roles copy Zuul's checkout to /opt/stack.

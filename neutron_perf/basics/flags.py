@@ -74,6 +74,15 @@ def some_of(known: Collection[str], otherwise: str = "all", name: str = "") -> A
     return flag(parse, "A,B", f"some of {', '.join(known)} (default: {otherwise})", None, name)
 
 
+def names(meaning: str) -> Any:
+    """For those that only a running Neutron knows. None if the flag is not given."""
+
+    def parse(text: str) -> list[str]:
+        return list(dict.fromkeys(_words(text.lower().replace("_", "-"))))
+
+    return flag(parse, "A,B", meaning, None)
+
+
 def flag(
     parse: Callable[[str], object], metavar: str, meaning: str, default: object, name: str = ""
 ) -> Any:

@@ -1,6 +1,7 @@
 """neutron-perf check: runs the regression suite on a Neutron."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 
 from pytest import ExitCode
@@ -9,15 +10,24 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import FILE, FOLDER
 from neutron_perf.basics.flags import whole
 from neutron_perf.basics.outputs import Outputs
-from neutron_perf.lab import LabSettings, flags
+from neutron_perf.lab import LabSettings, flags, releases
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite import bisecting, runner
 from neutron_perf.testing.suite.check import check
+from neutron_perf.trial import merge_base
 
 MAX_REPEATS = 1000
 LIMITS_ONLY = (
     "Only the limits on growth were checked, because the shipped baselines are for an empty lab.\n"
     "Record baselines for this fill with --update --baselines DIR, then check with --baselines DIR."
+)
+NO_BASELINES = (
+    "Only the limits on growth were checked: this Neutron has no baselines, and no Git history.\n"
+    "Record baselines with --update --baselines DIR, then check with --baselines DIR."
+)
+UNCHANGED = (
+    "Only the limits on growth were checked: Neutron's code is the same as at the merge base, {}.\n"
+    "To compare with an earlier commit, give --against REVISION."
 )
 
 
@@ -31,6 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("baselines").add_argument
     add("--baselines", **FOLDER, help="your own, in the place of the shipped ones")
+    add(
+        "--against",
+        metavar="REVISION",
+        help="compare with the commit where the checkout branched from this one "
+        "(default on a release with no baselines: its upstream branch)",
+    )
     add("--update", action="store_true", help="record the baselines")
     add("--exact", action="store_true", help="fail also on less than a baseline")
 
@@ -51,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
         if args.update or args.out:
             raise UserError("--bisect runs once for each commit; it takes no --update or --out")
         args.source = args.source or Path.cwd()
+    if args.against and (args.baselines or args.update or args.bisect):
+        raise UserError("--against takes no --baselines, --update or --bisect")
     outputs = Outputs([args.from_dump])
     outputs.run_folder("--out", args.out)
     outputs.folder("--baselines", args.baselines if args.update else None)
@@ -69,13 +87,36 @@ def run(args: argparse.Namespace) -> int:
     suite.limits_only = bool(args.fill) and args.baselines is None
     if args.bisect:
         return bisecting.verdict(suite, args.source, lambda: _check(suite, args))
-    return _check(suite, args)
+    if args.baselines or args.update:
+        return _check(suite, args)
+    neutron = releases.find(settings)
+    if not args.against and merge_base.has_baselines(neutron, suite):
+        return _check(suite, args)
+    if args.against or neutron.commit:
+        return _check_against_merge_base(suite, args, settings, neutron.folder)
+    suite.limits_only = True
+    return _check(suite, args, NO_BASELINES)
 
 
-def _check(suite: runner.SuiteRun, args: argparse.Namespace) -> int:
+def _check_against_merge_base(
+    suite: runner.SuiteRun, args: argparse.Namespace, settings: LabSettings, checkout: Path
+) -> int:
+    base = merge_base.find(checkout, args.against)
+    suite.limits_only = not merge_base.is_changed(checkout, base)
+    if suite.limits_only:
+        return _check(suite, args, UNCHANGED.format(base[:12]))
+    print(f"Recording baselines at the merge base, {base[:12]}.", flush=True)
+    options = ["-q", "--tb=no", "-rf", *(["-k", args.words] if args.words else [])]
+    with merge_base.baselines(settings, checkout, base, options) as folder:
+        print(f"\nComparing {checkout} with {base[:12]}.", flush=True)
+        accept = "record your own with --update --baselines DIR, and check with --baselines DIR"
+        return _check(dataclasses.replace(suite, baselines=folder, how_to_update=accept), args)
+
+
+def _check(suite: runner.SuiteRun, args: argparse.Namespace, why_limits: str = LIMITS_ONLY) -> int:
     status = check(suite, _pytest_options(args), args.repeat, args.out)
     if suite.limits_only:
-        print(LIMITS_ONLY)
+        print(why_limits)
     if status == ExitCode.NO_TESTS_COLLECTED:
         raise UserError(f"no test matches -k {args.words!r}")
     return int(status) if status in (ExitCode.OK, ExitCode.TESTS_FAILED) else UserError.exit_status

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import select
+import shlex
 import signal
 import sys
 import traceback
@@ -60,7 +61,7 @@ def _install_advice(words: Sequence[str]) -> str:
         return "install neutron-perf again, with its dependencies, in Neutron's Python environment"
     on_cloud = any(word.partition("=")[0] == "--cloud" for word in words)
     extra = "lab" if command in LAB_COMMANDS and not on_cloud else "cli"
-    install = f"{sys.executable} -m pip install '.[{extra}]'"
+    install = f"{shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
     return f"this command needs the {extra} extra. In a neutron-perf checkout, run: {install}"
 
 

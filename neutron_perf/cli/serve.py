@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 
+from neutron_perf.basics.errors import UserError
 from neutron_perf.basics.files import FOLDER
 from neutron_perf.basics.flags import fraction, whole
 from neutron_perf.basics.outputs import Outputs
@@ -18,6 +19,7 @@ from neutron_perf.lab.serving import TraceLinks, instructions
 
 NEUTRON_PORT = 9696
 POLL_SECONDS = 0.5
+NEED_THE_PLUGIN = ("traces", "counters", "sample_rate", "export", "jaeger", "rally")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=fraction(1),
         metavar="SHARE",
         help="share of requests to trace (default: 1, or 0 with --rally)",
+    )
+    add(
+        "--no-plugin",
+        action="store_true",
+        help="leave out neutron-perf's plugin, driver and agent extension",
     )
     add("--os-profile", metavar="KEY", help="turn OSProfiler on, with this HMAC key")
     add("--keystone", action="store_true", help="authenticate with a real Keystone; installed once")
@@ -54,6 +61,7 @@ def lab_settings(args: argparse.Namespace, jaeger: Jaeger | None) -> LabSettings
         args,
         jaeger,
         port=args.port,
+        plugin=not args.no_plugin,
         trace_folder=args.traces,
         counters=args.counters,
         sample_rate=1.0 if rate is None else rate,
@@ -61,11 +69,16 @@ def lab_settings(args: argparse.Namespace, jaeger: Jaeger | None) -> LabSettings
         background_workers=not args.allow_database_changes,  # they would change it unasked
         keystone=args.keystone or args.rally,
     )
+    if args.no_plugin:
+        return settings
     return dataclasses.replace(settings, config=merge(config, settings.config))
 
 
 def run(args: argparse.Namespace) -> int:
     flags.settings(args)  # Refuses bad flags before anything is started.
+    for name in NEED_THE_PLUGIN if args.no_plugin else ():
+        if getattr(args, name):
+            raise UserError(f"--{name.replace('_', '-')} needs the plugin; drop --no-plugin")
     Outputs().folder("--traces", args.traces)
     Outputs().folder("--counters", args.counters)
     # SIGINT too, because a shell starts a background job with that signal ignored.

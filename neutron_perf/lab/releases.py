@@ -1,11 +1,13 @@
 """Finds the Neutron that a lab runs, installing another release when asked to."""
 
 import fcntl
+import functools
 import hashlib
 import importlib.metadata
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -17,6 +19,8 @@ from typing import IO
 
 from neutron_perf.basics import programs
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.messages import warn
+from neutron_perf.lab import requirements
 from neutron_perf.lab.settings import LabSettings
 
 DISTRIBUTION = "neutron-perf"
@@ -31,6 +35,12 @@ INSPECT = """
 import importlib.metadata, importlib.util, json
 spec = importlib.util.find_spec("neutron")
 print(json.dumps([importlib.metadata.version("neutron"), spec.origin]))
+"""
+LIST_INSTALLED = """
+import importlib.metadata, json, sys
+found = reversed(list(importlib.metadata.distributions()))  # so the first on the path wins
+versions = {each.name: each.version for each in found if each.name}
+print(json.dumps([versions, "%d.%d.%d" % sys.version_info[:3]]))
 """
 
 
@@ -61,12 +71,33 @@ def find(settings: LabSettings) -> Installation:
     python = Path(found).absolute()
     answer = programs.run([python, "-c", INSPECT], capture_output=True, text=True, cwd="/")
     if answer.returncode or not answer.stdout:
+        install = f"{shlex.quote(str(python))} -m pip install"
+        if settings.source:
+            raise UserError(
+                f"{python} has no Neutron; run {install} -e {shlex.quote(str(settings.source))}"
+            )
         raise UserError(
-            f"{python} has no Neutron; run pip install '.[lab]' in a neutron-perf checkout"
+            f"{python} has no Neutron; run {install} '.[lab]' in a neutron-perf checkout"
         )
     version, origin = json.loads(answer.stdout)
     folder = settings.source.absolute() if settings.source else Path(origin).parents[1]
-    return Installation(python, version, folder, commit_of(folder))
+    commit = commit_of(folder)
+    if (settings.source or commit) and (folder / requirements.FILE).is_file():
+        _say_what_is_lacking(python, folder)
+    return Installation(python, version, folder, commit)
+
+
+@functools.cache
+def _say_what_is_lacking(python: Path, checkout: Path) -> None:
+    """Only a warning, since the lab may never use what is missing."""
+    listed = programs.run([python, "-c", LIST_INSTALLED], capture_output=True, check=True, cwd="/")
+    if not (unmet := requirements.unmet(checkout, *json.loads(listed.stdout))):
+        return
+    needs = ", ".join(f"{wanted} (installed: {version})" for wanted, version in unmet.items())
+    advice = f"Run: {shlex.join([str(python), '-m', 'pip', 'install', *unmet])}"
+    if python.is_relative_to(cache_folder()):
+        advice = "Choose another --release, or give --python an environment that has them."
+    warn(f"{checkout} requires {needs}. {advice}")
 
 
 def commit_of(folder: Path) -> str:

@@ -12,12 +12,19 @@ from neutron_perf.traces.trace_reader import read_traces
 
 def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None) -> str:
     traces = shlex.quote(str(lab.trace_folder))
-    ask = f"{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}"
+    plugin = lab.settings.plugin
+    ask = f" -H '{headers.TRACE_REQUEST}: {headers.TRACE_REQUEST_VALUE}'" if plugin else ""
     simulated = lab.settings.backend == SIMULATED
     load = [
         "Load it with Rally:",
         f"  {shlex.quote(str(rally_command))} task start samples/rally-neutron.yaml",
         "",
+    ]
+    look = [
+        "See where the time went:",
+        f"  neutron-perf top {shlex.quote(str(lab.counters_folder))}",
+        f"  neutron-perf explain {traces}",
+        *([f"  {jaeger.url}"] if jaeger else []),
     ]
     lines = [
         f"Neutron {lab.description.neutron_label} is ready at {lab.url}",
@@ -28,7 +35,7 @@ def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None) ->
         f"  export OS_CLIENT_CONFIG_FILE={shlex.quote(str(lab.clouds_file))}",
         "  openstack --os-cloud lab-admin network agent list",
         "  openstack --os-cloud lab-member network create demo",
-        f"  {_curl(lab)} -H '{ask}' {lab.url}/v2.0/ports",
+        f"  {_curl(lab)}{ask} {lab.url}/v2.0/ports",
         "",
         "Have the simulated Open vSwitch agent plug a port:"
         if simulated
@@ -38,16 +45,13 @@ def instructions(lab: Lab, jaeger: Jaeger | None, rally_command: Path | None) ->
         "",
         *([] if simulated else _backend_lines(lab)),
         *(load if rally_command else []),
-        "See where the time went:",
-        f"  neutron-perf top {shlex.quote(str(lab.counters_folder))}",
-        f"  neutron-perf explain {traces}",
-        *([f"  {jaeger.url}"] if jaeger else []),
+        *(look if plugin else ["neutron-perf is not loaded, so nothing is counted or traced."]),
         "",
         f"Configuration and logs are in {lab.folder}.",
     ]
-    if not lab.settings.trace_folder and not lab.settings.folder:
+    if plugin and not lab.settings.trace_folder and not lab.settings.folder:
         lines.append("The traces are removed at the end; --traces DIR keeps them.")
-    if not lab.settings.counters and not lab.settings.folder:
+    if plugin and not lab.settings.counters and not lab.settings.folder:
         lines.append("The counters are removed at the end; --counters DIR keeps them.")
     return "\n".join([*lines, "Ctrl-C stops it."])
 

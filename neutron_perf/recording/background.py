@@ -7,7 +7,7 @@ or the counters' thread asks, the time since the last reading is booked to it.
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 
 from neutron_perf.counters.model import (
     BACKGROUND,
@@ -224,6 +224,12 @@ def name_thread(thread: int, name: str) -> None:
     books = _books()
     with books.lock:
         books.clock_of(thread, name)
+
+
+def keep_payer_in(context: Context | None) -> None:
+    """For a green thread that is about to enter that context."""
+    if context is not None and follows_green_threads:
+        context.run(_GREEN_PAYER.set, _GREEN_PAYER.get())
 
 
 def green_thread_resumes(name_of: Callable[[object], str], greenlet: object) -> None:

@@ -19,7 +19,7 @@ from neutron_perf.cli.main import main
 from neutron_perf.counters.model import Usage
 from neutron_perf.counters.store.reader import CounterFolder
 from neutron_perf.lab.client import Client
-from neutron_perf.lab.config import value_of, write_config
+from neutron_perf.lab.config import neutron_options, value_of, write_config
 from neutron_perf.lab.services import broker
 from tests.lab.traces import eventually
 
@@ -240,3 +240,13 @@ def test_a_repeated_option_keeps_every_value_as_a_file_would(tmp_path):
     read([], default_config_files=[str(tmp_path / "neutron.conf")], default_config_dirs=[])
     assert read.service_providers.service_provider == providers
     assert read.host == value_of(settings.config, "DEFAULT", "host") == "last"
+
+
+def test_no_plugin_leaves_all_of_ours_out(tmp_path, capsys):
+    parser = argparse.ArgumentParser()
+    serve.add_arguments(parser)
+    settings = serve.lab_settings(parser.parse_args(["--no-plugin"]), None)
+    options = neutron_options(settings, Path("/lab"), Path("/t"), Path("/c"), "sqlite://")
+    assert "neutron_perf" not in repr([options, settings.config])
+    assert main(["serve", "--no-plugin", "--traces", str(tmp_path)]) == 2
+    assert "--traces needs the plugin" in capsys.readouterr().err

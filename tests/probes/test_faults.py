@@ -46,7 +46,7 @@ CARRIERS = {
     *("statements.<lambda>", "batches.notify", "batches.<lambda>"),
     *("logs.handle", "logs.is_enabled", "middleware.call", "middleware.bound", "ml2.extend"),
     *("thread_names.bootstrap", "thread_names._run_as", "thread_names.<lambda>"),
-    *("thread_names.run", "thread_names.submit", "thread_names.trace"),
+    *("thread_names.run", "thread_names.submit", "thread_names.begin", "thread_names.trace"),
     *(
         "commands.make",
         "commands.read",

@@ -13,6 +13,7 @@ NOVA_EVENTS_FILE = "nova-events.jsonl"
 AGENT_CONFIG_FILE = "agents.conf"
 RPC_READY_FILE = "rpc.ready"
 FIXED_ORDER_FILE = "fixed-order"  # while it exists, chance does not order rows
+RESOURCES_FILE = "resources.json"  # those that the API's extensions declare
 TABLES_FILE = "tables.txt"  # those that this Neutron needs
 PERIODIC, MAINTENANCE = "neutron-periodic-workers", "neutron-ovn-maintenance-worker"
 OVN_SYNC = "neutron-ovn-db-sync-util"

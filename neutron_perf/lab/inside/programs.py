@@ -23,6 +23,7 @@ from neutron_perf.lab.inside import (
     RPC_READY_FILE,
     boots,
     control,
+    extensions,
     memory_broker,
     ovn_events,
     say_api_is_ready,
@@ -65,6 +66,8 @@ def run_server(listening_fd: int) -> None:
 
         sqlite.prepare_if_used()
         application = api.api_server()
+        sqlite.add_late_tables()
+        extensions.take_in()
         policy.init()  # or the first request would, and others would be refused meanwhile
         for plugin in directory.get_unique_plugins():
             try:

@@ -1,5 +1,7 @@
 """Makes SQLite fit for Neutron: the schema, and writers that take turns."""
 
+import contextlib
+import importlib.metadata
 import logging
 import runpy
 import threading
@@ -27,21 +29,50 @@ WRITES, HAS_TURN = "lab_writes", "lab_has_turn"
 
 def prepare_if_used() -> None:
     cfg.CONF.register_opts(options.database_opts, "database")
-    if not cfg.CONF.database.connection.startswith("sqlite"):
+    if not _is_used():
         return
+    _import_other_plugins()
     engine = sqlalchemy.create_engine(cfg.CONF.database.connection)
     with engine.begin() as connection:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         connection.exec_driver_sql("PRAGMA synchronous = OFF")
-        if not sqlalchemy.inspect(connection).has_table("ports"):
-            metadata = head.get_metadata()
-            metadata.create_all(connection, checkfirst=False)
-            _index_foreign_keys(connection, metadata.tables)
-            _add_rule_templates(connection, metadata.tables)
+        if "ports" in _create_missing_tables(connection):
+            _add_rule_templates(connection, head.get_metadata().tables)
     engine.dispose()
     _keep_connections()
     _make_writers_take_turns()
     _stop_hash_ring_heartbeat()
+
+
+def add_late_tables() -> None:
+    """Those of models that a driver or an extension imported while Neutron loaded."""
+    if _is_used():
+        engine = sqlalchemy.create_engine(cfg.CONF.database.connection)
+        with engine.begin() as connection:
+            _create_missing_tables(connection)
+        engine.dispose()
+
+
+def _is_used() -> bool:
+    return bool(cfg.CONF.database.connection.startswith("sqlite"))
+
+
+def _import_other_plugins() -> None:
+    """Their models join Neutron's. Some read their tables as soon as they are built."""
+    aliases = importlib.metadata.entry_points(group="neutron.service_plugins")
+    for name in cfg.CONF.service_plugins:
+        module = aliases[name].module if name in aliases.names else name.rpartition(".")[0]
+        if module.partition(".")[0] not in ("", "neutron", "neutron_perf"):
+            with contextlib.suppress(ImportError):  # Neutron is about to report it
+                importlib.import_module(module)
+
+
+def _create_missing_tables(connection: Any) -> dict[str, Any]:
+    metadata, there = head.get_metadata(), set(sqlalchemy.inspect(connection).get_table_names())
+    missing = {name: table for name, table in metadata.tables.items() if name not in there}
+    metadata.create_all(connection, list(missing.values()), checkfirst=False)
+    _index_foreign_keys(connection, missing)
+    return missing
 
 
 def _index_foreign_keys(connection: Any, tables: Any) -> None:

@@ -8,6 +8,7 @@ from neutron_perf.lab.inside import boots, config_arguments, ovn_events, say_api
 sys.argv = ["neutron-api", *config_arguments()]
 steady.install()
 application = importlib.import_module("neutron.wsgi.api").application
+importlib.import_module("neutron_perf.lab.inside.extensions").take_in()
 boots.announce_if_wanted()
 ovn_events.serve_if_wanted()
 say_api_is_ready()

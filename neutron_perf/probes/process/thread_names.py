@@ -86,10 +86,15 @@ def _watch_switches(probe: Probe) -> None:
 
 def install(probe: Probe) -> None:
     def starting(original: Function) -> Function:
+        def begin(thread: Any) -> None:
+            # From Python 3.14, a thread runs in a context of its own.
+            probe.safely(background.keep_payer_in, getattr(thread, "_context", None))
+            original(thread)
+
         @functools.wraps(original)
         def bootstrap(thread: Any) -> None:
             probe.safely(TRACER.start_counting)  # A worker may have threads, and never a call.
-            _run_as(probe, probe.safely(_name_of_thread, thread), lambda: original(thread))
+            _run_as(probe, probe.safely(_name_of_thread, thread), functools.partial(begin, thread))
 
         return bootstrap
 

@@ -15,7 +15,7 @@ from neutron_perf.traces.statement_text import MAX_LENGTH
 from neutron_perf.traces.statement_tree import parse_statement
 from neutron_perf.traces.tags import Layer
 from neutron_perf.traces.trace_reader import read_traces
-from neutron_perf.workloads.audit import fill_operations, indexes
+from neutron_perf.workloads.audit import declared, fill_operations, indexes
 from neutron_perf.workloads.audit.conclusions import (
     WITH_INDEX,
     GrowingOperation,
@@ -56,6 +56,9 @@ class FillStudy(Study):
             self._size = ports
             self._measure_all()
             self.store.collect()
+        if self.plan.declared is None:
+            names = ", ".join(kind.name for kind in declared.read_kinds(lab.folder))
+            self._unfilled.append(f"Only an audit with --sizes covers {names}.")
         self._try_indexes(lab.database_url)
         self.progress.advance(FILL_WORK)
 

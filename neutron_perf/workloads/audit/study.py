@@ -9,6 +9,7 @@ from typing import Any
 
 from neutron_perf.basics import flags
 from neutron_perf.basics.errors import UserError
+from neutron_perf.basics.groups import group_by
 from neutron_perf.compare.known import cpu_by_code, figures_of
 from neutron_perf.lab.client import ApiError, Resource
 from neutron_perf.lab.settings import MAX_FILL, OVN, SIMULATED
@@ -16,6 +17,7 @@ from neutron_perf.results.model import Result, Sample
 from neutron_perf.traces import tags as tag
 from neutron_perf.traces.model import Trace
 from neutron_perf.traces.tags import Layer
+from neutron_perf.workloads.audit import declared
 from neutron_perf.workloads.audit.cloud import MAX_SIZE, Cloud
 from neutron_perf.workloads.audit.conclusions import WITH_INDEX
 from neutron_perf.workloads.audit.operations import (
@@ -64,7 +66,10 @@ class Plan(BasePlan):
         name="--fill",
     )
     verbs: Sequence[str] = flags.some_of(VERBS, name="--only")
-    resources: Sequence[str] = flags.some_of(RESOURCES)
+    resources: Sequence[str] = flags.names(
+        f"some of {', '.join(RESOURCES)}, or of the others that the loaded extensions declare "
+        "(default: all)"
+    )
     roles: Sequence[str] = flags.some_of(ROLES)
 
     def __post_init__(self) -> None:
@@ -80,7 +85,15 @@ class Plan(BasePlan):
             for verb in (verb for verb in _NEED_FILLS if verb in (self.verbs or ())):
                 raise UserError(f"--only {verb} needs two sizes of --fill, such as 2000,20000")
         self.verbs = self.verbs or chosen_verbs(self, SIMULATED)
-        self.resources = [] if set(self.verbs) <= _WHOLE else self.resources or list(RESOURCES)
+        given = [] if set(self.verbs) <= _WHOLE else self.resources
+        self.resources = [name for name in RESOURCES if given is None or name in given]
+        # None stands for all.
+        self.declared = given and [name for name in given if name not in RESOURCES]
+        if self.declared and self.grows_the_cloud:
+            raise UserError(
+                f"--resources: with several sizes of --fill, {self.declared[0]!r} is not one of "
+                f"{', '.join(RESOURCES)}"
+            )
         self.roles = self.roles or list(ROLES)
 
     @property
@@ -119,11 +132,15 @@ class Study(BaseStudy[Plan]):
         super().__init__(*parts)
         self._refused: dict[str, None] = {}  # what policy denies, in the order tried
         self._failed: dict[str, str] = {}  # filters and sort keys that this Neutron cannot serve
+        self._unfilled: list[str] = []
         self._size = 0
 
     def drive(self) -> None:
+        assert self.server.lab
+        kinds = declared.read_kinds(self.server.lab.folder)
+        chosen = declared.choose(kinds, self.plan.declared)
         cloud = self._cloud = self._empty_cloud()
-        for size in self.plan.sizes:
+        for size in self.plan.sizes if self.plan.resources or "rpc" in self.plan.verbs else ():
             while cloud.size < size:
                 self.progress.begin(f"filling to size {size}")
                 cloud.grow_to(cloud.size + 1)
@@ -132,6 +149,32 @@ class Study(BaseStudy[Plan]):
             if size == self.plan.sizes[0]:
                 self._round(measured=False)  # fills the server's caches
             self._round(measured=True)
+        if chosen:  # last, because some change what the others cost
+            cloud.grow_to(1)
+            self._audit_declared(declared.DeclaredCloud(cloud, kinds), chosen)
+
+    def _audit_declared(
+        self, cloud: declared.DeclaredCloud, kinds: Sequence[declared.Kind]
+    ) -> None:
+        sizes, verbs = self.plan.sizes, set(self.plan.verbs)
+        for self._size, measured in [(sizes[0], False), *((size, True) for size in sizes)]:
+            self.progress.begin(f"filling the other resources to size {self._size}")
+            filled = [kind for kind in kinds if cloud.grow(kind, self._size)]
+            for kind, role in itertools.product(filled, self.plan.roles):
+                self.progress.begin(f"size {self._size}: {kind.name} as {role}")
+                cloud.exercise(kind, verbs, partial(self._send_or_note, role, measured))
+        wanted = {kind.name for kind in kinds}
+        unfilled = sorted(wanted & cloud.unfilled.keys())
+        for why, names in group_by(unfilled, cloud.unfilled.__getitem__).items():
+            self._unfilled.append(f"Could not fill {', '.join(names)}. {why}")
+
+    def _send_or_note(self, role: str, measured: bool, call: Call) -> Resource | None:
+        """The call was made up from an API definition, so Neutron may rightly refuse it."""
+        try:
+            return self._send(role, measured, call)
+        except ApiError as error:
+            self._failed[f"{call.label} as {role}"] = declared.briefly(error)
+            return None
 
     def _empty_cloud(self) -> Cloud:
         lab = self.server.lab
@@ -159,7 +202,9 @@ class Study(BaseStudy[Plan]):
         )
         if self._refused:
             self.notes.append(f"Refused by policy: {', '.join(self._refused)}.")
-        self.notes += [f"Not measured: {label}. {why}" for label, why in self._failed.items()]
+        for why, labels in group_by(self._failed, self._failed.__getitem__).items():
+            self.notes.append(f"Not measured: {', '.join(labels)}. {why}")
+        self.notes += self._unfilled
         if untraced := sum(sample.trace_id is None for sample in samples):
             self.notes.append(f"{untraced} measurements left no trace, and were not examined.")
         return super().conclude(traces)
