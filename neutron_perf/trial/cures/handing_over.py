@@ -32,7 +32,7 @@ def write(cure: Cure, folder: Path) -> Path | None:
 
 def _evidence(cure: Cure, best: Attempt) -> Iterator[str]:
     assert best.tried
-    yield f"{_figures(best).capitalize()}."
+    yield f"Measured: {_figures(best)}."
     requests = counted(best.tried.compared, "request")
     yield f"{requests} behaved the same without and with the change. Verdict: {best.tried.verdict}."
     if not cure.is_whole:
@@ -48,10 +48,10 @@ def _evidence(cure: Cure, best: Attempt) -> Iterator[str]:
 
 
 def _figures(attempt: Attempt) -> str:
-    if not attempt.pairs or not any((pair := attempt.telling).added.values()):
+    if not attempt.pairs or not attempt.moved(pair := attempt.telling):
         return "no count of the finding's operation moved"
     old, new = pair.stock.counts, pair.changed.counts
-    moved = (f"{name} {old[name]:,} -> {new[name]:,}" for name, more in pair.added.items() if more)
+    moved = (f"{name} {old[name]:,} -> {new[name]:,}" for name in attempt.moved(pair))
     step = pair.stock
     return f"{step.request.operation}, as {step.role} on {step.shape} data: {', '.join(moved)}"
 

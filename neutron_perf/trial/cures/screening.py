@@ -9,7 +9,7 @@ from neutron_perf.trial.requests.model import Request, Scene, narrowed
 from neutron_perf.trial.requests.shapes import ADMIN
 
 # An index shows only in a table of some size.
-FILL = 1000
+FILL = 5000
 _LIST = re.compile(r"GET /v2\.0/([a-z/_-]+)")
 # Where the API's filter has another name than the column, or wants a value of some form
 _FILTERS = {"ml2_port_bindings.host": "binding:host_id", "tags.tag": "tags"}

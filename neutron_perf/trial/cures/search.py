@@ -12,13 +12,14 @@ from neutron_perf.basics.words import counted
 from neutron_perf.trial.change import Build, Change, apply
 from neutron_perf.trial.costs import Pair
 from neutron_perf.trial.cures import indexing, loading, regression, screening, source
-from neutron_perf.trial.cures.candidate import Candidate, Lead
+from neutron_perf.trial.cures.candidate import INDEXES, Candidate, Lead
 from neutron_perf.trial.recorded import Side
 from neutron_perf.trial.requests.model import Scene
 from neutron_perf.trial.requests.shapes import SHAPES
 from neutron_perf.trial.side import record
 from neutron_perf.trial.trying import LABS_AT_ONCE, try_changes
 from neutron_perf.trial.verdict import BETTER, BREAKS, SAME, Outcome, judge
+from neutron_perf.workloads.audit.conclusions import CURED
 
 PROVED, UNPROVED, NONE = "proved", "unproved", "none"
 
@@ -31,18 +32,29 @@ class Attempt:
     pairs: list[Pair]  # of the screening, for the finding's own operation
     tried: Outcome | None = None  # only for one that passed the screening
 
+    def moved(self, pair: Pair) -> list[str]:
+        """The counts that are worth showing."""
+        shown = ["examined"] * self._is_index
+        return [name for name, more in pair.added.items() if more or name in shown]
+
     @property
-    def gain(self) -> float:
-        return -sum(pair.added_work for pair in self.pairs)
+    def _is_index(self) -> bool:
+        return self.candidate.measure == INDEXES
+
+    def _gain(self, pair: Pair) -> float:
+        """A verdict overlooks the scan of a table as small as the screening's. This does not."""
+        if not self._is_index:
+            return -pair.added_work
+        old, new = pair.stock.counts["examined"], pair.changed.counts["examined"]
+        return old - new if new <= CURED * old else 0
 
     @property
     def is_promising(self) -> bool:
-        return self.screened.verdict != BREAKS and self.gain > 0
+        return self.screened.verdict != BREAKS and sum(map(self._gain, self.pairs)) > 0
 
     @property
     def telling(self) -> Pair:
-        pick = min if self.gain > 0 else max
-        return pick(self.pairs, key=lambda pair: pair.added_work)
+        return (max if self.is_promising else min)(self.pairs, key=self._gain)
 
 
 @dataclass
@@ -94,7 +106,7 @@ class Search:
                     cure.attempts = self._screen(cure, Path(tempfile.mkdtemp(dir=scratch)))
                 except UserError as error:
                     cure.problem = str(error)
-            self._try([each for cure in cures for each in cure.attempts if each.is_promising])
+            self._try(cures)
             for cure in cures:
                 if best := cure.best:
                     self._write_test(cure, best)
@@ -142,14 +154,18 @@ class Search:
             raise UserError(f"Neutron fails without a change: {failure.cause}")
         return self._stock_sides[key]
 
-    def _try(self, winners: list[Attempt]) -> None:
+    def _try(self, cures: list[Cure]) -> None:
+        winners = [each for cure in cures for each in cure.attempts if each.is_promising]
         # Findings in several operations may lead to the same diff.
         changes = {each.candidate.diff: each.change for each in winners}
         if not changes:
             return
-        requests = counted(sum(len(scene.requests) for scene in self.scenes), "request")
+        # A narrowed trial must not leave out what gains.
+        wanted = [*self.scenes, *(scene for cure in cures for scene in cure.screen.scenes)]
+        scenes = [scene for scene in self.every_scene if scene in wanted]
+        requests = counted(sum(len(scene.requests) for scene in scenes), "request")
         self.tell(f"Trying {counted(len(changes), 'candidate')} on {requests}.")
-        outcomes = try_changes(self.stock, list(changes.values()), self.scenes, rounds=self.rounds)
+        outcomes = try_changes(self.stock, list(changes.values()), scenes, rounds=self.rounds)
         by_diff = dict(zip(changes, outcomes, strict=True))
         for each in winners:
             each.tried = outcome = by_diff[each.candidate.diff]

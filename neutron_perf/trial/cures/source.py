@@ -94,8 +94,9 @@ def _imported(node: ast.Import | ast.ImportFrom) -> str:
 
 def diff_of(name: str, old: str | None, new: str) -> str:
     """Without an old text, the file is new."""
-    sides = ((text or "").splitlines(keepends=True) for text in (old, new))
-    lines = difflib.unified_diff(*sides, "/dev/null" if old is None else f"a/{name}", f"b/{name}")
+    before, after = ((text or "").splitlines(keepends=True) for text in (old, new))
+    origin = "/dev/null" if old is None else f"a/{name}"
+    lines = difflib.unified_diff(before, after, origin, f"b/{name}")
     ending = "\n\\ No newline at end of file\n"
     return "".join(line if line.endswith("\n") else line + ending for line in lines)
 

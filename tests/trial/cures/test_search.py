@@ -8,8 +8,11 @@ import pytest
 
 from neutron_perf.cli.main import main
 from neutron_perf.trial.change import Change, apply
+from neutron_perf.trial.cures import command
 from neutron_perf.trial.cures.candidate import Lead
 from neutron_perf.trial.cures.search import Attempt, Cure
+from neutron_perf.trial.requests import standard
+from neutron_perf.trial.requests.model import narrowed
 from tests.trial import changes
 
 
@@ -31,7 +34,7 @@ def test_which_candidate_wins():
 
 def tried(capsys, folder, name, operation, operations):
     words = "--finding", name, "--seen-in", operation, "--operations", operations
-    status = main(["try", *words, "--shapes", "usual", "--out", str(folder), "--json"])
+    status = main(["try", *words, "--shapes", "bare", "--out", str(folder), "--json"])
     document = json.loads(capsys.readouterr().out)
     assert status == (document["cure"] == "none")
     return document
@@ -39,7 +42,7 @@ def tried(capsys, folder, name, operation, operations):
 
 @pytest.mark.slow
 def test_the_cure_that_breaks_routers_loses_to_one_for_a_single_query(tmp_path, capsys):
-    found = tried(capsys, tmp_path, "Router.attached_ports", "GET /v2.0/routers", "*router")
+    found = tried(capsys, tmp_path, "Router.attached_ports", "GET /v2.0/routers", "list routers")
     by_title = {each["title"]: each for each in found["candidates"]}
     lazy = by_title["Declare Router.attached_ports with lazy='select'"]
     assert lazy["screening"]["verdict"] == "breaks" and lazy["trial"] is None
@@ -56,3 +59,16 @@ def test_an_index(tmp_path, capsys):
     [listing] = found["candidates"][0]["screening"]["operations"]
     assert listing["changed"]["examined"] < listing["stock"]["examined"] / 4
     assert (found["cure"], found["problem"]) == ("unproved", None)
+
+
+@pytest.mark.slow
+def test_an_audit_tries_its_findings(tmp_path, capsys, monkeypatch):
+    few = narrowed(standard.scenes(["bare"]), ["list security group rules"])
+    monkeypatch.setattr(command, "_every_scene", lambda settings: few)
+    words = "audit --only list --resources security-group-rules --roles admin --sizes 2,8 --try"
+    assert main([*words.split(), "--out", str(tmp_path / "run")]) == 0
+    text, name = capsys.readouterr().out, "SecurityGroupRule.default_security_group"
+    assert f"Try it: neutron-perf try --finding {name} --seen-in" in text
+    assert f"Proved: Declare {name} with lazy='joined'." in " ".join(text.split())
+    [found] = json.loads((tmp_path / "run/cures/cures.json").read_text())
+    assert f"+++ b/{found['test']}" in Path(found["diff"]).read_text()
