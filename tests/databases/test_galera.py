@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from uuid import uuid4
 
 import pytest
@@ -65,6 +66,16 @@ def test_a_healthy_cluster_gets_no_name_and_keeps_rows_examined(engine):
     assert captured.trace().examined >= 1
     galeras = {tag.FAILOVER, tag.COMMIT_CONFLICT}
     assert not any(galeras & span.tags.keys() for span in captured.trace().spans)
+
+
+def test_a_server_without_galera_is_not_asked_on_every_connection(database_url):
+    catalog.install(["galera"])
+    plain, asked = sa.create_engine(database_url, poolclass=sa.NullPool), []
+    for _ in range(3):
+        with closing(plain.raw_connection()) as connection, connection.cursor() as cursor:
+            cursor.execute("SHOW SESSION STATUS LIKE 'Com_show_status'")
+            asked.append(int(cursor.fetchone()[1]) - 1)
+    assert asked == [1, 0, 0]
 
 
 @pytest.mark.parametrize("is_asked_for", [True, False])

@@ -18,6 +18,8 @@ CONFLICTS = (1213, 1180)
 # Attributes of ours: a driver's connection has its last reading, and an engine's dialect has the
 # node that it reached last, and whether it has lost a connection since.
 READING, NODE, HAS_LOST = "_neutron_perf_galera", "_neutron_perf_node", "_neutron_perf_has_lost"
+# A busy pool connects for each request. An engine that never met Galera asks only this often.
+ASK_AGAIN, ASK_AGAIN_NS = "_neutron_perf_ask_again", 600 * 10**9
 
 
 class Reading(NamedTuple):
@@ -39,7 +41,12 @@ def _read(dialect: Any, connection: Any) -> Reading | None:
 
 
 def _connected(dialect: Any, connection: Any) -> None:
-    if dialect.name not in ("mysql", "mariadb") or not (reading := _read(dialect, connection)):
+    now = perf_counter_ns()
+    if dialect.name not in ("mysql", "mariadb") or now < getattr(dialect, ASK_AGAIN, 0):
+        return
+    if not (reading := _read(dialect, connection)):
+        if not hasattr(dialect, NODE):
+            setattr(dialect, ASK_AGAIN, now + ASK_AGAIN_NS)
         return
     setattr(connection, READING, reading)
     has_moved = getattr(dialect, NODE, reading.node) != reading.node
