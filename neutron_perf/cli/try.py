@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from neutron_perf.trial.like import command as like
 from neutron_perf.trial.requests import standard
 from neutron_perf.trial.requests.model import Scene, narrowed
 from neutron_perf.trial.requests.shapes import SHAPES
+from neutron_perf.trial.scratch import scratch_folder
 from neutron_perf.trial.trying import try_changes
 from neutron_perf.trial.verdict import BREAKS, WORSE
 
@@ -97,7 +97,7 @@ def run(args: argparse.Namespace) -> int:
         patched=args.base_patched,
         config=config.assigned(args.base_set),
     )
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+    with scratch_folder() as scratch:
         stock = apply(Build(settings), base, Path(scratch, "stock"))
         if cloud:
             return like.run(args, stock, change, *cloud)

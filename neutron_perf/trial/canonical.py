@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?")
+_DIGITS = re.compile(r"\d")
 # The start of an id. Names of devices and of OVN's rows hold no more of it than this.
 ID = re.compile(r"([a-f][0-9a-f]{3})([0-9a-f]{4})(?=[-_]0)")
 REQUEST_ID = re.compile(r"req-[0-9a-f-]{36}")
@@ -25,12 +26,17 @@ class Canonical:
 
     def __call__(self, seen: object) -> Any:
         text = json.dumps(seen, default=str).replace(self._url, "URL")
-        text = REQUEST_ID.sub("REQUEST", TIME.sub("TIME", text))
+        text = REQUEST_ID.sub("REQUEST", TIME.sub(_without_time, text))
         for step, number in sorted(set(ID.findall(text))):
             ranks = self._ranks.setdefault(step, {})
             ranks.setdefault(number, len(ranks))
         text = ID.sub(lambda id: f"{id[1]}{self._ranks[id[1]][id[2]]:04x}", text)
         return json.loads(text, object_hook=without_tunnel_id)
+
+
+def _without_time(time: re.Match[str]) -> str:
+    """Clients parse the API's times, which end in Z, so their form is kept."""
+    return _DIGITS.sub("0", time[0]) if time[2] == "Z" else "TIME"
 
 
 def without_tunnel_id(item: dict[str, Any]) -> dict[str, Any]:

@@ -109,7 +109,10 @@ def edited_files(checkout: Path, revision: str) -> list[str]:
         name = diffs.git(checkout, *commit).decode().strip()
     except UserError as error:
         raise UserError(f"{checkout} has no revision {revision} ({error})") from None
-    listed = diffs.git(checkout, "diff", "--name-only", "--no-renames", "-z", name, "--")
+    # By default, Git would write its index. --name-only would now list files that were touched.
+    counting = ("-c", "diff.autoRefreshIndex=false", "diff", "--numstat", "--no-renames", "-z")
+    counted = diffs.git(checkout, *counting, name, "--").split(b"\0")
+    listed = b"\0".join(entry.split(b"\t", 2)[-1] for entry in counted)
     listed += diffs.git(checkout, "ls-files", "--others", "--exclude-standard", "-z", NEUTRON)
     files = (os.fsdecode(file) for file in listed.split(b"\0") if file)
     return [file for file in files if "__pycache__" not in file]

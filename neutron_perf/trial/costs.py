@@ -57,7 +57,7 @@ class Pair(NamedTuple):
 
     @property
     def added_work(self) -> float:
-        weights = WORK | {"examined": EXAMINED_WORK.get(self.unit, 0)}
+        weights = WORK | {"examined": EXAMINED_WORK.get(self.unit, 0), "slept_ms": 1}
         return sum(more * weights[name] for name, more in self.added.items())
 
     @property

@@ -27,7 +27,8 @@ def differences(stock: Any, changed: Any, path: str = "") -> Iterator[Difference
             yield from differences(
                 stock.get(key, ABSENT), changed.get(key, ABSENT), f"{path}/{key}"
             )
-    elif stock != changed:
+    # To Python, 1 is True. To a client that reads the answer, it is not.
+    elif stock != changed or (path.startswith("/answer") and type(stock) is not type(changed)):
         yield Difference(path, stock, changed)
 
 

@@ -4,7 +4,9 @@ import difflib
 import filecmp
 import json
 import os
+import re
 import threading
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, compress, count
 from pathlib import Path
@@ -16,6 +18,11 @@ from neutron_perf.trial.inside.marks import Marker
 
 # The two sides start at once, and in Python 3.11 ast.parse fails if another thread is in it.
 _PARSING = threading.Lock()
+# What matters only when requests run side by side.
+_GUARD = re.compile(
+    rb"with_for_update|lock_for_update|synchronized|lockutils\.lock"
+    rb"|retry_if_session_inactive|retry_db_errors|wrap_db_retry"
+)
 
 
 class Edit(NamedTuple):
@@ -108,6 +115,12 @@ class Watch:
             found[file] = frozenset(chain.from_iterable(ran))
         return found
 
+    def guards(self) -> Counter[str]:
+        """How often the files name each kind of lock and retry."""
+        lines = (line for file in self._markers for line in _lines(self._sources[file]))
+        code = b"\n".join(line.partition(b"#")[0] for line in lines)
+        return Counter(name.decode() for name in _GUARD.findall(code))
+
     def covered(self, models: Collection[tuple[str, str]]) -> dict[str, frozenset[int]]:
         """By file, the lines that ran or hold no code. `models` were loaded from the database.
 
@@ -118,13 +131,16 @@ class Watch:
             source, later = self._sources[file], bytearray(marks.read_bytes())
             for number in self._forgotten.get(file, ()):
                 later[number] = 1
-            used = {name for path, name in models if path == str(source)}
-            used |= {m.owner for n, m in enumerate(marker.marks) if later[n] and not m.declares}
+            loaded = {name for path, name in models if path == str(source)}
+            used = loaded | {
+                m.owner for n, m in enumerate(marker.marks) if later[n] and not m.declares
+            }
             ran: dict[int, bool] = {}
             for number, mark in enumerate(marker.marks):
                 has_run = bool(later[number] or self._at_start[file][number])
                 is_used = mark.owner in used if mark.owner else bool(used)
                 ran |= dict.fromkeys(mark.lines, has_run and (is_used or not mark.declares))
+            _take_back_unread(marker, ran, loaded)
             found[file] = frozenset(
                 number
                 for number, line in enumerate(_lines(source), 1)
@@ -133,6 +149,15 @@ class Watch:
                 or line.lstrip()[:1] in (b"", b"#")
             )
         return found
+
+
+def _take_back_unread(marker: Marker, ran: dict[int, bool], loaded: Collection[str]) -> None:
+    """A constant counts only if a line that ran reads it, or else through its class alone."""
+    for name, mark in reversed(marker.constants):  # One is read by those below it.
+        readers = marker.readers[name].difference(mark.lines)
+        by_its_class = mark.owner in loaded or (mark.owner and not readers)
+        if not (by_its_class or any(map(ran.get, readers))):
+            ran |= dict.fromkeys(mark.lines, False)
 
 
 def _cleared(marks: Path) -> bytes:

@@ -1,5 +1,6 @@
 """What one side of a trial did. It is plain data, so it can be judged against many others."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -47,5 +48,8 @@ class Side:
     steps: dict[int, Step] = field(default_factory=dict)
     covered: dict[str, frozenset[int]] = field(default_factory=dict)  # see lines.Watch
     unknown_options: list[str] = field(default_factory=list)
+    unread_options: dict[str, object] = field(default_factory=dict)  # set, but read by no request
+    guards: Counter[str] = field(default_factory=Counter)  # see lines.Watch
+    schema: frozenset[tuple[str, str]] = frozenset()  # on SQLite: a table, and a line about it
     examined_unit: str = ""
     failure: Failure | None = None

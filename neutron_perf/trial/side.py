@@ -7,9 +7,8 @@ import json
 import re
 import secrets
 import signal
-import tempfile
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -25,7 +24,7 @@ from neutron_perf.lab.backends.ovn_host import OvnHost
 from neutron_perf.lab.client import ApiError, Client, ServerGone, Stopped
 from neutron_perf.lab.data.tables import Tables, transaction
 from neutron_perf.lab.process.processes import LOG_PREFIX, LOG_TAIL_BYTES, ProcessFailed
-from neutron_perf.lab.settings import OVN
+from neutron_perf.lab.settings import OVN, Config
 from neutron_perf.patching import indexes
 from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.measurement import CannotCount, Measurement
@@ -39,6 +38,7 @@ from neutron_perf.trial.lines import Watch
 from neutron_perf.trial.northbound import NorthboundWatch
 from neutron_perf.trial.recorded import Failure, Side, Step
 from neutron_perf.trial.requests.model import LOOKUP, OVN_EVENT, RPC, Request, Scene
+from neutron_perf.trial.scratch import scratch_folder
 
 # By name, because importing it imports Neutron's server side.
 PLUGIN = "neutron_perf.trial.inside.server.TrialPlugin"
@@ -66,7 +66,7 @@ def record(
     if sum(len(scene.requests) for scene in scenes) >= MAX_STEPS:
         raise UserError(f"a trial takes fewer than {MAX_STEPS:,} requests")
     side = Side(list(scenes), rounds, build.neutron.version, not build.settings.database)
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+    with scratch_folder() as scratch:
         folder, player = Path(scratch), None
         marks, control = Watch(build, watch, folder), secrets.token_hex(16)
         settings = dataclasses.replace(
@@ -89,8 +89,8 @@ def record(
                 marks.end_start_up()
                 player.play(cpu_seconds, marks if by_step else None)
                 side.covered = marks.covered(player.tell("used_models"))
-                options = [(s, name) for s, its in build.settings.config.items() for name in its]
-                side.unknown_options = player.tell("unknown_options", options)
+                side.guards = marks.guards()
+                player.ask_about_options(build.settings.config)
         except (ProcessFailed, ServerGone, ApiError, CannotCount, TimeoutError) as error:
             request = player.sent if player else ""
             side.failure = Failure(request, str(error), _last_traceback(folder / "lab"))
@@ -125,6 +125,8 @@ class _Player:
         tables.fix_template_ids(lab.database_url)
         connection = transaction(lab.database_url, isolation_level="AUTOCOMMIT")
         self._database = Tables(stack.enter_context(connection))
+        if side.on_sqlite:
+            side.schema = frozenset(_schema(self._database))
         self._has_cloud = bool(lab.settings.fill or lab.settings.from_dump)
         self._tables = tables.TableWatch(self._database, has_cloud=self._has_cloud)
         northbound = NorthboundWatch(lab) if lab.settings.backend == OVN else None
@@ -137,6 +139,12 @@ class _Player:
             return self._pool.request("POST", self._control, json=[command, arguments]).json()
         except urllib3.exceptions.HTTPError as error:
             raise ServerGone(f"Neutron stopped answering: {error}") from error
+
+    def ask_about_options(self, given: Config) -> None:
+        options = [(section, name) for section, its in given.items() for name in its]
+        self._side.unknown_options = self.tell("unknown_options", options)
+        for section, name in self.tell("unread_options", options):
+            self._side.unread_options[f"{section}.{name}"] = given[section][name]
 
     def play(self, cpu_seconds: int, marks: Watch | None) -> None:
         """Each shape is watched once, which also warms the server up, and then timed."""
@@ -195,7 +203,7 @@ class _Player:
             step.seen["answer"] = unordered(step.seen["answer"], "answer")
         step.cpu.append((report["cpu_us"], report["reference_us"]))
         if trace_id and request.operation:
-            step.counts = _counts(measured, step.seen["journal"])
+            step.counts = _counts(measured, step.seen["journal"]) | {"slept_ms": report["slept_ms"]}
             step.uses = tally(measured.trace.spans, line_in=Helpers.issuer)
             self._side.examined_unit = unit_of(measured.trace.spans)
             step.reached = self._marks.reached(set(report["models"])) if self._marks else {}
@@ -255,6 +263,14 @@ def _counts(measured: Measurement, journal: list[Any]) -> dict[str, int]:
     counts = measured.counts._asdict()
     counts["messages"] = sum(entry[0] == "cast" for entry in journal)
     return counts | {"examined": measured.trace.examined or 0}
+
+
+def _schema(database: Tables) -> Iterator[tuple[str, str]]:
+    """Without the indexes that only speed reads up."""
+    query = "SELECT tbl_name, sql FROM sqlite_master WHERE type = 'table' OR sql LIKE '% UNIQUE %'"
+    for table, text in database.select(query):
+        if not table.startswith("sqlite_"):
+            yield from ((table, line.strip(", \t")) for line in text.splitlines())
 
 
 def _last_traceback(folder: Path) -> str:

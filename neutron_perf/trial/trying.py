@@ -1,7 +1,6 @@
 """Tries changes against one stock Neutron."""
 
 import contextlib
-import tempfile
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from neutron_perf.trial import lines
 from neutron_perf.trial.change import Build, Change, apply
 from neutron_perf.trial.recorded import Side
 from neutron_perf.trial.requests.model import Scene
+from neutron_perf.trial.scratch import scratch_folder
 from neutron_perf.trial.side import CPU_SECONDS, record
 from neutron_perf.trial.verdict import Outcome, judge
 
@@ -30,7 +30,7 @@ def try_changes(
     cpu_seconds: int = CPU_SECONDS,
 ) -> Iterator[Outcome]:
     """One outcome for each change, in their order. Stock runs once, beside the first of them."""
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+    with scratch_folder() as scratch:
         builds = [apply(stock, each, Path(scratch, str(n))) for n, each in enumerate(changes)]
         all_edits = [lines.edits(stock, build) for build in builds]
         # Marks cost a little, so all sides have the same.

@@ -1,5 +1,6 @@
 """Judges a change by what the two sides did."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,6 +12,7 @@ from neutron_perf.trial.recorded import Failure, Side, Step
 
 BETTER, SAME, MIXED, WORSE, BREAKS = "better", "same", "mixed", "worse", "breaks"
 _BY_DIRECTIONS = {(): SAME, (-1,): BETTER, (1,): WORSE, (-1, 1): MIXED}
+POLICIES = ("neutron/conf/policies/", "neutron_lib/policy/")
 MAX_DIFFERENCES = 8  # of one request
 # Gains may pay for losses, if each is at most so many statements or this share of its request...
 SLIGHT_WORK, SLIGHT_SHARE = 3, 0.05
@@ -114,15 +116,17 @@ def _is_refused(step: Step) -> bool:
 
 
 def _mismatch(stock: Step, changed: Step, is_upgrade: bool) -> Mismatch | None:
-    if stock.seen == changed.seen:
+    if json.dumps(stock.seen, sort_keys=True) == json.dumps(changed.seen, sort_keys=True):
         return None
     is_sorted = stock.request.is_sorted
     old, new = (whatever_the_order(step.seen, is_sorted=is_sorted) for step in (stock, changed))
     found = list(islice(differences(old, new), MAX_DIFFERENCES))
     # Another release has other fields, tables and messages. It must only not start to fail.
-    has_failed = changed.status >= 300 and changed.status != stock.status
+    has_failed = any(stock.status < least <= changed.status for least in (300, 500))
     breaks = has_failed if is_upgrade else bool(found)
     found = found or list(islice(differences(stock.seen, changed.seen), MAX_DIFFERENCES))
+    if not found:
+        return None
     new_errors = [text for kind, text in changed.errors.items() if kind not in stock.errors]
     return Mismatch(changed, found, next(iter(new_errors), ""), breaks)
 
@@ -133,13 +137,25 @@ def _doubts(stock: Side, changed: Side, edits: Mapping[str, lines.Edit]) -> Iter
             f"Neutron {changed.release} is not compared with {stock.release} line by line, "
             "and only a request that starts to fail counts as broken."
         )
+    if changed.failure:
+        return
     for option in changed.unknown_options:
         yield f"The server never declared the option {option}. Check its spelling."
+    for option, value in changed.unread_options.items():
+        if stock.unread_options.get(option) != value and option not in changed.unknown_options:
+            yield f"No request read the option {option}."
+    if lost := [name for name, count in stock.guards.items() if changed.guards[name] < count]:
+        yield f"The change has fewer uses of {', '.join(lost)}. No request ran beside another."
+    if any(file.startswith(POLICIES) for file in edits):
+        yield "A policy rule has changed. The requests do not try each rule in each role."
     if refused := [step for step in stock.steps.values() if _is_refused(step)]:
         first = refused[0]
         yield (
             f"Stock Neutron refused {len(refused)} of the requests, which leaves their code "
             f"untried. The first got {first.status}: {first.sent:.200}"
         )
-    if any("alembic_migrations" in file for file in edits) and changed.on_sqlite:
-        yield "SQLite gets its schema from the models, so no migration ran. Give --database."
+    if any("alembic_migrations" in file for file in edits):
+        if changed.on_sqlite:
+            yield "SQLite gets its schema from the models, so no migration ran. Give --database."
+    elif edits and (tables := sorted({name for name, _ in stock.schema ^ changed.schema})):
+        yield f"The models change the schema of {', '.join(tables)}, and no migration does."

@@ -1,7 +1,9 @@
 """A diff or a checkout becomes a private copy, or gets a clear error."""
 
 import codecs
+import os
 import subprocess
+import sys
 
 import pytest
 
@@ -9,7 +11,7 @@ from neutron_perf.basics.errors import UserError
 from neutron_perf.cli.main import main
 from neutron_perf.lab import LabSettings
 from neutron_perf.trial import lines
-from neutron_perf.trial.change import Build, Change, apply
+from neutron_perf.trial.change import Build, Change, apply, edited_files
 
 FILES = {
     "neutron/__init__.py": "",
@@ -107,7 +109,9 @@ def test_a_commit_as_users_save_it(base, checkout, tmp_path, saved):
 
 
 def test_a_checkout_s_edits(base, checkout, tmp_path):
+    os.utime(checkout / "neutron/__init__.py", (1, 1))  # Git likes to note that in its index.
     before = contents(checkout)
+    assert "neutron/__init__.py" not in edited_files(checkout, "HEAD")
     stock = apply(base, Change(checkout=checkout, revision="HEAD"), tmp_path / "stock")
     changed = apply(stock, Change(checkout=checkout), tmp_path / "changed")
     assert lines.edits(stock, changed) == EDITS
@@ -163,6 +167,21 @@ def test_a_link_in_the_source_does_not_lead_a_diff_back(tmp_path):
 def test_bad_flags(checkout, capsys, words, error):
     assert main(["try", *words.replace("CHECKOUT", str(checkout)).split()]) == 2
     assert error in capsys.readouterr().err
+
+
+def test_the_copies_go_even_if_the_command_is_killed(tmp_path):
+    program = """
+import os
+from neutron_perf.trial.scratch import scratch_folder
+with scratch_folder() as folder:
+    print(folder, flush=True)
+    os.kill(os.getpid(), 9)
+"""
+    # This returns once the keeper, which shares the errors' pipe, has ended too.
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert done.stdout.startswith(bytes(tmp_path))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_checkout_without_edits(checkout, capsys):

@@ -15,10 +15,14 @@ SOURCE = '''"""A docstring."""
 from __future__ import annotations
 import functools
 LIMIT = 3
+FOR_OTHER_FILES = 1  # missed
+STEP = 2  # missed
+RETRIES = 2 * STEP  # missed
 
 class Used:
     """Its docstring."""
     size = 1
+    patience = 1  # missed
     def run(self, items):
         # A comment.
         if len(items) > LIMIT:
@@ -35,7 +39,7 @@ class Used:
 
     @functools.cache  # missed
     def never(self, flag=False):  # missed
-        return flag  # missed
+        return flag + RETRIES + self.patience + Model.lazy  # missed
 
 class Model:
     lazy = "joined"
@@ -67,6 +71,14 @@ def test_only_what_ran_or_was_used_is_covered(tmp_path):
     covered = watch.covered([(str((tmp_path / FILE).resolve()), "Model")])[FILE]
     numbered = dict(enumerate(SOURCE.splitlines(), 1))
     assert numbered.keys() - covered == {n for n, line in numbered.items() if "# missed" in line}
+
+
+def test_locks_and_retries_are_counted_outside_comments(tmp_path):
+    (tmp_path / "neutron").mkdir()
+    (tmp_path / "neutron/__init__.py").touch()
+    (tmp_path / FILE).write_text("query.with_for_update()\n# @retry_db_errors\n")
+    watch = lines.Watch(Build(LabSettings(source=tmp_path)), [FILE], tmp_path)
+    assert watch.guards() == {"with_for_update": 1}
 
 
 def test_a_removed_line_must_have_run_on_stock():

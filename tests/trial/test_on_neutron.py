@@ -72,6 +72,21 @@ def test_three_changes_against_one_stock_side(tmp_path, capsys):
     assert re.search(moved, printed(selected, capsys))
 
 
+@pytest.mark.slow
+def test_harm_that_no_answer_shows(tmp_path):
+    sleeping = HARMLESS[0], START, f"{START}        __import__('time').sleep(0.05)\n"
+    shorter = "neutron/db/models/tag.py", "sa.String(255)", "sa.String(25)"
+    diff = changes.write_diff(tmp_path / "my.diff", sleeping, shorter)
+    options = {"DEFAULT": {"periodic_fuzzy_delay": 1, "global_physnet_mtu": 1500}}
+    [outcome] = try_changes(changes.stock(), [Change(diffs=[diff], config=options)], FEW)
+    assert (outcome.verdict, outcome.mismatches) == ("worse", [])
+    moved = {each.name: each.telling.added for each in outcome.operations if each.directions}
+    assert list(moved) == ["create router"] and moved["create router"]["slept_ms"] == 50
+    assert "No request read the option DEFAULT.periodic_fuzzy_delay." in outcome.doubts
+    assert not any("global_physnet_mtu" in doubt for doubt in outcome.doubts)
+    assert "The models change the schema of tags, and no migration does." in outcome.doubts
+
+
 def tried(capsys, *words):
     status = main(["try", "--json", *map(str, words)])
     document = json.loads(capsys.readouterr().out)
@@ -119,10 +134,11 @@ def test_a_server_that_does_not_start(tmp_path, capsys):
 @pytest.mark.slow
 def test_options(capsys):
     options = "--set", "DEFAULT.no_such_option=1", "--set", "DEFAULT.global_physnet_mtu=9000"
+    options += "--set", "DEFAULT.periodic_fuzzy_delay=1"
     document = tried(capsys, *options, "--operations", "show network", "--shapes", "bare")
     assert document["verdict"] == "breaks"
     assert {"path": "/answer/network/mtu", "stock": 1500, "changed": 9000} in (
         document["differences"][0]["values"]
     )
-    [doubt] = document["doubts"]
-    assert "DEFAULT.no_such_option" in doubt
+    unknown, unread = document["doubts"]
+    assert "DEFAULT.no_such_option" in unknown and "DEFAULT.periodic_fuzzy_delay" in unread

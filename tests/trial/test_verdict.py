@@ -1,11 +1,13 @@
 """The judgement, on made-up sides."""
 
 import random
+from collections import Counter
 
 import pytest
 
 from neutron_perf.trial.canonical import Canonical
 from neutron_perf.trial.costs import WORK
+from neutron_perf.trial.lines import Edit
 from neutron_perf.trial.recorded import Side, Step
 from neutron_perf.trial.requests import standard
 from neutron_perf.trial.requests.model import Request, narrowed
@@ -22,7 +24,10 @@ def side(change=lambda step: None, path="ports", release="29.0.0"):
         ports = [{"id": n, "tags": ["a", "b"], "fixed_ips": ["x", "y"]} for n in "12"]
         journal = [["callback", name, {"resource_id": id}] for id in "12" for name in "ab"]
         seen = {"status": 200, "answer": {"ports": ports}, "tables": {}, "journal": journal}
-        counts = dict.fromkeys([*WORK, "examined"], 0) | {"statements": 100, "rows": 100}
+        counts = dict.fromkeys([*WORK, "examined", "slept_ms"], 0) | {
+            "statements": 100,
+            "rows": 100,
+        }
         step = Step(request, "usual", path, seen, {}, counts, cpu=[(50_000, 1000)])
         change(step)
         made.steps[number] = step
@@ -42,6 +47,7 @@ def adding(first, others=None):
     [
         (adding({}), "same"),
         (adding({"statements": 1}), "worse"),
+        (adding({"statements": -1, "slept_ms": 100}), "worse"),
         (adding({"rows": -1}), "better"),
         (adding({"statements": -1, "rows": 5}), "better"),
         (adding({"statements": -1, "rows": 500}), "worse"),
@@ -82,6 +88,44 @@ def test_an_upgrade_breaks_only_by_failing_and_is_never_safe():
     assert (newer.verdict, newer.safe) == ("same", False)
     failing = side(lambda step: step.seen.update(status=500), release="30")
     assert judge(side(), failing, {}).verdict == "breaks"
+    hidden = side(lambda step: step.seen.update(status=404))
+    forbidden = side(lambda step: step.seen.update(status=403), release="30")
+    assert judge(hidden, forbidden, {}).verdict == "same"
+    assert judge(hidden, failing, {}).verdict == "breaks"
+
+
+def test_a_number_in_the_place_of_a_boolean_breaks():
+    def sharing(value):
+        return side(lambda step: ports(step)[0].update(shared=value))
+
+    assert judge(sharing(True), sharing(1), {}).verdict == "breaks"
+
+
+def test_the_form_of_the_api_s_times_is_compared():
+    seen = Canonical("http://lab")
+    assert seen("2026-01-02T03:04:05Z") == seen("2027-11-12T13:14:15Z")
+    for other in ("2026-01-02T03:04:05", "2026-01-02 03:04:05Z", "2026-01-02T03:04:05.678Z"):
+        assert seen("2026-01-02T03:04:05Z") != seen(other)
+
+
+@pytest.mark.parametrize(
+    ("file", "before", "after", "doubt"),
+    [
+        ("a.py", {"guards": Counter(with_for_update=1)}, {}, "fewer uses of with_for_update"),
+        ("a.py", {}, {"guards": Counter(with_for_update=1)}, None),
+        ("a.py", {}, {"schema": {("ports", "UNIQUE (name)")}}, "the schema of ports"),
+        ("a.py", {}, {"unread_options": {"a.b": "1"}}, "No request read the option a.b"),
+        ("a.py", {"unread_options": {"a.b": "1"}}, {"unread_options": {"a.b": "1"}}, None),
+        ("neutron/conf/policies/port.py", {}, {}, "policy rule"),
+    ],
+)
+def test_what_the_requests_cannot_try_is_not_safe(file, before, after, doubt):
+    stock, changed = side(), side()
+    vars(stock).update(before)
+    vars(changed).update(after)
+    outcome = judge(stock, changed, {file: Edit(frozenset(), frozenset())})
+    assert outcome.safe == (doubt is None)
+    assert all(doubt in each for each in outcome.doubts)
 
 
 def timed(chance, spread, factor=lambda step: 1, machine=1):

@@ -7,6 +7,7 @@ import ast
 import json
 import mmap
 import os
+from collections import defaultdict
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -31,6 +32,8 @@ class Marker:
         self.tree = ast.parse(source)
         self.marks: list[Mark] = []
         self.docstrings: set[int] = set()
+        self.constants: list[tuple[str, Mark]] = []  # by name, of the module and its classes
+        self.readers: dict[str, set[int]] = defaultdict(set)  # the lines that read each name
         self._text = source.splitlines()
         self._visit(self.tree, "", True)
         ast.fix_missing_locations(self.tree)
@@ -38,6 +41,11 @@ class Marker:
     def _visit(self, node: Any, owner: str, on_import: bool) -> None:
         if isinstance(node, ast.ClassDef):
             owner = owner or node.name
+        match node:
+            case ast.Name(name, ast.Load()) | ast.Attribute(_, name, ast.Load()):
+                self.readers[name].add(node.lineno)
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if on_import:
+                self.constants.append((name, Mark(_lines(node), owner, True)))
         inside = on_import and not isinstance(node, (*_FUNCTIONS, ast.Lambda))
         for field, value in ast.iter_fields(node):
             children = value if isinstance(value, list) else [value]

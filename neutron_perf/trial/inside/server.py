@@ -13,6 +13,7 @@ import math
 import os
 import re
 import resource
+import threading
 import time
 import traceback
 from collections.abc import Iterator
@@ -35,7 +36,9 @@ from neutron_perf.trial.inside import CONTROL_VARIABLE, chance, witness
 
 OUR_PATHS = "/neutron-perf/"
 SIMULATED_AGENTS = "neutron_perf.lab.inside"
-WRITE = re.compile(r"\s*(?:(?:INSERT|REPLACE)\b[ A-Z]*?INTO|UPDATE|DELETE FROM)\s+[`\"]?(\w+)")
+WRITE = re.compile(
+    r"\s*(?:(?:INSERT|REPLACE|DELETE)\b[\s\w]*?\b(?:INTO|FROM)|UPDATE)\s+[`\"]?(\w+)", re.IGNORECASE
+)
 REFERENCE_ITEMS = 2000
 
 
@@ -46,12 +49,15 @@ class _Step:
     errors: list[tuple[str, str]] = field(default_factory=list)  # a kind, and the whole text
     written: set[str] = field(default_factory=set)
     models: set[type] = field(default_factory=set)
+    handlers: set[int] = field(default_factory=set)  # the threads that are at work on it
+    slept: float = 0  # the seconds that those asked for
     own_cpu_ns: int = 0  # spent in writing the journal
     cpu_ns: list[int] = field(default_factory=list)  # the clock, at each handler's start and end
 
 
 _step = _Step()
 _models: set[type] = set()
+_options_read: set[tuple[str, str]] = set()
 
 
 class TrialPlugin(ServicePluginBase):
@@ -67,6 +73,8 @@ class TrialPlugin(ServicePluginBase):
         probe.patch("paste.urlmap:URLMap.__call__", _serving)
         probe.patch("oslo_messaging.rpc.dispatcher:RPCDispatcher._do_dispatch", _handling)
         probe.patch("neutron.notifiers.batch_notifier:BatchNotifier.queue_event", _dropping)
+        probe.patch("oslo_config.cfg:ConfigOpts._get", _reading_option)
+        probe.patch("time:sleep", _sleeping)
         probe.apply()
         witness.install(_write_down)
         witness.watch(Notifier, "_notify", "notification", _notification, _write_down)
@@ -106,6 +114,7 @@ def end() -> dict[str, object]:
         "errors": step.errors,
         "written": sorted(step.written),
         "models": [base.__name__ for model in step.models for base in model.__mro__],
+        "slept_ms": round(step.slept * 1000),
         "cpu_us": max(last - first - step.own_cpu_ns, 0) // 1000,
         "reference_us": _time_reference(),
     }
@@ -142,7 +151,12 @@ def unknown_options(options: list[tuple[str, str]]) -> list[str]:
     return [".".join(option) for option in options if not is_known(*option)]
 
 
-_COMMANDS = (start, end, ignore_ovn_events, tell_ovn_driver, used_models, unknown_options)
+def unread_options(options: list[list[str]]) -> list[list[str]]:
+    return [option for option in options if tuple(option) not in _options_read]
+
+
+_QUESTIONS = (used_models, unknown_options, unread_options)
+_COMMANDS = (start, end, ignore_ovn_events, tell_ovn_driver, *_QUESTIONS)
 COMMANDS: dict[str, Function] = {each.__name__: each for each in _COMMANDS}
 
 
@@ -156,9 +170,11 @@ def _time_reference() -> int:
 @contextlib.contextmanager
 def _timed() -> Iterator[None]:
     _step.cpu_ns.append(time.process_time_ns())
+    _step.handlers.add(threading.get_ident())
     try:
         yield
     finally:
+        _step.handlers.discard(threading.get_ident())
         _step.cpu_ns.append(time.process_time_ns())
 
 
@@ -185,6 +201,26 @@ def _handling(original: Function) -> Function:
             return original(dispatcher, endpoint, method, *rest)
 
     return dispatch
+
+
+def _reading_option(original: Function) -> Function:
+    def get(options: object, name: str, group: Any = None, *rest: Any, **more: Any) -> Any:
+        if _step.is_watched:
+            _options_read.add((getattr(group, "name", group) or "DEFAULT", name))
+        return original(options, name, group, *rest, **more)
+
+    return get
+
+
+def _sleeping(original: Function) -> Function:
+    """A sleep costs no CPU time, and the clock is too noisy to show it."""
+
+    def sleep(seconds: float) -> None:
+        if threading.get_ident() in _step.handlers:
+            _step.slept += seconds
+        original(seconds)
+
+    return staticmethod(sleep)  # like the original, it is not bound if a class holds it
 
 
 def _dropping(original: Function) -> Function:

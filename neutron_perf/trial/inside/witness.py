@@ -58,7 +58,8 @@ def _binding(_: object, context: object) -> Entry:
 
 
 def _cast(sender: Any, context: object, method: str, **arguments: object) -> Entry:
-    return [method, sender.target.topic, sender.target.server, arguments]
+    target = sender.target
+    return [method, target.topic, "all servers" if target.fanout else target.server, arguments]
 
 
 def _nova_event(_: object, event: object) -> Entry:
