@@ -23,7 +23,8 @@ class _Held(NamedTuple):
 @functools.lru_cache(maxsize=512)
 def _changing_writes(mapper: Any) -> frozenset[str]:
     """The statements, by name, that could change such an object or what is loaded with it."""
-    names, seen, pending = set(), {mapper}, [mapper]
+    names: set[str] = set()
+    seen, pending = {mapper}, [mapper]
     while pending:
         owner = pending.pop()
         names.update(f"UPDATE {table.name}" for table in owner.tables)

@@ -86,7 +86,7 @@ def _read_field(versioned: Any, field: str) -> None:
     row, renamed = versioned._captured_db_model, versioned.fields_need_translation
     state, name = getattr(row, STATE), renamed.get(field, field)
     # A field that is worked out may come from anything that was read for no field of its own.
-    sources = set()
+    sources: set[str] = set()
     if name not in state.manager:
         sources = getattr(state, COPIED, set()) - {renamed.get(f, f) for f in versioned.fields}
     for use, path in getattr(state, MARKS).items():
