@@ -1,6 +1,7 @@
 """neutron-perf metrics: serve one host's counters to Prometheus."""
 
 import argparse
+import gc
 import ipaddress
 
 from neutron_perf.basics.errors import UserError, printable
@@ -11,6 +12,7 @@ from neutron_perf.counters.store.reader import find, usual_folders
 
 PORT = 19696
 MAX_PORT = 65_535
+OBJECTS_A_COLLECTION = 200_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,5 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.listen.is_loopback:
         warn("anyone who reaches this port can read project ids, clients and operations")
     print(printable(f"Serving the counters in {folder} at {url}"), flush=True)
+    # A scrape makes millions of rows and no cycles, which the collector would walk again and again.
+    gc.set_threshold(OBJECTS_A_COLLECTION)
     thread.join()
     return 0

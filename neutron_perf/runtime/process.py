@@ -61,7 +61,7 @@ def flush_sinks(seconds: float = STOP_SECONDS) -> None:
 def when_told_to_stop(act: Callable[[], None]) -> None:
     """For mod_wsgi, which keeps signals to itself, and ends a worker that is slow to exit.
 
-    Python runs atexit only after all of Neutron's threads have ended, and some never do.
+    Then atexit does not run. Nor does it with `WSGIDestroyInterpreter Off`.
     """
     if subscribe := getattr(sys.modules.get("mod_wsgi"), "subscribe_shutdown", None):
         subscribe(lambda *event, **details: act())

@@ -81,7 +81,11 @@ class CounterFolder:
         tables = {}
         for name in TABLES:
             table = with_bounded_names(name, stored.table(name) if stored else {})
-            recent = with_bounded_names(name, self._sum(batches, name, {}))
+            recent: Table = {}
+            for _, of_slot in groupby(batches, self._slot_of.get):  # to hold few rows at a time
+                add_to(recent, self._sum([*of_slot], name, {}))
+                self._slot_sums.clear()
+            recent = with_bounded_names(name, recent)
             # Whether a newcomer to a full table keeps its name is known only after the merge.
             if len(table.keys() | recent.keys()) >= layout.TOTAL_LIMITS[name]:
                 recent = {key: row for key, row in recent.items() if key in table}
