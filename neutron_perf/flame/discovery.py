@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Container, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -21,6 +22,7 @@ _WEB_SERVER = re.compile(r"(^|/)(apache2|httpd)\b|^\(wsgi:|uwsgi", re.IGNORECASE
 # Without a master, the parent of the other workers is a worker too.
 _MASTER_FLAGS = frozenset({"--master", "-M"})
 LONGEST_REST_SECONDS = 300
+NO_LOGIN = str(2**32 - 1)  # as for a service or a container
 
 
 class Target(NamedTuple):
@@ -63,8 +65,13 @@ class Lookout:
     A process changes its program or title mostly when it is young, so an old one is seldom read.
     """
 
-    def __init__(self, roots: Iterable[int] = ()) -> None:
-        """With `roots`, it finds only those processes, and the servers that descend from them."""
+    def __init__(self, roots: Iterable[int] = (), *, any_login: bool = False) -> None:
+        """With `roots`, it finds only those processes, and the servers that descend from them.
+
+        Without them it leaves out what other people started from a login, unless `any_login` is
+        set. Anyone can give a process Neutron's name, and so fill the store.
+        """
+        self._logins = None if any_login else (NO_LOGIN, login_of(os.getpid()))
         self._roots = {pid: target_of(pid) for pid in roots}
         self._is_confined = bool(self._roots)
         self._seen: dict[int, _Seen] = {}
@@ -92,7 +99,7 @@ class Lookout:
             {pid for pid, seen in self._seen.items() if seen.has_plugin},
         )
         if not self._is_confined:
-            return servers
+            return [s for s in servers if not self._logins or login_of(s.pid) in self._logins]
         return [*self._roots.values(), *filter(self._descends_from_a_root, servers)]
 
     def _descends_from_a_root(self, target: Target) -> bool:
@@ -100,6 +107,14 @@ class Lookout:
         while line[-1] in self._seen and line[-1] not in (*self._roots, *line[:-1]):
             line.append(self._seen[line[-1]].parent)
         return len(line) > 1 and line[-1] in self._roots
+
+
+def login_of(pid: int) -> str:
+    """The user from whose login a process descends. Only root can change that."""
+    try:
+        return Path(f"/proc/{pid}/loginuid").read_text()
+    except OSError:  # It has ended, or the kernel has no auditing.
+        return NO_LOGIN
 
 
 def _read(pid: int, first: float, now: float) -> _Seen:
@@ -141,7 +156,8 @@ def servers_among(
 
 def choose_targets(pids: Iterable[int] | None) -> list[Target]:
     """These processes, or else every Neutron server process on this host."""
-    targets = [target_of(pid) for pid in dict.fromkeys(pids)] if pids else Lookout().servers()
+    named = [target_of(pid) for pid in dict.fromkeys(pids or ())]
+    targets = named or Lookout(any_login=True).servers()
     if not targets:
         raise UserError("found no Neutron server on this host; name its processes with --pid")
     return targets

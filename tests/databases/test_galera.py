@@ -102,6 +102,14 @@ def test_flow_control_is_named(cluster, engine):
     assert "flow control has paused" in findings_of(captured)["flow-control"]
 
 
+def test_an_old_reading_blames_no_flow_control(cluster, engine, monkeypatch):
+    monkeypatch.setattr("neutron_perf.probes.database.galera.TRUSTED_NS", 0)
+    with lagging_node(cluster), capture("block") as captured:
+        for _ in range(3):
+            write(engine)
+    assert "flow-control" not in findings_of(captured)
+
+
 def test_a_failover_is_named(cluster, engine):
     """It comes last, since the first node stays down."""
     with capture("block") as captured:

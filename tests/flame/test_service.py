@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from neutron_perf.cli.main import main
+from neutron_perf.flame import discovery
 from neutron_perf.flame.discovery import Lookout
 from neutron_perf.flame.operations import MAIN_THREAD
 from neutron_perf.flame.store import listing, read_round
@@ -198,3 +199,20 @@ def test_an_old_process_is_seldom_read_again(monkeypatch):
         monkeypatch.setattr(time, "monotonic", lambda second=second: second)
         lookout.servers()
     assert 12 < reads.count(os.getppid()) < 25
+
+
+def test_the_service_leaves_out_a_namesake_from_another_login(monkeypatch):
+    logins = {}
+    monkeypatch.setattr(discovery, "login_of", lambda pid: logins.get(pid, discovery.NO_LOGIN))
+    with subprocess.Popen(["neutron-rpc-server"], executable="cat", stdin=subprocess.PIPE) as ours:
+
+        def is_found(*roots, **how):
+            return ours.pid in {target.pid for target in Lookout(roots, **how).servers()}
+
+        wait_for(is_found)
+        logins[ours.pid] = "1001"
+        assert not is_found()
+        assert is_found(ours.pid)
+        assert is_found(any_login=True)
+        logins[os.getpid()] = "1001"  # as under sudo
+        assert is_found()

@@ -13,6 +13,9 @@ from neutron_perf.traces import tags as tag
 NODE_ID, PAUSED_NS = "wsrep_gcomm_uuid", "wsrep_flow_control_paused_ns"
 QUESTION = f"SHOW SESSION STATUS WHERE Variable_name IN ('{NODE_ID}', '{PAUSED_NS}')"
 SLOW_COMMIT_NS = 50_000_000
+# A commit renews its connection's reading at the first age. From the second, pauses that are long
+# over could pass for this commit's.
+RENEWED_NS, TRUSTED_NS = 10 * 10**9, 60 * 10**9
 # A deadlock, and older servers' "error during COMMIT". One server alone has neither at a commit.
 CONFLICTS = (1213, 1180)
 # Attributes of ours: a driver's connection has its last reading, and an engine's dialect has the
@@ -25,6 +28,7 @@ ASK_AGAIN, ASK_AGAIN_NS = "_neutron_perf_ask_again", 600 * 10**9
 class Reading(NamedTuple):
     node: str
     paused_ns: int  # by flow control, since the node started
+    taken_ns: int
 
 
 def _read(dialect: Any, connection: Any) -> Reading | None:
@@ -37,7 +41,7 @@ def _read(dialect: Any, connection: Any) -> Reading | None:
         return None  # Neutron's next statement meets it.
     if not status.keys() >= {NODE_ID, PAUSED_NS}:
         return None
-    return Reading(status[NODE_ID], int(status[PAUSED_NS]))
+    return Reading(status[NODE_ID], int(status[PAUSED_NS]), perf_counter_ns())
 
 
 def _connected(dialect: Any, connection: Any) -> None:
@@ -56,11 +60,16 @@ def _connected(dialect: Any, connection: Any) -> None:
         ledger.root.set(tag.FAILOVER, True)
 
 
-def _commit_was_slow(dialect: Any, connection: Any, elapsed_ns: int) -> None:
-    before = getattr(connection, READING, None)
-    if not before or (ledger := current()) is None or not (now := _read(dialect, connection)):
+def _committed(dialect: Any, connection: Any, started_ns: int) -> None:
+    if not (before := getattr(connection, READING, None)):
+        return
+    age_ns, elapsed_ns = started_ns - before.taken_ns, perf_counter_ns() - started_ns
+    is_slow = elapsed_ns >= SLOW_COMMIT_NS
+    if not (is_slow or age_ns >= RENEWED_NS) or not (now := _read(dialect, connection)):
         return
     setattr(connection, READING, now)
+    if not is_slow or age_ns >= TRUSTED_NS or (ledger := current()) is None:
+        return
     paused_ns = min(now.paused_ns - before.paused_ns, elapsed_ns)
     if now.node == before.node and 2 * paused_ns >= elapsed_ns:
         ledger.events[FLOW_CONTROL_US] = ledger.events.get(FLOW_CONTROL_US, 0) + paused_ns // 1000
@@ -100,9 +109,9 @@ def install(probe: Probe) -> None:
             except Exception as error:
                 probe.safely(note_failed_commit, error)
                 raise
-            if (elapsed_ns := perf_counter_ns() - started) >= SLOW_COMMIT_NS:
+            if hasattr(dialect, NODE):
                 connection = getattr(pooled, "dbapi_connection", pooled)
-                probe.safely(_commit_was_slow, dialect, connection, elapsed_ns)
+                probe.safely(_committed, dialect, connection, started)
 
         return commit
 
