@@ -5,7 +5,6 @@ import dataclasses
 import json
 import re
 import sys
-import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -24,6 +23,7 @@ from neutron_perf.trial.cures.candidate import Lead
 from neutron_perf.trial.cures.search import NONE, Search
 from neutron_perf.trial.requests import standard
 from neutron_perf.trial.requests.model import Scene
+from neutron_perf.trial.scratch import scratch_folder
 
 MAX_OPERATION_LENGTH = 300
 _OTHER_CHANGES = ("diff", "against", "patched", "only", "skip", "set", "release", "like")
@@ -47,7 +47,7 @@ def try_finding(args: argparse.Namespace, settings: LabSettings, scenes: Sequenc
     base = Change(
         checkout=args.source, patched=args.base_patched, config=config.assigned(args.base_set)
     )
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+    with scratch_folder() as scratch:
         stock = apply(Build(settings), base, Path(scratch, "stock"))
         [cure] = Search(stock, _every_scene(settings), scenes, args.rounds, _tell).cures([lead])
     if cure.problem:
@@ -99,7 +99,7 @@ def try_findings(
     kept = ("release", "python", "database", "backend", "service_plugins", "extension_drivers")
     own = dataclasses.replace(LabSettings(), **{name: getattr(settings, name) for name in kept})
     base = Change(checkout=settings.source, patched=settings.patched, config=settings.config)
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+    with scratch_folder() as scratch:
         stock, scenes = apply(Build(own), base, Path(scratch, "stock")), _every_scene(own)
         cures = Search(stock, scenes, scenes, tell=_tell).cures(leads)
     written = [(cure, handing_over.write(cure, folder)) for cure in cures]

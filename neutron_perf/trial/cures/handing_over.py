@@ -36,7 +36,7 @@ def _evidence(cure: Cure, best: Attempt) -> Iterator[str]:
     requests = counted(best.tried.compared, "request")
     yield f"{requests} behaved the same without and with the change. Verdict: {best.tried.verdict}."
     if not cure.is_whole:
-        yield "Not proved: the trial was narrowed. Give this diff to `neutron-perf try --diff`."
+        yield "Not proved: the trial was narrowed. Leave out --operations and --shapes."
     if best.tried.unreached:
         files = ", ".join(dict.fromkeys(each.file for each in best.tried.unreached))
         yield f"Not proved: no request reached some changed lines of {files}."

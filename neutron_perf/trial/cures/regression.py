@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from string import Template
@@ -19,6 +18,7 @@ from neutron_perf.trial.cures.candidate import INDEXES, LOADS, Lead
 from neutron_perf.trial.cures.source import WIDTH
 from neutron_perf.trial.requests.model import OVN_EVENT, RPC, Request
 from neutron_perf.trial.requests.shapes import Shape
+from neutron_perf.trial.scratch import scratch_folder
 
 FOLDER = "neutron/tests/unit/db"
 TOOLS = "ddt oslotest testresources testscenarios webtest"
@@ -97,7 +97,7 @@ def _cause(failure: str) -> str:
 
 def run(code: str, build: Build) -> str:
     """Runs it as Neutron's suite would. Gives what it printed, or nothing if it passed."""
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+    with scratch_folder() as scratch:
         Path(scratch, "test_it.py").write_text(code, encoding="utf-8")
         path = [build.neutron.folder] if build.settings.source else []
         path += build.settings.python_path

@@ -16,6 +16,7 @@ from neutron_perf.trial.cures.candidate import INDEXES, Candidate, Lead
 from neutron_perf.trial.recorded import Side
 from neutron_perf.trial.requests.model import Scene
 from neutron_perf.trial.requests.shapes import SHAPES
+from neutron_perf.trial.scratch import scratch_folder
 from neutron_perf.trial.side import record
 from neutron_perf.trial.trying import LABS_AT_ONCE, try_changes
 from neutron_perf.trial.verdict import BETTER, BREAKS, SAME, Outcome, judge
@@ -100,7 +101,7 @@ class Search:
     def cures(self, leads: Sequence[Lead]) -> list[Cure]:
         is_whole = list(self.scenes) == list(self.every_scene)
         cures = [Cure(it, is_whole, screening.screen_for(it, self.every_scene)) for it in leads]
-        with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+        with scratch_folder() as scratch:
             for cure in cures:
                 try:
                     cure.attempts = self._screen(cure, Path(tempfile.mkdtemp(dir=scratch)))
@@ -177,7 +178,7 @@ class Search:
 
     def _write_test(self, cure: Cure, best: Attempt) -> None:
         self.tell(f"Writing a test for {cure.lead.name}.")
-        with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+        with scratch_folder() as scratch:
             builds = self.stock, apply(self.stock, best.change, Path(scratch, "changed"))
             try:
                 if cure.lead.is_column:
