@@ -67,7 +67,7 @@ TABLES = {
     "address-groups": ("address_groups", _own("name")),
     "rbac-policies": ("networkrbacs", _own("object_id", "action")),
 }
-WITHOUT_TAGS = ("address-scopes", "rbac-policies")
+WITHOUT_STANDARD_ATTRIBUTES = ("address-scopes", "rbac-policies")
 TAG = Column("tags.tag", "JOIN tags ON tags.standard_attr_id = t.standard_attr_id")
 OWNERS = ("project_id", "tenant_id")
 CONSTANTS = {
@@ -91,14 +91,9 @@ def wanted_items(demand: Demand) -> int:
 
 def variants(demand: Demand, name: str) -> Iterator[tuple[Request, Request]]:
     """A lookup and the list that uses it, for each role: counters do not say who is an admin."""
-    for role in ("admin", "member"):
-        yield _variant(demand, role, f"{name}{role}")
-
-
-def _variant(demand: Demand, role: str, name: str) -> tuple[Request, Request]:
     collection, wanted = LISTS[demand.operation], wanted_items(demand)
-    table, known = TABLES[collection]
-    if collection not in WITHOUT_TAGS:
+    known = TABLES[collection][1]
+    if collection not in WITHOUT_STANDARD_ATTRIBUTES:
         known = known | {"tags": TAG, "tags-any": TAG}
     filters = set(demand.filters.split(",")) - {""}
     others = {*OWNERS, *CONSTANTS, "id", "limit", "marker", "shared"}
@@ -106,50 +101,64 @@ def _variant(demand: Demand, role: str, name: str) -> tuple[Request, Request]:
         raise Cannot(f"no value is known for the filter {unknown[0]}")
     if demand.items > MAX_ITEMS:
         filters.add("limit")
-
     columns = {key: column for key, column in known.items() if key in filters}
-    query = {key: f"{c.prefix}${{{name}_{n}}}" for n, (key, c) in enumerate(columns.items(), 2)}
-    query |= {key: f"${{{name}_0}}" for key in OWNERS if key in filters}
-    query |= {key: value for key, value in CONSTANTS.items() if key in filters}
-    chosen = {
-        "id": f"${{{name}_1}}",
-        "marker": f"${{{name}_1}}",
+    if "id" in filters and columns and wanted > 1:
+        raise Cannot("it asks for several ids and filters them too")
+
+    for role in ("admin", "member"):
+        its, by_owner = f"{name}{role}", role == "member" or not filters.isdisjoint(OWNERS)
+        sql = _lookup(collection, filters, [*columns.values()], wanted, by_owner=by_owner)
+        query = _query(its, filters, columns, wanted)
+        path = collection + f"?{query}" * bool(query)
+        yield (
+            Request(role, LOOKUP, sql, keeps=its),
+            Request(f"{role}:${its}_0", "GET", path, operation=demand.name, may_fail=True),
+        )
+
+
+def _query(name: str, filters: set[str], columns: dict[str, Column], wanted: int) -> str:
+    query = {key: f"{each.prefix}${name}_{n}" for n, (key, each) in enumerate(columns.items(), 2)}
+    others = {
+        **dict.fromkeys(("id", "marker"), f"${name}_1"),
+        **dict.fromkeys(OWNERS, f"${name}_0"),
         "limit": str(max(wanted, 1)),
         "shared": str(filters.isdisjoint(OWNERS)),
+        **CONSTANTS,
     }
-    query |= {key: value for key, value in chosen.items() if key in filters}
+    query |= {key: value for key, value in others.items() if key in filters}
     if not wanted:  # The cloud's callers mostly find nothing.
-        for key in [key for key in query if key.endswith(("id", "name"))][:1]:
-            query[key] = ABSENT
+        query |= dict.fromkeys([key for key in query if key.endswith(("id", "name"))][:1], ABSENT)
+    return "&".join(f"{key}={value}" for key, value in query.items())
 
-    # A segment belongs to its network's project.
-    owner = "networks.project_id" if collection == "segments" else "t.project_id"
-    joins = [column.join for column in columns.values()]
-    joins += ["JOIN networks ON networks.id = t.network_id"] * (collection == "segments")
-    values = [column.sql for column in columns.values()]
-    by_owner = role == "member" or not filters.isdisjoint(OWNERS)
-    groups = [owner] * by_owner + values
-    filled = " AND ".join(f"LENGTH({each}) > 0" for each in (owner, *values))
-    rows = f"FROM {table} t {' '.join(dict.fromkeys(joins))} WHERE {filled}"
-    is_bounded = not wanted or filters & {"id", "limit", "router:external", "shared"}
-    most = "" if is_bounded and filters else f"HAVING COUNT(*) <= {TOO_LONG * (wanted + 5)}"
-    # A page is one of many, so its list is longer than the page.
-    size = max(wanted, 1) * (2 if "marker" in filters else 1)
-    order = f"ORDER BY ABS(COUNT(*) - {size}), MIN(t.id) LIMIT 1"
-    picked = ", ".join([f"MIN({owner})", "MIN(t.id)", *(f"MIN({each})" for each in values)])
-    grouped = f"GROUP BY {', '.join(groups)}" * bool(groups)
-    sql = f"SELECT {picked} {rows} {grouped} {most} {order}"
-    if "id" in filters and wanted > 1:
-        if values:
-            raise Cannot("it asks for several ids and filters them too")
-        rich = f"SELECT {owner} AS owner {rows} GROUP BY {owner} ORDER BY COUNT(*) DESC, 1 LIMIT 1"
-        its = f"AND {owner} = first.owner" * by_owner
-        rows = rows.replace(" WHERE ", f" JOIN ({rich}) AS first WHERE ", 1)
-        sql = f"SELECT first.owner, t.id {rows} {its} ORDER BY t.id LIMIT {min(wanted, MAX_IDS)}"
 
-    text = "&".join(f"{key}={value}" for key, value in query.items())
-    path = collection + f"?{text}" * bool(text)
-    return (
-        Request(role, LOOKUP, sql, keeps=name),
-        Request(f"{role}:${{{name}_0}}", "GET", path, operation=demand.name, may_fail=True),
-    )
+def _lookup(
+    collection: str, filters: set[str], columns: list[Column], wanted: int, *, by_owner: bool
+) -> str:
+    """Selects a project, one id or several, and a value for each column."""
+    owner, joins = "t.project_id", [column.join for column in columns]
+    if collection == "segments":
+        owner, joins = (
+            "networks.project_id",
+            [*joins, "JOIN networks ON networks.id = t.network_id"],
+        )
+    values = [column.sql for column in columns]
+    tables = f"FROM {TABLES[collection][0]} t {' '.join(dict.fromkeys(joins))}"
+    filled = "WHERE " + " AND ".join(f"LENGTH({each}) > 0" for each in (owner, *values))
+    # A fill has other ids on another release, but the same order.
+    age = "t.id" if collection in WITHOUT_STANDARD_ATTRIBUTES else "t.standard_attr_id"
+    size = max(wanted, 1)
+
+    if "id" in filters and not columns:
+        largest = f"SELECT {owner} AS id {tables} {filled} GROUP BY 1 ORDER BY COUNT(*) DESC, 1"
+        return (
+            f"SELECT largest.id, t.id {tables} JOIN ({largest} LIMIT 1) AS largest {filled} "
+            + f"AND {owner} = largest.id " * by_owner
+            + f"ORDER BY {age} LIMIT {min(size, MAX_IDS)}"
+        )
+    picked = ", ".join(f"MIN({each})" for each in (owner, "t.id", *values))
+    groups = ", ".join([owner] * by_owner + values) or "NULL"
+    is_short = filters & {"id", "limit", "router:external", "shared"} or (columns and not wanted)
+    most = "" if is_short else f"HAVING COUNT(*) <= {TOO_LONG * (wanted + 5)}"
+    size *= 2 if "marker" in filters else 1  # A later page is a part of a longer list.
+    nearest = f"ORDER BY ABS(COUNT(*) - {size}), MIN({age}) LIMIT 1"
+    return f"SELECT {picked} {tables} {filled} GROUP BY {groups} {most} {nearest}"

@@ -71,7 +71,8 @@ class Mix:
 
     @property
     def time_us(self) -> int:
-        return sum(each.demand.usage.time_us for each in (*self.rebuilt, *self.missed))
+        demands = [each.demand for each in self.rebuilt] + [each.demand for each in self.missed]
+        return sum(demand.usage.time_us for demand in demands)
 
     @property
     def time_share(self) -> float:

@@ -53,7 +53,9 @@ def make(demands: Sequence[Demand], shapes: Collection[str], *, has_agents: bool
         offered.append(Scene(offered[-1].shape, [first_report, HEARTBEAT]))
     known = {counted_as(each) for scene in offered for each in scene.requests if each.operation}
     whole = sum(demand.usage.time_us for demand in demands)
-    left_out, wanted, listing = {}, set(), []
+    left_out: dict[str, str] = {}
+    wanted: set[str] = set()
+    listing: list[tuple[Request, Request]] = []
     for number, demand in enumerate(demands):
         try:
             _require_known(demand, known)

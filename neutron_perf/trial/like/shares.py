@@ -31,11 +31,11 @@ def authors(patches: Sequence[Patch], changed: Build, edits: Mapping[str, Edit])
     """A new line is known by its text. One that several patches add to a file is nobody's."""
     adders: dict[tuple[str, str], set[Patch]] = {}
     for patch in patches:
-        for file, diff in patch.diffs:
+        for path, diff in patch.diffs:
             lines = diff.splitlines()
             removed = {line[1:].strip() for line in lines if line.startswith("-")}
             for text in {line[1:].strip() for line in lines if line.startswith("+")} - removed:
-                adders.setdefault((str(file), text), set()).add(patch)
+                adders.setdefault((str(path), text), set()).add(patch)
     found: Authors = {}
     for file, edit in edits.items():
         source = changed.path_of(file).read_text(errors="replace").split("\n") if edit.added else []
