@@ -8,7 +8,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain, compress, count
+from itertools import compress, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,13 +106,15 @@ class Watch:
             ran = compress(count(), _cleared(marks))
             self._forgotten.setdefault(file, set()).update(ran)
 
-    def reached(self, models: Collection[str]) -> dict[str, frozenset[int]]:
-        """The first lines of what ran since `forget`, and all that declare these models."""
+    def reached(self, models: Collection[tuple[str, str]]) -> dict[str, frozenset[int]]:
+        """The lines that ran since `forget`, and those that declare a part of these models."""
         found = {}
         for file, (marker, marks) in self._markers.items():
-            ran = [mark.lines[:1] for mark in compress(marker.marks, marks.read_bytes())]
-            ran += [mark.lines for mark in marker.marks if mark.declares and mark.owner in models]
-            found[file] = frozenset(chain.from_iterable(ran))
+            used = {name for path, name in models if path == str(self._sources[file])}
+            ran: dict[int, bool] = {}
+            for mark, byte in zip(marker.marks, marks.read_bytes(), strict=False):
+                ran |= dict.fromkeys(mark.lines, mark.owner in used if mark.declares else byte > 0)
+            found[file] = frozenset(line for line, has_run in ran.items() if has_run)
         return found
 
     def guards(self) -> Counter[str]:

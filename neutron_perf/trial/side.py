@@ -206,7 +206,7 @@ class _Player:
             step.counts = _counts(measured, step.seen["journal"]) | {"slept_ms": report["slept_ms"]}
             step.uses = tally(measured.trace.spans, line_in=Helpers.issuer)
             self._side.examined_unit = unit_of(measured.trace.spans)
-            step.reached = self._marks.reached(set(report["models"])) if self._marks else {}
+            step.reached = self._marks.reached(report["models"]) if self._marks else {}
         self._side.steps[number] = step
 
     def _time(self, number: int, round: int, request: Request) -> None:

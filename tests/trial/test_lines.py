@@ -68,8 +68,19 @@ def test_only_what_ran_or_was_used_is_covered(tmp_path):
         watch.end_start_up()
         program.communicate("\n")
     assert program.returncode == 0
-    covered = watch.covered([(str((tmp_path / FILE).resolve()), "Model")])[FILE]
+    models = [(str((tmp_path / FILE).resolve()), "Model")]
     numbered = dict(enumerate(SOURCE.splitlines(), 1))
+
+    def reached(models):
+        return {numbered[number].strip() for number in watch.reached(models)[FILE]}
+
+    assert "return (not found" in reached([]) and not any("missed" in each for each in reached([]))
+    assert reached(models) - reached([]) == {"class Model:", 'lazy = "joined"'}
+    assert reached([("/another/file.py", "Model")]) == reached([])
+    watch.forget()
+    assert not reached([])
+
+    covered = watch.covered(models)[FILE]
     assert numbered.keys() - covered == {n for n, line in numbered.items() if "# missed" in line}
 
 

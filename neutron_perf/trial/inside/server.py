@@ -5,6 +5,7 @@ and events for Nova are written down and go no further, and nothing runs beside 
 """
 
 import contextlib
+import functools
 import gc
 import inspect
 import json
@@ -113,7 +114,7 @@ def end() -> dict[str, object]:
         "journal": f"[{','.join(step.journal)}]",
         "errors": step.errors,
         "written": sorted(step.written),
-        "models": [base.__name__ for model in step.models for base in model.__mro__],
+        "models": sorted({place for model in step.models for place in _declarers(model)}),
         "slept_ms": round(step.slept * 1000),
         "cpu_us": max(last - first - step.own_cpu_ns, 0) // 1000,
         "reference_us": _time_reference(),
@@ -142,6 +143,14 @@ def used_models() -> list[tuple[str, str]]:
     """The file and name of each class that a loaded object was an instance of."""
     classes = {base for model in _models for base in model.__mro__[:-1]}
     return [(os.path.realpath(inspect.getfile(each)), each.__name__) for each in classes]
+
+
+@functools.cache
+def _declarers(model: type) -> set[tuple[str, str]]:
+    """The classes that say how it is loaded. A backref stands in the class at its other end."""
+    related = (each.mapper.class_ for each in sqlalchemy.inspect(model).relationships)
+    classes = (*model.__mro__[:-1], *related)
+    return {(os.path.realpath(inspect.getfile(each)), each.__name__) for each in classes}
 
 
 def unknown_options(options: list[tuple[str, str]]) -> list[str]:

@@ -8,6 +8,7 @@ from neutron_perf.basics.times import format_time
 from neutron_perf.basics.words import counted, duration
 from neutron_perf.render.sections import Block, Section, Table, Text
 from neutron_perf.trial import report
+from neutron_perf.trial.like.demand import Demand
 from neutron_perf.trial.like.mix import Mix, Rebuilt
 from neutron_perf.trial.like.shares import label
 from neutron_perf.trial.like.study import Few, Study
@@ -34,6 +35,10 @@ def sections(study: Study, *, everything: bool = False) -> list[Section]:
     return [section for section in (*kept, *own) if section.blocks]
 
 
+def _short(demand: Demand) -> str:
+    return demand.name.replace(" /v2.0/", " ", 1)
+
+
 def _percent(share: float) -> str:
     return f"{100 * share:.{1 if abs(share) < 0.1 else 0}f} %"
 
@@ -55,7 +60,11 @@ def _rebuilt(study: Study, most: int | None) -> Iterator[Block]:
     def row(each: Rebuilt) -> list[str]:
         usage, (stock, changed) = each.demand.usage, each.statements
         cloud = usage.mean_of("statements")
-        cells = [each.demand.name, f"{usage.calls:,}", _percent(usage.time_us / study.mix.time_us)]
+        cells = [
+            _short(each.demand),
+            f"{usage.calls:,}",
+            _percent(usage.time_us / study.mix.time_us),
+        ]
         cells += ["?" if cloud is None else f"{cloud:,.0f}", f"{stock:,.0f}"]
         return cells + [f"{changed:,.0f}", f"{each.ratio:.2f}"] * study.predicts
 
@@ -65,11 +74,16 @@ def _rebuilt(study: Study, most: int | None) -> Iterator[Block]:
 
 
 def _missed(mix: Mix, most: int | None) -> Iterator[Block]:
+    time_us, cpu_us = mix.time_us, mix.cpu_us or 1
+
+    def shares(demand: Demand) -> tuple[float, float]:
+        return demand.usage.time_us / time_us, (demand.usage.estimate("cpu_us") or 0) / cpu_us
+
     rows = [
-        [demand.name, _percent(demand.usage.time_us / mix.time_us), reason]
-        for demand, reason in mix.missed
+        [_short(demand), *map(_percent, shares(demand)), reason]
+        for demand, reason in sorted(mix.missed, key=lambda each: -max(shares(each.demand)))
     ]
-    yield from _table(["Operation", "of time", "because"], rows, most, (0, 2))
+    yield from _table(["Operation", "of time", "of CPU", "because"], rows, most, (0, 3))
 
 
 def _patches(study: Study, most: int | None) -> Iterator[Block]:

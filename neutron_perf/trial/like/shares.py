@@ -35,6 +35,8 @@ def authors(patches: Sequence[Patch], changed: Build, edits: Mapping[str, Edit])
             lines = diff.splitlines()
             removed = {line[1:].strip() for line in lines if line.startswith("-")}
             for text in {line[1:].strip() for line in lines if line.startswith("+")} - removed:
+                if text.startswith("#"):  # It would count as soon as its function is entered.
+                    continue
                 adders.setdefault((str(path), text), set()).add(patch)
     found: Authors = {}
     for file, edit in edits.items():

@@ -1,6 +1,5 @@
 """Runs a cloud's load without and with a change, and then with the few patches that give most."""
 
-import tempfile
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from neutron_perf.trial.like import shares
 from neutron_perf.trial.like.demand import Load
 from neutron_perf.trial.like.mix import Mix, weigh
 from neutron_perf.trial.like.plan import Plan
+from neutron_perf.trial.scratch import scratch_folder
 from neutron_perf.trial.trying import require_sound, sides
 from neutron_perf.trial.verdict import BREAKS, Outcome, judge
 
@@ -59,7 +59,7 @@ def run(
         why = printable(f"{name} took the most time, but {reason}")
         raise UserError(f"none of this cloud's calls can be rebuilt: {why}")
     has_change = change != Change()
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-try-") as scratch:
+    with scratch_folder() as scratch:
         changed = apply(stock, change, Path(scratch, "all"))
         edits = lines.edits(stock, changed)
         how = {"watch": set(edits), "rounds": rounds, "cpu_seconds": CPU_SECONDS, "by_step": True}
