@@ -13,8 +13,8 @@ import sqlalchemy
 from neutron.common.ovn import constants as ovn_constants
 from neutron.db.migration.models import head
 from oslo_config import cfg
-from oslo_db import options
-from oslo_db.sqlalchemy import enginefacade, engines
+from oslo_db import exception, options
+from oslo_db.sqlalchemy import enginefacade, engines, exc_filters
 from sqlalchemy import event, orm
 
 LOG = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ def prepare_if_used() -> None:
     engine.dispose()
     _keep_connections()
     _make_writers_take_turns()
+    exc_filters.filters("sqlite", sqlalchemy.exc.OperationalError, ".*locked")(_retry_if_overtaken)
     _stop_hash_ring_heartbeat()
 
 
@@ -103,6 +104,15 @@ def _keep_connections() -> None:
     create_engine = engines._create_engine
     pooling = {"poolclass": sqlalchemy.QueuePool, "pool_size": 0, "pool_use_lifo": True}
     engines._create_engine = lambda url, **arguments: create_engine(url, **arguments | pooling)
+
+
+def _retry_if_overtaken(error: Any, *details: object) -> None:
+    """A writer that has read cannot write once a second, opened inside it, has committed.
+
+    neutron-fwaas makes a project's default group so. Neutron retries a deadlock.
+    """
+    if getattr(error.orig, "sqlite_errorname", "") == "SQLITE_BUSY_SNAPSHOT":
+        raise exception.DBDeadlock(error)
 
 
 def _stop_hash_ring_heartbeat() -> None:
