@@ -7,6 +7,7 @@ from neutron_perf.results.result_file import read_result
 from neutron_perf.workloads.audit.operations import RESOURCES
 
 LISTS = ["--only", "list", "--roles", "member", "--sizes", "1,4", "--json"]
+LISTED = (*RESOURCES, "default-security-group-rules")
 
 
 def statements_per_item(printed):
@@ -28,7 +29,7 @@ def loads_a_parent(folder, operation):
 def test_no_patched_list_issues_statements_per_item(tmp_path, capsys, patch_program):
     assert main(["audit", *LISTS, "--patched", "--out", str(tmp_path)]) == 0
     assert statements_per_item(capsys.readouterr().out) == set()
-    assert len(read_result(tmp_path).by_operation()) == 2 * len(RESOURCES)
+    assert len(read_result(tmp_path).by_operation()) == 2 * len(LISTED)
     assert loads_a_parent(tmp_path, "list ports as member") == [False, False]
 
 
@@ -49,7 +50,7 @@ def test_it_finds_the_lists_that_issue_statements_per_item(tmp_path, capsys):
         "qos/policies",
         "security-group-rules",
     }
-    assert len(read_result(tmp_path).by_operation()) == 2 * len(RESOURCES)
+    assert len(read_result(tmp_path).by_operation()) == 2 * len(LISTED)
     assert "from_db_object" in (tmp_path / "report.html").read_text()
 
 
