@@ -123,6 +123,15 @@ def test_a_patch_that_everything_reaches_gets_no_credit_for_anothers_gain():
     assert shares.few(patches, saved) == [helper, cure]
 
 
+def test_requests_that_only_pass_a_patchs_guard_do_not_count_against_it():
+    cure, bystander = (Patch(Path(f"000{n}-x.patch"), "neutron", frozenset(), ()) for n in (1, 2))
+    written = {"file": dict.fromkeys(range(10), cure) | {10: bystander}}
+    long = pair("a", (200, 20), (200, 20), range(11))
+    short = [pair(name, (9, 9), (9, 9), [0, 10] if name == "b" else [0]) for name in "bcde"]
+    saved = shares.estimate(weighed({"a": 200} | dict.fromkeys("bcde", 9), long, *short), written)
+    assert saved[cure] > 10 * saved[bystander]
+
+
 def tried(capsys, *words):
     status = main(["try", "--json", "--rounds", "1", "--like", *map(str, words)])
     return status, json.loads(capsys.readouterr().out)

@@ -1,5 +1,7 @@
 """Estimates each patch's share of a saving, from the lines that each request reached."""
 
+import functools
+import operator
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -11,6 +13,7 @@ from neutron_perf.trial.like.mix import Mix
 from neutron_perf.trial.lines import Edit
 
 PASSES = 30
+DEPTH = 3  # A request that runs half of a patch's lines counts for an eighth.
 MOST, MAX_FEW = 0.8, 10  # The few give this share of the saving, unless that takes more patches.
 
 Authors = dict[str, dict[int, Patch]]  # by file and line
@@ -49,22 +52,28 @@ def authors(patches: Sequence[Patch], changed: Build, edits: Mapping[str, Edit])
 def estimate(mix: Mix, written: Authors) -> dict[Patch, float]:
     """The microseconds of the cloud's CPU time that each saves, the most first.
 
-    Each patch is taken to save one fraction of every request that reaches it. So one that is also
-    reached by requests which gained nothing gets little of the others' gain.
+    Each patch is taken to save one fraction of every request that runs all of it, and far less of
+    one that only passes its first checks. So one that is also run by requests which gained nothing
+    gets little of the others' gain.
     """
-    reached = {
+    lines = {
         (rebuilt.demand.name, number): _reached(pair, written)
         for rebuilt in mix.rebuilt
         for number, pair in enumerate(rebuilt.pairs)
     }
     gains = [_gain(pair, each.speed) for each in mix.rebuilt for pair in each.pairs]
-    requests = Counter(patch for patches in reached.values() for patch in patches)
+    most = functools.reduce(operator.or_, lines.values(), Counter[Patch]())
+    reached = {
+        request: {patch: (count / most[patch]) ** DEPTH for patch, count in its.items()}
+        for request, its in lines.items()
+    }
+    requests = {patch: sum(its.get(patch, 0) for its in reached.values()) for patch in most}
     strength = dict.fromkeys(requests, 1.0)
 
-    def split(amount: float, patches: Collection[Patch], into: dict[Patch, float]) -> None:
-        whole = sum(strength[patch] for patch in patches)
-        for patch in patches if whole else ():
-            into[patch] += amount * strength[patch] / whole
+    def split(amount: float, depths: Mapping[Patch, float], into: dict[Patch, float]) -> None:
+        whole = sum(strength[patch] * depth for patch, depth in depths.items())
+        for patch, depth in depths.items() if whole else ():
+            into[patch] += amount * strength[patch] * depth / whole
 
     for _ in range(PASSES):
         credit = dict.fromkeys(requests, 0.0)
@@ -97,12 +106,13 @@ def few(patches: Sequence[Patch], saved: Mapping[Patch, float]) -> list[Patch]:
     return [patch for patch in patches if patch in chosen]
 
 
-def _reached(pair: Pair, written: Authors) -> set[Patch]:
-    return {
+def _reached(pair: Pair, written: Authors) -> Counter[Patch]:
+    """How many lines of each."""
+    return Counter(
         written[file][line]
         for file, lines in pair.changed.reached.items()
         for line in lines & written.get(file, {}).keys()
-    }
+    )
 
 
 def _gain(pair: Pair, speed: float) -> float:
