@@ -76,4 +76,9 @@ def is_uwsgi_master() -> bool:
 def in_each_uwsgi_worker(act: Callable[[], None]) -> None:
     uwsgi = sys.modules["uwsgi"]
     earlier = getattr(uwsgi, "post_fork_hook", tuple)
-    vars(uwsgi)["post_fork_hook"] = lambda: (earlier(), act())
+
+    def after_fork() -> None:
+        earlier()
+        act()
+
+    vars(uwsgi)["post_fork_hook"] = after_fork
