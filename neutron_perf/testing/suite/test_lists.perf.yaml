@@ -1,6 +1,23 @@
 # Baselines of neutron-perf. Each line is a fingerprint: [statements, rows, objects].
 baselines:
   list one device's ports among others:
+    neutron 26 sqlite ovn, neutron 27 sqlite ovn, neutron 28 sqlite ovn:
+      BEGIN: [2, 0, 0]
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT networks by id, 2 joins: [1, 0, 0]
+      SELECT networks by id, 6 joins: [1, 1, 3]
+      SELECT networksegments by is_dynamic network_id, 1 join: [1, 1, 0]
+      SELECT networksegments by network_id, 1 join: [1, 1, 2]
+      SELECT porthardwareoffloadtype by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT porthints by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT ports by device_id project_id, 15 joins: [1, 1, 5]
+      SELECT porttrusted by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT segmenthostmappings by segment_id: [2, 0, 0]
+      SELECT subnets by network_id, 6 joins: [1, 0, 0]
+      SELECT tags by standard_attr_id: [4, 0, 0]
     neutron 26 sqlite, neutron 27 sqlite, neutron 28 sqlite:
       BEGIN: [2, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
@@ -34,6 +51,22 @@ baselines:
       SELECT segmenthostmappings by segment_id: [2, 0, 0]
       SELECT subnets by network_id, 7 joins: [1, 0, 0]
       SELECT tags by standard_attr_id: [4, 0, 0]
+    neutron 29 mysql ovn:
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT networkdhcpagentbindings by network_id, 1 join: [1, 0, 0]
+      SELECT networks by id, 7 joins: [1, 1, 3]
+      SELECT networksegments by is_dynamic network_id, 1 join: [1, 1, 0]
+      SELECT networksegments by network_id, 1 join: [1, 1, 2]
+      SELECT porthardwareoffloadtype by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT porthints by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT ports by device_id project_id, 16 joins: [1, 1, 5]
+      SELECT porttrusted by device_id project_id, 2 joins: [1, 0, 0]
+      SELECT segmenthostmappings by segment_id: [2, 0, 0]
+      SELECT subnets by network_id, 7 joins: [1, 0, 0]
+      SELECT tags by standard_attr_id: [4, 0, 0]
     neutron 29 patched mysql:
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
@@ -53,6 +86,19 @@ baselines:
       SELECT ipallocations by port_id: [1, 0, 0]
       SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
       SELECT networkdhcpagentbindings by network_id, 1 join: [1, 1, 1]
+      SELECT networks by id, 7 joins: [1, 1, 3]
+      SELECT networksegments by is_dynamic network_id: [1, 1, 0]
+      SELECT networksegments by network_id, 1 join: [1, 1, 2]
+      SELECT ports by device_id project_id, 19 joins: [1, 1, 5]
+      SELECT subnets by network_id, 7 joins: [1, 0, 0]
+      SELECT tags by standard_attr_id: [1, 0, 0]
+    neutron 29 patched sqlite ovn:
+      BEGIN: [2, 0, 0]
+      SELECT allowedaddresspairs by port_id: [1, 0, 0]
+      SELECT extradhcpopts by port_id: [1, 0, 0]
+      SELECT ipallocations by port_id: [1, 0, 0]
+      SELECT ml2_port_binding_levels by port_id: [1, 0, 0]
+      SELECT networkdhcpagentbindings by network_id, 1 join: [1, 0, 0]
       SELECT networks by id, 7 joins: [1, 1, 3]
       SELECT networksegments by is_dynamic network_id: [1, 1, 0]
       SELECT networksegments by network_id, 1 join: [1, 1, 2]
@@ -94,7 +140,7 @@ baselines:
       SELECT subnets by network_id, 7 joins: [1, 0, 0]
       SELECT tags by standard_attr_id: [4, 0, 0]
   list ports whose networks share a QoS policy:
-    neutron 26 sqlite:
+    neutron 26 sqlite, neutron 26 sqlite ovn:
       BEGIN: [15, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
@@ -109,7 +155,7 @@ baselines:
       SELECT qos_minimum_packet_rate_rules by qos_policy_id: [5, 0, 0]
       SELECT segmenthostmappings by segment_id: [4, 0, 0]
       SELECT tags by standard_attr_id: [5, 0, 0]
-    neutron 27 sqlite, neutron 28 sqlite:
+    neutron 27 sqlite, neutron 27 sqlite ovn, neutron 28 sqlite, neutron 28 sqlite ovn:
       BEGIN: [3, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
@@ -122,7 +168,7 @@ baselines:
       SELECT qos_minimum_bandwidth_rules by qos_policy_id: [1, 0, 0]
       SELECT qos_minimum_packet_rate_rules by qos_policy_id: [1, 0, 0]
       SELECT tags by standard_attr_id: [1, 0, 0]
-    neutron 29 mysql:
+    neutron 29 mysql, neutron 29 mysql ovn:
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
       SELECT ipallocations by port_id: [1, 0, 0]
@@ -143,7 +189,7 @@ baselines:
       SELECT qos_minimum_bandwidth_rules by qos_policy_id: [1, 0, 0]
       SELECT qos_minimum_packet_rate_rules by qos_policy_id: [1, 0, 0]
       SELECT tags by standard_attr_id: [1, 0, 0]
-    neutron 29 patched sqlite:
+    neutron 29 patched sqlite, neutron 29 patched sqlite ovn:
       BEGIN: [3, 0, 0]
       SELECT allowedaddresspairs by port_id: [1, 0, 0]
       SELECT extradhcpopts by port_id: [1, 0, 0]
