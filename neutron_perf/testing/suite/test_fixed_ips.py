@@ -12,6 +12,8 @@ READ = {"statements": 0, "rows": 1, "objects": 1, "ovsdb_commands": 0, "idl_rows
 UPDATE = {"statements": 0, "rows": 6, "objects": 6}  # it reads the port six times
 # For each address, OVN's driver looks for a virtual port and for the subnet's DHCP options.
 UPDATE_ON_OVN = {"statements": 2, "rows": 7, "objects": 7, "ovsdb_commands": 1}
+# That look is a member's list of ports, before which patch 50 reads the project's networks.
+PATCHED_ON_OVN = UPDATE_ON_OVN | {"statements": 3}
 
 
 def test_port_with_several_fixed_ips(lab: CountedLab, perf: SuitePerf) -> None:
@@ -36,5 +38,6 @@ def test_port_with_several_fixed_ips(lab: CountedLab, perf: SuitePerf) -> None:
         ),
     }
     perf.limit_growth(build, reads, READ)
-    limits = UPDATE_ON_OVN if lab.settings.backend == OVN else UPDATE
+    on_ovn = PATCHED_ON_OVN if lab.settings.patched else UPDATE_ON_OVN
+    limits = on_ovn if lab.settings.backend == OVN else UPDATE
     perf.limit_growth(build, {"update a port with fixed IPs": rename}, limits)
