@@ -155,12 +155,18 @@ def test_answers_do_not_change_on_a_disk_that_is_really_full(lab_settings, tmp_p
             expected = Api(lab).succeed("GET", "ports")
             with pytest.raises(OSError, match="No space"):
                 (disk / "filler").write_bytes(bytes(2**22))
+            asked = []
 
             def after_a_request(condition):
                 assert api.succeed("GET", "ports") == expected
+                asked.append(api.trace_id)
                 return condition()
 
+            def on_disk():
+                # A slow request of the set-up may have been kept while there was room.
+                return [file for trace_id in asked for file in disk.glob(f"{trace_id}*.json")]
+
             wait_for(lambda: after_a_request(lambda: "No space" in lab.logs["api"].read_text()))
-            assert not list(disk.glob("*.json"))
+            assert not on_disk()
             (disk / "filler").unlink()
-            wait_for(lambda: after_a_request(lambda: list(disk.glob("*.json"))))
+            wait_for(lambda: after_a_request(on_disk))
