@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from neutron_perf.testing.counted_lab import CountedLab
 from neutron_perf.testing.suite.check import check
 from neutron_perf.testing.suite.runner import SuiteRun
 from neutron_perf.trial import change, diffs
+from neutron_perf.trial.scratch import scratch_folder
 
 # Neutron 26 is OpenStack 2025.1, and there are two releases a year.
 KNOWN_RELEASE, KNOWN_YEAR = 26, 2025
@@ -77,7 +77,7 @@ def baselines(
     settings: LabSettings, checkout: Path, base: str, options: Sequence[str]
 ) -> Iterator[Path]:
     """Runs the suite on a copy of that commit, and gives the folder of what it recorded."""
-    with tempfile.TemporaryDirectory(prefix="neutron-perf-") as scratch:
+    with scratch_folder() as scratch:
         folder = Path(scratch)
         taken_back = change.Change(checkout=checkout, revision=base)
         build = change.apply(change.Build(settings), taken_back, folder / "base")
