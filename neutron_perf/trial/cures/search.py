@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -134,18 +135,24 @@ class Search:
             ran = {line for step in own for use in step.uses.values() for line in use.lines}
             candidates = list(loading.candidates(self._files, lead, ran))
 
+        stopping = threading.Event()
+
         def attempt(number: int, candidate: Candidate) -> Attempt:
             diff = folder / f"{number}.diff"
             diff.write_text(candidate.diff, encoding="utf-8")
             change = Change(diffs=[diff])
             with tempfile.TemporaryDirectory(dir=folder) as copy:
-                after = record(apply(stock, change, Path(copy, "changed")), screen.scenes)
+                build = apply(stock, change, Path(copy, "changed"))
+                after = record(build, screen.scenes, stopping=stopping)
             outcome = judge(before, after, {})
             its = (each for each in outcome.operations if each.name in screen.operations)
             return Attempt(candidate, change, outcome, [p for each in its for p in each.pairs])
 
         with ThreadPoolExecutor(LABS_AT_ONCE) as pool:
-            return list(pool.map(attempt, range(len(candidates)), candidates))
+            try:
+                return list(pool.map(attempt, range(len(candidates)), candidates))
+            finally:  # Ctrl-C reaches only this thread.
+                stopping.set()
 
     def _stock_side(self, stock: Build, screen: screening.Screen) -> Side:
         key = stock.settings.fill, frozenset(screen.operations)

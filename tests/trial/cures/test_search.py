@@ -1,6 +1,7 @@
 """Only a candidate that passed the whole trial is called proved."""
 
 import json
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,12 +9,13 @@ import pytest
 
 from neutron_perf.cli.main import main
 from neutron_perf.trial.change import Change, apply
-from neutron_perf.trial.cures import command
+from neutron_perf.trial.cures import command, search
 from neutron_perf.trial.cures.candidate import Lead
 from neutron_perf.trial.cures.search import Attempt, Cure
 from neutron_perf.trial.requests import standard
-from neutron_perf.trial.requests.model import narrowed
+from neutron_perf.trial.requests.model import Request, narrowed
 from tests.trial import changes
+from tests.trial.test_verdict import side
 
 
 def cure(*trials, name="Port.fixed_ips", is_whole=True):
@@ -30,6 +32,26 @@ def test_which_candidate_wins():
     assert cure(unreached) == cure(large, is_whole=False) == ("unproved", 0)
     assert cure(None, ("breaks", False, 0.9), ("same", True, 0)) == ("none", None)
     assert cure(("same", True, 0), name="ports.name") == ("proved", 0)
+
+
+def test_ctrl_c_stops_the_labs_of_a_screening(monkeypatch):
+    stopped, is_running = [], threading.Event()
+
+    def record(build, scenes, stopping=None):
+        if not build:
+            assert is_running.wait(5)
+            raise KeyboardInterrupt
+        is_running.set()
+        stopped.append(stopping and stopping.wait(5))
+
+    stock = side(lambda step: setattr(step, "request", Request("", "", "", operation="list ports")))
+    monkeypatch.setattr(search.Search, "_stock_side", lambda *arguments: stock)
+    monkeypatch.setattr(search, "apply", lambda base, change, folder: int(change.diffs[0].stem))
+    monkeypatch.setattr(search, "record", record)
+    scenes = standard.scenes()
+    with pytest.raises(KeyboardInterrupt):
+        search.Search(changes.stock(), scenes, scenes).cures([Lead("Port.fixed_ips", "list ports")])
+    assert stopped == [True]
 
 
 def tried(capsys, folder, name, operation, operations):
