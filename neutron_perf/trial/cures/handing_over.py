@@ -35,6 +35,15 @@ def _evidence(cure: Cure, best: Attempt) -> Iterator[str]:
     yield f"Measured: {_figures(best)}."
     requests = counted(best.tried.compared, "request")
     yield f"{requests} behaved the same without and with the change. Verdict: {best.tried.verdict}."
+    if reordered := best.tried.mismatches:
+        yield (
+            f"In {len(reordered):,} of them an order differed that Neutron does not promise, "
+            f"such as in {reordered[0].step.sent:.100}."
+        )
+    if losses := _harm(best.tried):
+        yield f"Slight losses: {losses}."
+    if cure.screen.remark:
+        yield cure.screen.remark
     if not cure.is_whole:
         yield "Not proved: the trial was narrowed. Leave out --operations and --shapes."
     if best.tried.unreached:
@@ -45,6 +54,10 @@ def _evidence(cure: Cure, best: Attempt) -> Iterator[str]:
         yield f"The diff adds {cure.test.file}. {cure.test.evidence}"
     else:
         yield f"No test is written, because {cure.why_no_test}."
+    if "+++ b/neutron_lib/" in best.candidate.diff:
+        yield "The change is to neutron-lib. Apply it there with `git apply --exclude='neutron/*'`."
+        if cure.test:
+            yield "Apply the rest to Neutron with `git apply --include='neutron/*'`."
 
 
 def _figures(attempt: Attempt) -> str:
@@ -77,7 +90,7 @@ def _blocks(cure: Cure, diff: Path | None) -> Iterator[Block]:
     if cure.problem:
         yield Text(f"Not tried: {cure.problem}.", "warn")
         return
-    if cure.screen.remark:
+    if cure.screen.remark and not cure.best:  # A winner's evidence has it.
         yield Text(cure.screen.remark, "warn")
     for each in cure.attempts:
         outcome = each.tried or each.screened

@@ -9,13 +9,15 @@ import pytest
 
 from neutron_perf.cli.main import main
 from neutron_perf.trial.change import Change, apply
-from neutron_perf.trial.cures import command, search
-from neutron_perf.trial.cures.candidate import Lead
+from neutron_perf.trial.cures import command, handing_over, regression, search, source
+from neutron_perf.trial.cures.candidate import LOADS, Candidate, Lead
+from neutron_perf.trial.cures.screening import Screen
 from neutron_perf.trial.cures.search import Attempt, Cure
 from neutron_perf.trial.requests import standard
 from neutron_perf.trial.requests.model import Request, narrowed
+from neutron_perf.trial.verdict import judge
 from tests.trial import changes
-from tests.trial.test_verdict import side
+from tests.trial.test_verdict import adding, side
 
 
 def cure(*trials, name="Port.fixed_ips", is_whole=True):
@@ -32,6 +34,34 @@ def test_which_candidate_wins():
     assert cure(unreached) == cure(large, is_whole=False) == ("unproved", 0)
     assert cure(None, ("breaks", False, 0.9), ("same", True, 0)) == ("none", None)
     assert cure(("same", True, 0), name="ports.name") == ("proved", 0)
+
+
+def evidence(folder, change, file="neutron/a.py", remark=""):
+    outcome = judge(side(), side(change), {})
+    candidate = Candidate("Cure", source.diff_of(file, "a\n", "b\n"), LOADS)
+    attempt = Attempt(candidate, None, outcome, outcome.operations[-1].pairs, outcome)
+    found = Cure(Lead("Port.tags", "x"), True, Screen([], set(), remark), [attempt])
+    found.test = regression.Test("neutron/tests/test_a.py", "pass\n", "")
+    return " ".join(handing_over.write(found, folder).read_text().split())
+
+
+def test_the_evidence_hides_nothing_that_the_trial_saw(tmp_path):
+    def change(step):
+        adding({"statements": 1}, {"statements": -50})(step)
+        if step.request.operation == "1":
+            step.seen["answer"]["ports"].reverse()
+
+    text = evidence(tmp_path, change, remark="All its reads stand in.")
+    plain = evidence(tmp_path, adding({"statements": -1}))
+    for words in ("In 3 of them an order differed", "1 operation lost", "reads stand in"):
+        assert words in text and words not in plain
+
+
+def test_a_diff_for_two_repositories_says_so(tmp_path):
+    gain = adding({"statements": -1})
+    text = evidence(tmp_path, gain, "neutron_lib/a.py")
+    assert "--exclude='neutron/*'" in text and "--include='neutron/*'" in text
+    assert "git apply" not in evidence(tmp_path, gain)
 
 
 def test_ctrl_c_stops_the_labs_of_a_screening(monkeypatch):
