@@ -71,7 +71,10 @@ def for_cost(lead: Lead, measure: str, script: Script, stock: Build, changed: Bu
 
 
 def _file(lead: Lead, measure: str) -> str:
-    return f"{FOLDER}/test_{lead.owner.lower()}_{lead.key}_{measure}.py"
+    """A relationship may get a cure for each operation, and one checkout may take them all."""
+    operation = "" if lead.is_column else lead.operation.replace("/v2.0/", "")
+    name = "_".join(re.findall(r"[a-z\d]+", f"{lead.name} {measure} {operation}".lower()))
+    return f"{FOLDER}/test_{name:.150}.py"
 
 
 def _count(code: str, build: Build) -> int:

@@ -67,6 +67,14 @@ def test_a_test_that_shows_nothing_is_refused(builds, line, reason):
         regression._require_contrast(SMALL.format(line), *builds, regression._TOO_MANY)
 
 
+def test_cures_for_two_operations_add_two_files():
+    leads = (Lead("Port.fixed_ips", f"GET /v2.0/{path}") for path in ("ports", "ports/{id}"))
+    assert [Path(regression._file(lead, LOADS)).name for lead in leads] == [
+        "test_port_fixed_ips_loads_get_ports.py",
+        "test_port_fixed_ips_loads_get_ports_id.py",
+    ]
+
+
 def test_neutrons_style_check_passes(tmp_path):
     folder = tmp_path / regression.FOLDER
     folder.mkdir(parents=True)
