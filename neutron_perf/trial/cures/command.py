@@ -62,6 +62,8 @@ def try_finding(args: argparse.Namespace, settings: LabSettings, scenes: Sequenc
 
 def _lead(args: argparse.Namespace) -> Lead:
     name, operation = (args.finding or "").strip(), " ".join((args.seen_in or "").split())
+    if args.out and not (name or operation):
+        raise UserError("--out names the folder for the diff that --finding writes")
     if not (name and operation):
         raise UserError("give both --finding and --seen-in, as `explain` prints them")
     if not TRIABLE_NAME.fullmatch(name):

@@ -146,6 +146,7 @@ def test_a_findings_command_can_be_pasted():
     ("words", "message"),
     [
         ("--finding Port.fixed_ips", "give both"),
+        ("--patched --out x", "--out names the folder"),
         ("--finding 3 --seen-in x", "a name like Port.fixed_ips"),
         ("--finding Port.fixed_ips --seen-in x --patched", "does not go with --patched"),
         ("--finding Port.nothing --seen-in x", "declares no relationship Port.nothing"),
