@@ -44,6 +44,12 @@ def test_an_old_copy_gives_its_last_day(tmp_path):
     ]
 
 
+def test_since_1970_takes_all_the_counts(tmp_path):
+    counters(tmp_path, call(PORTS, "name"), ago=3 * 86_400)
+    load = demand.read([counters(tmp_path, call(UPDATE))], since="1970-01-01T00:00+00:00")
+    assert len(load.demands) == 2
+
+
 @pytest.mark.parametrize("archive", WITH_COUNTERS, ids=lambda file: file.name)
 def test_counters_of_earlier_releases(archive, tmp_path, capsys):
     with tarfile.open(archive) as opened:

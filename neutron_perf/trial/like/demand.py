@@ -44,8 +44,9 @@ def read(folders: Sequence[Path], since: str | None = None, until: str | None = 
     source, now = CounterFolders(folders), time.time()
     start, end = times.parse_window(since, until, now)
     last = max(folder.last for folder in source.folders) + SLOTS.seconds
-    end = min(last, end or last)
-    reading = source.read("operations", Window(start or max(end - USUAL_SECONDS, 0), end), {})
+    end = last if end is None else min(last, end)
+    start = max(end - USUAL_SECONDS, 0) if start is None else start
+    reading = source.read("operations", Window(start, end), {})
     rows: dict[tuple[str, str], list[Row]] = {}
     for (operation, filters), row in reading.rows.items():
         rows.setdefault((operation, filters if operation in LISTS else ""), []).append(row)
