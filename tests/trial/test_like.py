@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 
 from neutron_perf.cli.main import main
-from neutron_perf.counters.model import Counted, Usage
+from neutron_perf.counters.model import Counted, Usage, Window
 from neutron_perf.patching.patch_files import Patch
 from neutron_perf.trial import costs
-from neutron_perf.trial.like import demand, lists, plan, shares
+from neutron_perf.trial.like import demand, lists, plan, report, shares
 from neutron_perf.trial.like.demand import Demand
 from neutron_perf.trial.like.mix import weigh
-from neutron_perf.trial.recorded import Step
+from neutron_perf.trial.like.study import Few, Study
+from neutron_perf.trial.recorded import Failure, Step
 from neutron_perf.trial.requests.model import Request
 from neutron_perf.trial.verdict import Outcome
 from tests.counters.simulated_counters import Host
@@ -113,6 +114,17 @@ def test_requests_are_blended_to_the_clouds_counts_and_unlike_ones_left_out():
     assert reason == "it has 900 statements in the cloud, and 10 in the lab"
     assert (mix.time_share, mix.ratio) == (0.5, pytest.approx(42.5 / 80))
     assert mix.whole_ratio == pytest.approx((1 + 42.5 / 80) / 2)
+
+
+def test_a_server_that_failed_gets_the_blame_and_no_ratio():
+    died = Outcome(0, [], Failure("", "it died", ""), [], costs.total_cpu([]), [])
+    half = weighed({"a": 10}, pair("a", (10, 5), (10, 5)))
+    load = demand.Load(Window(0, 60), [half.rebuilt[0].demand], [])
+    study = Study(load, died, weigh(load.demands, {}, died), True, few=Few([], died, half))
+    told = report.document(study)["like"]
+    assert told["not_rebuilt"][0]["reason"] == "the changed server failed"
+    assert told["few"]["cpu_ratio"] is None
+    assert "no prediction, because the changed server" in repr(report.sections(study))
 
 
 def test_a_patch_that_everything_reaches_gets_no_credit_for_anothers_gain():

@@ -11,7 +11,7 @@ from neutron_perf.trial.costs import Pair
 from neutron_perf.trial.like import lists
 from neutron_perf.trial.like.demand import LISTS, Demand
 from neutron_perf.trial.recorded import Step
-from neutron_perf.trial.verdict import Outcome
+from neutron_perf.trial.verdict import BREAKS, Outcome
 
 UNLIKE = 3  # times more or less than the cloud's, in items or statements
 SLACK = 5  # is added to both first, so that 0 and 3 are alike
@@ -110,10 +110,14 @@ def weigh(demands: Sequence[Demand], left_out: Mapping[str, str], outcome: Outco
     timings = [timing for pairs in answered.values() for pair in pairs for timing in pair.timings]
     speed = math.exp(median([timing.slowdown for timing in timings] or [0]))
     mix = Mix([], [])
+    unanswered = "the lab has no data for it, or refused it"
+    if outcome.failure:
+        unanswered = "the changed server failed"
+    elif outcome.verdict == BREAKS:
+        unanswered = f"the change broke it, or {unanswered}"
     for demand in demands:
         if not (pairs := answered.get(demand.name)):
-            reason = left_out.get(demand.name, "the lab has no data for it, or refused it")
-            mix.missed.append(Missed(demand, reason))
+            mix.missed.append(Missed(demand, left_out.get(demand.name, unanswered)))
             continue
         rebuilt = Rebuilt(demand, pairs, _blend(demand, pairs), speed)
         if reason := _unlikeness(rebuilt):

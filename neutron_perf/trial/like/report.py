@@ -12,7 +12,6 @@ from neutron_perf.trial.like.demand import Demand
 from neutron_perf.trial.like.mix import Mix, Rebuilt
 from neutron_perf.trial.like.shares import label
 from neutron_perf.trial.like.study import Few, Study
-from neutron_perf.trial.verdict import BREAKS
 
 MAX_ROWS = 10
 LITTLE = 0.5  # of the cloud's time
@@ -111,7 +110,7 @@ def _prediction(study: Study) -> Iterator[Block]:
     yield Text(f"The lab rebuilt {_percent(mix.time_share)} of its time{of_cpu}.", tone)
     if not study.predicts:
         if study.has_change:
-            why = "the changed server did other work" if mix.rebuilt else "nothing was rebuilt"
+            why = "the changed server did other work" if study.has_failed else "nothing was rebuilt"
             yield Text(f"There is no prediction, because {why}.", "bad")
         return
     assert mix.ratio is not None and mix.whole_ratio is not None
@@ -130,13 +129,13 @@ def _prediction(study: Study) -> Iterator[Block]:
 
 def _few(few: Few, of_all: Mix) -> Iterator[Block]:
     flags = f"--patched --only {','.join(map(label, few.patches))}"
-    if few.outcome.failure or few.outcome.verdict == BREAKS or few.mix.ratio is None:
+    if few.ratio is None:
         yield Text("The few patches that seem to give most did not pass by themselves:", "bad")
     else:
         share = _percent(few.mix.saved_us / of_all.saved_us)
         yield Text(
             f"A run with only {len(few.patches)} of the patches, and no indexes, took "
-            f"{_moved(few.mix.ratio)} CPU time. That is {share} of the gain:",
+            f"{_moved(few.ratio)} CPU time. That is {share} of the gain:",
             "strong",
         )
     yield Text(f"  {flags}", "place")
@@ -165,7 +164,7 @@ def document(study: Study) -> dict[str, Any]:
         and {
             "only": ",".join(map(label, few.patches)),
             "verdict": few.outcome.verdict,
-            "cpu_ratio": few.mix.ratio,
+            "cpu_ratio": few.ratio,
         },
     }
     return report.document(study.outcome) | {"like": like}

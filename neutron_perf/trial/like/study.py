@@ -26,6 +26,10 @@ class Few(NamedTuple):
     outcome: Outcome
     mix: Mix
 
+    @property
+    def ratio(self) -> float | None:
+        return None if _has_failed(self.outcome) else self.mix.ratio
+
 
 @dataclass
 class Study:
@@ -39,9 +43,16 @@ class Study:
 
     @property
     def predicts(self) -> bool:
-        """A server that broke did other work."""
-        has_failed = self.outcome.failure or self.outcome.verdict == BREAKS
-        return self.has_change and bool(self.mix.rebuilt) and not has_failed
+        return self.has_change and bool(self.mix.rebuilt) and not self.has_failed
+
+    @property
+    def has_failed(self) -> bool:
+        return _has_failed(self.outcome)
+
+
+def _has_failed(outcome: Outcome) -> bool:
+    """A server that broke did other work."""
+    return bool(outcome.failure) or outcome.verdict == BREAKS
 
 
 def run(
