@@ -40,6 +40,7 @@ class Explanation:
     unseen: list[str] = field(default_factory=list)  # in short, why findings may be missing
     probes_off: dict[str, int] = field(default_factory=dict)  # in how many requests
     uncounted: int = 0  # requests with a count that is not known, because a probe was off
+    nearest: SlowRequest | None = None  # the slowest request, if none has a finding
 
     @property
     def is_incomplete(self) -> bool:
@@ -50,6 +51,11 @@ class Explanation:
     def caveat(self) -> str:
         """Goes wherever the number of findings is given. Empty if all was seen."""
         return f"Not all was seen: {'; '.join(self.unseen)}." if self.unseen else ""
+
+    @property
+    def near_miss(self) -> str:
+        """Stands in for the findings, so that a request just under a threshold still shows."""
+        return f"The slowest: {self.nearest.in_short()}." if self.nearest else ""
 
     @property
     def breakdown(self) -> dict[str, int]:
@@ -133,6 +139,7 @@ def explain(
         unseen=missing.unseen(),
         probes_off=dict(missing.probes_off.most_common()),
         uncounted=missing.uncounted,
+        nearest=None if findings else slowest.of_all,
     )
 
 

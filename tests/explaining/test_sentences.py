@@ -234,3 +234,10 @@ def test_cpu_time_that_is_not_known_makes_no_finding():
     trace.spans[0].process = Process("neutron-api", PROCESS.tags | {tag.CONCURRENCY: "eventlet"})
     [found] = findings(trace)
     assert found.kind == "slow-request" and "of CPU" not in found.summary
+
+
+def test_with_no_finding_the_slowest_request_is_still_named(tmp_path, capsys):
+    traces = [request(sql("SELECT things", ONCE, us=us)) for us in (2_000, 9_000, 4_000)]
+    _, out, _ = printed(tmp_path, capsys, traces)
+    assert "No findings in 3 requests. The slowest: " in out
+    assert "Its largest part is the database running SELECT things, with 9.0 ms, at " in out

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Hashable
 from typing import Any, NamedTuple
 
-from neutron_perf.basics.words import counted
+from neutron_perf.basics.words import counted, duration
 from neutron_perf.explaining.facts.breakdown import collection_labels
 from neutron_perf.explaining.facts.core import Facts
 from neutron_perf.explaining.facts.folding import Node
@@ -44,6 +44,14 @@ class SlowRequest(NamedTuple):
     def time_us(self) -> int:
         return sum(row.time_us for row in self.rows)
 
+    def in_short(self) -> str:
+        part, time_us, where = self.rows[0]
+        words = f"{self.operation} takes {duration(self.time_us)}"
+        if core_us := self.which.core_wait_us:
+            words += f", and waits {duration(core_us)} of that for a free CPU core"
+        words += f". Its largest part is {part}, with {duration(time_us)}"
+        return words if where == NOWHERE else f"{words}, at {where}"
+
     def to_json(self) -> dict[str, Any]:
         parts = [{**row._asdict(), "where": row.where._asdict()} for row in self.rows]
         ids = {"trace_id": self.trace_id, "span_id": self.span_id, **self.which.to_json()}
@@ -51,15 +59,21 @@ class SlowRequest(NamedTuple):
 
 
 class SlowestRequests:
-    """Keeps that of each operation's slowest request."""
+    """Keeps the parts of each operation's slowest slow request, and of the slowest of all."""
 
     def __init__(self) -> None:
         self._slowest: dict[str, tuple[int, SlowRequest]] = {}
+        self.of_all: SlowRequest | None = None
+        self._longest = False, 0
 
     def add(self, facts: Facts) -> None:
         request = facts.request
         if request.is_slow and request.waited_us > self._slowest.get(request.operation, (0,))[0]:
             self._slowest[request.operation] = request.waited_us, _slow_request(facts)
+        # A start is longer than any request, and says nothing about them.
+        length = not request.is_start_up, request.waited_us
+        if request.time_us and length > self._longest:
+            self._longest, self.of_all = length, _slow_request(facts)
 
     def slowest_first(self) -> list[SlowRequest]:
         return [each for _, each in sorted(self._slowest.values(), reverse=True)]

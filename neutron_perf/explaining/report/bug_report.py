@@ -48,6 +48,7 @@ def bug_report(
     parts = [
         f"# {counted(len(causes), 'finding')} in {requests} to Neutron",
         inline(explanation.caveat),
+        inline(explanation.near_miss),
         *(f"**Warning:** {inline(warning)}." for warning in explanation.warnings),
         "## Versions",
         _bullets(*map(inline, versions)),

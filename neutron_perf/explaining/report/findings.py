@@ -68,6 +68,8 @@ def print_findings(
     print_blocks(console, [Text(f"{verdict} in {counted(requests, 'request')}.", "strong")])
     if explanation.caveat:
         print_blocks(console, [Text(explanation.caveat, "warn")])
+    if explanation.near_miss:
+        print_blocks(console, [Text(explanation.near_miss)])
     for number, (finding, *others) in enumerate(causes[:limit], 1):
         heading = plain(f"{number}. {finding.title} in {finding.operation}", "bold")
         cost = f"   {duration(finding.time_us)} ({share_of(finding)})"
