@@ -131,14 +131,14 @@ def test_a_full_disk_damages_nothing_and_its_rounds_come_later(tmp_path, monkeyp
         (f"--store {{}} --since @{T} --operation nothing", "only 'GET /v2.0/ports'"),
         (f"--store {{}} --since @{T} --until @{T + 30} --against", "nothing was sampled"),
         ("--store {} --duration 5", "--duration goes with a live recording"),
-        (f"--keep --store {{}} --pid {os.getpid()} --pause", "--pause goes with"),
+        ("--keep --store {} --pid {pid} --pause", "--pause goes with"),
         ("--store {} --every 5", "--every goes with --keep"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, capsys, words, said):
     fill(tmp_path, {0: a_round((LIST, 5, "0 1"))})
     out = [] if "--keep" in words else ["--out", str(tmp_path / "out")]
-    assert main(["flame", *words.format(tmp_path).split(), *out]) == 2
+    assert main(["flame", *words.format(tmp_path, pid=os.getpid()).split(), *out]) == 2
     assert said in capsys.readouterr().err
 
 
