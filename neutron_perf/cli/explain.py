@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     records = _port_records(args, sources)
     if any(record.steps for record in records):
         return _explain_ports(args, records)
-    outputs = Outputs(sources.paths)
+    outputs = Outputs([*sources.paths, args.token_file])
     accepted = output.read_acceptances(args, outputs)
     page = outputs.page(args.html)
     markdown = outputs.file("--markdown", args.markdown)

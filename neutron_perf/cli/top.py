@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--live cannot go with --json, --html or --until")
     if args.limit is not None and args.limit < 0:
         raise UserError("--limit takes a number of rows, or 0 for all")
-    page = Outputs(args.folders).page(args.html)
+    page = Outputs([*args.folders, args.token_file]).page(args.html)
     limit = (None if args.json else ROWS) if args.limit is None else args.limit or None
     query = _query(args, args.by, limit)
     source = _source(args)

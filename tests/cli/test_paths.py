@@ -21,6 +21,7 @@ INPUTS = {
     "--python",
     "--config-file",
     "--config-dir",
+    "--token-file",
     "flame --traces",
     "flame --from",
     "top --traces",
@@ -37,6 +38,11 @@ COMMAND_LINES = {
     "top": ["top", "a"],
     "trend": ["trend", "a", "b"],
     **{f"run {name}": ["run", name] for name in ("trunk", "load", "ovsdb-ports")},
+}
+# These write only in another mode of their command.
+OTHER_MODES = {
+    ("flame", "--store"): ["flame", "--keep", "--pid", str(os.getpid())],
+    ("try", "--out"): ["try", "--finding", "Port.fixed_ips", "--seen-in", "GET /v2.0/ports"],
 }
 TRACE = f"{'ab' * 16}.json"
 PARTS = ("result.json", "report.html", f"traces/{TRACE}", "flames/steps.samples")
@@ -78,6 +84,7 @@ def refusal(tmp_path, monkeypatch, capsys):
             (run / part).parent.mkdir(parents=True, exist_ok=True)
             (run / part).write_text("# measured\n")
         write_result(Result(workload="w", samples=[Sample(operation="x", size=1, seconds=1)]), run)
+    Path("token").write_text("secret\n")
     Path("loose").mkdir()
     Path("loose", TRACE).write_text("# measured\n")
     Path("link.html").symlink_to("kept/result.json")
@@ -101,7 +108,7 @@ def test_the_walk_finds_the_outputs():
 @pytest.mark.parametrize(("name", "flag", "kind"), OUTPUTS)
 def test_no_output_destroys_a_measurement(refusal, name, flag, kind):
     for victim in VICTIMS["FILE" if kind == "FILE" else "DIR"]:
-        line = refusal(*COMMAND_LINES[name], flag, victim)
+        line = refusal(*OTHER_MODES.get((name, flag), COMMAND_LINES[name]), flag, victim)
         assert re.search(f"{flag} .*(would overwrite|the name of the page)", line)
 
 
@@ -120,6 +127,7 @@ def test_a_path_that_leads_nowhere_gets_one_line(refusal, name, flag, kind):
         ("run trunk --out new --lab-folder new/traces", "part of the run"),
         ("serve --port 0 --export file://{here}/kept/traces", "part of the run"),
         ("compare a/report.html b --markdown a/report.html", "would overwrite"),
+        ("explain a --token-file token --markdown token", "would overwrite an input"),
         ("compare loop b", "symbolic links"),
         ("trend a ~nosuchuser/b", "no such user"),
         ("compare a b --html=", "the path is empty"),
