@@ -26,6 +26,8 @@ def default_folder(state_path: str, log_dir: str | None, log_file: str | None) -
     logs = Path(log_dir or "", os.path.dirname(log_file or ""))
     if os.path.exists(usual) or not logs.is_absolute() or not why_lost(usual):
         return usual
+    if logs.is_relative_to("/dev") or logs.is_relative_to("/proc"):  # as for /dev/stdout
+        return usual
     return logs / FOLDER if os.access(logs, os.W_OK) and not why_lost(logs) else usual
 
 

@@ -57,6 +57,13 @@ def test_it_stays_without_a_log_or_with_earlier_data(tmp_path, mount):
     assert lasting.default_folder(str(tmp_path), f"{tmp_path}/the logs", None) == usual
 
 
+@pytest.mark.parametrize("log_file", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"])
+def test_it_stays_if_the_log_is_a_stream(tmp_path, mount, monkeypatch, log_file):
+    mount(OVERLAY, "2 1 0:2 / /proc rw - proc proc rw", "3 1 0:3 / /dev rw - devtmpfs udev rw")
+    monkeypatch.setattr(lasting.os, "access", lambda *_: True)  # as for root
+    assert lasting.default_folder(str(tmp_path), None, log_file) == tmp_path / "neutron_perf"
+
+
 def test_top_looks_in_kollas_folders_of_every_release():
     for folder in ("lib/neutron/kolla/neutron_perf", "log/kolla/neutron/neutron_perf"):
         assert Path("/var", folder, "counters") in USUAL_FOLDERS
