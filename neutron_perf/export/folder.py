@@ -68,7 +68,10 @@ class FolderDestination(Destination):
         return os.open(path, flags, 0o600)
 
     def _prepare(self, workspace: Path) -> None:
-        workspace.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # With parents=True, a umask of 0 would let anyone replace the traces and the counters.
+        for above in reversed([each for each in workspace.parent.parents if not each.exists()]):
+            above.mkdir(mode=0o755, exist_ok=True)
+        workspace.parent.mkdir(mode=0o700, exist_ok=True)
         workspace.mkdir(mode=0o700, exist_ok=True)
         for draft in workspace.glob("*.draft"):
             with contextlib.suppress(FileNotFoundError):

@@ -40,6 +40,17 @@ def test_files_are_private_and_parts_of_a_trace_do_not_collide(pipeline_to, tmp_
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
 
 
+def test_others_cannot_write_to_the_folders_above_whatever_the_umask(tmp_path):
+    umask = os.umask(0)  # as uWSGI does when it becomes a daemon
+    try:
+        next(
+            FolderDestination(tmp_path / "a/b/traces", 9 * BLOCK).deliveries([sample_trace(1)])
+        ).send()
+    finally:
+        os.umask(umask)
+    assert {stat.S_IMODE((tmp_path / name).stat().st_mode) for name in ("a", "a/b")} == {0o755}
+
+
 def test_the_cap_deletes_our_oldest_files_and_no_others(tmp_path):
     theirs = [tmp_path / "notes.json", tmp_path / f"{'a' * 32}.json"]
     for path in theirs:
