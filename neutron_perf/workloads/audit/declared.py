@@ -55,7 +55,10 @@ def briefly(error: ApiError) -> str:
 
 
 def read_kinds(lab_folder: Path) -> list[Kind]:
-    kinds = msgspec.json.decode((lab_folder / RESOURCES_FILE).read_bytes(), type=list[Kind])
+    listed = msgspec.json.decode((lab_folder / RESOURCES_FILE).read_bytes())
+    for each in listed:  # Neutron does not know the member of a plugin's own controller.
+        each["member"] = each["member"] or member_key(each["path"])
+    kinds = msgspec.convert(listed, list[Kind])
     return [kind for kind in kinds if kind.parent or kind.path not in RESOURCES.values()]
 
 
@@ -203,10 +206,11 @@ def _value(name: str, checks: dict[str, Any], number: int) -> object:
     """One that passes the attribute's validators, and differs with the number where it may."""
     kinds = {check.removeprefix("type:").removesuffix("_or_none"): v for check, v in checks.items()}
     if kinds.get("values"):
-        return kinds["values"][0]
+        return next(iter(kinds["values"]))
     if kinds.get("range"):
         lowest, highest = kinds["range"]
-        return min(lowest + number, highest) if highest is not None else lowest + number
+        value = (lowest or 0) + number  # either end may be open
+        return value if highest is None else min(value, highest)
     if kinds.keys() & {"non_negative", "integer", "port_range"}:
         return 1000 + number
     if "boolean" in kinds:
