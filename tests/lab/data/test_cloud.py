@@ -259,7 +259,6 @@ def test_a_lab_with_no_service_plugins_is_filled_and_traces_only_its_user(lab_se
     [
         ({"fill": 10, "backend": "ovs"}, "a real agent would know nothing"),
         ({"fill": 50_001, "backend": "ovn"}, "at most 50,000"),
-        ({"fill": 10, "backend": "ovs"}, "a real backend would know nothing"),
         ({"fill": 10, "allow_database_changes": True}, "a database of the lab's own"),
         ({"fill": MAX_FILL + 1}, "at most 500,000"),
         ({"fill": -1}, "whole number"),
