@@ -50,6 +50,9 @@ class Outputs:
         for place in (folder, *folder.parents):
             if place in self._files or (place.exists() and not place.is_dir()):
                 raise UserError(f"{flag} {path} needs a folder, and {place} is a file")
+        nearest = next(place for place in (folder, *folder.parents) if place.exists())
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise UserError(f"{flag} {path} needs a folder, and you may not write in {nearest}")
         self._folders.update((folder, *folder.parents))
         return folder
 

@@ -135,3 +135,10 @@ def test_a_path_that_leads_nowhere_gets_one_line(refusal, name, flag, kind):
 )
 def test_outputs_and_inputs_do_not_collide(refusal, words, cause):
     assert cause in refusal(*words.format(here=Path.cwd()).split())
+
+
+@pytest.mark.parametrize(("name", "flag"), [each[:2] for each in OUTPUTS if each[2] != "FILE"])
+def test_a_folder_that_may_not_be_written_is_refused_before_the_work(refusal, name, flag):
+    words = OTHER_MODES.get((name, flag), COMMAND_LINES[name])
+    # The kernel closes this folder even to root.
+    assert "you may not write in /proc/sys" in refusal(*words, flag, "/proc/sys/new")
