@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the requests").add_argument
     add("--operations", metavar="A,B", help="only these, such as 'create port,*router*'")
     add("--shapes", **some_of(SHAPES).metadata["keywords"])
-    add("--rounds", **whole(0, MAX_ROUNDS), default=0, help="time them N more times, untraced")
+    add("--rounds", **whole(0, MAX_ROUNDS), help="time them N more times, untraced")
     add("--list", action="store_true", help="name the operations, and run nothing")
     like.add_arguments(parser)
 
@@ -104,7 +104,7 @@ def run(args: argparse.Namespace) -> int:
         if sys.stderr.isatty():
             count = sum(len(scene.requests) for scene in scenes)
             print(f"Sending {count} requests, without and with the change.", file=sys.stderr)
-        [outcome] = try_changes(stock, [change], scenes, rounds=args.rounds)
+        [outcome] = try_changes(stock, [change], scenes, rounds=args.rounds or 0)
     if args.json:
         print(json.dumps(report.document(outcome), indent=2))
     else:

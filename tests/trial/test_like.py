@@ -75,6 +75,7 @@ def test_text_from_counters_is_never_sent_and_prints_as_text(tmp_path, capsys):
         ("--like TMP/nowhere", "does not exist"),
         ("--like TMP/counters --until 2h", "hold no calls in that time"),
         ("--like TMP/counters --operations x", "drop --operations"),
+        ("--like TMP/counters --rounds 0", "--rounds 1 or more"),
         ("--like TMP/counters", "task sync took the most time, but it runs in the background"),
         ("--patched --since 1h", "counts of --like"),
     ],

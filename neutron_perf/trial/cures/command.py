@@ -49,7 +49,8 @@ def try_finding(args: argparse.Namespace, settings: LabSettings, scenes: Sequenc
     )
     with scratch_folder() as scratch:
         stock = apply(Build(settings), base, Path(scratch, "stock"))
-        [cure] = Search(stock, _every_scene(settings), scenes, args.rounds, _tell).cures([lead])
+        search = Search(stock, _every_scene(settings), scenes, args.rounds or 0, _tell)
+        [cure] = search.cures([lead])
     if cure.problem:
         raise UserError(cure.problem)
     diff = handing_over.write(cure, folder)

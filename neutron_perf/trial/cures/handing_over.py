@@ -35,6 +35,8 @@ def _evidence(cure: Cure, best: Attempt) -> Iterator[str]:
     yield f"Measured: {_figures(best)}."
     requests = counted(best.tried.compared, "request")
     yield f"{requests} behaved the same without and with the change. Verdict: {best.tried.verdict}."
+    if cure.is_on_patches:
+        yield "Both sides had neutron-perf's patches, so the diff may need them."
     if reordered := best.tried.mismatches:
         yield (
             f"In {len(reordered):,} of them an order differed that Neutron does not promise, "
@@ -119,6 +121,7 @@ def document(cure: Cure, diff: Path | None) -> dict[str, Any]:
         "operations": report.document(best.tried)["operations"] if best and best.tried else [],
         "diff": diff and str(diff),
         "test": cure.test and cure.test.file,
+        "stand_in": cure.screen.remark or None,
         "problem": cure.problem or cure.why_no_test or None,
         "candidates": [
             {

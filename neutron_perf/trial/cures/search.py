@@ -68,6 +68,7 @@ class Cure:
     problem: str = ""  # why no candidate could be tried
     test: regression.Test | None = None
     why_no_test: str = ""
+    is_on_patches: bool = False
 
     @property
     def best(self) -> Attempt | None:
@@ -104,6 +105,7 @@ class Search:
         cures = [Cure(it, is_whole, screening.screen_for(it, self.every_scene)) for it in leads]
         with scratch_folder() as scratch:
             for cure in cures:
+                cure.is_on_patches = self.stock.has_indexes  # Only all our patches bring them.
                 try:
                     cure.attempts = self._screen(cure, Path(tempfile.mkdtemp(dir=scratch)))
                 except UserError as error:

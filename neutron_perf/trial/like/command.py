@@ -30,6 +30,8 @@ def prepare(args: argparse.Namespace) -> tuple[demand.Load, plan.Plan] | None:
         return None
     if args.operations is not None:
         raise UserError("--like chooses the operations itself; drop --operations")
+    if args.rounds == 0:
+        raise UserError("--like times each request, so it needs --rounds 1 or more")
     load = demand.read(args.like, args.since, args.until)
     shapes = args.shapes or plan.USUAL_SHAPES
     return load, plan.make(load.demands, shapes, has_agents=args.backend == SIMULATED)

@@ -36,11 +36,12 @@ def test_which_candidate_wins():
     assert cure(("same", True, 0), name="ports.name") == ("proved", 0)
 
 
-def evidence(folder, change, file="neutron/a.py", remark=""):
+def evidence(folder, change, file="neutron/a.py", remark="", **more):
     outcome = judge(side(), side(change), {})
     candidate = Candidate("Cure", source.diff_of(file, "a\n", "b\n"), LOADS)
     attempt = Attempt(candidate, None, outcome, outcome.operations[-1].pairs, outcome)
-    found = Cure(Lead("Port.tags", "x"), True, Screen([], set(), remark), [attempt])
+    found = Cure(Lead("Port.tags", "x"), True, Screen([], set(), remark), [attempt], **more)
+    assert handing_over.document(found, None)["stand_in"] == (remark or None)
     found.test = regression.Test("neutron/tests/test_a.py", "pass\n", "")
     return " ".join(handing_over.write(found, folder).read_text().split())
 
@@ -51,9 +52,9 @@ def test_the_evidence_hides_nothing_that_the_trial_saw(tmp_path):
         if step.request.operation == "1":
             step.seen["answer"]["ports"].reverse()
 
-    text = evidence(tmp_path, change, remark="All its reads stand in.")
+    text = evidence(tmp_path, change, remark="All its reads stand in.", is_on_patches=True)
     plain = evidence(tmp_path, adding({"statements": -1}))
-    for words in ("In 3 of them an order differed", "1 operation lost", "reads stand in"):
+    for words in ("In 3 of them an order differed", "1 operation lost", "stand in", "patches"):
         assert words in text and words not in plain
 
 
