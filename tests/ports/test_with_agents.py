@@ -104,7 +104,10 @@ def test_without_ids_no_port_is_recorded_and_the_answer_says_why(clean_lab, caps
         port = api.create("port", network_id=network)["id"]
         api.boot(port)
         api.succeed("DELETE", f"ports/{port}")
-        eventually(lambda: any(event["tag"] == port for event in lab.nova_events()))
+        # Nova's events go in batches, and this is the port's last.
+        last = port, "network-vif-deleted"
+        eventually(lambda: last in [(each["tag"], each["name"]) for each in lab.nova_events()])
+        lab.agent.wait_until_idle()
     finally:
         lab.configure({})
 
