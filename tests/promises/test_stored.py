@@ -19,6 +19,9 @@ from .surface import lacking, printed
 WORDING = ("summary", "suggestion")
 # 7cd7115 gave a garbage collection more time than its request had CPU.
 CORRECTED_US = {678_009: 523_459}
+# 20a057b left out requests of just under a second. By its total, a finding's requests and total.
+WITH_NEARLY_SLOW = {966_660: (4, 1_086_555), 252_004: (2, 375_154), 1_183_158: (3, 1_522_764)}
+ONLY_NEARLY_SLOW = {("slow-request", "PUT /v2.0/trunks/{id}/add_subports", "_get_port")}
 BEFORE_COUNTERS = ("0.1.0.tar.xz", "0.1.0-20a057b.tar.xz")
 WITH_COUNTERS = [file for file in ARCHIVES if file.name not in BEFORE_COUNTERS]
 
@@ -68,13 +71,16 @@ def test_findings_and_their_acceptance(made, name):
             right_us = CORRECTED_US[finding["time_us"]]
             share = pytest.approx(finding["share"] * right_us / finding["time_us"], abs=0.001)
             finding |= {"time_us": right_us, "total_us": right_us, "share": share}
+        if key[0] == "slow-request" and finding["total_us"] in WITH_NEARLY_SLOW:
+            finding["requests"], finding["total_us"] = WITH_NEARLY_SLOW[finding["total_us"]]
         if found[key]["counted_in"]:
             del finding["share"]
     assert list(lacking(kept, found)) == []
     assert all(finding[key] for finding in now["findings"] for key in WORDING)
     if was:
         left = reading.findings(name, "--accepted", f"{name}.accepted")["findings"]
-        assert not {key[:2] for key in was} & {cause(finding)[:2] for finding in left}
+        shown = set(map(cause, left)) - (ONLY_NEARLY_SLOW - was.keys())
+        assert not {key[:2] for key in was} & {key[:2] for key in shown}
 
 
 def test_stack_samples(made):
