@@ -122,12 +122,13 @@ def test_neutron_counts_each_with_no_option_set(tmp_path):
     """It writes to every node in turn, and has the third as its read replica."""
     with galera(tmp_path) as cluster, new_vhost() as transport:
         execute(cluster.ports[0], "CREATE DATABASE neutron_cloud CHARACTER SET utf8")
-        database = {
-            "connection": cluster.any_node_url + "neutron_cloud",
+        options = {
             "slave_connection": cluster.url_of(cluster.ports[2]) + "neutron_cloud",
             "mysql_wsrep_sync_wait": 1,
         }
-        with Lab(LabSettings(transport=transport, config={"database": database})) as lab:
+        url = cluster.any_node_url + "neutron_cloud"
+        settings = LabSettings(database=url, transport=transport, config={"database": options})
+        with Lab(settings) as lab:
             network = Api(lab).create("network")["id"]
 
             def rename(_=None):
