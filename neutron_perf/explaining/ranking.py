@@ -174,7 +174,8 @@ def _in_order(causes: dict[Hashable, _Cause]) -> list[Finding]:
 
     def says_little(finding: Finding) -> bool:
         is_lead = finding.operation in holders or "holder_calls" in finding.evidence
-        return finding.where == NOWHERE and not finding.also and not is_lead
+        names_service = "service" in finding.evidence and "queue" not in finding.evidence
+        return finding.where == NOWHERE and not (finding.also or is_lead or names_service)
 
     return sorted(findings, key=says_little)
 

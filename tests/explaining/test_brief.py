@@ -72,6 +72,15 @@ def test_a_request_that_was_kept_below_a_second_has_an_account_and_a_finding():
     assert "memcached" in account.rows[0].part
 
 
+def test_a_wait_for_a_service_ranks_by_its_time_though_it_has_no_line():
+    wait = call("wait token cache", layer="wait", us=2_000_000, cpu=0)
+    found = findings(brief(wait, *reads(12, HERE, duplicates=1), reason="slow"))
+    assert [(each.kind, bool(each.where.file)) for each in found] == [
+        ("wait", False),
+        ("n-plus-one", True),
+    ]
+
+
 def test_one_stall_in_a_loop_is_a_finding_of_its_own():
     def turn(**times):
         stalling = call("callback look_up", layer="callback", code_file="neutron/c.py", **times)
