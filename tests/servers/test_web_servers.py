@@ -116,7 +116,12 @@ def test_mod_wsgi(server, processes, lines):
         server.wait_until(lambda: server.calls(START) == 2)
         assert len(workers_of(server)) == processes  # and none of Apache's other processes
         check_the_wait(server, slots=2 * processes)
-        stop_during_a_request(server, workers_of(server))
+        server.process.send_signal(signal.SIGSTOP)  # Apache would start new workers at once.
+        try:
+            stop_during_a_request(server, workers_of(server))
+        finally:
+            server.process.terminate()
+            server.process.send_signal(signal.SIGCONT)
     check_after_the_stop(server, starts=2)
     assert facts_of(server) == (processes, 2)
 
