@@ -21,6 +21,8 @@ LEAST_RATIOS = {
 }
 # A busy machine gives these to any request.
 BY_THE_CLOCK = {"slow-request", "slow-statement", "wait", "long-transaction", "timeout-risk"}
+# On a slow machine stock is CPU-bound at some places too. So many times its CPU is still the bug's.
+FAR_MORE_CPU = 5
 
 
 class Score(NamedTuple):
@@ -45,14 +47,20 @@ def kinds_at_place(bug, findings, source):
 
 def grade(bug, findings, stock_findings):
     """A kind of finding that stock Neutron has at the place does not count."""
-    anyway = kinds_at_place(bug, stock_findings, stock_source(bug))
     is_there = _is_at_place(bug, planted_source(bug))
+    cpu_us = max((_cpu_us(each) for each in findings if is_there(line_to_change(each))), default=0)
+    alike = [each for each in stock_findings if not 0 < _cpu_us(each) * FAR_MORE_CPU <= cpu_us]
+    anyway = kinds_at_place(bug, alike, stock_source(bug))
     named = [each.kind not in anyway and is_there(line_to_change(each)) for each in findings]
     if any(named):
         return FIRST if named[0] else LATER
     new = (each for each in findings if each.kind not in anyway)
     shown = (frame for each in new for frame in (each.where, each.loop, *each.also))
     return MENTIONED if any(map(is_there, shown)) else MISSED
+
+
+def _cpu_us(finding):
+    return finding.evidence["cpu_us"] if finding.kind == "cpu-bound" else 0
 
 
 def findings_by_counts(traces):
