@@ -168,7 +168,11 @@ def add_project_resources(pair, number, outside, targets):
 
     router = pair.own("routers", "router")
     gateway = {"network_id": outside, "qos_policy_id": limit}
+    # Stock retries this for minutes if the path is respelt. The slow "all" cases wait for that.
+    spelling = pair.spelling
+    pair.spelling = None if spelling is SPELLINGS["path"] else spelling
     pair.put(f"routers/{router}", "admin", router={"external_gateway_info": gateway})
+    pair.spelling = spelling
     pair.put(f"routers/{router}/add_router_interface", port_id=interface)
     pair.put(f"routers/{router}/add_router_interface", subnet_id=subnets[0])
     pair.send(pair.writer, "PUT", f"ports/{interface}", {"port": {"description": "named"}})
