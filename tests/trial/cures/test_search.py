@@ -54,7 +54,13 @@ def test_the_evidence_hides_nothing_that_the_trial_saw(tmp_path):
 
     text = evidence(tmp_path, change, remark="All its reads stand in.", is_on_patches=True)
     plain = evidence(tmp_path, adding({"statements": -1}))
-    for words in ("In 3 of them an order differed", "1 operation lost", "stand in", "patches"):
+    on_patches = "Both sides had neutron-perf's patches"
+    for words in (
+        "In 3 of them an order differed",
+        "1 operation lost",
+        "reads stand in",
+        on_patches,
+    ):
         assert words in text and words not in plain
 
 
