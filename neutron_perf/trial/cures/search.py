@@ -102,10 +102,13 @@ class Search:
 
     def cures(self, leads: Sequence[Lead]) -> list[Cure]:
         is_whole = list(self.scenes) == list(self.every_scene)
-        cures = [Cure(it, is_whole, screening.screen_for(it, self.every_scene)) for it in leads]
+        patched = self.stock.has_indexes  # Only all our patches bring them.
+        cures = [
+            Cure(it, is_whole, screening.screen_for(it, self.every_scene), is_on_patches=patched)
+            for it in leads
+        ]
         with scratch_folder() as scratch:
             for cure in cures:
-                cure.is_on_patches = self.stock.has_indexes  # Only all our patches bring them.
                 try:
                     cure.attempts = self._screen(cure, Path(tempfile.mkdtemp(dir=scratch)))
                 except UserError as error:
